@@ -1,0 +1,133 @@
+// Package settings reads the SHMRMA_ environment variables.
+package settings
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+)
+
+// Prefix starts the name of every setting. No other variable may start with it.
+const Prefix = "SHMRMA_"
+
+// ErrInvalid is wrapped by every error of this package.
+var ErrInvalid = errors.New("invalid setting")
+
+// Settings holds one field for each entry of [Table], which explains them.
+type Settings struct {
+	Routes       RouteSet
+	Adopt        Adoption
+	Verbose      bool
+	Spin         time.Duration
+	AdoptCost    time.Duration // per MiB, adoption plus release
+	LinkTimeout  time.Duration
+	StreamCutoff int // 0: the CPU's default
+	Interface    string
+	Rendezvous   string
+}
+
+// A Variable is one setting.
+type Variable struct {
+	Name    string // with its prefix
+	Default string // as it would be typed; empty if there is none
+	Forms   string // the accepted values
+	Help    string
+	set     func(s *Settings, text string) bool
+}
+
+// Table lists all settings.
+var Table = []Variable{
+	{
+		Prefix + "ROUTES", "all", routeForms,
+		"routes by which a rank may reach a peer's memory",
+		func(s *Settings, text string) (ok bool) { s.Routes, ok = parseRoutes(text); return ok },
+	},
+	{
+		Prefix + "ADOPT", "auto", adoptionForms,
+		"when memory that the program owns is turned into shared memory",
+		func(s *Settings, text string) (ok bool) { s.Adopt, ok = parseAdoption(text); return ok },
+	},
+	{
+		Prefix + "VERBOSE", "0", switchForms,
+		"report each window, route change and refusal on standard error",
+		func(s *Settings, text string) (ok bool) { s.Verbose, ok = parseSwitch(text); return ok },
+	},
+	{
+		Prefix + "SPIN", "50us", durationForms,
+		"how long a wait spins before it sleeps",
+		func(s *Settings, text string) (ok bool) { s.Spin, ok = parseDuration(text); return ok },
+	},
+	{
+		Prefix + "ADOPT_COST", "3ms", durationForms,
+		"estimated time to adopt and release one MiB",
+		func(s *Settings, text string) (ok bool) { s.AdoptCost, ok = parseDuration(text); return ok },
+	},
+	{
+		Prefix + "STREAM_CUTOFF", "0", sizeForms,
+		"size from which a copy bypasses the cache; 0 takes the processor's default",
+		func(s *Settings, text string) (ok bool) { s.StreamCutoff, ok = parseSize(text); return ok },
+	},
+	{
+		Prefix + "LINK_TIMEOUT", "10s", "a time above zero with a unit, such as 500ms, 10s or 2m",
+		"how long another node may stay silent before its link counts as cut",
+		func(s *Settings, text string) (ok bool) {
+			s.LinkTimeout, ok = parseDuration(text)
+			return ok && s.LinkTimeout > 0
+		},
+	},
+	{
+		Prefix + "INTERFACE", "", "the name of a network interface, such as ib0",
+		"network interface for traffic between nodes",
+		func(s *Settings, text string) bool { s.Interface = text; return true },
+	},
+	{
+		Prefix + "RENDEZVOUS", "", "the path of a directory",
+		"directory that all nodes share, where ranks started by Open MPI's mpirun meet",
+		func(s *Settings, text string) bool { s.Rendezvous = text; return true },
+	},
+}
+
+var load = sync.OnceValues(func() (Settings, error) { return Parse(os.Environ()) })
+
+// Load returns the settings of this process. It reads the environment once.
+func Load() (Settings, error) { return load() }
+
+// Parse reads settings from "NAME=value" entries, of which the last of each name counts.
+// An empty value is the same as none. The error names every entry that is wrong.
+func Parse(environment []string) (Settings, error) {
+	values := map[string]string{}
+	var names []string
+	var errs []error
+	for _, v := range Table {
+		names = append(names, v.Name)
+	}
+	for _, entry := range environment {
+		name, text, _ := strings.Cut(entry, "=")
+		text = strings.TrimSpace(text)
+		switch {
+		case slices.Contains(names, name):
+			values[name] = text
+		case strings.HasPrefix(name, Prefix) && text != "":
+			errs = append(errs, fmt.Errorf("%w: unknown variable %s; the variables are %s", ErrInvalid, name, strings.Join(names, ", ")))
+		}
+	}
+	var s Settings
+	for _, v := range Table {
+		text := values[v.Name]
+		if text == "" {
+			text = v.Default
+		}
+		if !v.set(&s, text) {
+			errs = append(errs, invalid(v.Name+"=", text, v.Forms))
+		}
+	}
+	return s, errors.Join(errs...)
+}
+
+func invalid(label, text, forms string) error {
+	return fmt.Errorf("%w: %s%q; expected %s", ErrInvalid, label, text, forms)
+}

@@ -1,0 +1,31 @@
+// Command shmrma starts programs on the engine and explains the machine.
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/shmrma/shmrma/internal/launch"
+)
+
+func main() {
+	root := &cobra.Command{
+		Use:           "shmrma",
+		Short:         "One-sided communication over shared memory",
+		SilenceUsage:  true,
+		SilenceErrors: true,
+	}
+	root.AddCommand(
+		runCommand(),
+	)
+	if err := root.Execute(); err != nil {
+		fmt.Fprintln(os.Stderr, "shmrma:", err)
+		if exit, ok := errors.AsType[launch.Exit](err); ok {
+			os.Exit(exit.Code())
+		}
+		os.Exit(1)
+	}
+}

@@ -20,6 +20,9 @@ const MaxRanks = 4096
 // DefaultGrace is how long the other ranks may go on after one has failed.
 const DefaultGrace = 5 * time.Second
 
+// FirstFile is the descriptor, in a rank, of the first of its [Rank.Files].
+const FirstFile = 5
+
 // ErrInvalid is wrapped by errors in the description of a job.
 var ErrInvalid = errors.New("invalid job")
 
@@ -40,7 +43,8 @@ type Rank struct {
 	Env    []string // "NAME=value" entries to add
 	Attr   syscall.SysProcAttr
 	Input  *os.File
-	Output *os.File // takes standard output and standard error
+	Output *os.File   // takes standard output and standard error
+	Files  []*os.File // become the descriptors from FirstFile up
 }
 
 // NewJob returns a job of size ranks, of which the first reads this process's input.

@@ -95,7 +95,7 @@ func (j *Job) command(rank int, socket, lifeline *os.File) *exec.Cmd {
 	r := j.Ranks[rank]
 	words := slices.Concat(r.Prefix, j.Command)
 	cmd := exec.Command(words[0], words[1:]...)
-	cmd.ExtraFiles = []*os.File{socket, lifeline}
+	cmd.ExtraFiles = append([]*os.File{socket, lifeline}, r.Files...)
 	cmd.Env = slices.Concat(os.Environ(), r.Env, []string{
 		pmi.SocketVariable + "=3",
 		fmt.Sprint(pmi.RankVariable, "=", rank),

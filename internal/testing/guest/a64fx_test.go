@@ -1,0 +1,55 @@
+package guest
+
+import (
+	"bytes"
+	"os"
+	"strings"
+	"testing"
+	"time"
+)
+
+const module = "github.com/shmrma/shmrma/"
+
+// multiProcessPackages have tests that need a whole arm64 kernel.
+var multiProcessPackages = []string{
+	module + "shm",
+	module + "cma",
+}
+
+func TestMultiProcessPackagesOnA64FX(t *testing.T) {
+	var console bytes.Buffer
+	c := Default()
+	c.Packages = multiProcessPackages
+	c.Flags = []string{"-test.short"}
+	c.Timeout = 6 * time.Minute
+	c.Console = &console
+	dependOnSources(t, c)
+	report, err := run(t.Context(), t, c)
+	if err != nil {
+		t.Fatalf("%s\n%v\n%v", &console, report, err)
+	}
+	t.Logf("\n%v", report)
+	if len(report) != len(c.Packages) {
+		t.Errorf("%d of %d packages have tests", len(report), len(c.Packages))
+	}
+	for _, result := range report {
+		if result.Passed == 0 {
+			t.Errorf("no test of %s passed", result.Package)
+		}
+	}
+}
+
+// dependOnSources lists the folders that the guest's tests are built from. The go
+// command notices, and does not reuse this test's result once they have changed.
+func dependOnSources(t *testing.T, c Config) {
+	list := []string{"list", "-deps", "-test", "-f", "{{if and .Module .Module.Main}}{{.Dir}}{{end}}"}
+	dirs, err := c.goCommand(t.Context(), append(list, c.Packages...)...)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for dir := range strings.Lines(dirs) {
+		if _, err := os.ReadDir(strings.TrimSuffix(dir, "\n")); err != nil {
+			t.Fatal(err)
+		}
+	}
+}

@@ -2,20 +2,25 @@ package xpmem
 
 import (
 	"errors"
+	"os"
 	"slices"
 	"sync"
 )
 
 // idleLimit bounds the unused mappings kept per peer. Each counts against
 // vm.max_map_count, pins the pages it has touched, and slows the owner's munmap.
-const idleLimit = 64
+const idleLimit = 128
 
 // A span is a range of the peer's addresses.
 type span struct{ start, end uintptr }
 
-// covering rounds a range outwards to multiples of unit, a power of two.
-func covering(address uintptr, size int, unit uintptr) span {
-	return span{address &^ (unit - 1), (address + uintptr(size) + unit - 1) &^ (unit - 1)}
+var pageSize = uintptr(os.Getpagesize())
+
+// pagesOf rounds a range outwards to whole pages. A coarser unit would save
+// mappings, but a fault also pins the neighbouring pages of its mapping. If the
+// owner's allocator discarded one at that moment, the stale page would stay mapped.
+func pagesOf(address uintptr, size int) span {
+	return span{address &^ (pageSize - 1), (address + uintptr(size) + pageSize - 1) &^ (pageSize - 1)}
 }
 
 // A mapper maps the memory of one peer.
@@ -60,7 +65,11 @@ func (c *cache) acquire(s span) (*mapping, error) {
 		m = &mapping{span: s, bytes: bytes, cache: c}
 		c.mappings[s] = m
 	} else if m.users == 0 {
-		c.idle = slices.DeleteFunc(c.idle, func(other *mapping) bool { return other == m })
+		i := len(c.idle) - 1
+		for c.idle[i] != m {
+			i--
+		}
+		c.idle = slices.Delete(c.idle, i, i+1)
 	}
 	m.users++
 	return m, nil

@@ -45,14 +45,14 @@ func (l *ledger) release() error {
 	return nil
 }
 
-func touch(p *Process, granuleNumber int) {
-	must(p.Attach(uintptr(granuleNumber)*granule, 1)).Release()
+func touch(p *Process, page int) {
+	must(p.Attach(uintptr(page)*pageSize, 1)).Release()
 }
 
-func TestNearbyRangesShareAMapping(t *testing.T) {
+func TestRangesOnOnePageShareAMapping(t *testing.T) {
 	p, l := newLedger(t)
 	allocations := testing.AllocsPerRun(10, func() {
-		for address := uintptr(granule); address < granule+1000; address += 8 {
+		for address := pageSize; address < pageSize+1000; address += 8 {
 			a, _ := p.Attach(address, 8)
 			a.Bytes(address, 8)[7] = 1
 			a.Release()
@@ -101,7 +101,7 @@ func TestGoroutinesShareTheCache(t *testing.T) {
 	for g := range 4 {
 		group.Go(func() {
 			for i := range 2000 {
-				address := uintptr(i%(idleLimit+8)*granule + g)
+				address := uintptr(i%(idleLimit+8))*pageSize + uintptr(g)
 				a := must(p.Attach(address, 1))
 				a.Bytes(address, 1)[0]++
 				a.Release()

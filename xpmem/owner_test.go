@@ -19,8 +19,9 @@ import (
 
 const (
 	roleVariable = "XPMEM_TEST_ROLE"
-	heapSize     = 3*granule + 4321
-	sparseSize   = 3 * idleLimit * granule
+	largestPage  = 64 << 10
+	heapSize     = 50*largestPage + 4321
+	sparseSize   = 3 * idleLimit * largestPage
 	increments   = 20000
 )
 
@@ -72,6 +73,7 @@ func serve() {
 	defer pinner.Unpin()
 	const protection, flags = unix.PROT_READ | unix.PROT_WRITE, unix.MAP_PRIVATE | unix.MAP_ANONYMOUS | unix.MAP_NORESERVE
 	sparse := must(unix.MmapPtr(-1, 0, nil, sparseSize, protection, flags))
+	_ = unix.Madvise(unsafe.Slice((*byte)(sparse), sparseSize), unix.MADV_NOHUGEPAGE) // fails if the kernel has none
 	fmt.Printf("%s\n", must(json.Marshal(offer{
 		must(Expose()), uintptr(unsafe.Pointer(&heap[0])), uintptr(sparse), uintptr(unsafe.Pointer(&counter)),
 	})))
@@ -87,10 +89,17 @@ func serve() {
 				atomic.AddInt64((*int64)(p), 1)
 			}
 		case "replace":
-			must(unix.MmapPtr(-1, 0, p, granule, protection, flags|unix.MAP_FIXED))
+			must(unix.MmapPtr(-1, 0, p, pageSize, protection, flags|unix.MAP_FIXED))
 			*(*byte)(p) = 'n'
+		case "resident":
+			var state byte
+			if _, _, errno := unix.Syscall(unix.SYS_MINCORE, address, 1, uintptr(unsafe.Pointer(&state))); errno != 0 {
+				panic(errno)
+			}
+			fmt.Println(state & 1)
+			continue
 		case "unmap":
-			fmt.Println(must(0, unix.MunmapPtr(p, granule)))
+			fmt.Println(must(0, unix.MunmapPtr(p, pageSize)))
 			continue
 		}
 		fmt.Println(*(*byte)(p))
@@ -143,7 +152,7 @@ func (o *owner) stop() {
 	_ = o.child.Wait()
 }
 
-// ask has the owner run a command, and returns the byte that it then sees at address.
+// ask has the owner run a command, and returns its answer: for most, the byte that it then sees at address.
 func (o *owner) ask(command string, address uintptr) (value byte) {
 	fmt.Fprintln(o.commands, command, address)
 	must(fmt.Fscanln(o.replies, &value))

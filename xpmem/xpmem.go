@@ -21,7 +21,6 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"os"
 	"sync"
 
 	"golang.org/x/sys/unix"
@@ -95,27 +94,18 @@ func Open(id ID) (*Process, error) {
 // Attach maps size bytes at the peer's address, which needs no alignment.
 // It does not check that the peer has memory there.
 //
-// Nearby ranges share a mapping, and the 64 mappings released last are kept, so
-// attaching a range again usually makes no system call.
+// Ranges on the same pages share a mapping, and the 128 mappings released last are
+// kept, so attaching a range again usually makes no system call.
 func (p *Process) Attach(address uintptr, size int) (*Attachment, error) {
 	// Inlined, so an Attachment that is used briefly stays on the caller's stack.
 	return p.attach(&Attachment{address: address, size: size})
 }
 
-// granule is the unit of mapping. Pages are only faulted in on use, so mapping
-// more than was asked for costs nothing but addresses.
-const granule = 2 << 20
-
 func (p *Process) attach(a *Attachment) (*Attachment, error) {
 	if a.size <= 0 || a.address > math.MaxInt64-uintptr(a.size) {
 		return nil, fmt.Errorf("%w: %d bytes at %#x", ErrRange, a.size, a.address)
 	}
-	m, err := p.cache.acquire(covering(a.address, a.size, granule))
-	if errors.Is(err, unix.EINVAL) || errors.Is(err, unix.ENOMEM) {
-		// The last granule, where the main stack can lie, may cross the end of
-		// the address space, and RLIMIT_AS may leave no room for a whole one.
-		m, err = p.cache.acquire(covering(a.address, a.size, uintptr(os.Getpagesize())))
-	}
+	m, err := p.cache.acquire(pagesOf(a.address, a.size))
 	if err != nil {
 		return nil, classify(err, fmt.Sprintf("attaching %d bytes at %#x of ID %#x", a.size, a.address, p.id))
 	}

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"math/bits"
 	"os"
 	"os/exec"
 	"runtime/debug"
@@ -40,8 +39,8 @@ func TestExposeReturnsOneID(t *testing.T) {
 
 func TestReadAndWriteAtAnyAlignment(t *testing.T) {
 	o := startOwner(t)
-	page, edge := os.Getpagesize(), int(granule-o.Heap%granule)
-	for _, r := range [][2]int{{0, 1}, {3, 13}, {page - 1, 2}, {edge - 1, 1}, {edge - 1, 2}, {edge, granule}, {1, heapSize - 1}} {
+	page, edge := os.Getpagesize(), int(pageSize-o.Heap%pageSize)
+	for _, r := range [][2]int{{0, 1}, {3, 13}, {edge - 1, 1}, {edge - 1, 2}, {edge, page}, {1, heapSize - 1}} {
 		offset, size := r[0], r[1]
 		bytes := o.view(o.Heap+uintptr(offset), size)
 		if len(bytes) != size || cap(bytes) != size {
@@ -81,6 +80,26 @@ func TestAtomicsOfBothProcessesMeet(t *testing.T) {
 	}
 }
 
+func TestFirstTouchesFromManyThreads(t *testing.T) {
+	o := startOwner(t)
+	bytes := o.view(o.Sparse, sparseSize)
+	const goroutines = 4
+	var group sync.WaitGroup
+	for range goroutines {
+		group.Go(func() {
+			for i := 0; i < sparseSize; i += largestPage {
+				atomic.AddInt32((*int32)(unsafe.Pointer(&bytes[i])), 1)
+			}
+		})
+	}
+	group.Wait()
+	for offset := uintptr(0); offset < sparseSize; offset += largestPage {
+		if got := o.ask("read", o.Sparse+offset); got != goroutines {
+			t.Fatalf("the owner sees %d at +%d, want %d", got, offset, goroutines)
+		}
+	}
+}
+
 func TestCachedMappingFollowsTheOwner(t *testing.T) {
 	o := startOwner(t)
 	a := must(o.Attach(o.Sparse, 1))
@@ -89,6 +108,17 @@ func TestCachedMappingFollowsTheOwner(t *testing.T) {
 	o.ask("replace", o.Sparse)
 	if got := o.view(o.Sparse, 1)[0]; got != 'n' {
 		t.Errorf("read %q from the replaced page, want 'n'", got)
+	}
+}
+
+func TestNeighbouringPagesAreLeftAlone(t *testing.T) {
+	o := startOwner(t)
+	middle := o.Sparse + 8*pageSize
+	o.view(middle+1, 1)[0] = 1
+	for address, want := range map[uintptr]byte{middle - pageSize: 0, middle: 1, middle + pageSize: 0} {
+		if got := o.ask("resident", address); got != want {
+			t.Errorf("page %+d: resident is %d, want %d", int(address-middle)/int(pageSize), got, want)
+		}
 	}
 }
 
@@ -106,7 +136,7 @@ func TestKernelMappingsStayBounded(t *testing.T) {
 	o := startOwner(t)
 	before := attachedRegions()
 	held := must(o.Attach(o.Heap+7, 1))
-	for offset := uintptr(0); offset < sparseSize; offset += granule {
+	for offset := uintptr(0); offset < sparseSize; offset += largestPage {
 		a := must(o.Attach(o.Sparse+offset, 1))
 		a.Bytes(o.Sparse+offset, 1)[0] = 1
 		a.Release()
@@ -150,7 +180,7 @@ func TestLostMemoryFaults(t *testing.T) {
 	if !faults(heap) {
 		t.Error("the memory of an exited process is still reachable")
 	}
-	if _, err := o.Attach(o.Sparse+4*granule, 1); !errors.Is(err, ErrGone) {
+	if _, err := o.Attach(o.Sparse+4*pageSize, 1); !errors.Is(err, ErrGone) {
 		t.Errorf("Attach: got %v, want ErrGone", err)
 	}
 	for _, id := range []ID{o.ID, 0, -1} {
@@ -160,13 +190,10 @@ func TestLostMemoryFaults(t *testing.T) {
 	}
 }
 
-func TestEndOfTheAddressSpace(t *testing.T) {
+func TestBeyondTheAddressSpace(t *testing.T) {
 	o := startOwner(t)
-	// amd64 keeps its last page back, so there the last granule is incomplete.
-	lastPages := uintptr(1)<<bits.Len64(uint64(o.Sparse)) - 2*uintptr(os.Getpagesize())
-	o.view(lastPages, 8)
 	if _, err := o.Attach(math.MaxInt64/2, 8); !errors.Is(err, ErrRange) {
-		t.Errorf("got %v beyond the address space, want ErrRange", err)
+		t.Errorf("got %v, want ErrRange", err)
 	}
 }
 

@@ -1,0 +1,122 @@
+package adopt
+
+import (
+	"maps"
+	"math/bits"
+	"slices"
+
+	"github.com/shmrma/shmrma/internal/adopt/vma"
+)
+
+// A page is the record of one adopted page.
+type page struct {
+	origin *origin // nil if the page is not adopted
+	leases int32   // zero after a release that failed
+	covers int32   // leases whose buffer includes every byte of the page
+}
+
+// An origin is what pages that were adopted together have in common.
+type origin struct {
+	serial uint64 // of the lease that adopted them
+	policy policy // the program's own, to restore
+}
+
+const blockPages = 256
+
+var (
+	pageShift  = bits.TrailingZeros(uint(pageSize))
+	blockBytes = blockPages * pageSize
+)
+
+type pageBlock struct {
+	pages   [blockPages]page
+	start   uintptr
+	adopted int
+}
+
+// A pageTable finds a page's record in constant time, at 16 bytes a page.
+type pageTable struct {
+	blocks map[uintptr]*pageBlock
+	recent *pageBlock
+}
+
+func (t *pageTable) block(address uintptr) *pageBlock {
+	if start := address &^ (blockBytes - 1); t.recent == nil || t.recent.start != start {
+		t.recent = t.blocks[start]
+	}
+	return t.recent
+}
+
+func (b *pageBlock) at(address uintptr) *page { return &b.pages[address>>pageShift%blockPages] }
+
+// find returns nil for a page that is not adopted.
+func (t *pageTable) find(address uintptr) *page {
+	if b := t.block(address); b != nil && b.at(address).origin != nil {
+		return b.at(address)
+	}
+	return nil
+}
+
+// add records those pages of r that have no record.
+func (t *pageTable) add(r vma.Range, from *origin) {
+	if t.blocks == nil {
+		t.blocks = make(map[uintptr]*pageBlock)
+	}
+	for at := r.Start; at < r.End; at += pageSize {
+		b := t.block(at)
+		if b == nil {
+			b = &pageBlock{start: at &^ (blockBytes - 1)}
+			t.blocks[b.start] = b
+		}
+		if p := b.at(at); p.origin == nil {
+			p.origin = from
+			b.adopted++
+		}
+	}
+}
+
+// remove drops the records of r, all of which exist.
+func (t *pageTable) remove(r vma.Range) {
+	for at := r.Start; at < r.End; at += pageSize {
+		b := t.block(at)
+		*b.at(at) = page{}
+		if b.adopted--; b.adopted == 0 {
+			delete(t.blocks, b.start)
+			t.recent = nil
+		}
+	}
+}
+
+// A run is consecutive adopted pages of one memory policy.
+type run struct {
+	vma.Range
+	origin *origin
+}
+
+// runs returns the adopted pages of r that match, ascending. A huge r costs no more than the table's size.
+func (t *pageTable) runs(r vma.Range, match func(*page) bool) (runs []run) {
+	var starts []uintptr
+	if r.Size()/blockBytes > uintptr(len(t.blocks)) {
+		starts = slices.Sorted(maps.Keys(t.blocks))
+	} else {
+		for at := r.Start &^ (blockBytes - 1); at < r.End; at += blockBytes {
+			starts = append(starts, at)
+		}
+	}
+	for _, start := range starts {
+		b, part := t.block(start), r.Clip(vma.Range{Start: start, End: start + blockBytes})
+		for at := part.Start; b != nil && at < part.End; at += pageSize {
+			p := b.at(at)
+			if p.origin == nil || !match(p) {
+				continue
+			}
+			if last := len(runs) - 1; last >= 0 && runs[last].End == at &&
+				(runs[last].origin == p.origin || runs[last].origin.policy == p.origin.policy) {
+				runs[last].End, runs[last].origin = at+pageSize, p.origin
+			} else {
+				runs = append(runs, run{vma.Range{Start: at, End: at + pageSize}, p.origin})
+			}
+		}
+	}
+	return runs
+}

@@ -1,0 +1,97 @@
+package adopt
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/shmrma/shmrma/internal/adopt/vma"
+)
+
+// checkMappings says why the pages of r cannot be adopted, if they cannot.
+func (s *Space) checkMappings(r vma.Range, mappings []vma.Mapping) error {
+	at := r.Start
+	for _, m := range mappings {
+		if m.Start != at {
+			break
+		}
+		if objection := s.objection(m); objection != "" {
+			if m.Name != "" {
+				objection += " (" + m.Name + ")"
+			}
+			return fmt.Errorf("%v is %s", m.Range, objection)
+		}
+		at = m.End
+	}
+	if at != r.End {
+		return fmt.Errorf("page %#x is not mapped", at)
+	}
+	return nil
+}
+
+func (s *Space) objection(m vma.Mapping) string {
+	var file unix.Stat_t
+	var fileSystem unix.Statfs_t
+	switch {
+	case m.Access&vma.ReadWrite == unix.PROT_READ:
+		return "read-only"
+	case m.Access&vma.ReadWrite != vma.ReadWrite:
+		return "not both readable and writable"
+	case s.owns(m):
+		return ""
+	case m.Access&vma.Shared != 0:
+		return "a shared mapping, which would be cut off from its other users"
+	case m.Clip(s.quarry.Range).Size() > 0:
+		return "the library's own memory"
+	case m.Inode == 0, m.Name == "/dev/zero":
+		return ""
+	case strings.HasPrefix(m.Name, "/anon_hugepage"),
+		unix.Statfs(m.Name, &fileSystem) == nil && fileSystem.Type == unix.HUGETLBFS_MAGIC:
+		return "hugetlb memory"
+	case !strings.HasPrefix(m.Name, "/"),
+		unix.Stat(m.Name, &file) == nil && file.Mode&unix.S_IFMT != unix.S_IFREG:
+		return "device memory"
+	}
+	return ""
+}
+
+// status is the text of /proc/self/status.
+type status string
+
+func (s status) field(name string) []string {
+	_, rest, _ := strings.Cut(string(s), "\n"+name+":")
+	line, _, _ := strings.Cut(rest, "\n")
+	return strings.Fields(line)
+}
+
+// checkFreezable spares a freeze that could only time out.
+func checkFreezable() (status, error) {
+	if os.Getpid() == 1 {
+		return "", errors.New("PID 1 cannot be stopped for the swap; start the program under an init (docker run --init)")
+	}
+	text, err := os.ReadFile("/proc/self/status")
+	if err != nil {
+		return "", err
+	}
+	s := status(text)
+	if tracer := s.field("TracerPid"); len(tracer) > 0 && tracer[0] != "0" {
+		return "", fmt.Errorf("the process is traced by PID %s", tracer[0])
+	}
+	if len(s.field("NSpid")) > 1 {
+		return "", errors.New("/proc belongs to another PID namespace (unshare --mount-proc)")
+	}
+	return s, nil
+}
+
+// checkSwappable also looks for pinned pages, which a device would go on using
+// after the swap. The kernel tells only how many there are.
+func checkSwappable() error {
+	s, err := checkFreezable()
+	if pinned := s.field("VmPin"); len(pinned) > 0 && pinned[0] != "0" {
+		return fmt.Errorf("the process has %s KiB pinned for RDMA or io_uring, which may include these pages", pinned[0])
+	}
+	return err
+}

@@ -1,0 +1,203 @@
+// Package adopt turns a process's private pages into shared ones in place, and back.
+//
+// Adopting copies the pages under a buffer into the process's one segment and
+// maps that over them, so the owner's addresses stay and peers can map the same
+// pages. Package freeze sees to it that no concurrent write is lost.
+// docs/adoption.md lists the hazards.
+package adopt
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"sync"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/shmrma/shmrma/internal/adopt/freeze"
+	"github.com/shmrma/shmrma/internal/adopt/vma"
+	"github.com/shmrma/shmrma/shm"
+)
+
+var (
+	// ErrRefused reports that memory was left as it was. The message gives the reason.
+	ErrRefused = errors.New("adoption refused")
+	// ErrStillShared reports that pages could not be made private again. They
+	// hold the right data, but Go memory among them must stay pinned.
+	ErrStillShared = errors.New("adopted pages stay shared")
+	// ErrLost reports a lease that was released, or whose memory the program has unmapped.
+	ErrLost = errors.New("adopted pages are gone")
+)
+
+var pageSize = uintptr(os.Getpagesize())
+
+// A Space is the adopted memory of this process, which has only one.
+// It is safe for concurrent use.
+type Space struct {
+	gate          sync.Locker
+	segment       *shm.Segment
+	device, inode uint64
+
+	mu     sync.Mutex // taken before the gate
+	maps   *vma.Maps  // opened by the first adoption and kept, for releasing
+	pages  pageTable
+	serial uint64 // of the latest lease
+	quarry quarry
+	fork   forkState
+}
+
+// NewSpace returns an empty space. The gate is held around every swap, and
+// must keep out the processes that write to this one by CMA.
+func NewSpace(gate sync.Locker) (*Space, error) {
+	segment, err := shm.Create("shmrma-adopted", 0)
+	if err != nil {
+		return nil, err
+	}
+	var info unix.Stat_t
+	if err := unix.Fstat(segment.Fd(), &info); err != nil {
+		segment.Close()
+		return nil, fmt.Errorf("identify the adoption segment: %w", err)
+	}
+	return &Space{gate: gate, segment: segment, device: info.Dev, inode: info.Ino}, nil
+}
+
+// Segment returns the sparse segment in which a page's offset is its address.
+// Peers may keep their mappings of it for ever.
+func (s *Space) Segment() *shm.Segment { return s.segment }
+
+// A Lease keeps the pages under one buffer shared.
+type Lease struct {
+	space    *Space
+	buffer   vma.Range
+	serial   uint64
+	released bool
+}
+
+// Adopt shares the pages under a buffer, which may overlap others. The caller
+// pins Go memory first. An error matches ErrRefused, or, if a failure half way
+// could not be undone, ErrStillShared.
+func (s *Space) Adopt(address, size uintptr) (*Lease, error) {
+	const limit = 1 << 62 // Offsets are signed.
+	if address >= limit || size >= limit {
+		return nil, fmt.Errorf("%w: %d bytes at %#x are outside the address space", ErrRefused, size, address)
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.serial++
+	lease := &Lease{space: s, buffer: vma.Range{Start: address, End: address + size}, serial: s.serial}
+	if touched, err := s.shareAll(lease.pages()); err != nil {
+		if touched {
+			if stuck := s.unshareIdle(lease.pages()); stuck != nil {
+				return nil, fmt.Errorf("%w: %w; undoing that: %w", ErrStillShared, err, stuck)
+			}
+		}
+		return nil, fmt.Errorf("%w: %w", ErrRefused, err)
+	}
+	lease.count(+1)
+	return lease, nil
+}
+
+// Check tells whether the buffer still lies in the pages that were adopted.
+// Programs free buffers before their windows, and the address gets reused.
+func (l *Lease) Check() error {
+	s := l.space
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if l.released {
+		return fmt.Errorf("%w: %v was released", ErrLost, l.buffer)
+	}
+	pages := l.pages()
+	if _, err := s.survey(pages); err != nil {
+		return err
+	}
+	for at := pages.Start; at < pages.End; at += pageSize {
+		if !l.holds(s.pages.find(at)) {
+			return fmt.Errorf("%w: the program has unmapped page %#x of %v", ErrLost, at, l.buffer)
+		}
+	}
+	return nil
+}
+
+// Release makes the pages that no other lease holds private again. Peers must
+// have finished with the buffer. An error matches ErrStillShared; calling
+// Release again tries again, and is otherwise harmless.
+func (l *Lease) Release() error {
+	s := l.space
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !l.released {
+		l.released = true
+		l.count(-1)
+	}
+	if err := s.unshareIdle(l.pages()); err != nil {
+		return fmt.Errorf("%w: %w", ErrStillShared, err)
+	}
+	return nil
+}
+
+func (l *Lease) pages() vma.Range {
+	if l.buffer.Size() == 0 {
+		return vma.Range{}
+	}
+	return vma.Range{Start: l.buffer.Start &^ (pageSize - 1), End: (l.buffer.End + pageSize - 1) &^ (pageSize - 1)}
+}
+
+// holds is false for a page that was orphaned, even if a later lease has adopted its address.
+func (l *Lease) holds(p *page) bool { return p != nil && p.origin.serial <= l.serial }
+
+func (l *Lease) count(delta int32) {
+	pages := l.pages()
+	for at := pages.Start; at < pages.End; at += pageSize {
+		if p := l.space.pages.find(at); l.holds(p) {
+			p.leases += delta
+			if l.buffer.Start <= at && at+pageSize <= l.buffer.End {
+				p.covers += delta
+			}
+		}
+	}
+}
+
+func (s *Space) owns(m vma.Mapping) bool {
+	return m.Inode == s.inode && m.Device == s.device && m.Offset == uint64(m.Start)
+}
+
+// survey returns the mappings in r, and orphans the adopted pages that are no longer among them.
+func (s *Space) survey(r vma.Range) (mappings []vma.Mapping, err error) {
+	if s.maps == nil {
+		if s.maps, err = vma.Open(); err != nil {
+			return nil, err
+		}
+	}
+	if mappings, err = s.maps.In(r); err != nil {
+		return nil, err
+	}
+	for _, m := range mappings {
+		if s.owns(m) {
+			s.forget(vma.Range{Start: r.Start, End: m.Start})
+			r.Start = m.End
+		}
+	}
+	s.forget(r)
+	return mappings, nil
+}
+
+// forget drops pages that the process no longer maps from the table and the segment.
+func (s *Space) forget(r vma.Range) {
+	for _, run := range s.pages.runs(r, func(*page) bool { return true }) {
+		s.pages.remove(run.Range)
+		_ = s.discard(run.Range) // This only frees memory: the next adoption discards again.
+	}
+}
+
+func (s *Space) discard(r vma.Range) error {
+	return s.segment.Discard(int64(r.Start), int64(r.Size()))
+}
+
+func (s *Space) swap(swap freeze.Swap) error {
+	s.gate.Lock()
+	defer s.gate.Unlock()
+	if _, err := freeze.Run(s.segment.Fd(), s.maps, swap); err != nil {
+		return fmt.Errorf("swapping %v: %w", swap.Range, err)
+	}
+	return nil
+}

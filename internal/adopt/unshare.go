@@ -1,0 +1,77 @@
+package adopt
+
+import (
+	"slices"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/shmrma/shmrma/internal/adopt/freeze"
+	"github.com/shmrma/shmrma/internal/adopt/vma"
+)
+
+// unshareIdle makes the pages of r that no lease holds private.
+func (s *Space) unshareIdle(r vma.Range) error {
+	return s.eachMapping(r, func(p *page) bool { return p.leases == 0 }, s.unshare)
+}
+
+// eachMapping visits the matching pages of r that are still ours, by mapping and policy.
+func (s *Space) eachMapping(r vma.Range, match func(*page) bool, visit func(vma.Mapping, policy) error) error {
+	for _, run := range s.pages.runs(r, match) {
+		mappings, err := s.survey(run.Range)
+		if err != nil {
+			return err
+		}
+		for _, m := range mappings {
+			if s.owns(m) {
+				if err := visit(m, run.origin.policy); err != nil {
+					return err
+				}
+			}
+		}
+	}
+	return nil
+}
+
+func (s *Space) unshare(m vma.Mapping, own policy) error {
+	if err := checkSwappable(); err != nil {
+		return err
+	}
+	// Pieces of one staging mapping join up again where they land.
+	staging, quarried := s.quarry.cut(m)
+	if !quarried {
+		var err error
+		if staging, err = mapPrivate(m); err != nil {
+			return err
+		}
+	}
+	if len(hugeIn(m.Range)) > 0 {
+		advise(staging, unix.MADV_HUGEPAGE)
+	}
+	locked := isLocked(m.Range)
+	// Going down, each search for a hole ends at the chunk discarded before.
+	for _, c := range slices.Backward(chunks(m.Range)) {
+		part := m.Part(c.Range)
+		piece := vma.Range{Start: staging.End - c.Size(), End: staging.End}
+		placement := own.orHomeOf(part)
+		placement.apply(piece)
+		c.populate(piece.Start, unix.MADV_POPULATE_WRITE) // out of the pause
+		if err := s.swap(freeze.Swap{Mapping: part, Method: freeze.Unshare, Staging: piece.Start, KeepStaging: quarried}); err != nil {
+			if quarried {
+				s.quarry.drop()
+			} else {
+				unmap(staging)
+			}
+			return err
+		}
+		staging.End = piece.Start
+		if placement != own {
+			own.force(c.Range)
+		}
+		if quarried && !placement.isDefault() {
+			policy{}.force(piece)
+		}
+		relock(c.Range, locked)
+		s.forget(c.Range)
+	}
+	return nil
+}

@@ -59,6 +59,20 @@ func Of[T Element]() *Type {
 	if kind := t.Kind(); kind != reflect.Struct {
 		return scalars[kind]
 	}
+	switch any((*T)(nil)).(type) { // several times faster than Field
+	case *Pair[int]:
+		return pairs[reflect.Int]
+	case *Pair[int16]:
+		return pairs[reflect.Int16]
+	case *Pair[int32]:
+		return pairs[reflect.Int32]
+	case *Pair[int64]:
+		return pairs[reflect.Int64]
+	case *Pair[float32]:
+		return pairs[reflect.Float32]
+	case *Pair[float64]:
+		return pairs[reflect.Float64]
+	}
 	return pairs[t.Field(0).Type.Kind()]
 }
 

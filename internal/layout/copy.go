@@ -9,19 +9,13 @@ import (
 // Pack fills packed with the next bytes of the data at base, or with as many as
 // are left. Here and below, a base may be nil if the offsets are addresses.
 func (c *Cursor) Pack(packed []byte, base unsafe.Pointer) {
-	for r, ok := c.Next(len(packed)); ok; r, ok = c.Next(len(packed)) {
-		copyBlocks(unsafe.Pointer(&packed[0]), r.Block, unsafe.Add(base, r.Offset), r.Stride, r.Block, r.Count)
-		packed = packed[r.size():]
-	}
+	c.transfer(unsafe.Pointer(unsafe.SliceData(packed)), base, len(packed), packing)
 }
 
 // Unpack stores packed as the next bytes of the data at base, or as many as
 // are left. It writes nothing to the gaps.
 func (c *Cursor) Unpack(base unsafe.Pointer, packed []byte) {
-	for r, ok := c.Next(len(packed)); ok; r, ok = c.Next(len(packed)) {
-		copyBlocks(unsafe.Add(base, r.Offset), r.Stride, unsafe.Pointer(&packed[0]), r.Block, r.Block, r.Count)
-		packed = packed[r.size():]
-	}
+	c.transfer(base, unsafe.Pointer(unsafe.SliceData(packed)), len(packed), unpacking)
 }
 
 // Copy copies data from one layout straight to another, until either ends. It
@@ -35,11 +29,24 @@ func Copy(dst unsafe.Pointer, dstType *Type, dstCount int, src unsafe.Pointer, s
 		copyRuns(dst, &remainder{Run: to.Run}, src, &remainder{Run: from.Run})
 		return
 	}
-	var writer, reader Cursor
-	writer.Reset(dstType, dstCount)
-	reader.Reset(srcType, srcCount)
-	for writer.ready() && reader.ready() {
-		copyRuns(dst, &writer.current, src, &reader.current)
+	var c Cursor
+	switch {
+	case to.isBlock():
+		c.Reset(srcType, srcCount)
+		c.transfer(unsafe.Add(dst, to.Offset), src, to.Block, packing)
+	case from.isBlock():
+		c.Reset(dstType, dstCount)
+		c.transfer(dst, unsafe.Add(src, from.Offset), from.Block, unpacking)
+	case dstType == srcType:
+		c.Reset(dstType, min(dstCount, srcCount))
+		c.transfer(dst, src, c.total, mirroring)
+	default:
+		var reader Cursor
+		c.Reset(dstType, dstCount)
+		reader.Reset(srcType, srcCount)
+		for c.ready() && reader.ready() {
+			copyRuns(dst, &c.current, src, &reader.current)
+		}
 	}
 }
 
@@ -48,7 +55,11 @@ func copyRuns(dst unsafe.Pointer, to *remainder, src unsafe.Pointer, from *remai
 	for to.Count > 0 && from.Count > 0 {
 		d, s := unsafe.Add(dst, to.start()), unsafe.Add(src, from.start())
 		block, count, dstStride, srcStride := pairUp(to, from)
-		copyBlocks(d, dstStride, s, srcStride, block, count)
+		if count == 1 {
+			arch.Copy(d, s, block)
+		} else {
+			arch.CopyStrided(d, dstStride, s, srcStride, block, count)
+		}
 	}
 }
 
@@ -81,12 +92,4 @@ func (r *remainder) cover(short *remainder) int {
 	r.skipBytes(count * short.Block)
 	short.skipBlocks(count)
 	return count
-}
-
-func copyBlocks(dst unsafe.Pointer, dstStride int, src unsafe.Pointer, srcStride, block, count int) {
-	if count == 1 {
-		arch.Copy(dst, src, block)
-		return
-	}
-	arch.CopyStrided(dst, dstStride, src, srcStride, block, count)
 }

@@ -30,6 +30,17 @@ type frame struct {
 	passes int // still to come after this one
 }
 
+// nextPass goes back to the first part, unless this pass is the last.
+func (f *frame) nextPass() bool {
+	if f.passes == 0 {
+		return false
+	}
+	f.passes--
+	f.next = 0
+	f.origin += f.stride
+	return true
+}
+
 // A remainder is what is left of a run: all but cut bytes of the first block.
 type remainder struct {
 	Run
@@ -112,15 +123,10 @@ func (c *Cursor) load() bool {
 			c.descend()
 		}
 		f := &c.frames[c.depth%keptFrames]
-		if f.next == len(f.body.parts) {
-			if f.passes == 0 {
-				c.depth--
-				c.kept--
-				continue
-			}
-			f.passes--
-			f.next = 0
-			f.origin += f.stride
+		if f.next == len(f.body.parts) && !f.nextPass() {
+			c.depth--
+			c.kept--
+			continue
 		}
 		part := &f.body.parts[f.next]
 		f.next++

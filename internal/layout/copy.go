@@ -7,7 +7,8 @@ import (
 )
 
 // Pack fills packed with the next bytes of the data at base, or with as many as
-// are left. Here and below, a base may be nil if the offsets are addresses.
+// are left. Here and below, a base may be nil if the offsets are addresses
+// outside the Go heap.
 func (c *Cursor) Pack(packed []byte, base unsafe.Pointer) {
 	c.transfer(unsafe.Pointer(unsafe.SliceData(packed)), base, len(packed), packing)
 }

@@ -7,6 +7,8 @@ import (
 	"testing"
 	"unsafe"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/shmrma/shmrma/internal/element"
 )
 
@@ -49,17 +51,19 @@ func TestNextWithoutRoomTakesNothing(t *testing.T) {
 }
 
 func TestAbsoluteAddresses(t *testing.T) {
-	a, b := new(1.5), new(2.5)
-	var pinner runtime.Pinner
-	defer pinner.Unpin()
-	pinner.Pin(a)
-	pinner.Pin(b)
-	both := must(HIndexedBlock(1, []int{int(uintptr(unsafe.Pointer(b))), int(uintptr(unsafe.Pointer(a)))}, double))
+	foreign, err := unix.Mmap(-1, 0, 16, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = unix.Munmap(foreign) })
+	copy(foreign, "world --- hello ")
+	address := int(uintptr(unsafe.Pointer(&foreign[0])))
+	words := must(HIndexed([]int{6, 5}, []int{address + 10, address}, char))
 
-	var got [2]float64
-	Copy(unsafe.Pointer(&got), double, 2, nil, both, 1)
-	if got != [2]float64{2.5, 1.5} {
-		t.Errorf("got %v", got)
+	var got [11]byte
+	Copy(unsafe.Pointer(&got), char, len(got), nil, words, 1)
+	if string(got[:]) != "hello world" {
+		t.Errorf("got %q", got)
 	}
 }
 

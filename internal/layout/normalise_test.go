@@ -71,6 +71,7 @@ func TestRegularLayoutsGiveLongRuns(t *testing.T) {
 	face := func(subsizes ...int) *Type {
 		return must(Subarray([]int{64, 64, 64}, subsizes, []int{0, 0, 0}, RowMajor, double))
 	}
+	gapped := func(second int) *Type { return must(Indexed([]int{1, 2}, []int{0, second}, char)) }
 	stride3 := listOf(n, func(i int) int { return 3 * i })
 	for _, row := range []struct {
 		name  string
@@ -88,6 +89,8 @@ func TestRegularLayoutsGiveLongRuns(t *testing.T) {
 		{"regular once merged", must(Indexed([]int{1, 1, 2, 2}, []int{0, 1, 4, 8}, double)), 1, []Run{{0, 16, 32, 3}}},
 		{"regular stretch", must(IndexedBlock(1, append([]int{-7}, stride3...), char)), 1, []Run{{-7, 1, 0, 1}, {0, 1, 3, n}}},
 		{"padded struct", must(Struct(Field{0, 1, double}, Field{8, 1, char})), n, []Run{{0, 9, 16, n}}},
+		{"lookalike fields", must(Struct(Field{0, 1, gapped(3)}, Field{16, 1, gapped(5)})), 1,
+			[]Run{{0, 1, 0, 1}, {3, 2, 0, 1}, {16, 1, 0, 1}, {21, 2, 0, 1}}},
 		{"top face", face(1, 64, 64), 1, []Run{{0, 32768, 0, 1}}},
 		{"front face", face(64, 1, 64), 1, []Run{{0, 512, 32768, 64}}},
 		{"side face", face(64, 64, 1), 2, []Run{{0, 8, 512, 8192}}},

@@ -26,7 +26,8 @@ type forkState struct {
 // An edge is adopted pages that also hold bytes of no buffer.
 type edge struct {
 	freeze.Swap
-	locked bool
+	original vma.Mapping
+	locked   bool
 }
 
 var everywhere = vma.Range{End: ^uintptr(0)}
@@ -138,7 +139,7 @@ func (s *Space) borrowEdges() error {
 		}
 		staging, err := mapPrivate(m)
 		if err == nil {
-			edges = append(edges, edge{freeze.Swap{Mapping: m, Method: freeze.Borrow, Staging: staging.Start, Baseline: baseline.Start}, isLocked(m.Range)})
+			edges = append(edges, edge{freeze.Swap{Mapping: m, Method: freeze.Borrow, Staging: staging.Start, Baseline: baseline.Start}, m, isLocked(m.Range)})
 		}
 		return err
 	})
@@ -158,7 +159,7 @@ func (s *Space) borrowEdges() error {
 	return err
 }
 
-func (s *Space) returnEdges() (err error) {
+func (s *Space) returnEdges() error {
 	edges := s.fork.borrowed
 	for i := range edges {
 		e := &edges[i]
@@ -169,13 +170,17 @@ func (s *Space) returnEdges() (err error) {
 		e.Method, e.Staging = freeze.Return, alias.Start
 		e.Inode, e.Access = 0, e.Access&^vma.Shared|vma.ReadWrite
 	}
-	// An edge that another thread has unmapped meanwhile must not cost the others.
 	for len(edges) > 0 {
-		done, failure := s.swapEdges(edges)
-		err = errors.Join(err, failure)
-		edges = edges[min(done+1, len(edges)):]
+		done, err := s.swapEdges(edges)
+		for _, e := range edges[:done] {
+			restore(e.original, e.locked)
+		}
+		if !errors.Is(err, freeze.ErrChanged) {
+			return err
+		}
+		edges = edges[done+1:] // Another thread has unmapped this one, which orphans it.
 	}
-	return err
+	return nil
 }
 
 func (s *Space) swapEdges(edges []edge) (done int, err error) {
@@ -183,9 +188,5 @@ func (s *Space) swapEdges(edges []edge) (done int, err error) {
 	for i, e := range edges {
 		swaps[i] = e.Swap
 	}
-	done, err = freeze.Run(s.segment.Fd(), s.maps, swaps...)
-	for _, e := range edges[:done] {
-		relock(e.Range, e.locked)
-	}
-	return done, err
+	return freeze.Run(s.segment.Fd(), s.maps, swaps...)
 }

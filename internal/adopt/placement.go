@@ -96,9 +96,13 @@ func isLocked(r vma.Range) bool {
 	return errno == unix.EBUSY
 }
 
-// relock comes after the swap, which has given the old pages' share of RLIMIT_MEMLOCK back.
-func relock(r vma.Range, locked bool) {
+// restore gives swapped pages what m had. It comes after the swap, which needs
+// writable staging, and which returns the old pages' share of RLIMIT_MEMLOCK.
+func restore(m vma.Mapping, locked bool) {
+	if m.Access&vma.ReadWrite != vma.ReadWrite {
+		_ = unix.Mprotect(m.Bytes(), m.Access.Protection())
+	}
 	if locked {
-		_, _, _ = unix.Syscall(unix.SYS_MLOCK, r.Start, r.Size(), 0)
+		_ = unix.Mlock(m.Bytes())
 	}
 }

@@ -60,7 +60,7 @@ func (s *Space) share(m vma.Mapping, c chunk, own policy) error {
 	}
 	// Reading maps shared memory writable, many pages a fault, and spares the owner one for each.
 	c.populate(m.Start, unix.MADV_POPULATE_READ)
-	relock(m.Range, locked)
+	restore(m, locked)
 	return nil
 }
 

@@ -70,7 +70,7 @@ func (s *Space) unshare(m vma.Mapping, own policy) error {
 		if quarried && !placement.isDefault() {
 			policy{}.force(piece)
 		}
-		relock(c.Range, locked)
+		restore(part, locked)
 		s.forget(c.Range)
 	}
 	return nil

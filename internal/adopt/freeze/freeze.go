@@ -30,6 +30,9 @@ import (
 	"github.com/shmrma/shmrma/internal/adopt/vma"
 )
 
+// ErrChanged reports that a mapping is no longer as its Swap describes it.
+var ErrChanged = errors.New("the memory was unmapped or remapped meanwhile")
+
 // A Method says which way a swap goes. A page's offset in the segment is its address.
 type Method uint8
 
@@ -46,7 +49,7 @@ const (
 	Return
 )
 
-// A Swap is one exchange. It fails if the mapping is no longer as described.
+// A Swap is one exchange.
 type Swap struct {
 	vma.Mapping
 	Method            Method
@@ -55,7 +58,7 @@ type Swap struct {
 }
 
 // patience is how long threads may take to stop. One in uninterruptible sleep holds up the rest.
-var patience = 5 * time.Second
+const patience = 5 * time.Second
 
 // attempts bounds how often a helper may be killed, or overruled by a stranger's SIGCONT.
 const attempts = 5
@@ -107,7 +110,6 @@ var reasons = [...]string{
 	resumed:   "another process keeps sending SIGCONT",
 	traced:    "a thread is being traced",
 	timedOut:  "a thread did not stop in time",
-	changed:   "the memory was unmapped or remapped meanwhile",
 	stopping:  "cannot stop the threads",
 	copying:   "cannot copy the pages",
 	remapping: "cannot remap the pages (vm.max_map_count?)",
@@ -148,6 +150,9 @@ func Run(segment int, maps *vma.Maps, swaps ...Swap) (done int, err error) {
 		if w.failed != killed && w.failed != resumed {
 			break
 		}
+	}
+	if w.failed == changed {
+		return w.done, ErrChanged
 	}
 	if w.errno != 0 {
 		return w.done, fmt.Errorf("%s: %w", reasons[w.failed], w.errno)

@@ -1,0 +1,97 @@
+package adopt
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/shmrma/shmrma/internal/adopt/vma"
+	"github.com/shmrma/shmrma/internal/testing/child"
+	"github.com/shmrma/shmrma/internal/testing/need"
+)
+
+func TestForksOfACProgram(t *testing.T) {
+	if testing.Short() {
+		t.Skip("builds a shared library")
+	}
+	const handlers, host, engine = "../../mpi/fork", "testdata/host.c", "testdata/engine/engine.go"
+	for _, source := range []string{handlers + "/fork.c", handlers + "/fork.h", host, engine} {
+		_, err := os.Stat(source) // tells the test cache
+		must(t, err)
+	}
+	dir := t.TempDir()
+	library, program := filepath.Join(dir, "engine.so"), filepath.Join(dir, "host")
+	for _, command := range [][]string{
+		{need.Program(t, "go"), "build", "-buildmode=c-shared", "-o", library, engine},
+		{need.Program(t, "cc"), "-O2", "-Wall", "-Wextra", "-Werror", "-pthread", "-I", dir, "-I", handlers, "-o", program, host, handlers + "/fork.c", library},
+		{program},
+	} {
+		cmd := exec.CommandContext(t.Context(), command[0], command[1:]...)
+		cmd.Env = append(os.Environ(), "CGO_ENABLED=1")
+		if output, err := cmd.CombinedOutput(); err != nil {
+			t.Fatalf("%v: %v\n%s", cmd, err, output)
+		}
+	}
+}
+
+func TestOnlyEdgePagesArePrivateDuringAFork(t *testing.T) {
+	s, b := newSpace(t), fill(anonymous(t, 6*onePage))
+	leases := []*Lease{adopt(t, s, b[4:3*onePage+4]), adopt(t, s, b[onePage:][:1]), adopt(t, s, b[5*onePage:][:1])}
+	peer := view(t, s.Segment(), rangeOf(b))
+
+	ranges, err := s.BeforeFork()
+	must(t, err)
+	wantPages(t, b, "pssppp")
+	if len(ranges) != 1 || ranges[0].Address != address(b[onePage:]) || ranges[0].Size != 2*pageSize || gateOf(s).TryLock() {
+		t.Fatalf("got %x, or the gate is open", ranges)
+	}
+	b[3], peer[4], b[5], peer[onePage] = 103, 104, 105, 0
+	if snapshot := (vma.Range{Start: ranges[0].Copy, End: ranges[0].Copy + 1}).Bytes(); snapshot[0] != byte(onePage%251+1) {
+		t.Error("the snapshot follows later writes")
+	}
+	unmap(rangeOf(b[3*onePage:][:onePage]))
+	must(t, s.AfterFork())
+
+	remap(t, b[3*onePage:][:onePage], private, -1)
+	wantPages(t, b, "ssspps")
+	if got := [4]byte(b[3:]); got != [4]byte{103, 104, 105, 7} {
+		t.Errorf("the merged bytes are %v", got)
+	}
+	for _, lease := range leases {
+		release(t, lease)
+	}
+	wantEmpty(t, s)
+	swaps := gateOf(s).swaps
+	if ranges, err = s.BeforeFork(); ranges != nil || err != nil || s.AfterFork() != nil || gateOf(s).swaps != swaps {
+		t.Errorf("with nothing adopted: %v, %v", ranges, err)
+	}
+}
+
+func TestEdgesThatCannotBeMadePrivateAreWithheld(t *testing.T) {
+	child.Run(t, func() {
+		s, b := newSpace(t), fill(anonymous(t, onePage))
+		lease := adopt(t, s, b[:8])
+		withheld := func() bool {
+			text, err := os.ReadFile("/proc/self/smaps")
+			must(t, err)
+			_, entry, _ := strings.Cut(string(text), fmt.Sprintf("\n%x-", address(b)))
+			return slices.Contains(status(entry).field("VmFlags"), "dc")
+		}
+		restore := child.Limit(t, unix.RLIMIT_NOFILE, 0)
+		_, err := s.BeforeFork()
+		restore()
+		child.WantError(t, err, unix.EMFILE, "child lacks")
+		during := withheld()
+		must(t, s.AfterFork())
+		if !during || withheld() {
+			t.Errorf("withheld during the fork: %v, after it: %v", during, withheld())
+		}
+		must(t, lease.Check())
+	})
+}

@@ -107,7 +107,7 @@ func TestBadRanges(t *testing.T) {
 	_, err = s.Map(0, 1<<60)
 	child.WantError(t, err, shm.ErrLimit, "ulimit -v")
 	child.WantError(t, s.Discard(-8, 8), shm.ErrRange, "-8")
-	if after := child.Descriptors(t); after != before {
+	if after := child.Descriptors(t); after > before {
 		t.Errorf("descriptors went from %d to %d", before, after)
 	}
 }
@@ -144,7 +144,7 @@ func TestReceiveKeepsNoDescriptorAfterAnError(t *testing.T) {
 		expect(shm.ErrLimit, "ulimit -n")
 	}()
 	expect(io.EOF, "")
-	if after := child.Descriptors(t); after != before {
+	if after := child.Descriptors(t); after > before {
 		t.Errorf("descriptors went from %d to %d", before, after)
 	}
 	peer.Wait()

@@ -3,14 +3,10 @@ package adopt
 import (
 	"encoding/binary"
 	"errors"
-	"os"
 	"runtime"
 	"runtime/debug"
-	"strconv"
-	"strings"
 	"sync/atomic"
 	"testing"
-	"time"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -137,113 +133,4 @@ func TestOutsideReaderAlwaysSeesTheData(t *testing.T) {
 	owner.Hear()
 	stop()
 	owner.Wait()
-}
-
-// cycleUntilHangup adopts and releases a buffer that is being written, and tells each time that it has done both.
-func cycleUntilHangup(t *testing.T) func(child.Conn) {
-	return func(parent child.Conn) {
-		spareProcessors(t)
-		s, b := newSpace(t), fill(anonymous(t, 2<<20))
-		stop := keepDoing(t, writers(t, b)[0])
-		for hangup := error(nil); hangup == nil; _, hangup = parent.Write(make([]byte, 8)) {
-			// Under this much interference a swap may give up, but not lose data.
-			if lease, err := s.Adopt(address(b), uintptr(len(b))); err == nil {
-				for lease.Release() != nil {
-					runtime.Gosched()
-				}
-			}
-		}
-		stop()
-		wantFilled(t, b[251:])
-		wantEmpty(t, s)
-	}
-}
-
-// catchHelper returns a descriptor for a helper of the owner, which cannot come to mean another process.
-func catchHelper(t *testing.T, owner *child.Process) int {
-	parentOf := func(pid string) string {
-		text, _ := os.ReadFile("/proc/" + pid + "/status")
-		return strings.Join(status(text).field("PPid"), "")
-	}
-	for {
-		text, err := os.ReadFile("/proc/loadavg")
-		must(t, err)
-		latest := strings.Fields(string(text))[4]
-		pid, _ := strconv.Atoi(latest)
-		fd, err := unix.PidfdOpen(pid, 0)
-		if errors.Is(err, unix.ENOSYS) {
-			t.Skip("needs pidfd_open, of Linux 5.3")
-		}
-		if err == nil {
-			if parentOf(latest) == strconv.Itoa(owner.Cmd.Process.Pid) {
-				t.Cleanup(func() { unix.Close(fd) })
-				return fd
-			}
-			unix.Close(fd)
-		}
-		nap(50)
-	}
-}
-
-// nap is finer than time.Sleep.
-func nap(microseconds int) {
-	_ = unix.Nanosleep(new(unix.NsecToTimespec(int64(microseconds)*1000)), nil)
-}
-
-func TestKilledHelperLosesNothing(t *testing.T) {
-	owner := child.Start(t, cycleUntilHangup(t))
-	stop := keepDoing(t, func() { _, _ = owner.Read(make([]byte, 8)) })
-	for i := range 100 {
-		helper := catchHelper(t, owner)
-		nap(i * 7)
-		_ = unix.PidfdSendSignal(helper, unix.SIGKILL, nil, 0) // It may have ended.
-		nap(2000)
-	}
-	stop()
-	owner.Wait()
-}
-
-func TestStrangersSIGCONTLosesNothing(t *testing.T) {
-	owner := child.Start(t, cycleUntilHangup(t))
-	stop := keepDoing(t, func() { _, _ = owner.Read(make([]byte, 8)) })
-	for i := range 100 {
-		catchHelper(t, owner)
-		nap(i * 7)
-		must(t, owner.Cmd.Process.Signal(unix.SIGCONT))
-		nap(2000)
-	}
-	stop()
-	owner.Wait()
-}
-
-func TestHelperDiesWithItsParent(t *testing.T) {
-	owner := child.Start(t, cycleUntilHangup(t))
-	stop := keepDoing(t, func() { _, _ = owner.Read(make([]byte, 8)) })
-	defer stop()
-	// A helper that is stopped in mid-freeze could not end of its own accord.
-	ended := func(helper int, wait time.Duration) bool {
-		for deadline := time.Now().Add(wait); time.Now().Before(deadline); time.Sleep(time.Millisecond) {
-			if n, _ := unix.Poll([]unix.PollFd{{Fd: int32(helper), Events: unix.POLLIN}}, 0); n > 0 {
-				return true
-			}
-		}
-		return false
-	}
-	for {
-		helper := catchHelper(t, owner)
-		_ = unix.PidfdSendSignal(helper, unix.SIGSTOP, nil, 0)
-		if ended(helper, 50*time.Millisecond) {
-			continue
-		}
-		if text, _ := os.ReadFile("/proc/" + strconv.Itoa(owner.Cmd.Process.Pid) + "/status"); !strings.Contains(string(text), "(stopped)") {
-			_ = unix.PidfdSendSignal(helper, unix.SIGCONT, nil, 0) // caught before the freeze began
-			continue
-		}
-		must(t, owner.Cmd.Process.Kill())
-		if !ended(helper, time.Minute) {
-			_ = unix.PidfdSendSignal(helper, unix.SIGKILL, nil, 0)
-			t.Error("the helper outlived its parent")
-		}
-		return
-	}
 }

@@ -75,11 +75,13 @@ var orders struct {
 
 // workspace is all that the helper writes. It is a shared mapping, which is never swapped.
 type workspace struct {
-	done       int  // swaps completed
-	committing bool // swaps[done] may be complete too
-	failed     step
-	errno      syscall.Errno
+	done   int // swaps completed
+	begun  int // remaps begun; one more than done if it was killed at that point
+	failed step
+	errno  syscall.Errno
 
+	action  struct{ handler, flags, restorer, mask uintptr }
+	signals uint64
 	time    unix.Timespec
 	info    unix.Stat_t
 	query   vma.Query
@@ -87,7 +89,7 @@ type workspace struct {
 	names   [2048]byte  // of the task directory
 	stat    [1024]byte
 	path    [32]byte
-	stack   [32 << 10]byte
+	stack   [64 << 10]byte // with room for a signal frame
 }
 
 // A step is where the helper failed.
@@ -106,7 +108,7 @@ const (
 )
 
 var reasons = [...]string{
-	killed:    "the helper process was killed",
+	killed:    "the helper process was killed or suspended",
 	resumed:   "another process keeps sending SIGCONT",
 	traced:    "a thread is being traced",
 	timedOut:  "a thread did not stop in time",
@@ -141,7 +143,7 @@ func Run(segment int, maps *vma.Maps, swaps ...Swap) (done int, err error) {
 		if err := runHelper(attempt == 0); err != nil {
 			return w.done, err
 		}
-		if w.failed == killed && w.committing && replaced(maps, swaps[w.done]) {
+		if w.failed == killed && w.begun > w.done && replaced(maps, swaps[w.done]) {
 			w.done++
 		}
 		if w.done == len(swaps) {
@@ -167,7 +169,7 @@ func replaced(maps *vma.Maps, swap Swap) bool {
 
 func runHelper(skipUntouched bool) error {
 	w := orders.work
-	w.failed, w.errno, w.committing = killed, 0, false
+	w.failed, w.errno, w.begun = killed, 0, 0
 	orders.pagemap = -1
 	if skipUntouched && orders.swaps[0].Method == Share {
 		// A process that is not dumpable may not read it, and copies every page.
@@ -190,7 +192,7 @@ func runHelper(skipUntouched bool) error {
 }
 
 // spawn returns when the helper has ended. The helper inherits a full signal
-// mask, so no handler runs in it; with no preemption, we stay on one thread.
+// mask, so none of our handlers runs in it; with no preemption, we stay on one thread.
 //
 //go:nosplit
 //go:norace
@@ -209,6 +211,9 @@ func spawn(stack uintptr) (pid int, errno syscall.Errno) {
 // clone starts a process that runs helperMain on stack and exits. It returns
 // the PID, or the negated error number.
 func clone(flags, stack uintptr) int
+
+// quitAddress returns a signal handler that ends the helper.
+func quitAddress() uintptr
 
 // storeMasked atomically sets the bits of the word at address that mask selects.
 // sync/atomic would enter the race detector, whose locks a stopped thread may hold.

@@ -6,7 +6,7 @@
 // pid = clone(flags, stack, nil, nil, 0)
 // if pid != 0 { return pid }
 // helperMain()
-// exit(0)
+// quit()
 //
 // The helper keeps our thread pointer, from which Go code reloads g.
 TEXT ·clone(SB), NOSPLIT|NOFRAME, $0-24
@@ -23,7 +23,18 @@ TEXT ·clone(SB), NOSPLIT|NOFRAME, $0-24
 	RET
 
 helper:
-	CALL ·helperMain(SB)
+	LEAQ ·helperMain(SB), AX
+	CALL AX
+	JMP  quit<>(SB)
+
+// return quit
+TEXT ·quitAddress(SB), NOSPLIT, $0-8
+	LEAQ quit<>(SB), AX
+	MOVQ AX, ret+0(FP)
+	RET
+
+// exit(0)
+TEXT quit<>(SB), NOSPLIT|NOFRAME, $0-0
 	XORL DI, DI
 	MOVL $SYS_exit, AX
 	SYSCALL

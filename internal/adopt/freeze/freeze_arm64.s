@@ -6,7 +6,7 @@
 // pid = clone(flags, stack, nil, 0, nil)
 // if pid != 0 { return pid }
 // helperMain()
-// exit(0)
+// quit()
 //
 // The helper has its own copy of the registers, so its call leaves our link register alone.
 TEXT ·clone(SB), NOSPLIT|NOFRAME, $0-24
@@ -22,7 +22,18 @@ TEXT ·clone(SB), NOSPLIT|NOFRAME, $0-24
 	RET
 
 helper:
-	BL   ·helperMain(SB)
+	MOVD $·helperMain(SB), R0
+	BL   (R0)
+	B    quit<>(SB)
+
+// return quit
+TEXT ·quitAddress(SB), NOSPLIT, $0-8
+	MOVD $quit<>(SB), R0
+	MOVD R0, ret+0(FP)
+	RET
+
+// exit(0)
+TEXT quit<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD ZR, R0
 	MOVD $SYS_exit, R8
 	SVC

@@ -3,12 +3,22 @@ package freeze
 // This file and threads.go run in the helper, on a stack that Go does not know
 // and while the runtime stands still. Every function is nosplit and norace, and
 // none may allocate, store a pointer or write outside the workspace and the swap.
+// Do not measure their coverage under -race: the counters would enter the race
+// detector, whose locks a stopped thread may hold.
 
 import (
 	"syscall"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+)
+
+// The linker allows a chain of nosplit calls some 800 bytes, which unoptimised
+// builds exceed. The helper's stack is ample, and an indirect call starts a new chain.
+var (
+	swapOne = (*workspace).swap
+	stopOne = (*workspace).stopThread
+	store   = (*workspace).storeTouched
 )
 
 // helperMain is called by clone.
@@ -23,12 +33,26 @@ func helperMain() {
 		return
 	}
 	_, _ = call(unix.SYS_PRCTL, unix.PR_SET_TIMERSLACK, 1, 0, 0)
+	w.quitWhenResumed()
 	failed := w.stopThreads()
 	for failed == none && w.done < len(orders.swaps) {
-		failed = w.swap(&orders.swaps[w.done])
+		failed = swapOne(w, &orders.swaps[w.done])
 	}
 	w.failed = failed
 	_, _ = call(unix.SYS_KILL, orders.pid, uintptr(unix.SIGCONT), 0, 0)
+}
+
+// quitWhenResumed covers a job that is suspended in mid-freeze: what resumes the
+// helper resumes the threads too, so it must not run one more instruction.
+//
+//go:nosplit
+//go:norace
+func (w *workspace) quitWhenResumed() {
+	const hasRestorer = 0x04000000 // which amd64 demands
+	w.action.handler, w.action.flags, w.action.restorer = quitAddress(), hasRestorer, quitAddress()
+	w.signals = 1 << (unix.SIGCONT - 1)
+	_, _ = call(unix.SYS_RT_SIGACTION, uintptr(unix.SIGCONT), uintptr(unsafe.Pointer(&w.action)), 0, 8)
+	_, _ = call(unix.SYS_RT_SIGPROCMASK, unix.SIG_UNBLOCK, uintptr(unsafe.Pointer(&w.signals)), 0, 8)
 }
 
 //go:nosplit
@@ -40,7 +64,7 @@ func (w *workspace) swap(s *Swap) step {
 	size := s.End - s.Start
 	switch s.Method {
 	case Share:
-		w.errno = w.storeTouched(s)
+		w.errno = store(w, s)
 	case Unshare:
 		w.errno = LoadData(orders.segment, s.Start, s.End, s.Staging)
 	case Borrow:
@@ -58,13 +82,12 @@ func (w *workspace) swap(s *Swap) step {
 	if failed := w.checkStopped(); failed != none {
 		return failed
 	}
-	w.committing = true
+	w.begun = w.done + 1
 	if s.Method == Share || s.Method == Return {
 		w.errno = mapSegment(s)
 	} else {
 		w.errno = moveStaging(s)
 	}
-	w.committing = false
 	if w.errno != 0 {
 		return remapping
 	}

@@ -31,7 +31,7 @@ func (w *workspace) stopThreads() step {
 				if tid == 0 || tid == orders.caller {
 					continue
 				}
-				if failed := w.stopThread(tid, deadline); failed == none {
+				if failed := stopOne(w, tid, deadline); failed == none {
 					stopped++
 				} else if w.errno != unix.ENOENT && w.errno != unix.ESRCH {
 					return failed

@@ -1,0 +1,98 @@
+// Package arena holds the words by which the processes of a node share one
+// owner's memory safely: the stripes, which make accumulates atomic on every route,
+// and the gate, which keeps CMA out while pages are swapped.
+//
+// Each process has one Arena, at the start of its heap. Every process that maps
+// it, the owner included, is a numbered visitor and writes only its own lines, so
+// a hold names its holder and a dead holder's can be broken.
+//
+// Locks nest in this order: epoch lock, stripes ascending, gate, freeze. Nobody
+// waits for an agent while holding a stripe or the gate.
+package arena
+
+import (
+	"os"
+	"sync/atomic"
+
+	"github.com/shmrma/shmrma/arch"
+	"github.com/shmrma/shmrma/internal/fault"
+	"github.com/shmrma/shmrma/internal/wire"
+)
+
+// The shape of an arena.
+const (
+	Stripes     = 64
+	StripeShift = 16 // a stripe guards every 64th granule of 64 KiB
+	MaxVisitors = 1024
+	GoSlots     = 48 // one for each P; further Ps take the stripe's lock
+	CSlots      = 16 // one for each thread of the C fast path, after Go's
+
+	magic = 0x616d726d6873 // "shmrma"
+)
+
+// Arena is shared between processes.
+type Arena struct {
+	Magic    uint64
+	Version  uint32
+	PageSize uint32
+	Admitted uint32 // visitors so far
+	KeepShut uint32 // a visitor cannot use membarrier, so no stripe may open
+	Swapping uint32 // the gate is shut
+	_        [arch.LineSize - 28]byte
+	Stripes  [Stripes]Stripe
+	Visitors [MaxVisitors]Visitor
+}
+
+// Visitor is one process's part of an arena.
+type Visitor struct {
+	InGate uint32 // threads inside the gate
+	Dead   uint32 // set by the owner's agent
+	_      [arch.LineSize - 8]byte
+	Slots  [GoSlots + CSlots]Slot
+}
+
+// Slot announces one thread's hardware atomic: its stripe's index plus one, or zero.
+type Slot struct {
+	Stripe uint32
+	_      [arch.LineSize - 4]byte
+}
+
+// Guest is a visitor's handle on an arena.
+type Guest struct {
+	Arena   *Arena
+	Visitor *Visitor
+	ID      uint32 // the visitor's index plus one
+}
+
+// Init prepares a zeroed arena.
+func (a *Arena) Init() {
+	a.Magic, a.Version, a.PageSize = magic, wire.Version, uint32(os.Getpagesize())
+}
+
+// Admit gives a new visitor its ID. Only the owner calls it.
+func (a *Arena) Admit() (uint32, error) {
+	for {
+		n := atomic.LoadUint32(&a.Admitted)
+		if n == MaxVisitors {
+			return 0, fault.New(fault.ErrResources, "more than %d processes on one node", MaxVisitors)
+		}
+		if atomic.CompareAndSwapUint32(&a.Admitted, n, n+1) {
+			return n + 1, nil
+		}
+	}
+}
+
+// Bury records that a visitor has died, which voids its holds.
+func (a *Arena) Bury(id uint32) { atomic.StoreUint32(&a.Visitors[id-1].Dead, 1) }
+
+// Visit checks a mapped arena and returns the handle of the visitor with this ID.
+func (a *Arena) Visit(id uint32) (Guest, error) {
+	if a.Magic != magic || a.PageSize != uint32(os.Getpagesize()) || id-1 >= MaxVisitors {
+		return Guest{}, fault.New(fault.ErrProtocol, "arena with magic %#x and %d-byte pages, visitor %d", a.Magic, a.PageSize, id)
+	}
+	return Guest{a, &a.Visitors[id-1], id}, wire.CheckVersion(uint16(a.Version))
+}
+
+func (a *Arena) visitors() []Visitor { return a.Visitors[:atomic.LoadUint32(&a.Admitted)] }
+
+func (v *Visitor) dead() bool { return atomic.LoadUint32(&v.Dead) != 0 }

@@ -1,0 +1,170 @@
+package arena
+
+import (
+	"math/bits"
+	"sync/atomic"
+
+	"github.com/shmrma/shmrma/arch"
+	"github.com/shmrma/shmrma/internal/wait"
+)
+
+// The atomicity protocol.
+//
+// An aligned single element is updated by a hardware atomic. Everything else
+// (vector kernels, odd elements, read-modify-write by CMA) is a plain update under
+// the stripe's lock. The stripe's mode keeps the two apart:
+//
+//   - Shut: hardware atomics take the lock too.
+//   - Open: they do not. A thread writes the stripe into its own Slot, reads the
+//     mode, updates the element and clears the Slot. A plain updater must first shut
+//     the stripe: it sets Shutting, calls membarrier, and waits for the Slots.
+//
+// A long run of single elements opens a stripe, and each shutting doubles the run
+// that it takes, so a stripe with mixed traffic stays shut.
+//
+// Ordering: the announcer has no barrier between its store to the Slot and its load
+// of the mode. membarrier supplies one, at some point of the announcer's program:
+// if after the store, the shutter sees the Slot; if before, the announcer sees
+// Shutting. Clearing the Slot, unlocking and opening are releases; the loads of the
+// Slot and of the mode, and locking, are acquires. So each update sees the last.
+
+// The modes of a stripe.
+const (
+	Shut = iota
+	Open
+	Shutting // remains only if the shutter died, and its successor starts over
+)
+
+const (
+	firstRunToOpen = 256
+	mostDoublings  = 12
+)
+
+// Stripe is a lock and a mode. Run and Shuttings belong to the holder.
+type Stripe struct {
+	Holder    uint32 // a Guest's ID, or zero
+	Mode      uint32
+	Run       uint32 // single elements since the last plain update
+	Shuttings uint32
+	_         [arch.LineSize - 16]byte
+}
+
+// StripeSet has a bit for each stripe.
+type StripeSet uint64
+
+// StripeOf returns the index of the stripe that guards an address of the owner's.
+func StripeOf(address uint64) uint32 { return uint32(address>>StripeShift) % Stripes }
+
+// StripesOf returns the stripes that guard size bytes, at least one, at address.
+func StripesOf(address uint64, size int) StripeSet {
+	granules := (address+uint64(size)-1)>>StripeShift - address>>StripeShift + 1
+	return StripeSet(bits.RotateLeft64(1<<min(granules, Stripes)-1, int(StripeOf(address))))
+}
+
+// Announce tries to permit one hardware atomic at address without the lock. Unless
+// it returns nil, the caller must do that one update and call Withdraw. The
+// goroutine keeps its P, and so its Slot, in between.
+func (g *Guest) Announce(address uint64) *Slot {
+	if p := uint(procPin()); p < GoSlots {
+		slot, index := &g.Visitor.Slots[p], StripeOf(address)
+		arch.StoreRelease32(&slot.Stripe, index+1)
+		if atomic.LoadUint32(&g.Arena.Stripes[index].Mode) == Open {
+			return slot
+		}
+		arch.StoreRelease32(&slot.Stripe, 0)
+	}
+	procUnpin()
+	return nil
+}
+
+// Withdraw ends what Announce began.
+func (s *Slot) Withdraw() {
+	arch.StoreRelease32(&s.Stripe, 0)
+	procUnpin()
+}
+
+// LockSingle permits one hardware atomic at address, until Unlock of the result.
+func (g *Guest) LockSingle(address uint64, watch wait.Watch) (StripeSet, error) {
+	index := StripeOf(address)
+	s := &g.Arena.Stripes[index]
+	if err := g.acquire(s, watch); err != nil {
+		return 0, err
+	}
+	s.Run++
+	if s.Run > firstRunToOpen<<min(s.Shuttings, mostDoublings) && atomic.LoadUint32(&g.Arena.KeepShut) == 0 {
+		s.Run = 0
+		arch.StoreRelease32(&s.Mode, Open)
+	}
+	return 1 << index, nil
+}
+
+// Lock permits plain updates under the given stripes, until Unlock.
+func (g *Guest) Lock(set StripeSet, watch wait.Watch) error {
+	for rest := set; rest != 0; rest &= rest - 1 {
+		index := bits.TrailingZeros64(uint64(rest))
+		s := &g.Arena.Stripes[index]
+		if err := g.acquire(s, watch); err != nil {
+			g.Unlock(set &^ rest)
+			return err
+		}
+		s.Run = 0
+		if atomic.LoadUint32(&s.Mode) == Shut {
+			continue
+		}
+		if err := g.shut(index, watch); err != nil {
+			g.Unlock(set &^ (rest & (rest - 1)))
+			return err
+		}
+	}
+	return nil
+}
+
+// Unlock releases stripes. Holds are short, so waiters poll and need no wake-up.
+func (g *Guest) Unlock(set StripeSet) {
+	for ; set != 0; set &= set - 1 {
+		arch.StoreRelease32(&g.Arena.Stripes[bits.TrailingZeros64(uint64(set))%Stripes].Holder, 0)
+	}
+}
+
+// KeepShut shuts every stripe for good, before the owner admits a visitor that lacks membarrier.
+func (g *Guest) KeepShut() error {
+	atomic.StoreUint32(&g.Arena.KeepShut, 1)
+	const all = ^StripeSet(0)
+	err := g.Lock(all, wait.Watch{})
+	if err == nil {
+		g.Unlock(all)
+	}
+	return err
+}
+
+func (g *Guest) acquire(s *Stripe, watch wait.Watch) error {
+	if atomic.CompareAndSwapUint32(&s.Holder, 0, g.ID) {
+		return nil
+	}
+	return wait.Poll(&s.Holder, watch, func() bool {
+		holder := atomic.LoadUint32(&s.Holder)
+		return (holder == 0 || g.Arena.Visitors[holder-1].dead()) && atomic.CompareAndSwapUint32(&s.Holder, holder, g.ID)
+	})
+}
+
+func (g *Guest) shut(index int, watch wait.Watch) error {
+	s := &g.Arena.Stripes[index]
+	atomic.StoreUint32(&s.Mode, Shutting)
+	if err := barrierEverywhere(); err != nil {
+		return err
+	}
+	visitors := g.Arena.visitors()
+	for i := range visitors {
+		v := &visitors[i]
+		for j := range v.Slots {
+			slot := &v.Slots[j].Stripe
+			drained := func() bool { return atomic.LoadUint32(slot) != uint32(index)+1 || v.dead() }
+			if err := wait.Poll(slot, watch, drained); err != nil {
+				return err
+			}
+		}
+	}
+	s.Shuttings++
+	atomic.StoreUint32(&s.Mode, Shut)
+	return nil
+}

@@ -1,0 +1,108 @@
+package node
+
+import (
+	"errors"
+	"io"
+	"net"
+	"os"
+	"syscall"
+	"time"
+	"unsafe"
+
+	"github.com/shmrma/shmrma/internal/fault"
+	"github.com/shmrma/shmrma/internal/wire"
+	"github.com/shmrma/shmrma/shm"
+)
+
+// Handler serves one request. A peer's requests are served in order, so a handler
+// that must wait uses Reply.Later. An error ends the connection and loses the peer.
+type Handler func(from *Peer, request *wire.Request) error
+
+var handlers [wire.Kinds]Handler
+
+// Handle sets the handler of a kind of request. Call it from an init function.
+func Handle(kind wire.Kind, handler Handler) { handlers[kind] = handler }
+
+// accept runs for the life of the process.
+func (n *Node) accept(listener net.Listener) {
+	n.sockets.add(listener)
+	// Out of descriptors, the agent gives up this one to accept and hang up, so
+	// that the caller gets an error at once and does not wait in the backlog.
+	spare, _ := os.Open("/")
+	for {
+		conn, err := listener.Accept()
+		if errors.Is(err, syscall.EMFILE) && spare != nil {
+			spare.Close()
+			conn, err = listener.Accept()
+			if spare, _ = os.Open("/"); spare == nil && err == nil {
+				conn.Close()
+				spare, _ = os.Open("/")
+				continue
+			}
+		}
+		if err != nil {
+			time.Sleep(10 * time.Millisecond)
+			if spare == nil {
+				spare, _ = os.Open("/")
+			}
+			continue
+		}
+		go n.serve(conn)
+	}
+}
+
+func (n *Node) serve(conn net.Conn) {
+	n.sockets.add(conn)
+	defer conn.Close()
+	defer n.sockets.remove(conn)
+	_ = conn.SetDeadline(time.Now().Add(handshakeTime))
+	key, err := n.identity.Challenge(conn, func(key wire.Key) bool { return n.peer(key) != nil })
+	if err != nil {
+		n.Logf("refused a connection: %v", err)
+		return
+	}
+	p := n.peer(key)
+	var visitor uint32
+	if local, ok := conn.(*net.UnixConn); ok {
+		visitor, err = n.welcome(local)
+	}
+	if err == nil {
+		_, err = io.ReadFull(conn, make([]byte, 1))
+	}
+	if err != nil || conn.SetDeadline(time.Time{}) != nil || !p.attach(conn) {
+		return
+	}
+	err = wire.Serve(conn, func(request *wire.Request) error {
+		if request.Kind >= wire.Kinds || handlers[request.Kind] == nil {
+			return fault.New(fault.ErrProtocol, "unknown request of kind %d", request.Kind)
+		}
+		return handlers[request.Kind](p, request)
+	})
+	p.detach()
+	_ = p.lose(err) // reported through Peer.Err
+	if visitor != 0 {
+		n.guest.Arena.Bury(visitor)
+	}
+}
+
+func (n *Node) welcome(conn *net.UnixConn) (visitor uint32, err error) {
+	var request visit
+	if _, err := io.ReadFull(conn, wire.Bytes(&request)); err != nil {
+		return 0, err
+	}
+	if request.LacksBarrier != 0 {
+		if err := n.guest.KeepShut(); err != nil {
+			return 0, err
+		}
+	}
+	visitor, full := n.guest.Arena.Admit()
+	reply := welcome{uint64(visitor), n.exposed, uint64(uintptr(unsafe.Pointer(&n.probe))), n.probe}
+	if _, err := conn.Write(wire.Bytes(&reply)); err != nil || full != nil {
+		return 0, errors.Join(err, full)
+	}
+	segments := []*shm.Segment{n.Heap.Segment()}
+	if n.Space != nil {
+		segments = append(segments, n.Space.Segment())
+	}
+	return visitor, shm.Send(conn, segments...)
+}

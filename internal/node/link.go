@@ -1,0 +1,199 @@
+package node
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"syscall"
+	"time"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/shmrma/shmrma/cma"
+	"github.com/shmrma/shmrma/internal/arena"
+	"github.com/shmrma/shmrma/internal/fault"
+	"github.com/shmrma/shmrma/internal/heap"
+	"github.com/shmrma/shmrma/internal/settings"
+	"github.com/shmrma/shmrma/internal/wire"
+	"github.com/shmrma/shmrma/shm"
+	"github.com/shmrma/shmrma/xpmem"
+)
+
+// handshakeTime is generous because a node may start many more ranks than it has cores.
+const handshakeTime = time.Minute
+
+// Link is all the means that this process has of reaching a peer.
+type Link struct {
+	Agent *wire.Client // nil for Self
+
+	// The rest is set only on the same node.
+	Heap    *heap.Mapper
+	Guest   arena.Guest
+	Adopted *heap.Mapper // by the peer's addresses; nil if the peer never adopts
+
+	CMA     cma.Process
+	NoCMA   error
+	XPMEM   *xpmem.Process
+	NoXPMEM error
+
+	conn net.Conn
+}
+
+// After the handshake a node-mate sends a visit, and the agent a welcome and its segments.
+type (
+	visit   struct{ LacksBarrier uint64 }
+	welcome struct {
+		Visitor      uint64 // zero if the arena is full
+		Exposed      xpmem.ID
+		ProbeAddress uint64
+		Probe        [16]byte
+	}
+)
+
+// Connect returns the peer's Link, and opens it on first use. An error names the
+// peer and matches fault.ErrPeerLost, unless the trouble is on this side.
+func (p *Peer) Connect() (*Link, error) {
+	if link := p.link.Load(); link != nil {
+		return link, nil
+	}
+	p.dialing.Lock()
+	defer p.dialing.Unlock()
+	if link := p.link.Load(); link != nil {
+		return link, nil
+	}
+	if err := p.Err(); err != nil {
+		return nil, err
+	}
+	link := new(Link)
+	err := p.dial(link)
+	switch {
+	case err == nil:
+	case errors.Is(err, syscall.ECONNREFUSED):
+		return nil, p.lose(err)
+	case hungUp(err):
+		return nil, p.Blame(errors.New("it hung up on a new connection: it has ended, or is out of file descriptors"))
+	default:
+		return nil, fault.New(fault.ErrResources, "connecting to rank %d: %w", p.Rank, err)
+	}
+	link.Agent = wire.NewClient(link.conn, func(cause error) error {
+		p.node.sockets.remove(link.conn)
+		return p.lose(cause)
+	})
+	p.link.Store(link)
+	return link, nil
+}
+
+func hungUp(err error) bool {
+	for _, ending := range []error{io.EOF, io.ErrUnexpectedEOF, net.ErrClosed, cma.ErrGone, syscall.EPIPE, syscall.ECONNRESET, syscall.ECONNREFUSED} {
+		if errors.Is(err, ending) {
+			return true
+		}
+	}
+	return false
+}
+
+func (p *Peer) dial(link *Link) (err error) {
+	if !p.Local() {
+		link.conn, err = p.dialTCP()
+		return err
+	}
+	conn, err := net.DialUnix("unix", nil, socketName(p.Key))
+	if err != nil {
+		return err
+	}
+	link.conn = conn
+	return p.introduce(conn, func() error { return p.visit(conn, link) })
+}
+
+// introduce proves this process to the peer's agent and then runs more, or closes conn.
+func (p *Peer) introduce(conn net.Conn, more func() error) error {
+	p.node.sockets.add(conn)
+	_ = conn.SetDeadline(time.Now().Add(handshakeTime))
+	err := p.node.identity.Introduce(conn, p.Key)
+	if err == nil {
+		err = more()
+	}
+	if err == nil {
+		// The agent counts a connection, and mourns its end, only from this byte on.
+		_, err = conn.Write([]byte{0})
+	}
+	if err != nil {
+		p.node.sockets.remove(conn)
+		conn.Close()
+		return err
+	}
+	return conn.SetDeadline(time.Time{})
+}
+
+func (p *Peer) visit(conn *net.UnixConn, link *Link) error {
+	var request visit
+	if !arena.JoinBarriers() {
+		request.LacksBarrier = 1
+	}
+	if _, err := conn.Write(wire.Bytes(&request)); err != nil {
+		return err
+	}
+	var reply welcome
+	if _, err := io.ReadFull(conn, wire.Bytes(&reply)); err != nil {
+		return err
+	}
+	if reply.Visitor == 0 {
+		return fmt.Errorf("more than %d processes on one node", arena.MaxVisitors)
+	}
+	segments, err := shm.Receive(conn)
+	if err != nil {
+		return err
+	}
+	if err := link.mapSegments(segments, uint32(reply.Visitor)); err != nil {
+		for _, segment := range segments {
+			segment.Close()
+		}
+		return err
+	}
+	if link.NoCMA = p.node.Permit(settings.CMA); link.NoCMA == nil {
+		link.CMA, link.NoCMA = probeCMA(conn, reply)
+	}
+	if link.NoXPMEM = p.node.NoXPMEM; link.NoXPMEM == nil {
+		link.XPMEM, link.NoXPMEM = openXPMEM(reply.Exposed)
+	}
+	return nil
+}
+
+func (l *Link) mapSegments(segments []*shm.Segment, visitor uint32) error {
+	if len(segments) == 0 {
+		return fault.New(fault.ErrProtocol, "the peer sent no heap")
+	}
+	l.Heap = heap.NewMapper(segments[0])
+	if len(segments) > 1 {
+		l.Adopted = heap.NewMapper(segments[1])
+	}
+	theirs, err := l.Heap.Map(0, int(unsafe.Sizeof(arena.Arena{})))
+	if err == nil {
+		l.Guest, err = (*arena.Arena)(theirs).Visit(visitor)
+	}
+	return err
+}
+
+func probeCMA(conn *net.UnixConn, w welcome) (cma.Process, error) {
+	var credentials *unix.Ucred
+	err := control(conn, func(fd int) (err error) {
+		credentials, err = unix.GetsockoptUcred(fd, unix.SOL_SOCKET, unix.SO_PEERCRED)
+		return err
+	})
+	if err != nil {
+		return cma.Process{}, err
+	}
+	if credentials.Pid == 0 {
+		return cma.Process{}, errors.New("the peer is in another PID namespace")
+	}
+	return cma.Probe(int(credentials.Pid), uintptr(w.ProbeAddress), w.Probe[:])
+}
+
+func openXPMEM(id xpmem.ID) (*xpmem.Process, error) {
+	if id == 0 {
+		return nil, errors.New("the peer does not use XPMEM")
+	}
+	return xpmem.Open(id)
+}

@@ -1,0 +1,268 @@
+// Package node is this process as its peers see it: its identity, its shared heap
+// and arena, the agent that serves requests, and who is still alive.
+//
+// Processes meet in three steps, which the caller separates by collectives:
+//
+//  1. Each publishes its Endpoint, which holds no secret.
+//  2. Each calls Admit for the others. If a Peer is not Local, both also call
+//     Listen, exchange the Address, and pass it to Peer.Locate.
+//  3. Either may now call Peer.Connect. The agent drops any connection whose other
+//     end cannot prove that it holds the private key of an admitted Endpoint.
+//
+// A node-mate's Link maps its heap. A process is lost when a connection with it
+// ends, after the agent has served all that it sent.
+package node
+
+import (
+	"crypto/rand"
+	"crypto/sha256"
+	"fmt"
+	"math/bits"
+	"net"
+	"os"
+	"runtime"
+	"sync"
+	"unsafe"
+
+	"github.com/shmrma/shmrma/arch"
+	"github.com/shmrma/shmrma/internal/adopt"
+	"github.com/shmrma/shmrma/internal/arena"
+	"github.com/shmrma/shmrma/internal/fault"
+	"github.com/shmrma/shmrma/internal/heap"
+	"github.com/shmrma/shmrma/internal/settings"
+	"github.com/shmrma/shmrma/internal/topology"
+	"github.com/shmrma/shmrma/internal/wait"
+	"github.com/shmrma/shmrma/internal/wire"
+	"github.com/shmrma/shmrma/xpmem"
+)
+
+// Endpoint describes a process to the others. Its wire form is wire.Bytes.
+type Endpoint struct {
+	Version uint16
+	NUMA    int16 // -1 if unbound, or if the machine has one node
+	Rank    int32 // in the job's world, for messages
+	Key     wire.Key
+	Host    Host
+	CPUs    cpuSet
+}
+
+// Host is equal for processes that can reach each other's Unix sockets.
+type Host [16]byte
+
+// cpuSet folds CPU numbers modulo 512.
+type cpuSet [8]uint64
+
+// Node is the one instance in a process. Its exported fields never change.
+type Node struct {
+	Settings settings.Settings
+	Endpoint Endpoint
+	Heap     *heap.Heap
+	Self     *Peer
+
+	Space      *adopt.Space // nil if NoAdoption says why
+	NoAdoption error
+	NoXPMEM    error // nil if peers may attach this process's memory
+
+	identity wire.Identity
+	guest    arena.Guest
+	exposed  xpmem.ID
+	probe    [16]byte // read back by CMA, to tell this process from another with its PID
+	sockets  socketSet
+
+	mu      sync.Mutex
+	peers   map[wire.Key]*Peer
+	mates   int
+	cpus    cpuSet // of all node-mates
+	address *Address
+	onLoss  []func(*Peer)
+}
+
+var (
+	starting sync.Mutex
+	started  *Node
+)
+
+// Start returns the process's Node, making it on the first successful call.
+// worldRank names the process in its peers' errors.
+func Start(worldRank int) (*Node, error) {
+	starting.Lock()
+	defer starting.Unlock()
+	if started != nil {
+		return started, nil
+	}
+	config, err := settings.Load()
+	if err != nil {
+		return nil, err
+	}
+	n := &Node{Settings: config, peers: map[wire.Key]*Peer{}}
+	if err := n.start(worldRank); err != nil {
+		return nil, fault.New(fault.ErrResources, "starting the engine: %w", err)
+	}
+	started = n
+	return n, nil
+}
+
+// Running returns the process's Node, or nil before Start.
+func Running() *Node {
+	starting.Lock()
+	defer starting.Unlock()
+	return started
+}
+
+func (n *Node) start(worldRank int) (err error) {
+	if n.identity, err = wire.NewIdentity(); err != nil {
+		return err
+	}
+	rand.Read(n.probe[:])
+	if err := n.describe(worldRank); err != nil {
+		return err
+	}
+	listener, err := net.ListenUnix("unix", socketName(n.Endpoint.Key))
+	if err != nil {
+		return err
+	}
+	if err := n.openArena(); err != nil {
+		listener.Close()
+		return err
+	}
+	n.openRoutes()
+	n.Self = n.Admit(n.Endpoint)
+	n.Self.link.Store(&Link{Heap: n.Heap.Mapper, Guest: n.guest})
+	if n.Settings.StreamCutoff != 0 {
+		arch.SetStreamCutoff(n.Settings.StreamCutoff)
+	}
+	// With one P, as on a bound rank, the agent would wait for a busy goroutine's preemption.
+	if runtime.GOMAXPROCS(0) < 2 {
+		runtime.GOMAXPROCS(2)
+	}
+	go n.accept(listener)
+	return nil
+}
+
+func (n *Node) describe(worldRank int) error {
+	cpus, err := topology.AllowedCPUs()
+	if err != nil {
+		return err
+	}
+	e := Endpoint{Version: wire.Version, NUMA: int16(topology.HomeNode()), Rank: int32(worldRank), Key: n.identity.Key()}
+	for _, cpu := range cpus {
+		e.CPUs[cpu/64%len(e.CPUs)] |= 1 << (cpu % 64)
+	}
+	if n.Settings.Routes == 1<<settings.TCP {
+		rand.Read(e.Host[:]) // a host of its own
+	} else if e.Host, err = thisHost(); err != nil {
+		return err
+	}
+	n.Endpoint = e
+	return nil
+}
+
+// Abstract Unix sockets are seen by one network namespace of one running kernel.
+func thisHost() (Host, error) {
+	boot, err := os.ReadFile("/proc/sys/kernel/random/boot_id")
+	if err != nil {
+		return Host{}, err
+	}
+	namespace, err := os.Readlink("/proc/self/ns/net")
+	if err != nil && !os.IsNotExist(err) { // a kernel without namespaces has just one
+		return Host{}, err
+	}
+	sum := sha256.Sum256(append(boot, namespace...))
+	return Host(sum[:len(Host{})]), nil
+}
+
+func socketName(key wire.Key) *net.UnixAddr {
+	return &net.UnixAddr{Net: "unix", Name: fmt.Sprintf("@shmrma-%x", key[:16])}
+}
+
+func (n *Node) openArena() (err error) {
+	if n.Heap, err = heap.New(int(n.Endpoint.NUMA)); err != nil {
+		return err
+	}
+	block, err := n.Heap.Alloc(int(unsafe.Sizeof(arena.Arena{})))
+	if err != nil {
+		n.Heap.Segment().Close()
+		return err
+	}
+	own := (*arena.Arena)(block.Pointer)
+	own.Init()
+	if !arena.JoinBarriers() {
+		own.KeepShut = 1
+	}
+	id, err := own.Admit()
+	if err == nil {
+		n.guest, err = own.Visit(id)
+	}
+	return err
+}
+
+// openRoutes prepares what peers need to map this process's own memory. Either
+// means may be missing; the reason is kept for whoever asks.
+func (n *Node) openRoutes() {
+	if n.NoXPMEM = n.Permit(settings.XPMEM); n.NoXPMEM == nil {
+		n.exposed, n.NoXPMEM = xpmem.Expose()
+	}
+	if n.NoXPMEM == nil {
+		n.NoAdoption = fmt.Errorf("pages that XPMEM exposes are never adopted")
+	} else if n.NoAdoption = n.Permit(settings.Shm); n.NoAdoption == nil {
+		n.Space, n.NoAdoption = adopt.NewSpace(n.guest.Arena.Gate())
+	}
+}
+
+// Permit returns nil if the settings allow a route, and otherwise says so.
+func (n *Node) Permit(route settings.Route) error {
+	if n.Settings.Routes.Has(route) {
+		return nil
+	}
+	return fmt.Errorf("SHMRMA_ROUTES leaves out %v", route)
+}
+
+// Admit lets the process with this Endpoint connect, and returns its Peer.
+func (n *Node) Admit(e Endpoint) *Peer {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if known := n.peers[e.Key]; known != nil {
+		return known
+	}
+	p := &Peer{Endpoint: e, node: n}
+	n.peers[e.Key] = p
+	if p.Local() {
+		n.countMate(e.CPUs)
+	}
+	return p
+}
+
+// countMate turns spinning off once node-mates outnumber the cores that they may use.
+func (n *Node) countMate(cpus cpuSet) {
+	n.mates++
+	cores := 0
+	for i := range cpus {
+		n.cpus[i] |= cpus[i]
+		cores += bits.OnesCount64(n.cpus[i])
+	}
+	if n.mates > cores {
+		wait.SetSpin(0)
+	} else {
+		wait.SetSpin(n.Settings.Spin)
+	}
+}
+
+func (n *Node) peer(key wire.Key) *Peer {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return n.peers[key]
+}
+
+// OnLoss registers a function to call, from the agent, for each peer that is lost from now on.
+func (n *Node) OnLoss(notify func(*Peer)) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.onLoss = append(n.onLoss, notify)
+}
+
+// Logf writes a diagnostic line under SHMRMA_VERBOSE.
+func (n *Node) Logf(format string, values ...any) {
+	if n.Settings.Verbose {
+		fmt.Fprintf(os.Stderr, "shmrma: rank %d: %s\n", n.Endpoint.Rank, fmt.Sprintf(format, values...))
+	}
+}

@@ -1,0 +1,109 @@
+package node
+
+import (
+	"errors"
+	"net"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"github.com/shmrma/shmrma/internal/fault"
+)
+
+// drainTime bounds how long a lost peer's last requests may take to arrive.
+const drainTime = 500 * time.Millisecond
+
+var errEnded = errors.New("its process has ended")
+
+// Peer is an admitted process. Each direction has its own connection, opened on first use.
+type Peer struct {
+	Endpoint
+	node *Node
+
+	dialing sync.Mutex
+	link    atomic.Pointer[Link]
+	address atomic.Pointer[Address]
+
+	mu      sync.Mutex
+	inbound net.Conn
+	cause   *fault.PeerError                // set when the first connection ends
+	lost    atomic.Pointer[fault.PeerError] // set when the inbound one has too
+}
+
+// Local reports whether the peer shares this node.
+func (p *Peer) Local() bool { return p.Host == p.node.Endpoint.Host }
+
+// Locate records where a peer on another node listens.
+func (p *Peer) Locate(address Address) { p.address.Store(&address) }
+
+// Linked reports whether Connect has succeeded.
+func (p *Peer) Linked() bool { return p.link.Load() != nil }
+
+// Err is nil until the peer is lost, and then a *fault.PeerError. By that time all
+// its requests have been served. Only a loss after a Connect by either side is noticed.
+func (p *Peer) Err() error {
+	if err := p.lost.Load(); err != nil {
+		return err
+	}
+	return nil
+}
+
+// Blame returns the error that names this peer for a failure to reach it.
+func (p *Peer) Blame(cause error) *fault.PeerError {
+	if errors.Is(cause, syscall.ETIMEDOUT) || errors.Is(cause, syscall.EHOSTUNREACH) {
+		cause = errors.New("its link has been silent for " + p.node.Settings.LinkTimeout.String() + " (SHMRMA_LINK_TIMEOUT)")
+	} else if hungUp(cause) {
+		cause = errEnded
+	}
+	return &fault.PeerError{Rank: int(p.Rank), Cause: cause}
+}
+
+// attach records the peer's connection to the agent. A peer has only one.
+func (p *Peer) attach(conn net.Conn) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.cause != nil || p.inbound != nil {
+		return false
+	}
+	p.inbound = conn
+	return true
+}
+
+func (p *Peer) detach() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.inbound = nil
+}
+
+// lose is called when a connection with the peer ends.
+func (p *Peer) lose(cause error) error {
+	p.mu.Lock()
+	if p.cause == nil {
+		p.cause = p.Blame(cause)
+	}
+	err, inbound := p.cause, p.inbound
+	p.mu.Unlock()
+	if inbound != nil {
+		// The agent calls lose again when this connection ends.
+		_ = inbound.SetDeadline(time.Now().Add(drainTime))
+		return err
+	}
+	if p.lost.CompareAndSwap(nil, err) {
+		p.node.announceLoss(p)
+	}
+	return err
+}
+
+func (n *Node) announceLoss(p *Peer) {
+	n.mu.Lock()
+	watchers := n.onLoss
+	n.mu.Unlock()
+	for _, notify := range watchers {
+		notify(p)
+	}
+	// Calls that still wait on a cut link need not sit out its timeout too.
+	if link := p.link.Load(); link != nil {
+		link.conn.Close()
+	}
+}

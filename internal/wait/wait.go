@@ -1,0 +1,112 @@
+// Package wait blocks on words of shared memory: a short spin, then a futex,
+// waking now and then to ask whether the wait has become hopeless.
+package wait
+
+import (
+	"sync/atomic"
+	"time"
+
+	"github.com/shmrma/shmrma/arch"
+	"github.com/shmrma/shmrma/shm"
+)
+
+const (
+	spinsPerCheck = 64
+	// A waiter that nobody will wake, or that drives a host MPI, polls with naps in this range.
+	shortestNap, longestNap = 20 * time.Microsecond, 2 * time.Millisecond
+	// Any other waiter wakes this often, which bounds how late it learns of a failure.
+	watchInterval = 50 * time.Millisecond
+)
+
+var spin atomic.Int64
+
+// SetSpin sets how long waits spin before they sleep. It is zero when ranks outnumber cores.
+func SetSpin(d time.Duration) { spin.Store(int64(d)) }
+
+// Spin returns the value of SetSpin.
+func Spin() time.Duration { return time.Duration(spin.Load()) }
+
+// Watch is what a waiter attends to besides its word. The zero Watch waits for ever.
+type Watch struct {
+	Check    func() error // a reason to give up
+	Progress func()       // drives a host MPI
+	NoSpin   bool         // the waker is this process's agent, which may need this very core
+}
+
+// Word is a futex that changes whenever the awaited condition may have.
+type Word struct {
+	Value    *uint32
+	Sleepers *uint32 // the waker skips its system call while this is zero; nil if it never wakes
+	Mask     uint32  // futex bitset
+}
+
+// Until returns once done reports true, or with the error of watch.Check.
+//
+// Ordering: the sleeper raises Sleepers and the kernel then rereads Value; the
+// waker changes Value and then reads Sleepers. All four are sequentially
+// consistent, so one side sees the other and no wake-up is lost.
+func Until(word Word, watch Watch, done func() bool) error {
+	if !watch.NoSpin && spinUntil(word.Value, watch.Progress, done) {
+		return nil
+	}
+	nap, limit := watchInterval, watchInterval
+	if word.Sleepers == nil || watch.Progress != nil {
+		nap, limit = shortestNap, longestNap
+	}
+	for ; ; nap = min(nap+nap/4, limit) {
+		if watch.Progress != nil {
+			watch.Progress()
+		}
+		// Check comes first: a peer that did its part and then exited has not failed us.
+		var err error
+		if watch.Check != nil {
+			err = watch.Check()
+		}
+		seen := atomic.LoadUint32(word.Value)
+		if done() {
+			return nil
+		}
+		if err != nil {
+			return err
+		}
+		word.sleep(seen, nap)
+	}
+}
+
+// Poll is Until for a word whose writer makes no wake-up call.
+func Poll(value *uint32, watch Watch, done func() bool) error {
+	return Until(Word{Value: value, Mask: shm.Everyone}, watch, done)
+}
+
+func (w Word) sleep(seen uint32, nap time.Duration) {
+	if w.Sleepers != nil {
+		atomic.AddUint32(w.Sleepers, 1)
+		defer atomic.AddUint32(w.Sleepers, ^uint32(0))
+	}
+	shm.Wait(w.Value, seen, w.Mask, nap)
+}
+
+func spinUntil(value *uint32, progress func(), done func() bool) bool {
+	budget := Spin()
+	if budget == 0 {
+		return false
+	}
+	var start time.Time
+	for {
+		for range spinsPerCheck {
+			seen := atomic.LoadUint32(value)
+			if done() {
+				return true
+			}
+			arch.Await(value, seen)
+		}
+		if progress != nil {
+			progress()
+		}
+		if start.IsZero() {
+			start = time.Now()
+		} else if time.Since(start) > budget {
+			return false
+		}
+	}
+}

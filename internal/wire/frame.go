@@ -1,0 +1,106 @@
+// Package wire carries framed requests over a Unix or TCP stream.
+//
+// A connection has a client end, which posts requests and starts calls, and a
+// server end, which takes them in order. Requests are coalesced until Push, a
+// full buffer or a wait for a reply. Memory is bounded: a writer blocks while the
+// socket is full or MaxCalls replies are outstanding, and the client always
+// drains replies, so the two ends cannot block each other.
+package wire
+
+import (
+	"bufio"
+	"io"
+	"net"
+	"unsafe"
+
+	"github.com/shmrma/shmrma/internal/fault"
+)
+
+// Limits of the protocol.
+const (
+	MaxPayload = 1 << 20 // bytes in one frame
+	MaxCalls   = 1024    // unanswered calls on one connection
+
+	bufferSize = 32 << 10
+)
+
+// Kind says which handler serves a request.
+type Kind uint8
+
+// The kinds of request. Their handlers define the header's other fields.
+const (
+	Message  Kind = iota + 1 // comm: a piece of a message
+	Mailbox                  // comm: set up a shared-memory ring
+	Transfer                 // route: put, get or accumulate
+	Verify                   // route: are these runs attached?
+	Flush                    // route: answer once all earlier requests are done
+	Adopt                    // route: make a region mappable
+	Lock                     // window: take the epoch lock
+	Unlock                   // window: give it back
+	Signal                   // window: raise a counter
+	Lost                     // window: a member has died
+	Leave                    // window: answer once this rank is freeing the window
+	Kinds
+)
+
+// Header starts every frame.
+type Header struct {
+	Kind   Kind
+	Flags  [3]uint8
+	length uint32 // of the payload
+	call   uint64 // zero if no reply is wanted
+	Object uint64 // the window or channel
+	Args   [3]uint64
+}
+
+// A reply has Kind zero, and these Flags.
+const replyFailed, replyCode = 0, 1
+
+// Bytes returns the memory of *value, which must hold no pointers, as its wire
+// form. Both architectures are little-endian and lay such structs out alike.
+func Bytes[T any](value *T) []byte {
+	return unsafe.Slice((*byte)(unsafe.Pointer(value)), unsafe.Sizeof(*value))
+}
+
+// SliceBytes is Bytes for a slice.
+func SliceBytes[T any](values []T) []byte {
+	var one T
+	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(values))), len(values)*int(unsafe.Sizeof(one)))
+}
+
+func readHeader(r *bufio.Reader, h *Header) error {
+	if _, err := io.ReadFull(r, Bytes(h)); err != nil {
+		return err
+	}
+	if h.length > MaxPayload {
+		return fault.New(fault.ErrProtocol, "a frame of %d bytes exceeds the limit of %d", h.length, MaxPayload)
+	}
+	return nil
+}
+
+// frameWriter coalesces small frames and sends large payloads from where they lie.
+type frameWriter struct {
+	conn     io.Writer
+	buffered []byte
+}
+
+func (w *frameWriter) write(h Header, prefix, data []byte) error {
+	h.length = uint32(len(prefix) + len(data))
+	w.buffered = append(append(w.buffered, Bytes(&h)...), prefix...)
+	if len(w.buffered)+len(data) < bufferSize {
+		w.buffered = append(w.buffered, data...)
+		return nil
+	}
+	_, err := (&net.Buffers{w.buffered, data}).WriteTo(w.conn)
+	w.buffered = w.buffered[:0]
+	return err
+}
+
+func (w *frameWriter) push() error {
+	if len(w.buffered) == 0 {
+		return nil
+	}
+	_, err := w.conn.Write(w.buffered)
+	w.buffered = w.buffered[:0]
+	return err
+}

@@ -5,8 +5,10 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"runtime/debug"
 	"strconv"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 	"unsafe"
@@ -198,8 +200,15 @@ func TestOutOfMappings(t *testing.T) {
 		outer := []*Lease{adopt(t, s, b[:onePage]), adopt(t, s, b[2*onePage:3*onePage])}
 		release(t, held)
 		ballast := anonymous(t, (limit+2)*onePage)
-		runtime.KeepAlive(make([]byte, 16<<20)) // The heap must not need a new mapping below.
+		// The runtime must not need a mapping below, for its heap or for a thread.
+		runtime.KeepAlive(make([]byte, 64<<20))
 		runtime.GC()
+		debug.SetGCPercent(-1)
+		var asleep sync.WaitGroup
+		for range 8 + runtime.GOMAXPROCS(2) {
+			asleep.Go(func() { nap(100_000) })
+		}
+		asleep.Wait()
 		for at := 0; unix.Mprotect(ballast[at:][:onePage], unix.PROT_NONE) == nil; {
 			at += 2 * onePage
 		}

@@ -66,6 +66,8 @@ func TestUntouchedPageOfInitialisedDataKeepsItsValue(t *testing.T) {
 }
 
 func TestUntouchedPagesAreSkipped(t *testing.T) {
+	must(t, unix.Prctl(unix.PR_SET_THP_DISABLE, 1, 0, 0, 0))
+	defer func() { must(t, unix.Prctl(unix.PR_SET_THP_DISABLE, 0, 0, 0, 0)) }()
 	s, b := newSpace(t), anonymous(t, 1<<30)
 	touched := []int{0, 5 * onePage, 300 << 20, len(b) - 1}
 	for _, at := range touched {

@@ -62,7 +62,10 @@ func (s *Space) alias(r vma.Range) (vma.Range, error) {
 // A quarry stages small releases. The kernel joins two private mappings only if
 // they were cut from the same one, at the same distance. Staged afresh, every
 // page released on its own would stay a mapping, until vm.max_map_count is reached.
-type quarry struct{ vma.Range }
+type quarry struct {
+	vma.Range
+	placement policy
+}
 
 const (
 	quarryPeriod = 8 << 20
@@ -93,6 +96,7 @@ func (q *quarry) cut(m vma.Mapping) (vma.Range, bool) {
 		if q.Range, err = mmap(0, quarryPeriod+largestCut, int(vma.ReadWrite), private, -1, 0); err != nil {
 			return vma.Range{}, false
 		}
+		advise(q.Range, unix.MADV_NOHUGEPAGE) // Each cut would clear a whole one.
 		// Under mlockall, each cut would be counted against the limit for good.
 		_, _, _ = unix.Syscall(unix.SYS_MUNLOCK, q.Start, q.Size(), 0)
 	}
@@ -100,8 +104,16 @@ func (q *quarry) cut(m vma.Mapping) (vma.Range, bool) {
 	return vma.Range{Start: start, End: start + m.Size()}, true
 }
 
+// place sets the policy of the whole quarry, which must stay one mapping.
+func (q *quarry) place(p policy) {
+	if p != q.placement {
+		p.force(q.Range)
+		q.placement = p
+	}
+}
+
 // drop discards a quarry in which a failed swap may have left data.
 func (q *quarry) drop() {
 	unmap(q.Range)
-	q.Range = vma.Range{}
+	*q = quarry{}
 }

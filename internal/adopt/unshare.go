@@ -53,7 +53,11 @@ func (s *Space) unshare(m vma.Mapping, own policy) error {
 		part := m.Part(c.Range)
 		piece := vma.Range{Start: staging.End - c.Size(), End: staging.End}
 		placement := own.orHomeOf(part)
-		placement.apply(piece)
+		if quarried {
+			s.quarry.place(placement)
+		} else {
+			placement.apply(staging) // Splitting it would keep the pieces apart.
+		}
 		c.populate(piece.Start, unix.MADV_POPULATE_WRITE) // out of the pause
 		if err := s.swap(freeze.Swap{Mapping: part, Method: freeze.Unshare, Staging: piece.Start, KeepStaging: quarried}); err != nil {
 			if quarried {
@@ -66,9 +70,6 @@ func (s *Space) unshare(m vma.Mapping, own policy) error {
 		staging.End = piece.Start
 		if placement != own {
 			own.force(c.Range)
-		}
-		if quarried && !placement.isDefault() {
-			policy{}.force(piece)
 		}
 		restore(part, locked)
 		s.forget(c.Range)

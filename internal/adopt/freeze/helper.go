@@ -21,8 +21,8 @@ var (
 	store   = (*workspace).storeTouched
 )
 
-// helperMain is called by clone.
-//
+var _ = helperMain // Only assembly calls it.
+
 //go:nosplit
 //go:norace
 func helperMain() {

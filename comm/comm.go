@@ -1,0 +1,148 @@
+// Package comm gives a program its ranks, communicators, and the few collective
+// operations that windows need.
+//
+// A program calls [Init] and is started by `shmrma run`, mpiexec, mpirun or srun,
+// or it starts its own ranks with [Run].
+//
+// All ranks of a communicator must make the same collective calls on it, in the
+// same order. Different communicators may be used from different goroutines at
+// once. A collective takes a number of steps that is logarithmic in the ranks,
+// and carries data of any size.
+//
+// If the ranks' arguments do not agree, the call fails on all of them, and the
+// communicator stays usable. If a rank dies, every collective that depends on it
+// fails with a [*PeerError], and so does each later one on that communicator.
+package comm
+
+import (
+	"crypto/sha256"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+
+	"github.com/shmrma/shmrma/internal/fault"
+	"github.com/shmrma/shmrma/internal/mailbox"
+	"github.com/shmrma/shmrma/internal/pmi"
+	"github.com/shmrma/shmrma/internal/wire"
+)
+
+// Errors match one of these, by [errors.Is].
+var (
+	ErrInvalid    = errors.New("not a communicator")
+	ErrFreed      = errors.New("the communicator has been freed")
+	ErrIncomplete = errors.New("the Idup that makes this communicator is incomplete")
+	ErrMismatch   = errors.New("the ranks disagree on a collective call")
+	ErrArgument   = fault.ErrArgument
+	ErrRank       = fault.ErrRank
+	ErrPeerLost   = fault.ErrPeerLost // a rank has ended, or its link is cut
+	ErrLauncher   = pmi.ErrLauncher   // the job could not be joined
+)
+
+// A PeerError names a lost process by its rank in the world. It matches [ErrPeerLost].
+type PeerError = fault.PeerError
+
+// Undefined is the rank of a process that is not a member, and the color by
+// which a rank stays out of a [Comm.Split].
+const Undefined = -1
+
+// A Comm is a handle on a communicator: a group of ranks, with collectives that
+// never mix with those of another. Copies of a Comm, or of a pointer to it, all
+// stand for the same communicator.
+type Comm struct{ state *communicator }
+
+// The stages in the life of a communicator.
+const (
+	ready int32 = iota
+	incomplete
+	freed
+)
+
+type communicator struct {
+	group   Group
+	rank    int
+	channel uint64 // equal on all its ranks
+	stage   atomic.Int32
+
+	mu       sync.Mutex // held throughout a collective, and guards the rest
+	sequence uint64     // counts the phases of collectives, equally on all ranks
+	broken   error
+	outbox   mailbox.Outbox
+	links    []*mailbox.Link // by rank, from first use
+	scratch  []byte
+}
+
+func newCommunicator(group Group, channel uint64) *communicator {
+	return &communicator{group: group, rank: group.Rank(), channel: channel, links: make([]*mailbox.Link, group.Size())}
+}
+
+// Rank returns the caller's rank, or [Undefined] if c is not a communicator.
+func (c *Comm) Rank() int {
+	if c == nil || c.state == nil {
+		return Undefined
+	}
+	return c.state.rank
+}
+
+// Size returns the number of ranks, or 0 if c is not a communicator.
+func (c *Comm) Size() int { return c.Group().Size() }
+
+// Group returns the ranks, or the empty group if c is not a communicator.
+func (c *Comm) Group() Group {
+	if c == nil || c.state == nil {
+		return Group{}
+	}
+	return c.state.group
+}
+
+// Free ends the communicator for this rank and all copies of its handle, without
+// waiting for the other ranks. Windows made from it keep working. The world and
+// [Self] cannot be freed.
+func (c *Comm) Free() error {
+	s, err := c.lock()
+	if err != nil {
+		return err
+	}
+	defer s.mu.Unlock()
+	if c.state == job.world.state || c.state == job.self.state {
+		return fault.New(ErrArgument, "the world and Self cannot be freed")
+	}
+	s.stage.Store(freed)
+	s.scratch = nil
+	for _, link := range s.links {
+		if link != nil {
+			link.Forget(s.channel)
+		}
+	}
+	return nil
+}
+
+// lock returns the communicator, locked, if it may be used.
+func (c *Comm) lock() (*communicator, error) {
+	if c == nil || c.state == nil {
+		return nil, fmt.Errorf("%w: a nil or zero Comm", ErrInvalid)
+	}
+	s := c.state
+	if s.stage.Load() == incomplete {
+		return nil, fmt.Errorf("%w: call Wait or Test on its request first", ErrIncomplete)
+	}
+	s.mu.Lock()
+	if s.stage.Load() == freed {
+		s.mu.Unlock()
+		return nil, ErrFreed
+	}
+	return s, nil
+}
+
+// derive makes a child. Its channel is a hash of its ancestry, so that the ranks
+// need no messages to agree on it, and an Idup has its handle at once.
+func (s *communicator) derive(group Group, color int) *communicator {
+	s.sequence++
+	return newCommunicator(group, hash(wire.Bytes(&[3]uint64{s.channel, s.sequence, uint64(color)})))
+}
+
+func hash(data []byte) uint64 {
+	sum := sha256.Sum256(data)
+	return binary.LittleEndian.Uint64(sum[:])
+}

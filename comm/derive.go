@@ -1,0 +1,138 @@
+package comm
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"github.com/shmrma/shmrma/internal/fault"
+	"github.com/shmrma/shmrma/internal/wire"
+)
+
+// Dup returns a new communicator of the same ranks. It is collective.
+func (c *Comm) Dup() (*Comm, error) {
+	var dup *Comm
+	err := c.collective(func(s *communicator) error {
+		err := s.agree(call{Name: dupCall}, nil)
+		if err == nil {
+			dup = &Comm{s.derive(s.group, 0)}
+		}
+		return err
+	})
+	return dup, err
+}
+
+// A Request is an [Comm.Idup] in progress. It is safe for concurrent use.
+type Request struct {
+	dup  *communicator
+	done chan struct{}
+	err  error
+}
+
+// Idup is like [Comm.Dup], but returns at once, and c may be used meanwhile.
+// The new handle may be copied straight away. Until the request's Wait or Test
+// has reported completion, collectives on any copy fail with [ErrIncomplete];
+// from then on, every copy works.
+func (c *Comm) Idup() (*Comm, *Request, error) {
+	r := &Request{done: make(chan struct{})}
+	err := c.collective(func(s *communicator) error {
+		r.dup = s.derive(s.group, 0)
+		return nil
+	})
+	if err != nil {
+		return nil, nil, err
+	}
+	r.dup.stage.Store(incomplete)
+	go func() {
+		defer close(r.done)
+		r.err = r.dup.finish(r.dup.agree(call{Name: dupCall}, nil))
+	}()
+	return &Comm{r.dup}, r, nil
+}
+
+// Wait returns once all ranks have called Idup. If ctx ends first, it returns
+// the context's error, and may be called again.
+func (r *Request) Wait(ctx context.Context) error {
+	select {
+	case <-r.done:
+	case <-ctx.Done():
+	}
+	if done, err := r.Test(); done {
+		return err
+	}
+	return ctx.Err()
+}
+
+// Test reports whether the Idup is over, and if so how it went.
+func (r *Request) Test() (done bool, err error) {
+	if r == nil || r.dup == nil {
+		return true, fault.New(ErrArgument, "a request that Idup did not return")
+	}
+	select {
+	case <-r.done:
+		r.dup.stage.CompareAndSwap(incomplete, ready)
+		return true, r.err
+	default:
+		return false, nil
+	}
+}
+
+// Split returns a communicator of the ranks that pass the same color, ordered
+// by key and then by their rank in c. A color is not negative, except that a
+// rank which passes [Undefined] gets nil. It is collective.
+func (c *Comm) Split(color, key int) (*Comm, error) {
+	var invalid error
+	if color < Undefined {
+		invalid = fault.New(ErrArgument, "color %d is negative and not Undefined", color)
+	}
+	return c.split(color, key, invalid)
+}
+
+// SplitShared returns a communicator of the ranks that can share memory with
+// the caller, in the order that they have in c. It is collective.
+func (c *Comm) SplitShared() (*Comm, error) {
+	return c.Split(slices.IndexFunc(c.Group().members, job.isLocal), 0)
+}
+
+// Create returns a communicator of the members of group, which must be part of
+// c; other ranks get nil. It is collective over c, whose ranks may pass
+// different groups if these are disjoint.
+func (c *Comm) Create(group Group) (*Comm, error) {
+	var invalid error
+	if strangers := group.Difference(c.Group()); strangers.Size() > 0 {
+		invalid = fault.New(ErrRank, "world ranks %v are in the group and not in the communicator", strangers.members)
+	}
+	color := Undefined
+	if group.Rank() != Undefined {
+		color = int(hash(wire.SliceBytes(group.members)) >> 1)
+	}
+	child, err := c.split(color, group.Rank(), invalid)
+	if child != nil && !child.Group().Equal(group) {
+		return nil, fault.New(ErrMismatch, "of world ranks %v, only %v passed that group to Create", group.members, child.Group().members)
+	}
+	return child, err
+}
+
+func (c *Comm) split(color, key int, invalid error) (*Comm, error) {
+	type choice struct{ color, key, member int }
+	var child *Comm
+	err := c.collective(func(s *communicator) error {
+		choices := make([]choice, s.group.Size())
+		err := s.allgather(call{Name: splitCall}, invalid, wire.Bytes(&choice{color, key, job.rank}), wire.SliceBytes(choices))
+		if err != nil {
+			return err
+		}
+		choices = slices.DeleteFunc(choices, func(theirs choice) bool { return theirs.color != color })
+		slices.SortStableFunc(choices, func(a, b choice) int { return cmp.Compare(a.key, b.key) })
+		var group Group
+		for _, theirs := range choices {
+			group.members = append(group.members, theirs.member)
+		}
+		// Ranks that stay out derive too, to keep count with the others.
+		if state := s.derive(group, color); color != Undefined {
+			child = &Comm{state}
+		}
+		return nil
+	})
+	return child, err
+}

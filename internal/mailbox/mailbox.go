@@ -1,0 +1,196 @@
+// Package mailbox carries tagged messages between processes, for collectives.
+//
+// A small message to a node-mate goes through a ring in the receiver's heap. Any
+// other goes to the receiver's agent, which keeps it until it is asked for. So
+// a send never waits for the receiver's program, and the caller must bound how
+// far it runs ahead. Messages are matched by tag alone, and their order is free.
+package mailbox
+
+import (
+	"maps"
+	"sync"
+	"unsafe"
+
+	"github.com/shmrma/shmrma/internal/node"
+	"github.com/shmrma/shmrma/internal/wait"
+	"github.com/shmrma/shmrma/internal/wire"
+)
+
+const (
+	largestInRing = ringBytes / 2
+	pieceBytes    = 256 << 10 // of a message to an agent
+)
+
+// A Tag tells a message from all others between the same two processes.
+type Tag struct{ Channel, Sequence uint64 }
+
+// A Note is a few words that travel with a message.
+type Note [5]uint64
+
+// A key names one piece of a message.
+type key struct {
+	Tag
+	Offset int
+}
+
+type envelope struct {
+	key
+	Length int // of the whole message
+	Note   Note
+}
+
+type piece struct {
+	envelope
+	data []byte
+}
+
+// A Link is this process's end of the traffic with one peer. It is safe for concurrent use.
+type Link struct {
+	peer       *node.Peer
+	in         *ring  // nil if the peer is on another node, or memory ran out
+	ringOffset uint64 // of in, in the heap
+	bell       *wait.Counter
+
+	writing sync.Mutex
+	out     ringWriter // its ring is nil until the peer offers one
+
+	offering sync.Mutex
+	offered  bool
+
+	mu      sync.Mutex
+	early   map[key]piece
+	revoked map[uint64]error // by channel
+}
+
+var (
+	linking sync.Mutex
+	links   = map[*node.Peer]*Link{}
+)
+
+// With returns the link with a peer other than this process.
+func With(peer *node.Peer) *Link {
+	linking.Lock()
+	defer linking.Unlock()
+	if l := links[peer]; l != nil {
+		return l
+	}
+	l := &Link{peer: peer, bell: new(wait.Counter), early: map[key]piece{}, revoked: map[uint64]error{}}
+	if peer.Local() {
+		if block, err := node.Running().Heap.Alloc(int(unsafe.Sizeof(ring{}))); err == nil {
+			l.in = (*ring)(block.Pointer)
+			l.bell = &l.in.Bell
+			l.ringOffset = block.Offset
+		}
+	}
+	links[peer] = l
+	return l
+}
+
+// An Outbox remembers the messages that agents have yet to acknowledge.
+type Outbox struct{ receipts []*wire.Call }
+
+// Send sends a message, after which data may be reused. It fails only if the peer
+// cannot be connected to: one that ends later may well have had the message.
+func (o *Outbox) Send(l *Link, tag Tag, note Note, data []byte) error {
+	e := envelope{key{tag, 0}, len(data), note}
+	if len(data) <= largestInRing {
+		l.writing.Lock()
+		sent := l.out.ring != nil && l.out.put(&e, data)
+		l.writing.Unlock()
+		if sent {
+			return nil
+		}
+	}
+	return o.sendToAgent(l, e, data)
+}
+
+func (o *Outbox) sendToAgent(l *Link, e envelope, data []byte) error {
+	connection, err := l.peer.Connect()
+	if err != nil {
+		return l.explain(e.Channel, err)
+	}
+	h := wire.Header{Kind: wire.Message}
+	for ; len(data)-e.Offset > pieceBytes; e.Offset += pieceBytes {
+		_ = connection.Agent.Post(h, wire.Bytes(&e), data[e.Offset:][:pieceBytes])
+	}
+	receipt := new(wire.Call)
+	if connection.Agent.Start(receipt, h, wire.Bytes(&e), data[e.Offset:]) == nil && connection.Agent.Push() == nil {
+		o.receipts = append(o.receipts, receipt)
+	}
+	return nil
+}
+
+// Settle waits until every message has arrived or its receiver is lost. After
+// that, the sender may exit: closing a TCP socket can discard what is in flight.
+func (o *Outbox) Settle() {
+	for _, receipt := range o.receipts {
+		<-receipt.Done()
+	}
+	clear(o.receipts)
+	o.receipts = o.receipts[:0]
+}
+
+// Receive waits for a message, and copies as much of it as fits. It fails only if
+// the message can no longer come, so a peer may exit as soon as it has settled.
+func (l *Link) Receive(tag Tag, into []byte) (Note, error) {
+	for offset := 0; ; {
+		e, length, err := l.await(key{tag, offset}, into[min(offset, len(into)):])
+		if offset += length; err != nil || offset >= e.Length {
+			return e.Note, err
+		}
+	}
+}
+
+func (l *Link) await(k key, into []byte) (e envelope, length int, err error) {
+	// The last look follows the failure, for a peer that sent and then ended.
+	for err = l.offer(); ; {
+		rung := l.bell.Load()
+		e, length, found, revoked := l.look(k, into)
+		if found || revoked != nil {
+			return e, length, revoked
+		}
+		if err != nil {
+			return e, 0, err
+		}
+		err = l.bell.Await(rung+1, wait.Watch{Check: l.peer.Err, NoSpin: l.in == nil})
+	}
+}
+
+// look takes a piece if it has arrived, and sets aside those ahead of it in the ring.
+func (l *Link) look(k key, into []byte) (e envelope, length int, found bool, revoked error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if p, ok := l.early[k]; ok {
+		delete(l.early, k)
+		copy(into, p.data)
+		return p.envelope, len(p.data), true, nil
+	}
+	for l.in != nil && l.in.peek(&e) {
+		if e.key == k {
+			l.in.take(e.Length, into)
+			return e, e.Length, true, nil
+		}
+		p := piece{e, make([]byte, e.Length)}
+		l.in.take(e.Length, p.data)
+		l.early[e.key] = p
+	}
+	return envelope{}, 0, false, l.revoked[k.Channel]
+}
+
+// explain prefers the reason that the peer gave before it ended.
+func (l *Link) explain(channel uint64, err error) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if revoked := l.revoked[channel]; revoked != nil {
+		return revoked
+	}
+	return err
+}
+
+// Forget drops what a failed collective has left on a channel.
+func (l *Link) Forget(channel uint64) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	delete(l.revoked, channel)
+	maps.DeleteFunc(l.early, func(k key, _ piece) bool { return k.Channel == channel })
+}

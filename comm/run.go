@@ -16,6 +16,9 @@ import (
 // runVariable marks the processes that Run has started.
 const runVariable = "COMM_RUN_RANK"
 
+// launched is read at the start, because Init takes the launcher's variables away.
+var launched = join.Launched()
+
 // callers holds the examples that have called Run, and "" if the program has.
 var callers sync.Map
 
@@ -30,19 +33,20 @@ var callers sync.Map
 // A program or an Example function may call Run once. Tests use package commtest.
 func Run(ranks int, body func(world *Comm) error) error {
 	caller := testFunction()
+	if caller != "" && !strings.HasPrefix(caller, "Example") {
+		return fault.New(ErrArgument, "%s called Run; tests use commtest.Run", caller)
+	}
 	if _, again := callers.LoadOrStore(caller, true); again {
 		return fault.New(ErrArgument, "a program may call Run only once")
 	}
-	command := os.Args
+	arguments := os.Args[1:]
 	switch {
 	case os.Getenv(runVariable) != "":
 		os.Unsetenv(runVariable)
 		os.Exit(runAsRank(caller, body))
-	case strings.HasPrefix(caller, "Example"):
-		command = []string{command[0], "-test.run=^" + caller + "$"}
 	case caller != "":
-		return fault.New(ErrArgument, "%s called Run; tests use commtest.Run", caller)
-	case join.Launched():
+		arguments = []string{"-test.run=^" + caller + "$"}
+	case launched:
 		return initAndRun(body)
 	}
 	if _, err := settings.Load(); err != nil {
@@ -52,7 +56,7 @@ func Run(ranks int, body func(world *Comm) error) error {
 	if err != nil {
 		return err
 	}
-	job, err := launch.NewJob(ranks, append([]string{program}, command[1:]...))
+	job, err := launch.NewJob(ranks, append([]string{program}, arguments...))
 	if err != nil {
 		return fault.New(ErrArgument, "%w", err)
 	}

@@ -1,0 +1,47 @@
+// Package epoch holds the shared words behind fences, post/start/complete/wait,
+// locks and notifications, and the order in which a barrier visits them.
+package epoch
+
+import (
+	"unsafe"
+
+	"github.com/shmrma/shmrma/arch"
+	"github.com/shmrma/shmrma/internal/region"
+	"github.com/shmrma/shmrma/internal/wait"
+)
+
+// Control starts one rank's block of shared words for one window. A Line for each
+// rank of the window follows it, and then one for each notification counter.
+type Control struct {
+	Lock    Lock
+	_       [arch.LineSize - unsafe.Sizeof(Lock{})]byte
+	Regions region.Table
+}
+
+// Signal picks a counter of a Line.
+type Signal uint8
+
+// The signals. The first three are raised only by the rank to which the Line belongs.
+const (
+	Arrived   Signal = iota // once in each barrier, if the schedule says so
+	Posted                  // that rank has exposed its window to this one
+	Completed               // that rank has ended its access to this one
+	Notified                // by any rank, in a notification's Line
+	Signals
+)
+
+// Line is a cache line of counters.
+type Line struct {
+	Counters [Signals]wait.Counter
+	_        [arch.LineSize - uintptr(Signals)*unsafe.Sizeof(wait.Counter{})]byte
+}
+
+// ControlSize returns the bytes in a block with the given number of Lines.
+func ControlSize(lines int) int {
+	return int(unsafe.Sizeof(Control{})) + lines*int(unsafe.Sizeof(Line{}))
+}
+
+// Counter returns one counter of the block. The caller checks line.
+func (c *Control) Counter(line int, signal Signal) *wait.Counter {
+	return &(*Line)(unsafe.Add(unsafe.Pointer(c), ControlSize(line))).Counters[signal]
+}

@@ -1,0 +1,245 @@
+package region
+
+import (
+	"errors"
+	"math/rand/v2"
+	"runtime"
+	"sync"
+	"sync/atomic"
+	"unsafe"
+
+	"github.com/shmrma/shmrma/internal/adopt"
+	"github.com/shmrma/shmrma/internal/fault"
+	"github.com/shmrma/shmrma/internal/heap"
+	"github.com/shmrma/shmrma/internal/node"
+	"github.com/shmrma/shmrma/internal/settings"
+	"github.com/shmrma/shmrma/internal/wait"
+)
+
+var errNever = errors.New("adoption is set to never")
+
+// Registry is the owner's side of a Table. It is safe for concurrent use.
+type Registry struct {
+	*Reader
+	node   *node.Node
+	policy settings.Adoption
+
+	mu      sync.Mutex
+	blocks  []heap.Block
+	byIndex []*attachment // index zero is unused
+	byStart map[uint64]*attachment
+	unused  []uint32
+}
+
+type attachment struct {
+	base    unsafe.Pointer // keeps Go memory alive
+	size    int
+	index   uint32
+	record  *record
+	earlier *attachment // with the same start
+
+	mu       sync.Mutex // held while adopting
+	detached bool
+	refusal  error
+	lease    *adopt.Lease
+	pinner   *runtime.Pinner
+}
+
+// stranded holds Go memory whose pages could not be made private again. The runtime
+// expects pages that it returns to the kernel to read as zero, and shared ones do not.
+var stranded sync.Map
+
+// NewRegistry manages a zeroed table.
+func NewRegistry(n *node.Node, table *Table, policy settings.Adoption) *Registry {
+	return &Registry{
+		Reader: NewReader(table, n.Heap.Mapper, wait.Watch{}), node: n, policy: policy,
+		byIndex: make([]*attachment, 1, 2), byStart: map[uint64]*attachment{},
+	}
+}
+
+// Attach adds a region. Regions may overlap, and need not be mapped.
+func (g *Registry) Attach(base unsafe.Pointer, size int) error {
+	start := uint64(uintptr(base))
+	if size < 0 || start+uint64(size) < start {
+		return fault.New(fault.ErrArgument, "a region of %d bytes at %#x", size, start)
+	}
+	state := Private
+	heapOffset, inHeap := g.node.Heap.Offset(uintptr(base), size)
+	if inHeap {
+		state = InHeap
+	} else if g.forbidden() != nil {
+		state = Refused
+	}
+	a := &attachment{base: base, size: size}
+	if err := g.enter(a, state, heapOffset); err != nil {
+		return err
+	}
+	if state == Private && g.policy == settings.AdoptAlways && size > 0 {
+		_ = g.adopt(a) // a refusal leaves the region on a copy route
+	}
+	return nil
+}
+
+func (g *Registry) forbidden() error {
+	if g.policy == settings.AdoptNever {
+		return errNever
+	}
+	return g.node.NoAdoption
+}
+
+func (g *Registry) enter(a *attachment, state State, heapOffset uint64) (err error) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if a.index, err = g.newIndex(); err != nil {
+		return err
+	}
+	start := uint64(uintptr(a.base))
+	a.record, a.earlier = g.at(a.index), g.byStart[start]
+	g.byIndex[a.index], g.byStart[start] = a, a
+
+	atomic.AddUint32(&g.table.Sequence, 1)
+	a.record.start.Store(start)
+	a.record.end.Store(start + uint64(a.size))
+	a.record.heapOffset.Store(heapOffset)
+	a.record.debt.Store(0)
+	a.record.state.Store(uint32(state))
+	a.record.priority = rand.Uint64()
+	atomic.StoreUint32(&g.table.Root, g.insert(g.table.Root, a.index))
+	atomic.AddUint32(&g.table.Sequence, 1)
+	return nil
+}
+
+func (g *Registry) newIndex() (uint32, error) {
+	if last := len(g.unused) - 1; last >= 0 {
+		index := g.unused[last]
+		g.unused = g.unused[:last]
+		return index, nil
+	}
+	index := uint32(len(g.byIndex))
+	if chunk, _ := locate(index); chunk == chunks {
+		return 0, fault.New(fault.ErrResources, "a window holds at most %d attachments", index-1)
+	} else if chunk == len(g.blocks) {
+		block, err := g.node.Heap.Alloc(chunkSize(chunk))
+		if err != nil {
+			return 0, err
+		}
+		g.blocks = append(g.blocks, block)
+		g.chunks[chunk].Store((*record)(block.Pointer))
+		atomic.StoreUint64(&g.table.Chunks[chunk], block.Offset)
+	}
+	g.byIndex = append(g.byIndex, nil)
+	return index, nil
+}
+
+// Detach removes the newest region that starts at base, and makes its pages private again.
+func (g *Registry) Detach(base unsafe.Pointer) error {
+	start := uint64(uintptr(base))
+	g.mu.Lock()
+	a := g.byStart[start]
+	if a == nil {
+		g.mu.Unlock()
+		return fault.New(fault.ErrRange, "no attachment starts at %#x", start)
+	}
+	if g.byStart[start] = a.earlier; a.earlier == nil {
+		delete(g.byStart, start)
+	}
+	atomic.AddUint32(&g.table.Sequence, 1)
+	atomic.AddUint64(&g.table.Generation, 1)
+	atomic.StoreUint32(&g.table.Root, g.remove(g.table.Root, a.index))
+	atomic.AddUint32(&g.table.Sequence, 1)
+	g.mu.Unlock()
+
+	g.release(a)
+
+	// Only now can no adoption write to the record.
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.byIndex[a.index] = nil
+	g.unused = append(g.unused, a.index)
+	return nil
+}
+
+// Close releases every region. No peer may use the table any more.
+func (g *Registry) Close() {
+	for _, a := range g.byIndex {
+		if a != nil {
+			g.release(a)
+		}
+	}
+	for _, block := range g.blocks {
+		g.node.Heap.Free(block)
+	}
+	g.byIndex, g.byStart, g.blocks = nil, nil, nil
+}
+
+// Adopt makes the region that Find gives for address mappable, or says why not.
+func (g *Registry) Adopt(address uint64) error {
+	a, err := g.adoptable(address)
+	if a == nil {
+		return err
+	}
+	return g.adopt(a)
+}
+
+// Refusal says why the region at address is in the state Refused.
+func (g *Registry) Refusal(address uint64) error {
+	a, err := g.adoptable(address)
+	if a == nil {
+		return err
+	}
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.refusal
+}
+
+// adoptable returns nil for a region that needs no adoption, or may have none.
+func (g *Registry) adoptable(address uint64) (*attachment, error) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	found, err := g.Find(address)
+	if err != nil || found.State == InHeap {
+		return nil, err
+	}
+	if err := g.forbidden(); err != nil {
+		return nil, err
+	}
+	return g.byIndex[found.index], nil
+}
+
+func (g *Registry) adopt(a *attachment) (err error) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.detached {
+		return fault.New(fault.ErrRange, "the region at %p has been detached", a.base)
+	}
+	if a.lease != nil {
+		return a.lease.Check()
+	}
+	a.pinner = new(runtime.Pinner)
+	a.pinner.Pin(a.base)
+	if a.lease, err = g.node.Space.Adopt(uintptr(a.base), uintptr(a.size)); err != nil {
+		a.pinner.Unpin()
+		a.refusal = err
+		a.record.state.Store(uint32(Refused))
+		g.node.Logf("did not adopt %d bytes at %p: %v", a.size, a.base, err)
+		return err
+	}
+	a.record.state.Store(uint32(Adopted))
+	g.node.Logf("adopted %d bytes at %p", a.size, a.base)
+	return nil
+}
+
+func (g *Registry) release(a *attachment) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.detached = true
+	if a.lease == nil {
+		return
+	}
+	if err := a.lease.Release(); err != nil {
+		stranded.Store(a, nil)
+		g.node.Logf("%d bytes at %p stay shared: %v", a.size, a.base, err)
+		return
+	}
+	a.pinner.Unpin()
+}

@@ -1,0 +1,191 @@
+// Package region records which memory a rank has put into a window, and what state
+// each piece is in. The owner writes a Table in shared memory through a Registry,
+// and node-mates search it through a Reader without asking the owner.
+package region
+
+import (
+	"math/bits"
+	"sync/atomic"
+	"unsafe"
+
+	"github.com/shmrma/shmrma/arch"
+	"github.com/shmrma/shmrma/internal/fault"
+	"github.com/shmrma/shmrma/internal/heap"
+	"github.com/shmrma/shmrma/internal/layout"
+	"github.com/shmrma/shmrma/internal/wait"
+)
+
+// State says how a node-mate can map a region.
+type State uint32
+
+// The states. Private changes to Adopted or Refused, and Refused to Adopted.
+const (
+	Private State = iota // the program's own memory
+	Refused              // the same, and adoption is off or has failed
+	Adopted              // in the owner's adoption segment, at its own address
+	InHeap               // in the owner's heap
+)
+
+const (
+	firstChunk = 8  // records; each further chunk doubles
+	chunks     = 24 // so a window holds over 100 million attachments
+	maxDepth   = 256
+)
+
+// Table is a treap of regions ordered by start, in which each node knows the region
+// of its subtree that ends last. Records lie in chunks of the heap that stay until
+// the window is freed, so a reader that races with the owner reads nonsense at worst.
+//
+// Ordering: Sequence is a sequence lock, odd while the owner writes. All accesses to
+// it and to the records are sequentially consistent.
+type Table struct {
+	Generation uint64 // raised by each detach, before the memory is released
+	_          [arch.LineSize - 8]byte
+	Sequence   uint32
+	Root       uint32
+	Chunks     [chunks]uint64 // heap offsets
+	_          [256 - 8 - 8*chunks]byte
+}
+
+type record struct {
+	start, end  atomic.Uint64
+	heapOffset  atomic.Uint64
+	debt        atomic.Int64
+	left, right atomic.Uint32
+	endsLast    atomic.Uint32
+	state       atomic.Uint32
+	priority    uint64
+	_           uint64
+}
+
+// Region is a consistent copy of one record.
+type Region struct {
+	Start, End uint64 // the owner's addresses
+	State      State
+	HeapOffset uint64
+	Generation uint64
+	Debt       *atomic.Int64 // nanoseconds that a mapping would have saved its origins
+
+	index uint32
+}
+
+// Size returns the region's length in bytes.
+func (r *Region) Size() int { return int(r.End - r.Start) }
+
+// Holds reports whether the size bytes at address lie in the region.
+func (r *Region) Holds(address uint64, size int) bool {
+	return address >= r.Start && address <= r.End && uint64(size) <= r.End-address
+}
+
+// Reader searches a Table. It is safe for concurrent use.
+type Reader struct {
+	table  *Table
+	heap   *heap.Mapper
+	watch  wait.Watch
+	chunks [chunks]atomic.Pointer[record]
+}
+
+// NewReader reads table, whose records lie in the heap that mapper maps.
+func NewReader(table *Table, mapper *heap.Mapper, watch wait.Watch) *Reader {
+	return &Reader{table: table, heap: mapper, watch: watch}
+}
+
+// Generation returns the word that changes when a Region may have been detached.
+func (r *Reader) Generation() *uint64 { return &r.table.Generation }
+
+// Find returns, of the regions that hold the byte at address, the one that ends last.
+func (r *Reader) Find(address uint64) (found Region, err error) {
+	consistent := func() bool {
+		before := atomic.LoadUint32(&r.table.Sequence)
+		if before%2 != 0 {
+			return false
+		}
+		found, err = r.search(address)
+		return atomic.LoadUint32(&r.table.Sequence) == before
+	}
+	if !consistent() {
+		if err := wait.Poll(&r.table.Sequence, r.watch, consistent); err != nil {
+			return Region{}, err
+		}
+	}
+	if err == nil && found.End <= address {
+		return Region{}, fault.New(fault.ErrRange, "address %#x is not attached", address)
+	}
+	return found, err
+}
+
+func (r *Reader) search(address uint64) (best Region, err error) {
+	at := func(index uint32) *record {
+		found, failure := r.record(index)
+		if failure != nil {
+			err = failure
+		}
+		return found
+	}
+	consider := func(index uint32) {
+		if c := at(index); c.end.Load() > best.End {
+			best = Region{Start: c.start.Load(), End: c.end.Load(), State: State(c.state.Load()),
+				HeapOffset: c.heapOffset.Load(), Debt: &c.debt, index: index}
+		}
+	}
+	for index, depth := atomic.LoadUint32(&r.table.Root), 0; index != 0 && depth < maxDepth; depth++ {
+		node := at(index)
+		if node.start.Load() > address {
+			index = node.left.Load()
+			continue
+		}
+		consider(index)
+		consider(at(node.left.Load()).endsLast.Load())
+		index = node.right.Load()
+	}
+	best.Generation = atomic.LoadUint64(&r.table.Generation)
+	return best, err
+}
+
+// none stands for index zero. It has no children and holds no address.
+var none record
+
+// locate returns the chunk of a record, and its position there. Indices start at one.
+func locate(index uint32) (chunk int, position uint) {
+	n := uint(index) + firstChunk - 1
+	chunk = bits.Len(n/firstChunk) - 1
+	return chunk, n - firstChunk<<chunk
+}
+
+func chunkSize(chunk int) int { return firstChunk << chunk * int(unsafe.Sizeof(record{})) }
+
+func (r *Reader) record(index uint32) (*record, error) {
+	if index == 0 {
+		return &none, nil
+	}
+	chunk, position := locate(index)
+	first := r.chunks[chunk].Load()
+	if first == nil {
+		pointer, err := r.heap.Map(atomic.LoadUint64(&r.table.Chunks[chunk]), chunkSize(chunk))
+		if err != nil {
+			return &none, err
+		}
+		first = (*record)(pointer)
+		r.chunks[chunk].Store(first)
+	}
+	return (*record)(unsafe.Add(unsafe.Pointer(first), position*uint(unsafe.Sizeof(record{})))), nil
+}
+
+// Verify checks that every byte of the runs, whose offsets are addresses, is
+// attached. A block may span regions that adjoin or overlap.
+func (r *Reader) Verify(runs []layout.Run) (err error) {
+	var last Region
+	for _, run := range runs {
+		for i := range run.Count {
+			address, left := uint64(run.Offset+i*run.Stride), run.Block
+			for !last.Holds(address, left) {
+				if last, err = r.Find(address); err != nil {
+					return err
+				}
+				step := min(last.End-address, uint64(left))
+				address, left = address+step, left-int(step)
+			}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,232 @@
+package route
+
+import (
+	"bytes"
+	"unsafe"
+
+	"github.com/shmrma/shmrma/arch"
+	"github.com/shmrma/shmrma/cma"
+	"github.com/shmrma/shmrma/internal/arena"
+	"github.com/shmrma/shmrma/internal/element"
+	"github.com/shmrma/shmrma/internal/layout"
+	"github.com/shmrma/shmrma/internal/wait"
+)
+
+// spansPerCall bounds the list that one batch hands to the kernel at a time.
+const spansPerCall = 1024
+
+// memory is an owner's memory as this process reaches it on the node: through a
+// mapping, or by CMA. Origins and the owner's agent run the same code on it.
+type memory struct {
+	guest   *arena.Guest
+	watch   *wait.Watch
+	shift   uintptr      // a local address minus the owner's
+	process *cma.Process // nil if mapped
+	fragile bool         // an access may panic, which a pinned goroutine must not
+}
+
+func (m *memory) local(address int) unsafe.Pointer { return Pointer(uintptr(address) + m.shift) }
+
+// run carries out a whole transfer.
+func (m *memory) run(x *Transfer) error {
+	if x.Target.Dense && (x.Operand.Dense || x.Operand.Type == nil) && (x.Result.Dense || x.Result.Type == nil) &&
+		!x.aliased() && (m.process == nil || x.Mode < Accumulate) {
+		low, _ := x.span()
+		return m.applyDense(x.Action, low, x.Size, x.Operand.bytes(0, x.operandSize(x.Size)), x.Result.bytes(0, x.resultSize(x.Size)))
+	}
+	if m.process == nil && x.Mode < Accumulate {
+		target := m.local(int(x.Target.Base))
+		if x.Mode == Put {
+			layout.Copy(target, x.Target.Type, x.Target.Count, x.Operand.Base, x.Operand.Type, x.Operand.Count)
+		} else {
+			layout.Copy(x.Result.Base, x.Result.Type, x.Result.Count, target, x.Target.Type, x.Target.Count)
+		}
+		return nil
+	}
+	b := startBatches(x)
+	defer batches.Put(b)
+	for b.next(x) {
+		operand, size := b.packedOperand(x), x.resultSize(b.size)
+		staged := size > 0 && !x.Result.Dense
+		var result []byte
+		if staged {
+			result = b.stage(forResult, size)
+		} else {
+			result = x.Result.bytes(b.offset, size)
+		}
+		if err := m.apply(x.Action, b, operand, result); err != nil {
+			return err
+		}
+		if staged {
+			b.result.Unpack(x.Result.Base, result)
+		}
+	}
+	return nil
+}
+
+// apply carries out one batch.
+func (m *memory) apply(a Action, b *batch, operand, result []byte) error {
+	switch {
+	case m.process == nil && len(b.runs) == 1 && b.runs[0].Count == 1:
+		return m.applyDense(a, uint64(b.runs[0].Offset), b.size, operand, result)
+	case a.Mode == Put:
+		return m.move(b, operand, true)
+	case a.Mode == Get:
+		return m.move(b, result, false)
+	}
+	var stripes arena.StripeSet
+	for _, run := range b.runs {
+		stripes |= arena.StripesOf(runSpan(run))
+	}
+	if err := m.guest.Lock(stripes, *m.watch); err != nil {
+		return err
+	}
+	defer m.guest.Unlock(stripes)
+	if a.Mode == Accumulate && a.Op == element.Replace {
+		return m.move(b, operand, true)
+	}
+	values := b.stage(forUpdate, b.size)
+	if err := m.move(b, values, false); err != nil || !a.update(values, operand, result) {
+		return err
+	}
+	return m.move(b, values, true)
+}
+
+// update is the plain form of an atomic action. It reports whether values changed.
+func (a Action) update(values, operand, result []byte) bool {
+	copy(result, values)
+	switch {
+	case a.Mode == Compare:
+		return bytes.Equal(values, operand[len(values):]) && copy(values, operand) > 0
+	case a.Op == element.NoOp:
+		return false
+	}
+	element.Reduce(a.Op, a.Kind, unsafe.Pointer(&values[0]), unsafe.Pointer(&operand[0]), len(values)/a.Kind.Size())
+	return true
+}
+
+// applyDense carries out an action on one block. An atomic one needs a mapping.
+func (m *memory) applyDense(a Action, address uint64, size int, operand, result []byte) error {
+	local := m.local(int(address))
+	switch {
+	case m.process != nil:
+		return m.gated(func() error {
+			if a.Mode == Put {
+				return m.process.Write(operand, uintptr(address))
+			}
+			return m.process.Read(result, uintptr(address))
+		})
+	case a.Mode == Put:
+		arch.Copy(local, unsafe.Pointer(&operand[0]), size)
+		return nil
+	case a.Mode == Get:
+		arch.Copy(unsafe.Pointer(&result[0]), local, size)
+		return nil
+	}
+	unit := a.Kind.Size()
+	if size == unit && a.Kind.Atomic() && address&uint64(unit-1) == 0 {
+		return m.applySingle(a, address, operand, result)
+	}
+	// One stripe at a time, so that origins follow each other through a long vector.
+	for values := unsafe.Slice((*byte)(local), size); len(values) > 0; {
+		const granule = 1 << arena.StripeShift
+		n := len(values)
+		if rest := int(granule - address%granule); rest < n {
+			n = (rest + unit - 1) / unit * unit
+		}
+		if err := m.updateLocked(a, address, values[:n], operand, result); err != nil {
+			return err
+		}
+		values, address = values[n:], address+uint64(n)
+		operand, result = operand[min(n, len(operand)):], result[min(n, len(result)):]
+	}
+	return nil
+}
+
+func (m *memory) updateLocked(a Action, address uint64, values, operand, result []byte) error {
+	stripes := arena.StripesOf(address, len(values))
+	if err := m.guest.Lock(stripes, *m.watch); err != nil {
+		return err
+	}
+	defer m.guest.Unlock(stripes)
+	a.update(values, operand, result)
+	return nil
+}
+
+// applySingle updates one aligned element with a hardware atomic.
+func (m *memory) applySingle(a Action, address uint64, operand, result []byte) error {
+	var slot *arena.Slot
+	if !m.fragile {
+		slot = m.guest.Announce(address)
+	}
+	if slot != nil {
+		defer slot.Withdraw()
+	} else {
+		stripe, err := m.guest.LockSingle(address, *m.watch)
+		if err != nil {
+			return err
+		}
+		defer m.guest.Unlock(stripe)
+	}
+	size := a.Kind.Size()
+	var value, expect, old uint64
+	copy(lowBytes(&value, size), operand)
+	if a.Mode == Compare {
+		copy(lowBytes(&expect, size), operand[size:])
+		old = element.CompareAndSwap(size, m.local(int(address)), expect, value)
+	} else {
+		old = element.Update(a.Op, a.Kind, m.local(int(address)), value)
+	}
+	copy(result, lowBytes(&old, size))
+	return nil
+}
+
+func lowBytes(word *uint64, size int) []byte { return (*[8]byte)(unsafe.Pointer(word))[:size] }
+
+// move copies packed to the batch's runs, or from them.
+func (m *memory) move(b *batch, packed []byte, write bool) error {
+	if m.process != nil {
+		return m.gated(func() error { return m.moveByCMA(b, packed, write) })
+	}
+	for _, run := range b.runs {
+		if local, dense := m.local(run.Offset), unsafe.Pointer(&packed[0]); write {
+			arch.CopyStrided(local, run.Stride, dense, run.Block, run.Block, run.Count)
+		} else {
+			arch.CopyStrided(dense, run.Block, local, run.Stride, run.Block, run.Count)
+		}
+		packed = packed[run.Block*run.Count:]
+	}
+	return nil
+}
+
+func (m *memory) moveByCMA(b *batch, packed []byte, write bool) error {
+	b.spans = b.spans[:0]
+	size := 0
+	for _, run := range b.runs {
+		for i := range run.Count {
+			b.spans = append(b.spans, cma.Span{Address: uintptr(run.Offset + i*run.Stride), Length: run.Block})
+			if size += run.Block; len(b.spans) < spansPerCall && size < len(packed) {
+				continue
+			}
+			var err error
+			if write {
+				err = m.process.Scatter(packed[:size], b.spans)
+			} else {
+				err = m.process.Gather(packed[:size], b.spans)
+			}
+			if err != nil {
+				return err
+			}
+			packed, b.spans, size = packed[size:], b.spans[:0], 0
+		}
+	}
+	return nil
+}
+
+func (m *memory) gated(access func() error) error {
+	if err := m.guest.EnterGate(*m.watch); err != nil {
+		return err
+	}
+	defer m.guest.LeaveGate()
+	return access()
+}

@@ -1,0 +1,153 @@
+package route
+
+import (
+	"math"
+	"sync"
+	"unsafe"
+
+	"github.com/shmrma/shmrma/internal/element"
+	"github.com/shmrma/shmrma/internal/fault"
+	"github.com/shmrma/shmrma/internal/layout"
+	"github.com/shmrma/shmrma/internal/node"
+	"github.com/shmrma/shmrma/internal/region"
+	"github.com/shmrma/shmrma/internal/wire"
+)
+
+// Service is the owner's end of the socket and tcp routes, for one window. It
+// trusts no number in a request. Its methods are handlers for the agent.
+type Service struct {
+	Self    *Target
+	Regions *region.Registry
+
+	mu       sync.Mutex
+	failures map[*node.Peer]error // the first since that peer's last flush
+}
+
+// Transfer runs one batch of a transfer.
+func (s *Service) Transfer(from *node.Peer, request *wire.Request) error {
+	a := Action{Mode(request.Flags[0]), element.Op(request.Flags[1]), element.Kind(request.Flags[2])}
+	b := batches.Get().(*batch)
+	defer batches.Put(b)
+	if err := b.decode(request); err != nil {
+		return err
+	}
+	if !a.valid(b.size) || request.Len() != a.operandSize(b.size) {
+		return fault.New(fault.ErrProtocol, "a transfer with action %v has %d bytes of data for %d bytes", a, request.Len(), b.size)
+	}
+	if err := s.Regions.Verify(b.runs); err != nil {
+		s.refuse(from, request, err)
+		return nil
+	}
+	m := s.Self.mapped(0, 0)
+	if run := b.runs[0]; a.Mode < Accumulate && run.Block == b.size {
+		// Straight between the socket and the window.
+		block := unsafe.Slice((*byte)(m.local(run.Offset)), b.size)
+		if a.Mode == Put {
+			return request.Read(block)
+		}
+		request.Reply().Data([3]uint64{}, block)
+		return nil
+	}
+	operand, result := b.stage(forOperand, request.Len()), b.stage(forResult, a.resultSize(b.size))
+	if err := request.Read(operand); err != nil {
+		return err
+	}
+	if err := m.apply(a, b, operand, result); err != nil {
+		s.refuse(from, request, err)
+		return nil
+	}
+	request.Reply().Data([3]uint64{}, result)
+	return nil
+}
+
+func (a Action) valid(size int) bool {
+	switch a.Mode {
+	case Put, Get:
+		return true
+	case Compare:
+		return element.Allows(element.Replace, a.Kind) && size == a.Kind.Size()
+	}
+	return a.Mode < modes && element.Allows(a.Op, a.Kind) && size%a.Kind.Size() == 0
+}
+
+// decode reads a frame's runs, and checks that no arithmetic on them can overflow.
+func (b *batch) decode(request *wire.Request) error {
+	count, size := request.Args[argRuns], request.Args[argSize]
+	if count == 0 || count > batchRuns+spareRuns || size > batchBytes {
+		return fault.New(fault.ErrProtocol, "%d runs of %d bytes; the limits are %d and %d", count, size, batchRuns+spareRuns, batchBytes)
+	}
+	b.runs = append(b.runs[:0], make([]layout.Run, count)...)
+	if err := request.Read(wire.SliceBytes(b.runs)); err != nil {
+		return err
+	}
+	b.size = 0
+	for i, run := range b.runs {
+		if run.Count == 1 {
+			run.Stride, b.runs[i].Stride = 0, 0
+		}
+		if run.Block < 1 || run.Block > batchBytes || run.Count < 1 || run.Count > batchBytes ||
+			run.Stride < -math.MaxInt/2/run.Count || run.Stride > math.MaxInt/2/run.Count {
+			return fault.New(fault.ErrProtocol, "a run of %+v", run)
+		}
+		b.size += run.Block * run.Count
+	}
+	if b.size != int(size) {
+		return fault.New(fault.ErrProtocol, "runs of %d bytes in a frame of %d", b.size, size)
+	}
+	return nil
+}
+
+func (s *Service) refuse(from *node.Peer, request *wire.Request, err error) {
+	request.Reply().Status(err)
+	if request.Args[argBlocking] != 0 {
+		return
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.failures == nil {
+		s.failures = map[*node.Peer]error{}
+	}
+	if s.failures[from] == nil {
+		s.failures[from] = err
+	}
+}
+
+// Failed reports whether a transfer from the peer has failed since its last flush.
+func (s *Service) Failed(from *node.Peer) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.failures[from] != nil
+}
+
+// Verify answers whether the runs are attached.
+func (s *Service) Verify(_ *node.Peer, request *wire.Request) error {
+	b := batches.Get().(*batch)
+	defer batches.Put(b)
+	err := b.decode(request)
+	if err == nil {
+		request.Reply().Status(s.Regions.Verify(b.runs))
+	}
+	return err
+}
+
+// Flush answers with the first failure since the last one. Requests are served in
+// order, so all earlier ones are done.
+func (s *Service) Flush(from *node.Peer, request *wire.Request) error {
+	s.mu.Lock()
+	err := s.failures[from]
+	delete(s.failures, from)
+	s.mu.Unlock()
+	request.Reply().Status(err)
+	return nil
+}
+
+// Adoption returns the work that an Adopt request asks for, which may take long.
+func (s *Service) Adoption(request *wire.Request) func() error {
+	address, explain := request.Args[0], request.Args[1] == onlyExplain
+	return func() error {
+		if explain {
+			return s.Regions.Refusal(address)
+		}
+		return s.Regions.Adopt(address)
+	}
+}

@@ -1,0 +1,240 @@
+// Package route reaches one peer's part of a window by the best means that works,
+// and moves to a better one when it pays: shm, xpmem, cma, socket, tcp.
+//
+// Operations on the first three are complete when they return. The last two send
+// frames to the owner's agent, whose Service runs them as a local origin would.
+package route
+
+import (
+	"errors"
+	"sync"
+	"sync/atomic"
+	"time"
+	"unsafe"
+
+	"github.com/shmrma/shmrma/cma"
+	"github.com/shmrma/shmrma/internal/arena"
+	"github.com/shmrma/shmrma/internal/epoch"
+	"github.com/shmrma/shmrma/internal/fault"
+	"github.com/shmrma/shmrma/internal/layout"
+	"github.com/shmrma/shmrma/internal/node"
+	"github.com/shmrma/shmrma/internal/region"
+	"github.com/shmrma/shmrma/internal/settings"
+	"github.com/shmrma/shmrma/internal/wait"
+	"github.com/shmrma/shmrma/internal/wire"
+)
+
+// Window is what the Targets of one window have in common.
+type Window struct {
+	Node      *node.Node
+	ID        uint64
+	Watch     wait.Watch
+	Dynamic   bool
+	MustShare bool   // the flavor promises pointers, whatever SHMRMA_ROUTES says
+	Hosted    bool   // inside an MPI, where a peer's death ends the job anyway
+	Attention uint32 // the union of its Targets'
+}
+
+// Bits of Attention. While it is zero, a flush is only a memory barrier.
+const (
+	Queued = 1 << iota // operations have gone to the agent
+	Broken             // the window has lost a member
+)
+
+// Description is what a rank tells the others about its part of a window.
+type Description struct {
+	Address, Size uint64 // of a static window's region
+	ControlOffset uint64
+	Lines         uint64 // in the control block
+}
+
+// Target is one rank's part of a window, as this process reaches it. It is safe for concurrent use.
+type Target struct {
+	View      View
+	Attention uint32
+	// These two are set by Connect, on the same node, before View is.
+	Guest   arena.Guest
+	Control *epoch.Control
+
+	Description
+	Peer      *node.Peer
+	Window    *Window
+	Premapped unsafe.Pointer // a contiguous shared window is mapped as a whole
+
+	link    atomic.Pointer[node.Link]
+	regions *region.Reader
+	logged  atomic.Uint32 // the route last reported, plus one
+	queue   queue
+	xpmem   attachments
+	mu      sync.Mutex // held to connect, and to write View
+}
+
+// Connect makes the target reachable, on first use.
+func (t *Target) Connect() (*node.Link, error) {
+	if link := t.link.Load(); link != nil {
+		return link, nil
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	link, err := t.Peer.Connect()
+	if err != nil || t.link.Load() != nil {
+		return link, err
+	}
+	if t.Peer.Local() {
+		control, err := link.Heap.Map(t.ControlOffset, epoch.ControlSize(int(t.Lines)))
+		if err != nil {
+			return nil, err
+		}
+		t.Guest, t.Control = link.Guest, (*epoch.Control)(control)
+		t.regions = region.NewReader(&t.Control.Regions, link.Heap, t.Window.Watch)
+		if t.Window.Dynamic {
+			t.View.Current = t.regions.Generation()
+		}
+	}
+	t.link.Store(link)
+	return link, nil
+}
+
+// Connected reports whether Connect has succeeded.
+func (t *Target) Connected() bool { return t.link.Load() != nil }
+
+// Attend raises a bit of Attention.
+func (t *Target) Attend(bit uint32) {
+	if atomic.LoadUint32(&t.Attention)&bit == 0 {
+		atomic.OrUint32(&t.Window.Attention, bit)
+		atomic.OrUint32(&t.Attention, bit)
+	}
+}
+
+// Reduce accumulates a dense operand into memory that View has located.
+func (t *Target) Reduce(a Action, local uintptr, address uint64, operand []byte) error {
+	m := t.mapped(local, address)
+	return m.applyDense(a, address, len(operand), operand, nil)
+}
+
+func (t *Target) mapped(local uintptr, address uint64) memory {
+	return memory{guest: &t.Guest, watch: &t.Window.Watch, shift: local - uintptr(address)}
+}
+
+func (t *Target) viewed(address uint64, size int) (local uintptr, ok bool) {
+	if t.Window.Dynamic {
+		return t.View.Dynamic(address, uint64(size))
+	}
+	return t.View.Static(address-t.Address, uint64(size))
+}
+
+// Do carries out a transfer. If its result is still to come, it returns the call that brings it.
+func (t *Target) Do(x *Transfer) (*wire.Call, error) {
+	low, size := x.span()
+	if local, ok := t.viewed(low, size); ok {
+		m := t.mapped(local, low)
+		return nil, m.run(x)
+	}
+	if held := t.xpmem.whole.Load(); held != nil {
+		return nil, t.runFragile(x, held)
+	}
+	link, err := t.Connect()
+	if err != nil {
+		return nil, err
+	}
+	if !t.Peer.Local() {
+		t.report(settings.TCP)
+		return t.send(link.Agent, x)
+	}
+	r, err := t.find(low)
+	if err != nil {
+		return nil, err
+	}
+	if !r.Holds(low, size) {
+		// No one mapping reaches several attachments.
+		if err := t.verify(x, t.regions.Verify); err != nil {
+			return nil, err
+		}
+		return t.copy(link, x, nil)
+	}
+	if t.adoptionPays(link, &r) {
+		if r, _, err = t.adopt(link, low); err != nil {
+			return nil, err
+		}
+	}
+	if base, refusal := t.mapShared(link, &r); refusal == nil {
+		if err := t.publish(settings.Shm, base, &r); err != nil {
+			return nil, err
+		}
+		m := t.mapped(base, r.Start)
+		return nil, m.run(x)
+	}
+	if held, refusal := t.attach(link, &r, !t.Window.Dynamic); refusal == nil {
+		if t.Window.Dynamic {
+			defer held.Release()
+		}
+		if err := t.leaveQueue(); err != nil {
+			return nil, err
+		}
+		return nil, t.runFragile(x, held)
+	}
+	return t.copy(link, x, r.Debt)
+}
+
+func (t *Target) find(address uint64) (region.Region, error) {
+	if t.Premapped != nil {
+		return region.Region{Start: t.Address, End: t.Address + t.Size, State: region.InHeap}, nil
+	}
+	return t.regions.Find(address)
+}
+
+// verify passes all the runs of a transfer to check, before any memory changes.
+func (t *Target) verify(x *Transfer, check func([]layout.Run) error) error {
+	b := startBatches(x)
+	defer batches.Put(b)
+	for b.next(x) {
+		if err := check(b.runs); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// copy takes a route that needs no mapping, and charges its time to debt, if there is one.
+func (t *Target) copy(link *node.Link, x *Transfer, debt *atomic.Int64) (*wire.Call, error) {
+	if link.Agent == nil {
+		m := t.mapped(0, 0)
+		return nil, m.run(x)
+	}
+	if debt != nil {
+		defer charge(debt, time.Now(), x.Size)
+	}
+	if link.NoCMA == nil {
+		t.report(settings.CMA)
+		return nil, t.runByCMA(link, x)
+	}
+	if t.Window.Node.Permit(settings.Socket) != nil {
+		low, _ := x.span()
+		_, reasons, _ := t.Route(low)
+		return nil, fault.New(fault.ErrNoRoute, "to rank %d: %s", t.Peer.Rank, reasons)
+	}
+	t.report(settings.Socket)
+	t.queue.debt.Store(debt)
+	return t.send(link.Agent, x)
+}
+
+func (t *Target) runByCMA(link *node.Link, x *Transfer) error {
+	// A dead peer's PID may belong to another process by now.
+	if err := t.Peer.Err(); err != nil {
+		return err
+	}
+	m := memory{guest: &t.Guest, watch: &t.Window.Watch, process: &link.CMA}
+	switch err := m.run(x); {
+	case err == nil:
+		return nil
+	case errors.Is(err, cma.ErrGone):
+		return t.Peer.Blame(err)
+	case errors.Is(err, cma.ErrFault):
+		return fault.New(fault.ErrRange, "rank %d: %w", t.Peer.Rank, err)
+	default:
+		return err
+	}
+}
+
+// Close gives back what the target holds. Mappings of segments stay, for other windows.
+func (t *Target) Close() { t.xpmem.release() }

@@ -14,6 +14,7 @@ const module = "github.com/shmrma/shmrma/"
 var multiProcessPackages = []string{
 	module + "shm",
 	module + "cma",
+	module + "internal/adopt",
 }
 
 func TestMultiProcessPackagesOnA64FX(t *testing.T) {

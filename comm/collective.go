@@ -6,6 +6,7 @@ import (
 
 	"github.com/shmrma/shmrma/atomics"
 	"github.com/shmrma/shmrma/internal/element"
+	"github.com/shmrma/shmrma/internal/epoch"
 	"github.com/shmrma/shmrma/internal/fault"
 	"github.com/shmrma/shmrma/internal/wire"
 )
@@ -14,7 +15,8 @@ import (
 const largestKeptScratch = 1 << 20
 
 // Barrier returns once all ranks have called it. What a rank wrote to shared
-// memory before is visible to the others afterwards.
+// memory before is visible to the others afterwards. Ranks gather by NUMA node
+// and by host, so that few messages cross between those.
 func (c *Comm) Barrier() error { return c.collective((*communicator).synchronize) }
 
 // Allgather fills recv with the send of every rank, in rank order. All sends
@@ -70,23 +72,47 @@ func (c *Comm) allreduce(data []byte, kind element.Kind, op element.Op) error {
 	})
 }
 
+// planBarrier needs to know where every member runs.
+func (s *communicator) planBarrier() {
+	places := make([]epoch.Place, s.group.Size())
+	for rank, member := range s.group.members {
+		places[rank] = epoch.Place{Host: job.peers[member].Host, NUMA: int(job.peers[member].NUMA)}
+	}
+	s.barrier = epoch.Schedule(s.rank, places)
+}
+
+func (s *communicator) synchronize() (err error) {
+	v := s.begin(call{Name: barrierCall})
+	for _, step := range s.barrier {
+		if step.Wait {
+			err = s.receive(&v, step.Rank, nil)
+		} else {
+			err = s.send(&v, step.Rank, nil)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return v.err()
+}
+
 // allgather is Bruck's algorithm: in each step a rank passes all that it has to
-// the rank that many places below. Every rank thus hears from every other, at
+// the rank that many places above. Every rank thus hears from every other, at
 // first or second hand, so all of them notice if any two calls differ.
 func (s *communicator) allgather(own call, invalid error, send, recv []byte) error {
 	if invalid != nil {
 		own, send, recv = call{Name: invalidCall}, nil, nil
 	}
 	size, block := s.group.Size(), len(send)
-	blocks := s.borrow(size * block) // of this rank, and those above it
+	blocks := s.borrow(size * block) // of this rank, and those below it in turn
 	copy(blocks, send)
 	v := s.begin(own)
 	for have := 1; have < size; have *= 2 {
 		length := min(have, size-have) * block
-		if err := s.send(&v, (s.rank+size-have)%size, blocks[:length]); err != nil {
+		if err := s.send(&v, (s.rank+have)%size, blocks[:length]); err != nil {
 			return err
 		}
-		if err := s.receive(&v, (s.rank+have)%size, blocks[have*block:][:length]); err != nil {
+		if err := s.receive(&v, (s.rank+size-have)%size, blocks[have*block:][:length]); err != nil {
 			return err
 		}
 	}
@@ -96,7 +122,9 @@ func (s *communicator) allgather(own call, invalid error, send, recv []byte) err
 	if err := v.err(); err != nil {
 		return err
 	}
-	copy(recv, blocks[copy(recv[s.rank*block:], blocks):])
+	for i := range size {
+		copy(recv[(s.rank+size-i)%size*block:], blocks[i*block:][:block])
+	}
 	return nil
 }
 

@@ -10,8 +10,11 @@
 // and carries data of any size.
 //
 // If the ranks' arguments do not agree, the call fails on all of them, and the
-// communicator stays usable. If a rank dies, every collective that depends on it
-// fails with a [*PeerError], and so does each later one on that communicator.
+// communicator stays usable. The same goes for ranks that call different
+// collectives, unless one is Idup, or a Barrier across NUMA nodes or hosts.
+//
+// If a rank dies, every collective that depends on it fails with a [*PeerError],
+// and so does each later one on that communicator.
 package comm
 
 import (
@@ -22,6 +25,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/shmrma/shmrma/internal/epoch"
 	"github.com/shmrma/shmrma/internal/fault"
 	"github.com/shmrma/shmrma/internal/mailbox"
 	"github.com/shmrma/shmrma/internal/pmi"
@@ -70,6 +74,7 @@ type communicator struct {
 	broken   error
 	outbox   mailbox.Outbox
 	links    []*mailbox.Link // by rank, from first use
+	barrier  []epoch.Step
 	scratch  []byte
 }
 
@@ -135,11 +140,12 @@ func (c *Comm) lock() (*communicator, error) {
 	return s, nil
 }
 
-// derive makes a child. Its channel is a hash of its ancestry, so that the ranks
+// derive makes a child of the current phase. Its channel is a hash of its ancestry, so that the ranks
 // need no messages to agree on it, and an Idup has its handle at once.
 func (s *communicator) derive(group Group, color int) *communicator {
-	s.sequence++
-	return newCommunicator(group, hash(wire.Bytes(&[3]uint64{s.channel, s.sequence, uint64(color)})))
+	child := newCommunicator(group, hash(wire.Bytes(&[3]uint64{s.channel, s.sequence, uint64(color)})))
+	child.planBarrier()
+	return child
 }
 
 func hash(data []byte) uint64 {

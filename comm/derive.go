@@ -36,6 +36,7 @@ type Request struct {
 func (c *Comm) Idup() (*Comm, *Request, error) {
 	r := &Request{done: make(chan struct{})}
 	err := c.collective(func(s *communicator) error {
+		s.sequence++
 		r.dup = s.derive(s.group, 0)
 		return nil
 	})
@@ -128,9 +129,8 @@ func (c *Comm) split(color, key int, invalid error) (*Comm, error) {
 		for _, theirs := range choices {
 			group.members = append(group.members, theirs.member)
 		}
-		// Ranks that stay out derive too, to keep count with the others.
-		if state := s.derive(group, color); color != Undefined {
-			child = &Comm{state}
+		if color != Undefined {
+			child = &Comm{s.derive(group, color)}
 		}
 		return nil
 	})

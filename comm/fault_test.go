@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"syscall"
 	"testing"
 	"time"
 
@@ -137,4 +138,27 @@ func TestACutLinkEndsCollectives(t *testing.T) {
 			t.Errorf("%v names no rank beyond the link", err)
 		}
 	}, hosts, ranks.Env("SHMRMA_LINK_TIMEOUT=2s"))
+}
+
+func TestARankOutOfDescriptorsFailsAllRanks(t *testing.T) {
+	const n, poor = 6, 0 // Init has not connected it to rank 3
+	ranks.Run(t, n, func(t *testing.T, world *comm.Comm) {
+		far, err := world.Split(world.Rank()%3, 0)
+		check(t, err)
+		var limit syscall.Rlimit
+		check(t, syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit))
+		if world.Rank() == poor {
+			check(t, syscall.Setrlimit(syscall.RLIMIT_NOFILE, &syscall.Rlimit{Cur: 64, Max: limit.Max}))
+			for err == nil {
+				_, err = syscall.Dup(1)
+			}
+		}
+		check(t, world.Barrier())
+		if err := far.Barrier(); (err != nil) != (world.Rank()%3 == poor) {
+			t.Errorf("got %v", err)
+		} else {
+			t.Log(err)
+		}
+		check(t, world.Barrier())
+	})
 }

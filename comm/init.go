@@ -122,6 +122,7 @@ func (p *process) meetEveryone(world *communicator) error {
 	for rank, peer := range p.peers {
 		peer.Locate(addresses[rank])
 	}
+	world.planBarrier()
 	return nil
 }
 

@@ -138,7 +138,11 @@ func (s *communicator) revoke() {
 		reason = &PeerError{Rank: job.rank, Cause: s.broken}
 	}
 	var revocations sync.WaitGroup
-	for _, rank := range s.partners() {
+	partners := neighbours(s.rank, s.group.Size())
+	for _, step := range s.barrier {
+		partners = append(partners, step.Rank)
+	}
+	for _, rank := range partners {
 		link := s.link(rank)
 		revocations.Go(func() { link.Revoke(s.channel, reason) })
 	}

@@ -6,6 +6,7 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"os/signal"
 	"slices"
 	"strings"
 	"syscall"
@@ -147,4 +148,18 @@ func TestRunRefusesBadInput(t *testing.T) {
 	}
 	t.Setenv("SHMRMA_ROUTE", "cma")
 	startRun(t, "-n 2 true").expect(1, "unknown variable SHMRMA_ROUTE")
+}
+
+func TestRunKillsOnASecondInterrupt(t *testing.T) {
+	// A shell makes its background jobs ignore interrupts, and children would inherit that.
+	interrupts := make(chan os.Signal, 1)
+	signal.Notify(interrupts, os.Interrupt)
+	defer signal.Stop(interrupts)
+
+	job := startRun(t, "-n 2", "sh", "-c", `trap 'echo ignored' INT; echo ready; while :; do sleep 0.05; done`)
+	job.awaitLines(2)
+	job.send(syscall.SIGINT)
+	job.awaitLines(2)
+	job.send(syscall.SIGINT)
+	job.expect(128+int(syscall.SIGKILL), "was ended")
 }

@@ -50,11 +50,8 @@ func servePiece(from *node.Peer, request *wire.Request) error {
 
 // deliver makes a change for receivers to see, and acknowledges the request.
 func (l *Link) deliver(request *wire.Request, change func()) {
-	l.mu.Lock()
-	change()
-	l.mu.Unlock()
+	l.change(change)
 	request.Reply().Status(nil)
-	l.bell.Add(1)
 }
 
 // offer comes before the first wait for a peer. It opens the connection whose end

@@ -49,7 +49,6 @@ type Link struct {
 	peer       *node.Peer
 	in         *ring  // nil if the peer is on another node, or memory ran out
 	ringOffset uint64 // of in, in the heap
-	bell       *wait.Counter
 
 	writing sync.Mutex
 	out     ringWriter // its ring is nil until the peer offers one
@@ -58,6 +57,8 @@ type Link struct {
 	offered  bool
 
 	mu      sync.Mutex
+	changed sync.Cond // stands in for the bell where there is no ring
+	changes uint64
 	early   map[key]piece
 	revoked map[uint64]error // by channel
 }
@@ -74,16 +75,27 @@ func With(peer *node.Peer) *Link {
 	if l := links[peer]; l != nil {
 		return l
 	}
-	l := &Link{peer: peer, bell: new(wait.Counter), early: map[key]piece{}, revoked: map[uint64]error{}}
+	l := &Link{peer: peer, early: map[key]piece{}, revoked: map[uint64]error{}}
+	l.changed.L = &l.mu
+	if len(links) == 0 {
+		node.Running().OnLoss(wakeReceivers)
+	}
 	if peer.Local() {
 		if block, err := node.Running().Heap.Alloc(int(unsafe.Sizeof(ring{}))); err == nil {
 			l.in = (*ring)(block.Pointer)
-			l.bell = &l.in.Bell
 			l.ringOffset = block.Offset
 		}
 	}
 	links[peer] = l
 	return l
+}
+
+func wakeReceivers(lost *node.Peer) {
+	linking.Lock()
+	defer linking.Unlock()
+	if l := links[lost]; l != nil {
+		l.change(func() {})
+	}
 }
 
 // An Outbox remembers the messages that agents have yet to acknowledge.
@@ -144,7 +156,7 @@ func (l *Link) Receive(tag Tag, into []byte) (Note, error) {
 func (l *Link) await(k key, into []byte) (e envelope, length int, err error) {
 	// The last look follows the failure, for a peer that sent and then ended.
 	for err = l.offer(); ; {
-		rung := l.bell.Load()
+		seen := l.news()
 		e, length, found, revoked := l.look(k, into)
 		if found || revoked != nil {
 			return e, length, revoked
@@ -152,7 +164,46 @@ func (l *Link) await(k key, into []byte) (e envelope, length int, err error) {
 		if err != nil {
 			return e, 0, err
 		}
-		err = l.bell.Await(rung+1, wait.Watch{Check: l.peer.Err, NoSpin: l.in == nil})
+		err = l.awaitNews(seen)
+	}
+}
+
+// news returns a count that rises whenever a look might find something new.
+func (l *Link) news() uint64 {
+	if l.in != nil {
+		return l.in.Bell.Load()
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.changes
+}
+
+// awaitNews parks the goroutine if only the agent can bring news. Its thread
+// then polls the network, where one asleep on a futex would have to be woken.
+func (l *Link) awaitNews(seen uint64) error {
+	if l.in != nil {
+		return l.in.Bell.Await(seen+1, wait.Watch{Check: l.peer.Err})
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for l.changes == seen {
+		if err := l.peer.Err(); err != nil {
+			return err
+		}
+		l.changed.Wait()
+	}
+	return nil
+}
+
+// change is how the agent brings news.
+func (l *Link) change(apply func()) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	apply()
+	l.changes++
+	l.changed.Broadcast()
+	if l.in != nil {
+		l.in.Bell.Add(1)
 	}
 }
 

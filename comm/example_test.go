@@ -41,15 +41,14 @@ func ExampleComm_Split() {
 		if err != nil {
 			return err
 		}
-		defer row.Free()
 		members := make([]byte, row.Size())
 		if err := row.Allgather([]byte{byte(world.Rank())}, members); err != nil {
 			return err
 		}
 		if world.Rank() == 4 {
-			fmt.Println("rank", row.Rank(), "in the row", members)
+			fmt.Printf("rank %d in the row %d\n", row.Rank(), members)
 		}
-		return nil
+		return row.Free()
 	})
 	if err != nil {
 		log.Fatal(err)

@@ -124,15 +124,6 @@ func parseSize(text string) (int, bool) {
 	return int(size.Num().Int64()), true
 }
 
-// ParseSwitch reads 1, true, yes or on, or their opposites, in any letter case.
-func ParseSwitch(text string) (bool, error) {
-	on, ok := parseSwitch(text)
-	if !ok {
-		return false, invalid("switch ", text, switchForms)
-	}
-	return on, nil
-}
-
 func parseSwitch(text string) (on, ok bool) {
 	switch strings.ToLower(strings.TrimSpace(text)) {
 	case "1", "true", "yes", "on":

@@ -64,7 +64,7 @@ func TestPreferPlacesPages(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		defer unix.Munmap(mem)
+		t.Cleanup(func() { _ = unix.Munmap(mem) })
 		if err := Prefer(mem, 1000); !errors.Is(err, unix.EINVAL) {
 			t.Errorf("an absent node gives %v", err)
 		}

@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -16,6 +17,7 @@ import (
 
 	"github.com/shmrma/shmrma/atomics"
 	"github.com/shmrma/shmrma/comm"
+	"github.com/shmrma/shmrma/internal/launch"
 	"github.com/shmrma/shmrma/internal/testing/ranks"
 )
 
@@ -118,6 +120,9 @@ func TestAllreduce(t *testing.T) {
 
 func TestNobodyLeavesABarrierBeforeAllHaveEntered(t *testing.T) {
 	everywhere(t, barrierHoldsEveryone)
+	t.Run("spread_over_NUMA_nodes", func(t *testing.T) {
+		ranks.Run(t, min(runtime.NumCPU(), 8), barrierHoldsEveryone, ranks.Bound(launch.Spread))
+	})
 }
 
 func barrierHoldsEveryone(t *testing.T, world *comm.Comm) {

@@ -49,11 +49,13 @@ func Hosts(t *testing.T, hostOfRank ...int) *Network {
 		})
 		n.keepers[host] = strconv.Itoa(keeper.Process.Pid)
 	}
-	execute(t, n.Enter(0), "ip link add "+Interface+" type veth peer name "+Interface+" netns "+n.keepers[1])
+	if err := execute(n.Enter(0), "ip link add "+Interface+" type veth peer name "+Interface+" netns "+n.keepers[1]); err != nil {
+		need.Missing(t, "cannot make a veth pair: "+err.Error())
+	}
 	for host := range n.keepers {
-		execute(t, n.Enter(host), "ip address add "+n.Address(host)+"/24 dev "+Interface)
-		execute(t, n.Enter(host), "ip link set lo up")
-		execute(t, n.Enter(host), "ip link set "+Interface+" up")
+		check(t, execute(n.Enter(host), "ip address add "+n.Address(host)+"/24 dev "+Interface))
+		check(t, execute(n.Enter(host), "ip link set lo up"))
+		check(t, execute(n.Enter(host), "ip link set "+Interface+" up"))
 	}
 	return n
 }
@@ -83,13 +85,13 @@ func (n *Network) Cut(t *testing.T) {
 	if !Inside() {
 		prefix = n.Enter(0)
 	}
-	execute(t, prefix, "ip link set "+Interface+" down")
+	check(t, execute(prefix, "ip link set "+Interface+" down"))
 }
 
-func execute(t *testing.T, prefix []string, command string) {
-	t.Helper()
+func execute(prefix []string, command string) error {
 	words := append(prefix, strings.Fields(command)...)
 	if output, err := exec.Command(words[0], words[1:]...).CombinedOutput(); err != nil {
-		t.Fatalf("%s: %v\n%s", command, err, output)
+		return fmt.Errorf("%s: %w\n%s", command, err, output)
 	}
+	return nil
 }

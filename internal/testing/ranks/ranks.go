@@ -118,7 +118,7 @@ func supervise(t *testing.T, n int, call string, options []Option) Result {
 		output, err := os.ReadFile(fmt.Sprint("/proc/self/fd/", job.Ranks[exit.Rank].Output.Fd()))
 		check(t, err)
 		result.Output[exit.Rank], result.Exits[exit.Rank] = string(output), exit
-		fmt.Fprintf(&transcript, "\n%v\n%s", exit, quote(string(output), call))
+		fmt.Fprintf(&transcript, "\n%v%s", exit, quote(string(output), call))
 	}
 	problem := p.judge(result, call)
 	switch {
@@ -201,9 +201,9 @@ var framing = regexp.MustCompile(`(?m)^(=== (RUN|NAME|PAUSE|CONT) .*|\s*--- (PAS
 func quote(output, call string) string {
 	var quoted strings.Builder
 	for line := range strings.Lines(framing.ReplaceAllString(strings.Replace(output, enterMark(call), "", 1), "")) {
-		quoted.WriteString("| " + line)
+		quoted.WriteString("\n| " + strings.TrimSuffix(line, "\n"))
 	}
-	return strings.TrimSuffix(quoted.String(), "\n")
+	return quoted.String()
 }
 
 func check(t *testing.T, err error) {

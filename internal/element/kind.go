@@ -68,8 +68,6 @@ var sizes = [256]uint8{
 	LongDoubleInt32: 20, Float32Float32: 8, Float64Float64: 16, Int64Int64: 16,
 }
 
-const maxSize = 32
-
 // Size returns the bytes in one element: 0 for Mixed and for unknown kinds.
 func (k Kind) Size() int { return int(sizes[k]) }
 

@@ -51,6 +51,8 @@ func reducePortable(op Op, k Kind, dst, src unsafe.Pointer, count int) {
 		reducePairs[float32, float32](op, dst, src, count, rank)
 	case Float64Float64:
 		reducePairs[float64, float64](op, dst, src, count, rank)
+	default:
+		reduceWide(op, k, dst, src, count)
 	}
 }
 

@@ -1,0 +1,98 @@
+// Generate writes the amd64 kernels with avo. They follow the System V calling
+// convention, so they name their registers and use only the caller-saved ones.
+package main
+
+import (
+	"log"
+	"strings"
+
+	"github.com/mmcloughlin/avo/attr"
+	"github.com/mmcloughlin/avo/build"
+	"github.com/mmcloughlin/avo/ir"
+	"github.com/mmcloughlin/avo/operand"
+	"github.com/mmcloughlin/avo/printer"
+	"github.com/mmcloughlin/avo/reg"
+
+	"github.com/shmrma/shmrma/arch/internal/listing"
+)
+
+var (
+	asm     = build.NewContext()
+	kernels listing.Listing
+
+	dst, src, length = reg.RDI, reg.RSI, reg.RDX
+)
+
+func main() {
+	kernels.Set("Base", "no extension", func() {
+		compareAndSwap()
+		strided("4", asm.MOVL, reg.EAX)
+		strided("8", asm.MOVQ, reg.RAX)
+	})
+	kernels.Set("AVX2", "AVX2", func() {
+		contiguous("copy", false)
+		contiguous("stream", true)
+		reductions(32)
+	})
+	kernels.Set("AVX512", "AVX-512 F, BW, DQ and VL", func() { reductions(64) })
+
+	file, err := asm.Result()
+	check(err)
+	text, err := printer.NewGoAsm(printer.Config{}).Print(file)
+	check(err)
+	_, functions, _ := strings.Cut(string(text), "\n") // without avo's header
+	check(kernels.Write("amd64", functions))
+}
+
+func check(err error) {
+	if err != nil {
+		log.Fatal(err)
+	}
+}
+
+func begin(name string) {
+	asm.Function(kernels.Add(name))
+	asm.Attributes(attr.NOSPLIT | attr.NOFRAME)
+	asm.Instruction(&ir.Instruction{Opcode: "PCALIGN", Operands: []operand.Op{operand.U8(64)}})
+}
+
+// loop starts a hot loop on a fetch boundary.
+func loop(label string) {
+	asm.Instruction(&ir.Instruction{Opcode: "PCALIGN", Operands: []operand.Op{operand.U8(32)}})
+	asm.Label(label)
+}
+
+func at(base reg.Register, offset int) operand.Mem { return operand.Mem{Base: base, Disp: offset} }
+
+func advance(bytes int) {
+	asm.ADDQ(operand.U32(bytes), dst)
+	asm.ADDQ(operand.U32(bytes), src)
+}
+
+// repeat emits: while length >= bytes { body; advance; length -= bytes }.
+func repeat(label string, bytes int, body func()) {
+	asm.SUBQ(operand.U32(bytes), length)
+	asm.JB(operand.LabelRef(label + "_done"))
+	loop(label)
+	body()
+	advance(bytes)
+	asm.SUBQ(operand.U32(bytes), length)
+	asm.JAE(operand.LabelRef(label))
+	asm.Label(label + "_done")
+	asm.ADDQ(operand.U32(bytes), length)
+}
+
+func compareAndSwap() {
+	for _, size := range []struct {
+		name       string
+		cas, widen func(a, b operand.Op)
+		next, old  reg.Register
+	}{{"1", asm.CMPXCHGB, asm.MOVBLZX, reg.DL, reg.AL}, {"2", asm.CMPXCHGW, asm.MOVWLZX, reg.DX, reg.AX}} {
+		begin("cas/" + size.name)
+		asm.MOVL(reg.ESI, reg.EAX)
+		asm.Instruction(&ir.Instruction{Opcode: "LOCK"})
+		size.cas(size.next, at(dst, 0))
+		size.widen(size.old, reg.EAX)
+		asm.RET()
+	}
+}

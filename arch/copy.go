@@ -1,0 +1,92 @@
+package arch
+
+import (
+	"sync/atomic"
+	"unsafe"
+)
+
+// kernelCutoff is the size below which Go's memmove, which has no loop to set
+// up, is as fast as a kernel.
+const kernelCutoff = 512
+
+var (
+	copyKernel, streamKernel       = Find("copy"), Find("stream")
+	strided4Kernel, strided8Kernel = Find("strided/4"), Find("strided/8")
+
+	streamCutoff atomic.Int64
+)
+
+func init() { SetStreamCutoff(0) }
+
+// SetStreamCutoff sets the size from which Copy avoids reading the destination
+// into the cache. Zero or less restores the processor's default.
+func SetStreamCutoff(bytes int) {
+	if bytes <= 0 {
+		bytes = defaultStreamCutoff()
+	}
+	streamCutoff.Store(int64(bytes))
+}
+
+// StreamCutoff returns the size from which Copy streams.
+func StreamCutoff() int { return int(streamCutoff.Load()) }
+
+// Copy copies n bytes. The ranges may overlap, and must hold no Go pointers.
+func Copy(dst, src unsafe.Pointer, n int) {
+	switch {
+	case n == 8:
+		*(*[8]byte)(dst) = *(*[8]byte)(src)
+	case n < kernelCutoff || copyKernel == 0 || overlap(dst, src, n):
+		copy(unsafe.Slice((*byte)(dst), n), unsafe.Slice((*byte)(src), n))
+	case n >= StreamCutoff():
+		streamKernel.Run(dst, src, n)
+	case n > chunk:
+		copyKernel.Run(dst, src, n)
+	default:
+		call(copyKernel, dst, src, n, 0, 0)
+	}
+}
+
+func overlap(a, b unsafe.Pointer, n int) bool {
+	return uintptr(a)-uintptr(b) < uintptr(n) || uintptr(b)-uintptr(a) < uintptr(n)
+}
+
+// CopyStrided copies count blocks of block bytes, and touches no byte between
+// them. A stride is the distance in bytes from one block to the next, and may
+// be zero or negative. A source block may overlap only its own destination.
+func CopyStrided(dst unsafe.Pointer, dstStride int, src unsafe.Pointer, srcStride, block, count int) {
+	switch {
+	case block == 8 && strided8Kernel != 0:
+		strided8Kernel.runStrided(dst, dstStride, src, srcStride, count)
+	case block == 4 && strided4Kernel != 0:
+		strided4Kernel.runStrided(dst, dstStride, src, srcStride, count)
+	case block == 8:
+		copyBlocks[[8]byte](dst, dstStride, src, srcStride, count)
+	case block == 4:
+		copyBlocks[[4]byte](dst, dstStride, src, srcStride, count)
+	case block == 16:
+		copyBlocks[[16]byte](dst, dstStride, src, srcStride, count)
+	case block == 2:
+		copyBlocks[[2]byte](dst, dstStride, src, srcStride, count)
+	case block == 1:
+		copyBlocks[[1]byte](dst, dstStride, src, srcStride, count)
+	default:
+		for i := range count {
+			Copy(unsafe.Add(dst, i*dstStride), unsafe.Add(src, i*srcStride), block)
+		}
+	}
+}
+
+func (k Kernel) runStrided(dst unsafe.Pointer, dstStride int, src unsafe.Pointer, srcStride, count int) {
+	const blocks = chunk / 64 // each may cost a cache line
+	for i := 0; i < count; i += blocks {
+		k.step(unsafe.Add(dst, i*dstStride), unsafe.Add(src, i*srcStride), min(blocks, count-i), dstStride, srcStride)
+	}
+}
+
+// copyBlocks steps offsets, because a pointer stepped past the last block
+// could lead the garbage collector to a dead object.
+func copyBlocks[Block any](dst unsafe.Pointer, dstStride int, src unsafe.Pointer, srcStride, count int) {
+	for to, from := 0, 0; count > 0; to, from, count = to+dstStride, from+srcStride, count-1 {
+		*(*Block)(unsafe.Add(dst, to)) = *(*Block)(unsafe.Add(src, from))
+	}
+}

@@ -14,16 +14,13 @@ func at(b []byte, offset int) unsafe.Pointer {
 	return unsafe.Add(unsafe.Pointer(unsafe.SliceData(b)), offset)
 }
 
-// checkCopy copies n bytes from each guard page inwards, and checks the neighbours too.
+// checkCopy copies n bytes next to each guard page, and checks the neighbours too.
 func checkCopy(t *testing.T, run func(dst, src unsafe.Pointer, n int), dst, src []byte, n int) {
 	t.Helper()
 	span := n + 320
 	for _, c := range []struct{ window, to, from int }{
-		{0, 0, len(src) - n - 1}, {0, 1 + n%255, 0}, {len(dst) - span, 320, n % 61}, {0, 16, len(src) - max(n, 1)},
+		{0, 0, len(src) - n}, {0, 1 + n%255, 0}, {len(dst) - span, 320, n % 61}, {0, 16, 0},
 	} {
-		if n == 0 && c.to == span {
-			continue
-		}
 		window := dst[c.window:][:span]
 		copy(window, src[77:])
 		want := slices.Clone(window)

@@ -10,7 +10,7 @@ import (
 )
 
 // The subprocesses run only the tests that matter on another processor.
-const kernelTests = "-test.run=Copy|Choice|Kernels|Update|Compare|Fence"
+const kernelTests = "-test.run=^Test(Copy|Choice|Kernels|Known|Update|Compare|Fence|WideCompounds)"
 
 func run(t *testing.T, env []string, program string, arguments ...string) {
 	t.Helper()

@@ -95,7 +95,7 @@ func between(t *testing.T, text, start, end string) string {
 // modelledCycles returns llvm-mca's A64FX cycles for one turn of a loop.
 func modelledCycles(t *testing.T, loop string) float64 {
 	t.Helper()
-	report := filter(t, "1:\n"+loop, "llvm-mca-19", "-mtriple=aarch64", "-mcpu=a64fx", "-iterations=1000")
+	report := filter(t, "top:\n"+strings.ReplaceAll(loop, " 1b\n", " top\n"), "llvm-mca-19", "-mtriple=aarch64", "-mcpu=a64fx", "-iterations=1000")
 	cycles, err := strconv.ParseFloat(strings.TrimSpace(between(t, report, "Total Cycles:", "\n")), 64)
 	if err != nil {
 		t.Fatal(err)

@@ -2022,6 +2022,42 @@ head8:
 
 head16:
 aligned:
+	LEAQ           16(SI), AX
+	TESTQ          $0x0000001f, AX
+	JNZ            whole
+	VBROADCASTI128 (SI), Y1
+	SUBQ           $0x10, DX
+	SUBQ           $0x00000080, DX
+	JB             halves_done
+	PCALIGN        $0x20
+
+halves:
+	VMOVDQA    16(SI), Y2
+	VPERM2I128 $0x21, Y2, Y1, Y0
+	VPADDB     (DI), Y0, Y0
+	VMOVDQU    Y0, (DI)
+	VMOVDQA    48(SI), Y1
+	VPERM2I128 $0x21, Y1, Y2, Y0
+	VPADDB     32(DI), Y0, Y0
+	VMOVDQU    Y0, 32(DI)
+	VMOVDQA    80(SI), Y2
+	VPERM2I128 $0x21, Y2, Y1, Y0
+	VPADDB     64(DI), Y0, Y0
+	VMOVDQU    Y0, 64(DI)
+	VMOVDQA    112(SI), Y1
+	VPERM2I128 $0x21, Y1, Y2, Y0
+	VPADDB     96(DI), Y0, Y0
+	VMOVDQU    Y0, 96(DI)
+	ADDQ       $0x00000080, DI
+	ADDQ       $0x00000080, SI
+	SUBQ       $0x00000080, DX
+	JAE        halves
+
+halves_done:
+	ADDQ $0x00000080, DX
+	ADDQ $0x10, DX
+
+whole:
 	SUBQ    $0x00000080, DX
 	JB      vectors_done
 	PCALIGN $0x20
@@ -3438,6 +3474,42 @@ head8:
 
 head16:
 aligned:
+	LEAQ           16(SI), AX
+	TESTQ          $0x0000001f, AX
+	JNZ            whole
+	VBROADCASTI128 (SI), Y1
+	SUBQ           $0x10, DX
+	SUBQ           $0x00000080, DX
+	JB             halves_done
+	PCALIGN        $0x20
+
+halves:
+	VMOVDQA    16(SI), Y2
+	VPERM2I128 $0x21, Y2, Y1, Y0
+	VPADDW     (DI), Y0, Y0
+	VMOVDQU    Y0, (DI)
+	VMOVDQA    48(SI), Y1
+	VPERM2I128 $0x21, Y1, Y2, Y0
+	VPADDW     32(DI), Y0, Y0
+	VMOVDQU    Y0, 32(DI)
+	VMOVDQA    80(SI), Y2
+	VPERM2I128 $0x21, Y2, Y1, Y0
+	VPADDW     64(DI), Y0, Y0
+	VMOVDQU    Y0, 64(DI)
+	VMOVDQA    112(SI), Y1
+	VPERM2I128 $0x21, Y1, Y2, Y0
+	VPADDW     96(DI), Y0, Y0
+	VMOVDQU    Y0, 96(DI)
+	ADDQ       $0x00000080, DI
+	ADDQ       $0x00000080, SI
+	SUBQ       $0x00000080, DX
+	JAE        halves
+
+halves_done:
+	ADDQ $0x00000080, DX
+	ADDQ $0x10, DX
+
+whole:
 	SUBQ    $0x00000080, DX
 	JB      vectors_done
 	PCALIGN $0x20
@@ -4682,6 +4754,42 @@ head8:
 
 head16:
 aligned:
+	LEAQ           16(SI), AX
+	TESTQ          $0x0000001f, AX
+	JNZ            whole
+	VBROADCASTI128 (SI), Y1
+	SUBQ           $0x10, DX
+	SUBQ           $0x00000080, DX
+	JB             halves_done
+	PCALIGN        $0x20
+
+halves:
+	VMOVDQA    16(SI), Y2
+	VPERM2I128 $0x21, Y2, Y1, Y0
+	VPADDD     (DI), Y0, Y0
+	VMOVDQU    Y0, (DI)
+	VMOVDQA    48(SI), Y1
+	VPERM2I128 $0x21, Y1, Y2, Y0
+	VPADDD     32(DI), Y0, Y0
+	VMOVDQU    Y0, 32(DI)
+	VMOVDQA    80(SI), Y2
+	VPERM2I128 $0x21, Y2, Y1, Y0
+	VPADDD     64(DI), Y0, Y0
+	VMOVDQU    Y0, 64(DI)
+	VMOVDQA    112(SI), Y1
+	VPERM2I128 $0x21, Y1, Y2, Y0
+	VPADDD     96(DI), Y0, Y0
+	VMOVDQU    Y0, 96(DI)
+	ADDQ       $0x00000080, DI
+	ADDQ       $0x00000080, SI
+	SUBQ       $0x00000080, DX
+	JAE        halves
+
+halves_done:
+	ADDQ $0x00000080, DX
+	ADDQ $0x10, DX
+
+whole:
 	SUBQ    $0x00000080, DX
 	JB      vectors_done
 	PCALIGN $0x20
@@ -5754,6 +5862,42 @@ head8:
 
 head16:
 aligned:
+	LEAQ           16(SI), AX
+	TESTQ          $0x0000001f, AX
+	JNZ            whole
+	VBROADCASTI128 (SI), Y1
+	SUBQ           $0x10, DX
+	SUBQ           $0x00000080, DX
+	JB             halves_done
+	PCALIGN        $0x20
+
+halves:
+	VMOVDQA    16(SI), Y2
+	VPERM2I128 $0x21, Y2, Y1, Y0
+	VPADDQ     (DI), Y0, Y0
+	VMOVDQU    Y0, (DI)
+	VMOVDQA    48(SI), Y1
+	VPERM2I128 $0x21, Y1, Y2, Y0
+	VPADDQ     32(DI), Y0, Y0
+	VMOVDQU    Y0, 32(DI)
+	VMOVDQA    80(SI), Y2
+	VPERM2I128 $0x21, Y2, Y1, Y0
+	VPADDQ     64(DI), Y0, Y0
+	VMOVDQU    Y0, 64(DI)
+	VMOVDQA    112(SI), Y1
+	VPERM2I128 $0x21, Y1, Y2, Y0
+	VPADDQ     96(DI), Y0, Y0
+	VMOVDQU    Y0, 96(DI)
+	ADDQ       $0x00000080, DI
+	ADDQ       $0x00000080, SI
+	SUBQ       $0x00000080, DX
+	JAE        halves
+
+halves_done:
+	ADDQ $0x00000080, DX
+	ADDQ $0x10, DX
+
+whole:
 	SUBQ    $0x00000080, DX
 	JB      vectors_done
 	PCALIGN $0x20
@@ -6402,6 +6546,42 @@ head8:
 
 head16:
 aligned:
+	LEAQ           16(SI), AX
+	TESTQ          $0x0000001f, AX
+	JNZ            whole
+	VBROADCASTI128 (SI), Y1
+	SUBQ           $0x10, DX
+	SUBQ           $0x00000080, DX
+	JB             halves_done
+	PCALIGN        $0x20
+
+halves:
+	VMOVDQA    16(SI), Y2
+	VPERM2I128 $0x21, Y2, Y1, Y0
+	VADDPS     (DI), Y0, Y0
+	VMOVDQU    Y0, (DI)
+	VMOVDQA    48(SI), Y1
+	VPERM2I128 $0x21, Y1, Y2, Y0
+	VADDPS     32(DI), Y0, Y0
+	VMOVDQU    Y0, 32(DI)
+	VMOVDQA    80(SI), Y2
+	VPERM2I128 $0x21, Y2, Y1, Y0
+	VADDPS     64(DI), Y0, Y0
+	VMOVDQU    Y0, 64(DI)
+	VMOVDQA    112(SI), Y1
+	VPERM2I128 $0x21, Y1, Y2, Y0
+	VADDPS     96(DI), Y0, Y0
+	VMOVDQU    Y0, 96(DI)
+	ADDQ       $0x00000080, DI
+	ADDQ       $0x00000080, SI
+	SUBQ       $0x00000080, DX
+	JAE        halves
+
+halves_done:
+	ADDQ $0x00000080, DX
+	ADDQ $0x10, DX
+
+whole:
 	SUBQ    $0x00000080, DX
 	JB      vectors_done
 	PCALIGN $0x20
@@ -6988,6 +7168,42 @@ head8:
 
 head16:
 aligned:
+	LEAQ           16(SI), AX
+	TESTQ          $0x0000001f, AX
+	JNZ            whole
+	VBROADCASTI128 (SI), Y1
+	SUBQ           $0x10, DX
+	SUBQ           $0x00000080, DX
+	JB             halves_done
+	PCALIGN        $0x20
+
+halves:
+	VMOVDQA    16(SI), Y2
+	VPERM2I128 $0x21, Y2, Y1, Y0
+	VADDPD     (DI), Y0, Y0
+	VMOVDQU    Y0, (DI)
+	VMOVDQA    48(SI), Y1
+	VPERM2I128 $0x21, Y1, Y2, Y0
+	VADDPD     32(DI), Y0, Y0
+	VMOVDQU    Y0, 32(DI)
+	VMOVDQA    80(SI), Y2
+	VPERM2I128 $0x21, Y2, Y1, Y0
+	VADDPD     64(DI), Y0, Y0
+	VMOVDQU    Y0, 64(DI)
+	VMOVDQA    112(SI), Y1
+	VPERM2I128 $0x21, Y1, Y2, Y0
+	VADDPD     96(DI), Y0, Y0
+	VMOVDQU    Y0, 96(DI)
+	ADDQ       $0x00000080, DI
+	ADDQ       $0x00000080, SI
+	SUBQ       $0x00000080, DX
+	JAE        halves
+
+halves_done:
+	ADDQ $0x00000080, DX
+	ADDQ $0x10, DX
+
+whole:
 	SUBQ    $0x00000080, DX
 	JB      vectors_done
 	PCALIGN $0x20

@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"strings"
 
 	"github.com/mmcloughlin/avo/ir"
 	"github.com/mmcloughlin/avo/operand"
@@ -188,6 +189,9 @@ func (r reduction) generate(width int) {
 		optional("head", reg.RAX, bytes)
 	}
 	asm.Label("aligned")
+	if width == 32 && strings.HasPrefix(r.name, "sum/") {
+		r.halfAligned()
+	}
 	repeat("vectors", 4*width, func() {
 		for i := range 4 {
 			r.piece(i*width, width)
@@ -201,6 +205,27 @@ func (r reduction) generate(width int) {
 	asm.Label("done")
 	asm.VZEROUPPER()
 	asm.RET()
+}
+
+// halfAligned serves a source 16 bytes off alignment, as malloc often leaves it.
+// Every other load would span two lines, so it joins the halves of aligned ones.
+func (r reduction) halfAligned() {
+	asm.LEAQ(at(src, 16), reg.RAX)
+	asm.TESTQ(operand.U32(31), reg.RAX)
+	asm.JNZ(operand.LabelRef("whole"))
+	asm.VBROADCASTI128(at(src, 0), vector(1, 32))
+	asm.SUBQ(operand.U8(16), length) // the loads run that far ahead
+	repeat("halves", 128, func() {
+		for i := range 4 {
+			sum, previous, next := vector(0, 32), vector(1+i%2, 32), vector(2-i%2, 32)
+			asm.VMOVDQA(at(src, 16+32*i), next)
+			asm.VPERM2I128(operand.U8(0x21), next, previous, sum)
+			emit(r.direct, at(dst, 32*i), sum, sum)
+			asm.VMOVDQU(sum, at(dst, 32*i))
+		}
+	})
+	asm.ADDQ(operand.U8(16), length)
+	asm.Label("whole")
 }
 
 func (r reduction) piece(offset, bytes int) {

@@ -112,8 +112,8 @@ func reduceComplexes[T float](op Op, dst, src unsafe.Pointer, count int) {
 		reduceReals[T](Sum, dst, src, 2*count)
 		return
 	}
-	// The conversions forbid fusing, which would make architectures differ.
 	each(dst, src, count, func(a, b [2]T) [2]T {
+		//nolint:unconvert // They forbid fusing, which would make architectures differ.
 		return [2]T{T(a[0]*b[0]) - T(a[1]*b[1]), T(a[0]*b[1]) + T(a[1]*b[0])}
 	})
 }

@@ -125,8 +125,8 @@ func (t *Target) Share(address uint64) (pointer unsafe.Pointer, size int, refusa
 	}
 	if refusal == nil {
 		err = t.publish(settings.Shm, base, &r)
-	} else if held, noXPMEM := t.attach(link, &r, true); noXPMEM == nil {
-		base, refusal = held.base, nil
+	} else if attached, noXPMEM := t.attach(link, &r); noXPMEM == nil {
+		base, err = attached, t.enterXPMEM(attached, &r)
 	} else {
 		t.Window.Node.Logf("window %#x: no pointer to rank %d: %v", t.Window.ID, t.Peer.Rank, refusal)
 		return nil, 0, refusal, nil

@@ -165,6 +165,11 @@ func raise(count *atomic.Uint64, to uint64) {
 
 // Await returns the outcome of a call that Do has returned.
 func (t *Target) Await(call *wire.Call) error {
+	select {
+	case <-call.Done():
+		return call.Err // the window may be gone, and the debt's memory with it
+	default:
+	}
 	if debt := t.queue.debt.Load(); debt != nil {
 		defer charge(debt, time.Now(), 0)
 	}

@@ -130,8 +130,8 @@ func (t *Target) Do(x *Transfer) (*wire.Call, error) {
 		m := t.mapped(local, low)
 		return nil, m.run(x)
 	}
-	if held := t.xpmem.whole.Load(); held != nil {
-		return nil, t.runFragile(x, held)
+	if base := t.xpmem.whole.Load(); base != 0 {
+		return nil, t.runFragile(x, base, t.Address)
 	}
 	link, err := t.Connect()
 	if err != nil {
@@ -164,14 +164,8 @@ func (t *Target) Do(x *Transfer) (*wire.Call, error) {
 		m := t.mapped(base, r.Start)
 		return nil, m.run(x)
 	}
-	if held, refusal := t.attach(link, &r, !t.Window.Dynamic); refusal == nil {
-		if t.Window.Dynamic {
-			defer held.Release()
-		}
-		if err := t.leaveQueue(); err != nil {
-			return nil, err
-		}
-		return nil, t.runFragile(x, held)
+	if mapped, err := t.runByXPMEM(link, &r, x); mapped {
+		return nil, err
 	}
 	return t.copy(link, x, r.Debt)
 }

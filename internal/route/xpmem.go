@@ -15,71 +15,96 @@ import (
 	"github.com/shmrma/shmrma/xpmem"
 )
 
-// attachment is a region of the owner's, mapped by XPMEM.
-type attachment struct {
-	*xpmem.Attachment
-	base  uintptr
-	start uint64
-}
-
-// attachments are those that a Target keeps out of the cache's reach until Close:
-// a static window's one region, and any to which a pointer has been handed out.
+// attachments are the XPMEM mappings that a Target keeps out of the cache's reach until
+// Close: a static window's one region, and any to which a pointer has been handed out.
 type attachments struct {
-	whole   atomic.Pointer[attachment]
+	whole   atomic.Uintptr // the local address of a static window's region
 	failure atomic.Pointer[error]
 	mu      sync.Mutex
-	kept    map[[2]uint64]*attachment
+	kept    map[[2]uint64]*xpmem.Attachment
 }
 
-// attach maps a region by XPMEM. Unless keep is set, the caller releases it.
-func (t *Target) attach(link *node.Link, r *region.Region, keep bool) (*attachment, error) {
-	if link.NoXPMEM != nil {
-		return nil, link.NoXPMEM
-	}
+// noXPMEM says why attaching is not worth trying. A dynamic window's next region may fare better.
+func (t *Target) noXPMEM(link *node.Link) error {
 	if failure := t.xpmem.failure.Load(); failure != nil && !t.Window.Dynamic {
-		return nil, *failure
+		return *failure
 	}
-	mapping, err := link.XPMEM.Attach(uintptr(r.Start), r.Size())
+	return link.NoXPMEM
+}
+
+// note keeps the outcome of an attempt to attach, for Route.
+func (a *attachments) note(err error) {
 	if err != nil {
 		failure := err
-		t.xpmem.failure.Store(&failure)
-		return nil, err
+		a.failure.Store(&failure)
+	} else if a.failure.Load() != nil {
+		a.failure.Store(nil)
 	}
-	t.xpmem.failure.Store(nil)
-	held := &attachment{mapping, uintptr(unsafe.Pointer(&mapping.Bytes(uintptr(r.Start), r.Size())[0])), r.Start}
-	if keep {
-		held = t.xpmem.keep(held, r)
-	}
-	if t.Window.Dynamic {
-		t.report(settings.XPMEM)
-		return held, nil
-	}
-	t.xpmem.whole.Store(held)
-	if t.Window.Hosted {
-		return held, t.publish(settings.XPMEM, held.base, r)
-	}
-	t.report(settings.XPMEM)
-	return held, nil
 }
 
-func (a *attachments) keep(held *attachment, r *region.Region) *attachment {
+func baseOf(mapping *xpmem.Attachment, r *region.Region) uintptr {
+	return uintptr(unsafe.Pointer(&mapping.Bytes(uintptr(r.Start), r.Size())[0]))
+}
+
+// attach maps a region until Close, and returns its local address or why it has none.
+func (t *Target) attach(link *node.Link, r *region.Region) (uintptr, error) {
+	if err := t.noXPMEM(link); err != nil {
+		return 0, err
+	}
+	a, key := &t.xpmem, [2]uint64{r.Start, r.End}
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	key := [2]uint64{r.Start, r.End}
-	if known := a.kept[key]; known != nil {
-		held.Release()
-		return known
+	if a.kept[key] == nil {
+		mapping, err := link.XPMEM.Attach(uintptr(r.Start), r.Size())
+		if a.note(err); err != nil {
+			return 0, err
+		}
+		if a.kept == nil {
+			a.kept = map[[2]uint64]*xpmem.Attachment{}
+		}
+		a.kept[key] = mapping
 	}
-	if a.kept == nil {
-		a.kept = map[[2]uint64]*attachment{}
+	return baseOf(a.kept[key], r), nil
+}
+
+// enterXPMEM lets later operations use what attach has mapped.
+func (t *Target) enterXPMEM(base uintptr, r *region.Region) error {
+	if !t.Window.Dynamic {
+		if t.Window.Hosted {
+			return t.publish(settings.XPMEM, base, r)
+		}
+		t.xpmem.whole.Store(base)
 	}
-	a.kept[key] = held
-	return held
+	t.report(settings.XPMEM)
+	return t.leaveQueue()
+}
+
+// runByXPMEM carries out a transfer within a region, unless XPMEM cannot map that.
+func (t *Target) runByXPMEM(link *node.Link, r *region.Region, x *Transfer) (mapped bool, err error) {
+	if t.noXPMEM(link) != nil {
+		return false, nil
+	}
+	var base uintptr
+	if t.Window.Dynamic {
+		// Attachments come and go, so their mappings are left to the cache.
+		mapping, err := link.XPMEM.Attach(uintptr(r.Start), r.Size())
+		if t.xpmem.note(err); err != nil {
+			return false, nil
+		}
+		defer mapping.Release()
+		base = baseOf(mapping, r)
+	} else if base, err = t.attach(link, r); err != nil {
+		return false, nil
+	}
+	if err := t.enterXPMEM(base, r); err != nil {
+		return true, err
+	}
+	return true, t.runFragile(x, base, r.Start)
 }
 
 func (a *attachments) release() {
-	for _, held := range a.kept {
-		held.Release()
+	for _, mapping := range a.kept {
+		mapping.Release()
 	}
 	a.kept = nil
 }
@@ -87,14 +112,14 @@ func (a *attachments) release() {
 // runFragile runs a transfer on an XPMEM mapping, which faults once its owner has
 // died or unmapped the memory. That is why such a mapping is not published to the
 // fast paths, which could not turn the fault into an error.
-func (t *Target) runFragile(x *Transfer, held *attachment) (err error) {
+func (t *Target) runFragile(x *Transfer, local uintptr, address uint64) (err error) {
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 	defer func() {
 		if cause := recover(); cause != nil {
 			err = t.explainFault(cause)
 		}
 	}()
-	m := t.mapped(held.base, held.start)
+	m := t.mapped(local, address)
 	m.fragile = true
 	return m.run(x)
 }

@@ -20,6 +20,7 @@ func main() {
 	}
 	root.AddCommand(
 		runCommand(),
+		wrapCommand(),
 	)
 	if err := root.Execute(); err != nil {
 		fmt.Fprintln(os.Stderr, "shmrma:", err)

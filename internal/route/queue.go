@@ -101,6 +101,23 @@ func (t *Target) verifyRemotely(agent *wire.Client, x *Transfer) error {
 	return err
 }
 
+// Follow sends a request that the agent serves after the queued operations, and that a flush covers.
+func (t *Target) Follow(header wire.Header) error {
+	link, err := t.Connect()
+	if err != nil {
+		return err
+	}
+	t.Attend(Queued)
+	if err := link.Agent.Send(header, nil); err != nil {
+		return err
+	}
+	t.queue.sent.Add(1)
+	return nil
+}
+
+// Agent returns the connection to the owner's agent. Connect must have succeeded.
+func (t *Target) Agent() *wire.Client { return t.link.Load().Agent }
+
 // leaveQueue drains the agent's route before an operation takes a mapped one.
 func (t *Target) leaveQueue() error {
 	if !t.queue.overtaken.Load() {

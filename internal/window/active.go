@@ -1,0 +1,222 @@
+package window
+
+import (
+	"cmp"
+	"context"
+	"sync/atomic"
+
+	"github.com/shmrma/shmrma/arch"
+	"github.com/shmrma/shmrma/internal/epoch"
+	"github.com/shmrma/shmrma/internal/fault"
+	"github.com/shmrma/shmrma/internal/wait"
+	"github.com/shmrma/shmrma/internal/wire"
+)
+
+// Step is one action of this rank's barrier: raise Counter, or wait until it reaches Barriers.
+type Step struct {
+	Counter *wait.Counter // nil if it is on another node
+	Wait    bool
+	Rank    int
+}
+
+// Fence completes this rank's operations and waits until all ranks have done so.
+// Unless closing is set, it opens an epoch in which every rank may be accessed.
+func (w *Window) Fence(closing bool) error {
+	if atomic.LoadUint32(&w.Exposure) != 0 {
+		return cmp.Or(w.Live(), fault.New(fault.ErrEpoch, "Fence between Post and Wait"))
+	}
+	if atomic.LoadUint32(&w.Epoch) != Fenced {
+		if _, err := w.beginEpoch("Fence"); err != nil {
+			return err
+		}
+	}
+	// A failed operation must not keep the others waiting, so the barrier runs anyway.
+	failed := w.completeQueued()
+	atomic.AddUint64(&w.Barriers, 1)
+	return cmp.Or(w.ResumeFence(0, closing), failed)
+}
+
+// ResumeFence finishes a fence whose caller has raised Barriers and taken the steps before step.
+func (w *Window) ResumeFence(step int, closing bool) error {
+	err := w.barrier(step)
+	if closing {
+		arch.StoreRelease32(&w.Epoch, 0)
+	} else {
+		arch.StoreRelease32(&w.Epoch, Fenced)
+	}
+	return err
+}
+
+func (w *Window) barrier(from int) error {
+	goal := atomic.LoadUint64(&w.Barriers)
+	for _, step := range w.Steps[from:] {
+		switch {
+		case step.Wait:
+			watch := wait.Watch{Check: w.checkBarrier, Progress: w.progress, NoSpin: w.Targets[step.Rank].Control == nil}
+			if err := step.Counter.Await(goal, watch); err != nil {
+				return err
+			}
+		case step.Counter != nil:
+			step.Counter.Add(1)
+		default:
+			// Whether a lost receiver fails this barrier is for checkBarrier to say.
+			_ = w.signal(&w.Targets[step.Rank], w.Rank, epoch.Arrived)
+		}
+	}
+	return nil
+}
+
+// signal raises a counter in a target's control block.
+func (w *Window) signal(t *Target, line int, signal epoch.Signal) error {
+	link, err := t.Connect()
+	if err != nil {
+		return err
+	}
+	if t.Control == nil {
+		return link.Agent.Send(w.header(wire.Signal, uint64(line), uint64(signal)), nil)
+	}
+	t.Control.Counter(line, signal).Add(1)
+	return nil
+}
+
+// await returns once one of this rank's counters has reached goal.
+func (w *Window) await(ctx context.Context, line int, signal epoch.Signal, goal uint64, byAgent bool) error {
+	counter := w.self().Control.Counter(line, signal)
+	if counter.Load() >= goal {
+		return nil
+	}
+	watch := w.watching()
+	watch.NoSpin = byAgent
+	if ctx.Done() == nil {
+		return counter.Await(goal, watch)
+	}
+	// Check runs only before a sleep, so a wait that ends while spinning registers nothing.
+	var stop func() bool
+	watch.Check = func() error {
+		if stop == nil {
+			stop = context.AfterFunc(ctx, counter.Wake)
+		}
+		return cmp.Or(w.lossError(), context.Cause(ctx))
+	}
+	err := counter.Await(goal, watch)
+	if stop != nil {
+		stop()
+	}
+	return err
+}
+
+// admit appends a checked group to list.
+func (w *Window) admit(list []int32, ranks []int) ([]int32, error) {
+	var seen []bool // needed only if the ranks do not ascend
+	for i, rank := range ranks {
+		if uint(rank) >= uint(len(w.Targets)) {
+			return list[:0], fault.New(fault.ErrRank, "%d in a group, in a window of %d ranks", rank, len(w.Targets))
+		}
+		if seen == nil && i > 0 && rank <= ranks[i-1] {
+			seen = append(make([]bool, 0, 256), make([]bool, len(w.Targets))...)
+			for _, earlier := range list {
+				seen[earlier] = true
+			}
+		}
+		if seen != nil {
+			if seen[rank] {
+				return list[:0], fault.New(fault.ErrRank, "%d is twice in a group", rank)
+			}
+			seen[rank] = true
+		}
+		list = append(list, int32(rank))
+	}
+	return list, nil
+}
+
+// Post exposes this rank's memory to the given ranks. It does not wait.
+func (w *Window) Post(ranks []int) (err error) {
+	if err := w.Live(); err != nil {
+		return err
+	}
+	if !atomic.CompareAndSwapUint32(&w.Exposure, 0, Changing) {
+		return fault.New(fault.ErrEpoch, "Post between Post and Wait")
+	}
+	if w.Exposed, err = w.admit(w.Exposed[:0], ranks); err != nil {
+		arch.StoreRelease32(&w.Exposure, 0)
+		return err
+	}
+	for _, rank := range ranks {
+		t := &w.Targets[rank]
+		t.Posts++
+		err = cmp.Or(err, w.signal(t, w.Rank, epoch.Posted))
+	}
+	arch.StoreRelease32(&w.Exposure, Posted)
+	return err
+}
+
+// Start opens an access epoch to the given ranks, once each has posted.
+func (w *Window) Start(ranks []int) error {
+	kept, err := w.beginEpoch("Start")
+	if err != nil {
+		return err
+	}
+	w.Accessed, err = w.admit(w.Accessed[:0], ranks)
+	for i := 0; err == nil && i < len(ranks); i++ {
+		t := &w.Targets[ranks[i]]
+		err = w.await(context.Background(), ranks[i], epoch.Posted, t.Starts+1, !t.Peer.Local())
+	}
+	if err != nil {
+		arch.StoreRelease32(&w.Epoch, kept)
+		return err
+	}
+	for _, rank := range ranks {
+		w.Targets[rank].Starts++
+		arch.StoreRelease32(&w.Targets[rank].Access, Started)
+	}
+	arch.StoreRelease32(&w.Epoch, kept|Grouped)
+	return nil
+}
+
+// Complete ends the epoch of Start, even if it returns an operation's error.
+func (w *Window) Complete() error {
+	old := atomic.LoadUint32(&w.Epoch)
+	if old&Grouped == 0 || !atomic.CompareAndSwapUint32(&w.Epoch, old, old&Fenced|Changing) {
+		return w.unopened("Complete", "Start")
+	}
+	err := w.completeQueued()
+	for _, rank := range w.Accessed {
+		t := &w.Targets[rank]
+		arch.StoreRelease32(&t.Access, 0)
+		err = cmp.Or(err, w.signal(t, w.Rank, epoch.Completed))
+	}
+	arch.StoreRelease32(&w.Epoch, old&Fenced)
+	return err
+}
+
+// Wait ends the epoch of Post, once every origin has completed. After an error the epoch stays open.
+func (w *Window) Wait(ctx context.Context) error {
+	if !atomic.CompareAndSwapUint32(&w.Exposure, Posted, Changing) {
+		return w.unopened("Wait", "Post")
+	}
+	for _, rank := range w.Exposed {
+		t := &w.Targets[rank]
+		if err := w.await(ctx, int(rank), epoch.Completed, t.Posts, !t.Peer.Local()); err != nil {
+			arch.StoreRelease32(&w.Exposure, Posted)
+			return err
+		}
+	}
+	arch.StoreRelease32(&w.Exposure, 0)
+	return nil
+}
+
+// Test is Wait, if that would not block.
+func (w *Window) Test() (bool, error) {
+	if !atomic.CompareAndSwapUint32(&w.Exposure, Posted, Changing) {
+		return false, w.unopened("Test", "Post")
+	}
+	lost := w.lossError() // first: an origin that completed and then exited has not failed us
+	for _, rank := range w.Exposed {
+		if w.self().Control.Counter(int(rank), epoch.Completed).Load() < w.Targets[rank].Posts {
+			arch.StoreRelease32(&w.Exposure, Posted)
+			return false, lost
+		}
+	}
+	arch.StoreRelease32(&w.Exposure, 0)
+	return true, nil
+}

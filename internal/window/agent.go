@@ -1,0 +1,187 @@
+package window
+
+import (
+	"sync"
+	"sync/atomic"
+
+	"github.com/shmrma/shmrma/internal/epoch"
+	"github.com/shmrma/shmrma/internal/fault"
+	"github.com/shmrma/shmrma/internal/node"
+	"github.com/shmrma/shmrma/internal/route"
+	"github.com/shmrma/shmrma/internal/wire"
+)
+
+// visitors is the window as the agent serves it.
+type visitors struct {
+	service route.Service
+	serving sync.WaitGroup // requests that use the window's memory
+	visited atomic.Bool    // the agent has raised a notification counter
+	leaving chan struct{}  // closed once this rank has finished with the others' memory
+
+	indexing sync.Once
+	ranks    map[*node.Peer]int
+}
+
+var registry struct {
+	sync.RWMutex
+	windows map[uint64]*Window
+}
+
+// Lookup returns the live window with this ID.
+func Lookup(id uint64) (*Window, error) {
+	registry.RLock()
+	defer registry.RUnlock()
+	w := registry.windows[id]
+	if w == nil {
+		return nil, unknown(id)
+	}
+	return w, w.Live()
+}
+
+func unknown(id uint64) error {
+	return fault.New(fault.ErrFreed, "no window of this process has the ID %#x", id)
+}
+
+func (w *Window) register() {
+	w.service.Self, w.service.Regions, w.leaving = &w.self().Target, w.regions, make(chan struct{})
+	registry.Lock()
+	defer registry.Unlock()
+	if registry.windows == nil {
+		registry.windows = map[uint64]*Window{}
+		w.Node.OnLoss(mournEverywhere)
+	}
+	registry.windows[w.ID] = w
+	for rank := range w.Targets {
+		w.mourn(w.Targets[rank].Peer)
+	}
+}
+
+func (w *Window) unregister() {
+	registry.Lock()
+	if registry.windows[w.ID] == w {
+		delete(registry.windows, w.ID)
+	}
+	registry.Unlock()
+	w.serving.Wait()
+}
+
+func mournEverywhere(peer *node.Peer) {
+	registry.RLock()
+	defer registry.RUnlock()
+	for _, w := range registry.windows {
+		w.mourn(peer)
+	}
+}
+
+func (w *Window) rankOf(peer *node.Peer) (rank int, member bool) {
+	w.indexing.Do(func() {
+		w.ranks = make(map[*node.Peer]int, len(w.Targets))
+		for rank := range w.Targets {
+			w.ranks[w.Targets[rank].Peer] = rank
+		}
+	})
+	rank, member = w.ranks[peer]
+	return rank, member
+}
+
+func (w *Window) header(kind wire.Kind, args ...uint64) wire.Header {
+	h := wire.Header{Kind: kind, Object: w.ID}
+	copy(h.Args[:], args)
+	return h
+}
+
+func init() {
+	for kind, serve := range map[wire.Kind]func(*Window, *node.Peer, *wire.Request) error{
+		wire.Transfer: func(w *Window, from *node.Peer, r *wire.Request) error { return w.service.Transfer(from, r) },
+		wire.Verify:   func(w *Window, from *node.Peer, r *wire.Request) error { return w.service.Verify(from, r) },
+		wire.Flush:    func(w *Window, from *node.Peer, r *wire.Request) error { return w.service.Flush(from, r) },
+		wire.Adopt:    (*Window).serveAdopt,
+		wire.Lock:     (*Window).serveLock,
+		wire.Unlock:   (*Window).serveLock,
+		wire.Signal:   (*Window).serveSignal,
+		wire.Lost:     (*Window).serveLost,
+		wire.Leave:    (*Window).serveLeave,
+	} {
+		node.Handle(kind, func(from *node.Peer, request *wire.Request) error {
+			w := enter(request.Object, from)
+			switch {
+			case w != nil:
+				defer w.serving.Done()
+				return serve(w, from, request)
+			case kind == wire.Leave:
+				request.Reply().Status(nil)
+			default:
+				request.Reply().Status(unknown(request.Object))
+			}
+			return nil
+		})
+	}
+}
+
+// enter keeps a window from being dismantled, if the peer is one of its ranks.
+func enter(id uint64, from *node.Peer) *Window {
+	registry.RLock()
+	defer registry.RUnlock()
+	w := registry.windows[id]
+	if w == nil {
+		return nil
+	}
+	if _, member := w.rankOf(from); !member {
+		return nil
+	}
+	w.serving.Add(1)
+	return w
+}
+
+// later answers a request with the result of work, without holding up its connection.
+func (w *Window) later(request *wire.Request, work func() error) {
+	w.serving.Add(1)
+	request.Reply().Later(func() error {
+		defer w.serving.Done()
+		return work()
+	})
+}
+
+func (w *Window) serveAdopt(_ *node.Peer, request *wire.Request) error {
+	w.later(request, w.service.Adoption(request))
+	return nil
+}
+
+func (w *Window) serveLock(_ *node.Peer, request *wire.Request) error {
+	lock, weight := &w.self().Control.Lock, epoch.Weight(request.Args[0])
+	if weight != epoch.Exclusive && weight != epoch.Shared {
+		return fault.New(fault.ErrProtocol, "a lock of weight %d", request.Args[0])
+	}
+	if request.Kind == wire.Unlock {
+		lock.Release(weight)
+	} else if ticket := lock.Request(weight); !lock.Granted(weight, ticket) {
+		watch := w.Watch
+		watch.NoSpin = true // this core is the program's
+		w.later(request, func() error { return lock.Await(weight, ticket, watch) })
+		return nil
+	}
+	request.Reply().Status(nil)
+	return nil
+}
+
+func (w *Window) serveSignal(from *node.Peer, request *wire.Request) error {
+	line, signal := request.Args[0], request.Args[1]
+	if line >= w.self().Lines || signal >= uint64(epoch.Signals) {
+		return fault.New(fault.ErrProtocol, "signal %d on line %d of %d", signal, line, w.self().Lines)
+	}
+	if epoch.Signal(signal) == epoch.Notified {
+		if w.visited.Store(true); w.service.Failed(from) {
+			return nil // the data that it would announce has not arrived
+		}
+	}
+	w.self().Control.Counter(int(line), epoch.Signal(signal)).Add(1)
+	return nil
+}
+
+func (w *Window) serveLeave(_ *node.Peer, request *wire.Request) error {
+	request.Reply().Later(func() error {
+		<-w.leaving
+		return nil
+	})
+	return nil
+}

@@ -1,0 +1,101 @@
+package window
+
+import (
+	"cmp"
+	"errors"
+	"sync"
+	"sync/atomic"
+
+	"github.com/shmrma/shmrma/internal/fault"
+	"github.com/shmrma/shmrma/internal/heap"
+	"github.com/shmrma/shmrma/internal/wire"
+)
+
+// holdings is a window's part of the heap.
+type holdings struct {
+	control, data heap.Block
+	whole         heap.Block // on rank 0 of a contiguous window
+}
+
+// Free ends any epoch of this rank, waits until no other can touch its memory, and
+// makes that memory private again. The window is gone even if Free returns an error.
+func (w *Window) Free() error {
+	old := atomic.SwapUint32(&w.Epoch, Freed)
+	if old&Freed != 0 {
+		return w.Live()
+	}
+	atomic.StoreUint32(&w.Exposure, 0)
+	failed := w.completeAll()
+	for rank := range w.Targets {
+		t := &w.Targets[rank]
+		if access := atomic.SwapUint32(&t.Access, 0) | old&^Fenced; access&Passive != 0 {
+			failed = cmp.Or(failed, w.release(t, access))
+		}
+	}
+	close(w.leaving)
+	lost := w.lossError()
+	if atomic.AddUint64(&w.Barriers, 1); lost == nil {
+		lost = w.barrier(0)
+	}
+	w.dismantle(lost == nil || w.leave())
+	return cmp.Or(lost, failed)
+}
+
+// leave replaces the barrier once a rank is lost. It reports whether every other
+// rank is known to have finished with this one's memory.
+func (w *Window) leave() (alone bool) {
+	w.lose(w.lost.Load(), atomic.LoadUint64(&w.Barriers))
+	var unsure atomic.Bool
+	var calls sync.WaitGroup
+	for rank := range w.Targets {
+		if rank == w.Rank {
+			continue
+		}
+		calls.Go(func() {
+			link, err := w.Targets[rank].Peer.Connect()
+			if err == nil {
+				err = link.Agent.Do(new(wire.Call), w.header(wire.Leave), nil)
+			}
+			if err != nil && !errors.Is(err, fault.ErrPeerLost) {
+				unsure.Store(true)
+			}
+		})
+	}
+	calls.Wait()
+	return !unsure.Load()
+}
+
+// abandon undoes a failed Open.
+func (w *Window) abandon(cause error) {
+	atomic.StoreUint32(&w.Epoch, Freed)
+	_, disputed := errors.AsType[gatherError](cause)
+	if disputed = disputed && w.leaving != nil; disputed {
+		// Open may have succeeded elsewhere, and those ranks must not wait for this one.
+		culprit, named := errors.AsType[*fault.PeerError](cause)
+		if !named {
+			culprit = &fault.PeerError{Rank: int(w.Node.Endpoint.Rank), Cause: cause}
+		}
+		w.lose(w.blame(culprit), 1)
+	}
+	if w.leaving != nil {
+		close(w.leaving)
+	}
+	w.dismantle(!disputed)
+}
+
+// dismantle gives back what the window holds. Unless this rank is alone with its
+// memory, the heap's blocks are never reused, so that a late write does no harm.
+func (w *Window) dismantle(alone bool) {
+	w.unregister()
+	for rank := range w.Targets {
+		w.Targets[rank].Close()
+	}
+	if w.regions != nil {
+		w.regions.Close()
+	}
+	if alone && w.Node != nil {
+		for _, block := range [...]heap.Block{w.control, w.data, w.whole} {
+			w.Node.Heap.Free(block)
+		}
+	}
+}

@@ -1,0 +1,116 @@
+package window
+
+import (
+	"errors"
+	"math"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/shmrma/shmrma/internal/fault"
+	"github.com/shmrma/shmrma/internal/node"
+	"github.com/shmrma/shmrma/internal/route"
+	"github.com/shmrma/shmrma/internal/wire"
+)
+
+// How a window learns of a lost rank.
+//
+// Every rank is connected to the neighbours of its barrier, so they see its end and
+// pass the news to theirs. From then on every wait, lock and flush fails.
+//
+// A barrier is the exception, because a rank may exit as soon as it has passed its
+// last one, while others are still in it. Whoever waits for the lost rank's signals
+// knows the first barrier that lacks one. That number travels with the news, and
+// only barriers from there on fail.
+
+// tellingTime bounds how long the news waits for a stalled neighbour before this rank acts on it.
+const tellingTime = 250 * time.Millisecond
+
+const noBarrier = math.MaxUint64
+
+type losses struct {
+	first  atomic.Pointer[fault.PeerError] // set at once, so that later losses do not take the blame
+	lost   atomic.Pointer[fault.PeerError] // set once the neighbours know
+	doomed atomic.Uint64                   // the first barrier that fails, or zero
+
+	telling sync.Mutex
+}
+
+func (l *losses) lossError() error {
+	if cause := l.lost.Load(); cause != nil {
+		return cause
+	}
+	return nil
+}
+
+func (w *Window) checkBarrier() error {
+	if doomed := w.doomed.Load(); doomed == 0 || atomic.LoadUint64(&w.Barriers) < doomed {
+		return nil
+	}
+	return w.lossError()
+}
+
+// blame returns the window's first loss, which may be this one.
+func (l *losses) blame(cause *fault.PeerError) *fault.PeerError {
+	l.first.CompareAndSwap(nil, cause)
+	return l.first.Load()
+}
+
+// mourn handles the end of a connection to a process, if that is a member.
+func (w *Window) mourn(peer *node.Peer) {
+	cause, lost := errors.AsType[*fault.PeerError](peer.Err())
+	if !lost {
+		return
+	}
+	rank, member := w.rankOf(peer)
+	if !member {
+		return
+	}
+	doomed := uint64(noBarrier)
+	for i := range w.Steps {
+		if step := &w.Steps[i]; step.Wait && step.Rank == rank {
+			doomed = step.Counter.Load() + 1
+		}
+	}
+	go w.lose(w.blame(cause), doomed)
+}
+
+// lose tells the neighbours and then this rank, which might otherwise exit and be blamed.
+func (w *Window) lose(cause *fault.PeerError, doomed uint64) {
+	w.telling.Lock()
+	defer w.telling.Unlock()
+	if known := w.doomed.Load(); known != 0 && known <= doomed {
+		return
+	}
+	told := make(chan struct{}, len(w.Steps))
+	for i := range w.Steps {
+		go func() {
+			// A neighbour that cannot be reached is lost too, and has its own mourners.
+			if link, err := w.Targets[w.Steps[i].Rank].Peer.Connect(); err == nil {
+				_ = link.Agent.Send(w.header(wire.Lost, uint64(cause.Rank), doomed), []byte(cause.Cause.Error()))
+			}
+			told <- struct{}{}
+		}()
+	}
+	deadline := time.Now().Add(tellingTime)
+	for range len(w.Steps) {
+		select {
+		case <-told:
+		case <-time.After(time.Until(deadline)):
+		}
+	}
+	w.lost.Store(cause)
+	w.doomed.Store(doomed)
+	for rank := range w.Targets {
+		w.Targets[rank].Attend(route.Broken)
+	}
+}
+
+func (w *Window) serveLost(_ *node.Peer, request *wire.Request) error {
+	text := make([]byte, request.Len())
+	if err := request.Read(text); err != nil {
+		return err
+	}
+	go w.lose(w.blame(&fault.PeerError{Rank: int(request.Args[0]), Cause: errors.New(string(text))}), max(request.Args[1], 1))
+	return nil
+}

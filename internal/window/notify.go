@@ -1,0 +1,75 @@
+package window
+
+import (
+	"context"
+	"sync/atomic"
+
+	"github.com/shmrma/shmrma/internal/epoch"
+	"github.com/shmrma/shmrma/internal/fault"
+	"github.com/shmrma/shmrma/internal/wire"
+)
+
+// notifyLine returns the line of one of a rank's counters. They follow the ranks' lines.
+func (w *Window) notifyLine(rank, counter int) (int, error) {
+	t, err := w.target(rank)
+	if t == nil {
+		return 0, err
+	}
+	if counters := int(t.Lines) - len(w.Targets); uint(counter) >= uint(counters) {
+		return 0, fault.New(fault.ErrArgument, "notification counter %d, and rank %d has %d", counter, rank, counters)
+	}
+	return len(w.Targets) + counter, nil
+}
+
+// CheckNotify returns the error that Notify would for its arguments.
+func (w *Window) CheckNotify(rank, counter int) error {
+	_, err := w.notifyLine(rank, counter)
+	return err
+}
+
+// Notify raises a rank's counter once this rank's earlier operations are visible there.
+func (w *Window) Notify(rank, counter int) error {
+	t, err := w.accessible(rank)
+	if t == nil {
+		return err
+	}
+	line, err := w.notifyLine(rank, counter)
+	if err != nil {
+		return err
+	}
+	if t.Pending() || !t.Peer.Local() {
+		return t.Follow(w.header(wire.Signal, uint64(line), uint64(epoch.Notified)))
+	}
+	return w.signal(t, line, epoch.Notified)
+}
+
+// WaitNotify returns once one of this rank's counters is at least count.
+func (w *Window) WaitNotify(ctx context.Context, counter, count int) error {
+	line, err := w.notifyLine(w.Rank, counter)
+	if err != nil {
+		return err
+	}
+	return w.await(ctx, line, epoch.Notified, uint64(max(count, 0)), w.visited.Load())
+}
+
+// TestNotify reports whether WaitNotify would return at once.
+func (w *Window) TestNotify(counter, count int) (bool, error) {
+	line, err := w.notifyLine(w.Rank, counter)
+	if err != nil {
+		return false, err
+	}
+	lost := w.lossError()
+	if w.self().Control.Counter(line, epoch.Notified).Load() >= uint64(max(count, 0)) {
+		return true, nil
+	}
+	return false, lost
+}
+
+// ResetNotify sets one of this rank's counters to zero, and returns what it was.
+func (w *Window) ResetNotify(counter int) (int, error) {
+	line, err := w.notifyLine(w.Rank, counter)
+	if err != nil {
+		return 0, err
+	}
+	return int(atomic.SwapUint64(&w.self().Control.Counter(line, epoch.Notified).Value, 0)), nil
+}

@@ -1,0 +1,294 @@
+package window
+
+import (
+	"cmp"
+	"errors"
+	"math/rand/v2"
+	"slices"
+	"unsafe"
+
+	"github.com/shmrma/shmrma/internal/epoch"
+	"github.com/shmrma/shmrma/internal/fault"
+	"github.com/shmrma/shmrma/internal/heap"
+	"github.com/shmrma/shmrma/internal/node"
+	"github.com/shmrma/shmrma/internal/region"
+	"github.com/shmrma/shmrma/internal/route"
+	"github.com/shmrma/shmrma/internal/settings"
+)
+
+// Limits of a window.
+const (
+	MaxRanks         = 1<<16 - 1 // the epoch lock counts no further
+	MaxNotifications = 1 << 20
+)
+
+// ErrSpansNodes is how a hosted window declines ranks that do not share a node.
+var ErrSpansNodes = errors.New("the ranks are on more than one node")
+
+// Comm is what Open needs of a communicator. The window does not keep it.
+type Comm interface {
+	Rank() int
+	Size() int
+	Allgather(send, recv []byte) error
+}
+
+// Host is the MPI inside which a window runs.
+type Host struct {
+	WorldRank int
+	Progress  func() // called by waits, on the thread that waits
+}
+
+// Config is one rank's arguments to Open. Only Flavor must be equal on all.
+type Config struct {
+	Flavor        Flavor
+	Base          unsafe.Pointer // for Create
+	Size          int            // in bytes
+	Unit          int            // bytes in one displacement; ignored if Dynamic
+	Alignment     int
+	Noncontiguous bool               // for Shared; it counts if all ranks set it
+	Adoption      *settings.Adoption // nil leaves it to the settings
+	Notifications int
+	Host          *Host
+	Invalid       error // what the caller found wrong, so that all ranks fail together
+}
+
+// offer is what a rank tells the others in the first round.
+type offer struct {
+	node.Endpoint
+	route.Description
+	ID            uint64 // rank 0's counts
+	Unit          uint64
+	Alignment     uint64
+	Flavor        Flavor
+	Noncontiguous bool
+}
+
+// acceptance is the second round, which also says that the sender's agent knows the window.
+type acceptance struct {
+	Listener node.Address
+	Offset   uint64 // of a contiguous window, in rank 0's heap
+	MustDial bool
+}
+
+// opening is the state of one Open.
+type opening struct {
+	*Window
+	Config
+	comm       Comm
+	offers     []offer
+	contiguous bool
+}
+
+// Open makes w a window. It is collective, and succeeds on all ranks or on none,
+// unless one is lost meanwhile.
+func (w *Window) Open(comm Comm, config Config) error {
+	o := opening{Window: w, Config: config, comm: comm}
+	w.Rank, w.Flavor, w.Dynamic, w.MustShare = comm.Rank(), config.Flavor, config.Flavor == Dynamic, config.Flavor == Shared
+	if config.Host != nil {
+		w.Hosted, w.progress = true, config.Host.Progress
+	}
+	if err := o.run(); err != nil {
+		w.abandon(err)
+		return err
+	}
+	w.Node.Logf("window %#x: %v, %d bytes here, %d ranks", w.ID, w.Flavor, config.Size, len(w.Targets))
+	return nil
+}
+
+func (o *opening) run() error {
+	own, err := o.prepare()
+	if o.offers, err = agree(o.comm, own, err); err != nil {
+		return err
+	}
+	if err := o.reconcile(); err != nil {
+		return err
+	}
+	accepted, err := o.accept()
+	acceptances, err := agree(o.comm, accepted, err)
+	if err != nil {
+		return err
+	}
+	for rank := range o.Targets {
+		if peer := o.Targets[rank].Peer; !peer.Local() {
+			peer.Locate(acceptances[rank].Listener)
+		}
+	}
+	if !o.contiguous && !slices.ContainsFunc(acceptances, func(a acceptance) bool { return a.MustDial }) {
+		return nil
+	}
+	err = o.connectNeighbours(true)
+	if err == nil && o.contiguous {
+		err = o.mapContiguous(acceptances[0].Offset)
+	}
+	addresses, err := agree(o.comm, uint64(uintptr(o.Window.Base)), err)
+	for rank := 0; err == nil && o.contiguous && rank < len(addresses); rank++ {
+		o.Targets[rank].Address = addresses[rank]
+	}
+	return err
+}
+
+// prepare does all that needs no other rank.
+func (o *opening) prepare() (own offer, err error) {
+	if o.Dynamic {
+		o.Unit = 1
+	}
+	if err := cmp.Or(o.Invalid, o.check()); err != nil {
+		return own, err
+	}
+	worldRank := o.Rank
+	if o.Host != nil {
+		worldRank = o.Host.WorldRank
+	}
+	if o.Node, err = node.Start(worldRank); err != nil {
+		return own, err
+	}
+	lines := o.comm.Size() + o.Notifications
+	if o.control, err = o.Node.Heap.Alloc(epoch.ControlSize(lines)); err != nil {
+		return own, err
+	}
+	o.regions = region.NewRegistry(o.Node, &(*epoch.Control)(o.control.Pointer).Regions, *cmp.Or(o.Adoption, &o.Node.Settings.Adopt))
+	if o.Config.Flavor != Shared || o.Noncontiguous {
+		err = o.expose()
+	}
+	return offer{
+		Endpoint:    o.Node.Endpoint,
+		Description: route.Description{Address: uint64(uintptr(o.Window.Base)), Size: uint64(o.Size), ControlOffset: o.control.Offset, Lines: uint64(lines)},
+		ID:          rand.Uint64() | 1, Unit: uint64(o.Unit), Alignment: uint64(o.Alignment),
+		Flavor: o.Config.Flavor, Noncontiguous: o.Noncontiguous,
+	}, err
+}
+
+func (o *opening) check() error {
+	switch {
+	case o.comm.Size() > MaxRanks:
+		return fault.New(fault.ErrArgument, "a window has at most %d ranks, not %d", MaxRanks, o.comm.Size())
+	case o.Unit < 1:
+		return fault.New(fault.ErrArgument, "a displacement unit of %d bytes", o.Unit)
+	case uint(o.Notifications) > MaxNotifications:
+		return fault.New(fault.ErrArgument, "%d notification counters; the range is 0 to %d", o.Notifications, MaxNotifications)
+	}
+	return checkExtent(o.Size, o.Alignment)
+}
+
+// expose gives the window this rank's own region, allocating it if need be.
+func (o *opening) expose() (err error) {
+	if o.Window.Base = o.Config.Base; o.Size == 0 {
+		return nil
+	}
+	if o.Config.Flavor != Create {
+		var skip int
+		if o.data, skip, err = allocate(o.Node.Heap, o.Size, o.Alignment); err != nil {
+			return err
+		}
+		o.Window.Base = unsafe.Add(o.data.Pointer, skip)
+	}
+	return o.regions.Attach(o.Window.Base, o.Size)
+}
+
+// reconcile checks the offers against each other, with the same outcome on every rank.
+func (o *opening) reconcile() error {
+	first := &o.offers[0]
+	for rank := range o.offers {
+		theirs := &o.offers[rank]
+		if theirs.Flavor != first.Flavor {
+			return fault.New(fault.ErrFlavor, "rank 0 makes a window of the flavor %v, and rank %d one of the flavor %v", first.Flavor, rank, theirs.Flavor)
+		}
+		o.contiguous = o.contiguous || first.Flavor == Shared && !theirs.Noncontiguous
+		if theirs.Host != first.Host && o.Hosted {
+			return ErrSpansNodes
+		}
+		if theirs.Host != first.Host && first.Flavor == Shared {
+			return fault.New(fault.ErrNoRoute, "a shared window needs one node, and ranks 0 and %d are on two", rank)
+		}
+	}
+	return nil
+}
+
+// accept builds the targets, and opens the window to its peers.
+func (o *opening) accept() (own acceptance, err error) {
+	ranks := len(o.offers)
+	o.ID, o.Targets = o.offers[0].ID, make([]Target, ranks)
+	groups := make([]int32, 2*ranks)
+	o.Accessed, o.Exposed = groups[:0:ranks], groups[ranks:ranks]
+	o.Watch.Check = o.lossError
+	places, spansNodes := make([]epoch.Place, ranks), false
+	for rank := range o.offers {
+		t, theirs := &o.Targets[rank], &o.offers[rank]
+		t.Unit, t.Description, t.Peer, t.Window = theirs.Unit, theirs.Description, o.Node.Admit(theirs.Endpoint), &o.Window.Window
+		places[rank] = epoch.Place{Host: theirs.Host, NUMA: int(theirs.NUMA)}
+		spansNodes = spansNodes || !t.Peer.Local()
+	}
+	if _, err := o.self().Connect(); err != nil {
+		return own, err
+	}
+	for _, step := range epoch.Schedule(o.Rank, places) {
+		o.Steps = append(o.Steps, Step{Wait: step.Wait, Rank: step.Rank})
+		if step.Wait {
+			o.Steps[len(o.Steps)-1].Counter = o.self().Control.Counter(step.Rank, epoch.Arrived)
+		}
+		own.MustDial = own.MustDial || !o.Targets[step.Rank].Peer.Linked()
+	}
+	o.register()
+	if spansNodes {
+		own.Listener, err = o.Node.Listen()
+	}
+	if o.contiguous && o.Rank == 0 {
+		own.Offset, err = o.allocateContiguous()
+	}
+	return own, cmp.Or(err, o.connectNeighbours(false))
+}
+
+// connectNeighbours reaches the ranks of this one's barrier, which also makes it
+// notice their death. Dialing is safe only after the second round.
+func (o *opening) connectNeighbours(dial bool) error {
+	for i := range o.Steps {
+		step := &o.Steps[i]
+		t := &o.Targets[step.Rank]
+		if !dial && !t.Peer.Linked() {
+			continue
+		}
+		if _, err := t.Connect(); err != nil {
+			return err
+		}
+		if !step.Wait && t.Control != nil {
+			step.Counter = t.Control.Counter(o.Rank, epoch.Arrived)
+		}
+	}
+	return nil
+}
+
+func (o *opening) contiguousSize() (total int) {
+	for rank := range o.offers {
+		total = min(total+int(o.offers[rank].Size), 1<<62-1)
+	}
+	return total
+}
+
+func (o *opening) allocateContiguous() (offset uint64, err error) {
+	var alignment uint64
+	for rank := range o.offers {
+		alignment = max(alignment, o.offers[rank].Alignment)
+	}
+	var skip int
+	o.whole, skip, err = allocate(o.Node.Heap, o.contiguousSize(), int(alignment))
+	return o.whole.Offset + uint64(skip), err
+}
+
+func (o *opening) mapContiguous(offset uint64) error {
+	link, err := o.Targets[0].Connect()
+	if err != nil {
+		return err
+	}
+	base, err := link.Heap.Map(offset, o.contiguousSize()+1) // an empty last part has an address too
+	if err != nil {
+		return err
+	}
+	for rank := range o.Targets {
+		t := &o.Targets[rank]
+		t.Premapped, base = base, unsafe.Add(base, t.Size)
+	}
+	if o.Window.Base = o.self().Premapped; o.Size > 0 {
+		heap.Place(o.Window.Base, o.Size, int(o.Node.Endpoint.NUMA))
+	}
+	return nil
+}

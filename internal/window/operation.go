@@ -1,0 +1,184 @@
+package window
+
+import (
+	"math/bits"
+	"sync"
+	"unsafe"
+
+	"github.com/shmrma/shmrma/internal/element"
+	"github.com/shmrma/shmrma/internal/fault"
+	"github.com/shmrma/shmrma/internal/layout"
+	"github.com/shmrma/shmrma/internal/route"
+)
+
+// Buffer is Count instances of Type at Base, in this process.
+type Buffer struct {
+	Base  unsafe.Pointer
+	Count int
+	Type  *layout.Type
+
+	// If Limited, the data must lie within the offsets [Floor, Ceiling).
+	Limited        bool
+	Floor, Ceiling int
+}
+
+// Place is Count instances of Type at a displacement in a rank's part of the window.
+type Place struct {
+	Rank, Disp, Count int
+	Type              *layout.Type
+}
+
+// Operation is any one-sided transfer. Origin is read, unless the mode is Get or the
+// Op is NoOp. Result is written, in the modes Get and Fetch. Compare goes through Single.
+type Operation struct {
+	Mode           route.Mode
+	Op             element.Op
+	Origin, Result Buffer
+	Target         Place
+
+	blocking bool
+}
+
+// Do checks an operation and starts it. Origin may be reused on return.
+func (w *Window) Do(o *Operation) (Request, error) {
+	t, err := w.accessible(o.Target.Rank)
+	if t == nil {
+		return Request{}, err
+	}
+	x := route.Transfer{Action: route.Action{Mode: o.Mode, Op: o.Op}, Blocking: o.blocking}
+	if err := o.measure(&x, !w.Hosted); err != nil || x.Target.Size == 0 {
+		return Request{}, err
+	}
+	if err := w.place(t, &o.Target, &x.Target); err != nil {
+		return Request{}, err
+	}
+	if x.Mode == route.Fetch && x.Size < x.Target.Size {
+		// A short operand updates only the first elements, but all are fetched.
+		whole := x
+		whole.Op, whole.Operand, whole.Size = element.NoOp, route.Buffer{}, x.Target.Size
+		if call, err := t.Do(&whole); err != nil || x.Size == 0 {
+			return Request{t, call}, err
+		}
+	}
+	if x.Size == 0 {
+		return Request{}, nil
+	}
+	call, err := t.Do(&x)
+	return Request{t, call}, err
+}
+
+// measure fills in all of x but the target's address. A receiver may be larger than its sender.
+func (o *Operation) measure(x *route.Transfer, matchKinds bool) (err error) {
+	target := &x.Target
+	target.Count, target.Type = o.Target.Count, o.Target.Type
+	if target.Shape, err = target.Type.Measure(target.Count); err != nil {
+		return fault.New(fault.ErrType, "target: %w", err)
+	}
+	x.Kind, x.Size = target.Type.Kind(), target.Size
+	atomic := o.Mode >= route.Accumulate
+	if atomic && target.Size > 0 && o.Mode != route.Compare && !element.Allows(o.Op, x.Kind) {
+		if x.Kind == element.Mixed {
+			return fault.New(fault.ErrType, "target: an accumulate needs elements of one kind")
+		}
+		return fault.New(fault.ErrOp, "%v is not defined on %v", o.Op, x.Kind)
+	}
+	if o.Mode != route.Get && (!atomic || o.Op != element.NoOp) {
+		if err := o.Origin.measure("origin", &x.Operand, x, atomic, matchKinds); err != nil {
+			return err
+		}
+		if o.Mode != route.Compare {
+			x.Size = x.Operand.Size
+		}
+		if x.Size > target.Size {
+			return fault.New(fault.ErrType, "the origin has %d bytes of data, and the target takes %d", x.Size, target.Size)
+		}
+	}
+	if o.Mode != route.Put && o.Mode != route.Accumulate {
+		if err := o.Result.measure("result", &x.Result, x, atomic, matchKinds); err != nil {
+			return err
+		}
+		if target.Size > x.Result.Size {
+			return fault.New(fault.ErrType, "the target has %d bytes of data, and the result takes %d", target.Size, x.Result.Size)
+		}
+	}
+	return nil
+}
+
+func (b *Buffer) measure(role string, into *route.Buffer, x *route.Transfer, atomic, matchKinds bool) (err error) {
+	into.Base, into.Count, into.Type = b.Base, b.Count, b.Type
+	if into.Shape, err = b.Type.Measure(b.Count); err != nil {
+		return fault.New(fault.ErrType, "%s: %w", role, err)
+	}
+	if into.Size == 0 {
+		return nil
+	}
+	if b.Limited && (into.Low < b.Floor || into.High > b.Ceiling) {
+		return fault.New(fault.ErrArgument, "%s: the layout covers the bytes [%d, %d) of a slice of %d",
+			role, into.Low-b.Floor, into.High-b.Floor, b.Ceiling-b.Floor)
+	}
+	kind := b.Type.Kind()
+	if kind != x.Kind && x.Target.Size > 0 && (atomic || matchKinds && typed(kind) && typed(x.Kind)) {
+		return fault.New(fault.ErrType, "the %s holds %v, and the target %v", role, kind, x.Kind)
+	}
+	return nil
+}
+
+// typed reports whether a put or get must find the same kind on the other side.
+func typed(k element.Kind) bool { return k != element.Mixed && k != element.Uint8 }
+
+// place sets the target's address. Whether a dynamic window holds it is for the route to say.
+func (w *Window) place(t *Target, p *Place, data *route.Data) error {
+	carry, offset := bits.Mul64(uint64(p.Disp), t.Unit)
+	low, span := offset+uint64(data.Low), uint64(data.High-data.Low)
+	wraps := carry != 0 || (low < offset) != (data.Low < 0) || low+span < low
+	switch {
+	case w.Dynamic && wraps:
+		return fault.New(fault.ErrRange, "%d bytes at address %#x%+d of rank %d", span, p.Disp, data.Low, p.Rank)
+	case !w.Dynamic && (wraps || p.Disp < 0 || low+span > t.Size):
+		return fault.New(fault.ErrRange, "%d bytes at displacement %d (in units of %d bytes, %+d by the layout), and rank %d has %d bytes",
+			span, p.Disp, t.Unit, data.Low, p.Rank, t.Size)
+	}
+	data.Base = uintptr(t.Address + offset)
+	return nil
+}
+
+// singles hold the buffers of Single, which keeps its callers' values on their stacks.
+var singles = sync.Pool{New: func() any { return new(single) }}
+
+type single struct {
+	operand [2 * largestElement]byte
+	result  [largestElement]byte
+}
+
+const largestElement = 32
+
+// Single runs an atomic action on one element, and stores the old value unless the
+// mode is Accumulate. Only Compare reads expect, and NoOp reads no operand.
+func (w *Window) Single(a route.Action, operand, expect, old unsafe.Pointer, rank, disp int) error {
+	kind := layout.Of(a.Kind)
+	if kind == nil {
+		return fault.New(fault.ErrType, "an atomic operation needs a predefined type")
+	}
+	s := singles.Get().(*single)
+	defer singles.Put(s)
+	_, size := kind.TrueBounds()
+	o := Operation{Mode: a.Mode, Op: a.Op, Target: Place{rank, disp, 1, kind}, blocking: a.Mode != route.Accumulate}
+	o.Origin = Buffer{Base: unsafe.Pointer(&s.operand), Count: 1, Type: kind}
+	o.Result = Buffer{Base: unsafe.Pointer(&s.result), Count: 1, Type: kind}
+	if a.Mode == route.Compare {
+		o.Op, o.Origin.Count = element.Replace, 2
+		copy(s.operand[size:], unsafe.Slice((*byte)(expect), size))
+	}
+	if o.Op != element.NoOp {
+		copy(s.operand[:], unsafe.Slice((*byte)(operand), size))
+	}
+	clear(s.result[:])
+	request, err := w.Do(&o)
+	if err == nil {
+		err = request.await()
+	}
+	if err == nil && o.blocking && rank != ProcNull {
+		copy(unsafe.Slice((*byte)(old), size), s.result[:])
+	}
+	return err
+}

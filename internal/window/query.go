@@ -1,0 +1,96 @@
+package window
+
+import (
+	"errors"
+	"unsafe"
+
+	"github.com/shmrma/shmrma/internal/fault"
+	"github.com/shmrma/shmrma/internal/settings"
+)
+
+// ErrNotShared reports memory to which this process can have no pointer.
+var ErrNotShared = errors.New("the memory cannot be shared")
+
+// Share is another rank's memory, as this process can load and store it.
+type Share struct {
+	Base unsafe.Pointer
+	Size int
+	Unit int // the rank's displacement unit
+}
+
+// SharedQuery returns a rank's memory; for ProcNull, that of the lowest rank that has
+// any. An error that matches ErrNotShared comes with a valid Unit.
+func (w *Window) SharedQuery(rank int) (Share, error) {
+	if rank == ProcNull {
+		rank = 0
+		for rank < len(w.Targets)-1 && w.Targets[rank].Size == 0 {
+			rank++
+		}
+	}
+	t, err := w.target(rank)
+	switch {
+	case err != nil:
+		return Share{}, err
+	case w.Dynamic:
+		return Share{}, fault.New(fault.ErrFlavor, "the regions of a dynamic window are queried by address")
+	case t.Size == 0:
+		return Share{Base: t.Premapped, Unit: int(t.Unit)}, nil
+	}
+	return share(t, rank, t.Address)
+}
+
+// SharedQueryAt returns a rank's attached memory, from address to the end of its region.
+func (w *Window) SharedQueryAt(rank int, address uint64) (Share, error) {
+	t, err := w.target(rank)
+	if err = w.needDynamic("a query by address", err); t == nil || err != nil {
+		return Share{}, err
+	}
+	return share(t, rank, address)
+}
+
+func share(t *Target, rank int, address uint64) (Share, error) {
+	base, size, refusal, err := t.Share(address)
+	if refusal != nil {
+		err = fault.New(ErrNotShared, "rank %d: %w", rank, refusal)
+	}
+	return Share{base, size, int(t.Unit)}, err
+}
+
+// Route returns the route that an operation would take now, and why each better one
+// is refused. Only a dynamic window looks at address.
+func (w *Window) Route(rank int, address uint64) (settings.Route, string, error) {
+	t, err := w.target(rank)
+	if err != nil {
+		return 0, "", err
+	}
+	if t == nil {
+		return 0, "", fault.New(fault.ErrRank, "ProcNull has no route")
+	}
+	if !w.Dynamic {
+		address = t.Address
+	}
+	return t.Route(address)
+}
+
+// Attach adds memory to a dynamic window.
+func (w *Window) Attach(base unsafe.Pointer, size int) error {
+	if err := w.needDynamic("Attach", w.Live()); err != nil {
+		return err
+	}
+	return w.regions.Attach(base, size)
+}
+
+// Detach undoes the newest Attach at base.
+func (w *Window) Detach(base unsafe.Pointer) error {
+	if err := w.needDynamic("Detach", w.Live()); err != nil {
+		return err
+	}
+	return w.regions.Detach(base)
+}
+
+func (w *Window) needDynamic(call string, earlier error) error {
+	if earlier != nil || w.Dynamic {
+		return earlier
+	}
+	return fault.New(fault.ErrFlavor, "%s needs a dynamic window, and this one is of the flavor %v", call, w.Flavor)
+}

@@ -1,0 +1,96 @@
+package osc
+
+import (
+	"unsafe"
+
+	"github.com/shmrma/shmrma/atomics"
+	"github.com/shmrma/shmrma/datatype"
+	"github.com/shmrma/shmrma/internal/element"
+	"github.com/shmrma/shmrma/internal/route"
+)
+
+// An Op combines an element of the target with an operand.
+type Op = atomics.Op
+
+// The operations. Package [atomics] says which elements each applies to.
+const (
+	Sum        = atomics.Sum
+	Product    = atomics.Product
+	Min        = atomics.Min
+	Max        = atomics.Max
+	LogicalAnd = atomics.LogicalAnd
+	LogicalOr  = atomics.LogicalOr
+	LogicalXor = atomics.LogicalXor
+	BitAnd     = atomics.BitAnd
+	BitOr      = atomics.BitOr
+	BitXor     = atomics.BitXor
+	MinLoc     = atomics.MinLoc
+	MaxLoc     = atomics.MaxLoc
+	Replace    = atomics.Replace
+	NoOp       = atomics.NoOp
+)
+
+// A Number is any integer, float or complex type. Bools and pairs are accumulated by [Window.Accumulate].
+type Number = element.Number
+
+// An Integer is what [CompareAndSwap] works on.
+type Integer interface {
+	~int | ~int8 | ~int16 | ~int32 | ~int64 | ~uint | ~uint8 | ~uint16 | ~uint32 | ~uint64 | ~uintptr
+}
+
+// Put copies data into a rank's memory, from displacement disp on.
+func Put[T datatype.Element](w *Window, data []T, rank, disp int) error {
+	return w.engine.Put(unsafe.Pointer(unsafe.SliceData(data)), len(data)*int(unsafe.Sizeof(data[0])), rank, disp)
+}
+
+// Get fills data from a rank's memory, by the next flush or the end of the epoch.
+func Get[T datatype.Element](w *Window, data []T, rank, disp int) error {
+	return w.engine.Get(unsafe.Pointer(unsafe.SliceData(data)), len(data)*int(unsafe.Sizeof(data[0])), rank, disp)
+}
+
+// Accumulate sets each element at the target to itself op the element of data.
+func Accumulate[T Number](w *Window, data []T, rank, disp int, op Op) error {
+	const word = 8
+	if size := int(unsafe.Sizeof(data[0])); len(data) == 1 && size <= word {
+		_, err := w.engine.Update(op, element.KindOf[T](), size, toBits(data[0]), rank, disp, false)
+		return err
+	}
+	return w.engine.Accumulate(op, element.KindOf[T](), baseOf(data), len(data), rank, disp)
+}
+
+// GetAccumulate is [Accumulate] that also fills result with the old values, by the
+// next flush or the end of the epoch. With [NoOp], data may be nil.
+func GetAccumulate[T Number](w *Window, data, result []T, rank, disp int, op Op) error {
+	count := len(data)
+	if op == NoOp {
+		count = len(result)
+	}
+	return w.GetAccumulate(Slice(data), Slice(result), At(rank, disp, count, datatype.Of[T]()), op)
+}
+
+// FetchAndOp accumulates one element, and returns its old value. It needs no flush.
+func FetchAndOp[T Number](w *Window, operand T, rank, disp int, op Op) (old T, err error) {
+	size := int(unsafe.Sizeof(operand))
+	if size > 8 {
+		action := route.Action{Mode: route.Fetch, Op: op, Kind: element.KindOf[T]()}
+		err = w.engine.Single(action, unsafe.Pointer(&operand), nil, unsafe.Pointer(&old), rank, disp)
+		return old, err
+	}
+	bits, err := w.engine.Update(op, element.KindOf[T](), size, toBits(operand), rank, disp, true)
+	return fromBits[T](bits), err
+}
+
+// CompareAndSwap replaces one element by next if it equals expect, and returns its old
+// value either way. It needs no flush.
+func CompareAndSwap[T Integer](w *Window, expect, next T, rank, disp int) (old T, err error) {
+	bits, err := w.engine.CompareAndSwap(element.KindOf[T](), int(unsafe.Sizeof(next)), toBits(expect), toBits(next), rank, disp)
+	return T(bits), err
+}
+
+// toBits zero-extends a value of at most eight bytes. Both architectures are little-endian.
+func toBits[T Number](value T) (bits uint64) {
+	*(*T)(unsafe.Pointer(&bits)) = value
+	return bits
+}
+
+func fromBits[T Number](bits uint64) T { return *(*T)(unsafe.Pointer(&bits)) }

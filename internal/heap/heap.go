@@ -60,6 +60,9 @@ func classOf(size int) int { return bits.Len(uint(max(size, arch.LineSize) - 1))
 
 // Alloc returns a block of size bytes.
 func (h *Heap) Alloc(size int) (Block, error) {
+	if size < 0 {
+		return Block{}, fault.New(fault.ErrArgument, "a block of %d bytes", size)
+	}
 	// The kernel would grant this, and kill the process when it touched the pages.
 	if size > h.memory {
 		return Block{}, fault.New(fault.ErrResources, "%d bytes exceed this machine's memory of %d", size, h.memory)

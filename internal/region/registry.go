@@ -16,7 +16,10 @@ import (
 	"github.com/shmrma/shmrma/internal/wait"
 )
 
-var errNever = errors.New("adoption is set to never")
+var (
+	errNever  = errors.New("adoption is set to never")
+	errClosed = fault.New(fault.ErrFreed, "its regions are gone")
+)
 
 // Registry is the owner's side of a Table. It is safe for concurrent use.
 type Registry struct {
@@ -45,8 +48,8 @@ type attachment struct {
 	pinner   *runtime.Pinner
 }
 
-// stranded holds Go memory whose pages could not be made private again. The runtime
-// expects pages that it returns to the kernel to read as zero, and shared ones do not.
+// stranded holds the Pinners of Go memory whose pages could not be made private again. The
+// runtime expects pages that it returns to the kernel to read as zero, and shared ones do not.
 var stranded sync.Map
 
 // NewRegistry manages a zeroed table.
@@ -90,6 +93,9 @@ func (g *Registry) forbidden() error {
 func (g *Registry) enter(a *attachment, state State, heapOffset uint64) (err error) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
+	if g.closed() {
+		return errClosed
+	}
 	if a.index, err = g.newIndex(); err != nil {
 		return err
 	}
@@ -131,7 +137,8 @@ func (g *Registry) newIndex() (uint32, error) {
 	return index, nil
 }
 
-// Detach removes the newest region that starts at base, and makes its pages private again.
+// Detach removes the newest region that starts at base, and makes its pages private
+// again. No operation may be under way on its bytes, even if another region holds them too.
 func (g *Registry) Detach(base unsafe.Pointer) error {
 	start := uint64(uintptr(base))
 	g.mu.Lock()
@@ -154,13 +161,18 @@ func (g *Registry) Detach(base unsafe.Pointer) error {
 	// Only now can no adoption write to the record.
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	g.byIndex[a.index] = nil
-	g.unused = append(g.unused, a.index)
+	if !g.closed() {
+		g.byIndex[a.index] = nil
+		g.unused = append(g.unused, a.index)
+	}
 	return nil
 }
 
-// Close releases every region. No peer may use the table any more.
+// Close releases every region. No peer may use the table any more, but an adoption
+// may still be under way, on behalf of one that has died.
 func (g *Registry) Close() {
+	g.mu.Lock()
+	defer g.mu.Unlock()
 	for _, a := range g.byIndex {
 		if a != nil {
 			g.release(a)
@@ -171,6 +183,8 @@ func (g *Registry) Close() {
 	}
 	g.byIndex, g.byStart, g.blocks = nil, nil, nil
 }
+
+func (g *Registry) closed() bool { return g.byStart == nil }
 
 // Adopt makes the region that Find gives for address mappable, or says why not.
 func (g *Registry) Adopt(address uint64) error {
@@ -196,6 +210,9 @@ func (g *Registry) Refusal(address uint64) error {
 func (g *Registry) adoptable(address uint64) (*attachment, error) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
+	if g.closed() {
+		return nil, errClosed
+	}
 	found, err := g.Find(address)
 	if err != nil || found.State == InHeap {
 		return nil, err
@@ -218,12 +235,13 @@ func (g *Registry) adopt(a *attachment) (err error) {
 	a.pinner = new(runtime.Pinner)
 	a.pinner.Pin(a.base)
 	if a.lease, err = g.node.Space.Adopt(uintptr(a.base), uintptr(a.size)); err != nil {
-		a.pinner.Unpin()
+		a.unpin(err)
 		a.refusal = err
 		a.record.state.Store(uint32(Refused))
 		g.node.Logf("did not adopt %d bytes at %p: %v", a.size, a.base, err)
 		return err
 	}
+	a.refusal = nil
 	a.record.state.Store(uint32(Adopted))
 	g.node.Logf("adopted %d bytes at %p", a.size, a.base)
 	return nil
@@ -232,14 +250,23 @@ func (g *Registry) adopt(a *attachment) (err error) {
 func (g *Registry) release(a *attachment) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	a.detached = true
-	if a.lease == nil {
+	lease := a.lease
+	a.detached, a.lease = true, nil
+	if lease == nil {
 		return
 	}
-	if err := a.lease.Release(); err != nil {
-		stranded.Store(a, nil)
+	err := lease.Release()
+	if err != nil {
 		g.node.Logf("%d bytes at %p stay shared: %v", a.size, a.base, err)
-		return
 	}
-	a.pinner.Unpin()
+	a.unpin(err)
+}
+
+// unpin ends the pin, unless the outcome of adopting or releasing has left pages shared.
+func (a *attachment) unpin(outcome error) {
+	if errors.Is(outcome, adopt.ErrStillShared) {
+		stranded.Store(a.pinner, nil)
+	} else {
+		a.pinner.Unpin()
+	}
 }

@@ -3,6 +3,7 @@
 package wait
 
 import (
+	"runtime"
 	"sync/atomic"
 	"time"
 
@@ -11,14 +12,22 @@ import (
 )
 
 const (
-	spinsPerCheck = 64
+	// A pause can take 140 cycles, as long as a line takes to arrive from the next
+	// core. So a spin starts without any, for about as long as a prompt answer takes.
+	eagerPolls = 128
+	// Pauses between looks at the clock.
+	pausesPerRound = 32
 	// A waiter that nobody will wake, or that drives a host MPI, polls with naps in this range.
 	shortestNap, longestNap = 20 * time.Microsecond, 2 * time.Millisecond
-	// Any other waiter wakes this often, which bounds how late it learns of a failure.
-	watchInterval = 50 * time.Millisecond
 )
 
-var spin atomic.Int64
+// Any other waiter wakes this often, which bounds how late it learns of a failure.
+var watchInterval = 50 * time.Millisecond
+
+var (
+	spin   atomic.Int64
+	origin = time.Now() // time.Since reads one clock, and time.Now two
+)
 
 // SetSpin sets how long waits spin before they sleep. It is zero when ranks outnumber cores.
 func SetSpin(d time.Duration) { spin.Store(int64(d)) }
@@ -46,7 +55,7 @@ type Word struct {
 // waker changes Value and then reads Sleepers. All four are sequentially
 // consistent, so one side sees the other and no wake-up is lost.
 func Until(word Word, watch Watch, done func() bool) error {
-	if !watch.NoSpin && spinUntil(word.Value, watch.Progress, done) {
+	if done() || !watch.NoSpin && spinUntil(word.Value, watch.Progress, done) {
 		return nil
 	}
 	nap, limit := watchInterval, watchInterval
@@ -91,22 +100,29 @@ func spinUntil(value *uint32, progress func(), done func() bool) bool {
 	if budget == 0 {
 		return false
 	}
-	var start time.Time
-	for {
-		for range spinsPerCheck {
+	for range eagerPolls {
+		if done() {
+			return true
+		}
+	}
+	// An arm64 core rests until the word changes, which may outlast the budget and
+	// would starve a host MPI. Elsewhere a rest is only a pause.
+	rest := runtime.GOARCH == "arm64" && progress == nil
+	for start := time.Since(origin); time.Since(origin)-start < budget; {
+		for range pausesPerRound {
 			seen := atomic.LoadUint32(value)
 			if done() {
 				return true
 			}
-			arch.Await(value, seen)
+			if rest {
+				arch.Await(value, seen)
+				break
+			}
+			arch.Pause()
 		}
 		if progress != nil {
 			progress()
 		}
-		if start.IsZero() {
-			start = time.Now()
-		} else if time.Since(start) > budget {
-			return false
-		}
 	}
+	return done()
 }

@@ -1,0 +1,113 @@
+package arena
+
+import (
+	"errors"
+	"sync/atomic"
+	"testing"
+	"time"
+	"unsafe"
+
+	"github.com/shmrma/shmrma/arch"
+	"github.com/shmrma/shmrma/internal/fault"
+	"github.com/shmrma/shmrma/internal/testing/child"
+	"github.com/shmrma/shmrma/internal/testing/shared"
+	"github.com/shmrma/shmrma/internal/wait"
+)
+
+var errImpatient = errors.New("had to wait")
+
+// impatient turns any wait into an error.
+var impatient = wait.Watch{Check: func() error { return errImpatient }}
+
+// A site is an arena and some memory that it guards.
+type site struct {
+	Arena
+	cells [2]uint64
+	stop  atomic.Bool
+}
+
+func admit(t *testing.T, a *Arena) *Guest {
+	t.Helper()
+	id, err := a.Admit()
+	child.Must(t, err)
+	g, err := a.Visit(id)
+	child.Must(t, err)
+	return &g
+}
+
+// alone returns two visitors of a private arena.
+func alone(t *testing.T) (first, second *Guest) {
+	a := new(Arena)
+	a.Init()
+	return admit(t, a), admit(t, a)
+}
+
+const visitorID = 2
+
+// visited runs body in a second process that visits the owner's site.
+func visited(t *testing.T, body func(*site, *Guest, child.Conn)) (*site, *Guest, *child.Process) {
+	JoinBarriers()
+	s, visitor := shared.Start(t, func(s *site, parent child.Conn) {
+		parent.Hear()
+		body(s, admit(t, &s.Arena), parent)
+	})
+	s.Init()
+	owner := admit(t, &s.Arena)
+	visitor.Tell(0)
+	return s, owner, visitor
+}
+
+// wantBlockedUntil checks that action ends only once release has begun.
+func wantBlockedUntil(t *testing.T, action, release func()) {
+	t.Helper()
+	var ended atomic.Bool
+	go func() {
+		action()
+		ended.Store(true)
+	}()
+	time.Sleep(20 * time.Millisecond)
+	if ended.Load() {
+		t.Fatal("it did not wait")
+	}
+	release()
+	shared.Eventually(t, "the blocked call", ended.Load)
+}
+
+func TestAdmitsUpToTheLimit(t *testing.T) {
+	a := new(Arena)
+	a.Init()
+	for i := range MaxVisitors {
+		if g := admit(t, a); g.Visitor != &a.Visitors[i] || g.ID != uint32(i+1) {
+			t.Fatalf("visitor %d has the ID %d, or another's lines", i, g.ID)
+		}
+	}
+	_, err := a.Admit()
+	child.WantError(t, err, fault.ErrResources, "1024 processes")
+}
+
+func TestVisitRefusesAForeignArena(t *testing.T) {
+	for cause, spoil := range map[string]func(*Arena, *uint32){
+		"magic 0x1 ":   func(a *Arena, _ *uint32) { a.Magic = 1 },
+		"512-byte":     func(a *Arena, _ *uint32) { a.PageSize = 512 },
+		"999":          func(a *Arena, _ *uint32) { a.Version = 999 },
+		"visitor 0":    func(_ *Arena, id *uint32) { *id = 0 },
+		"visitor 1025": func(_ *Arena, id *uint32) { *id = MaxVisitors + 1 },
+	} {
+		g, _ := alone(t)
+		spoil(g.Arena, &g.ID)
+		_, err := g.Arena.Visit(g.ID)
+		child.WantError(t, err, fault.ErrProtocol, cause)
+	}
+}
+
+func TestStripesAndSlotsFillWholeLines(t *testing.T) {
+	var a *Arena
+	for name, size := range map[string]uintptr{
+		"header": unsafe.Offsetof(a.Stripes), "stripe": unsafe.Sizeof(Stripe{}),
+		"visitor": unsafe.Offsetof(a.Visitors[0].Slots), "slot": unsafe.Sizeof(Slot{}),
+	} {
+		if size != arch.LineSize {
+			t.Errorf("a %s has %d bytes, want %d", name, size, arch.LineSize)
+		}
+	}
+}

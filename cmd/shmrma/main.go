@@ -21,6 +21,8 @@ func main() {
 	root.AddCommand(
 		runCommand(),
 		wrapCommand(),
+		doctorCommand(),
+		trialCommand(),
 	)
 	if err := root.Execute(); err != nil {
 		fmt.Fprintln(os.Stderr, "shmrma:", err)

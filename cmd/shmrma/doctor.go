@@ -1,0 +1,112 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"runtime"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/klauspost/cpuid/v2"
+	"github.com/spf13/cobra"
+	"golang.org/x/sys/unix"
+
+	"github.com/shmrma/shmrma/arch"
+	"github.com/shmrma/shmrma/internal/settings"
+	"github.com/shmrma/shmrma/internal/topology"
+)
+
+func doctorCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "doctor",
+		Short: "Try each route on this machine, and explain what does not work",
+		Long: `Doctor describes this machine, and tries each route between two real processes.
+It fails only if a setting is wrong, or if no route reaches a program's own memory.`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if _, err := settings.Load(); err != nil {
+				return err
+			}
+			table := tabwriter.NewWriter(cmd.OutOrStdout(), 0, 0, 2, ' ', 0)
+			return errors.Join(describeMachine(table), reportTrials(cmd.Context(), table), reportBuilds(table), table.Flush())
+		},
+	}
+}
+
+func describeMachine(out io.Writer) error {
+	var system unix.Utsname
+	if err := unix.Uname(&system); err != nil {
+		return err
+	}
+	allowed, err := topology.AllowedCPUs()
+	if err != nil {
+		return err
+	}
+	fmt.Fprintf(out, "Machine\n  processor\t%s\n", strings.TrimSpace(runtime.GOARCH+" "+cpuid.CPU.BrandName))
+	fmt.Fprintf(out, "  kernels\t%s\n", arch.Name())
+	fmt.Fprintf(out, "  Linux\t%s\n", unix.ByteSliceToString(system.Release[:]))
+	fmt.Fprintf(out, "  page size\t%d KiB\n", os.Getpagesize()>>10)
+	fmt.Fprintf(out, "  allowed CPUs\t%s\n", cpuList(allowed))
+	for _, node := range topology.Nodes() {
+		fmt.Fprintf(out, "  NUMA node %d\tCPUs %s\n", node.ID, cpuList(node.CPUs))
+	}
+	for _, variable := range settings.Table {
+		if value := os.Getenv(variable.Name); value != "" {
+			fmt.Fprintf(out, "  setting\t%s=%q\n", variable.Name, value)
+		}
+	}
+	return nil
+}
+
+// cpuList writes ascending numbers as the kernel does: 0-11,24.
+func cpuList(cpus []int) string {
+	var ranges []string
+	for len(cpus) > 0 {
+		last := 0
+		for last+1 < len(cpus) && cpus[last+1] == cpus[last]+1 {
+			last++
+		}
+		text := fmt.Sprint(cpus[0])
+		if last > 0 {
+			text += fmt.Sprint("-", cpus[last])
+		}
+		ranges, cpus = append(ranges, text), cpus[last+1:]
+	}
+	return strings.Join(ranges, ",")
+}
+
+func reportTrials(ctx context.Context, out io.Writer) error {
+	fmt.Fprintln(out, "\nRoutes, best first")
+	reachable := false
+	for _, t := range trials {
+		if err := t.launch(ctx); err != nil {
+			fmt.Fprintf(out, "  %s\tno\t%v\n  \t\tremedy: %s\n", t.name, err, t.remedy)
+			continue
+		}
+		fmt.Fprintf(out, "  %s\tworks\t%s\n", t.name, t.serves)
+		reachable = reachable || !t.allocated && t.route != settings.TCP
+	}
+	if !reachable {
+		return errors.New("no route reaches the memory of create and dynamic windows on this node")
+	}
+	return nil
+}
+
+func reportBuilds(out io.Writer) error {
+	folder, builds, err := mpiBuilds()
+	fmt.Fprintf(out, "\nMPI builds in %s\n", folder)
+	for _, build := range builds {
+		kind := "preload library"
+		if build.component {
+			kind = "OSC component and preload library"
+		}
+		fmt.Fprintf(out, "  %s\t%s\n", build.name, kind)
+	}
+	if len(builds) == 0 {
+		fmt.Fprintf(out, "  none; in shmrma's source folder, run: %s\n", makeCommand(hostOnPath(), folder))
+	}
+	return err
+}

@@ -1,0 +1,54 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"testing"
+
+	"github.com/shmrma/shmrma/internal/testing/need"
+)
+
+func TestDoctor(t *testing.T) {
+	command := filepath.Join(t.TempDir(), "bin", "shmrma")
+	if output, err := exec.Command("go", "build", "-o", command, ".").CombinedOutput(); err != nil {
+		t.Fatalf("%v\n%s", err, output)
+	}
+	expect := func(t *testing.T, healthy bool, prefix []string, patterns ...string) {
+		line := slices.Concat(prefix, []string{command, "doctor"})
+		output, err := exec.CommandContext(t.Context(), line[0], line[1:]...).CombinedOutput()
+		if (err == nil) != healthy {
+			t.Errorf("doctor ended with %v", err)
+		}
+		for _, pattern := range patterns {
+			if !regexp.MustCompile(pattern).Match(output) {
+				t.Errorf("no match for %q in:\n%s", pattern, output)
+			}
+		}
+	}
+	t.Run("plain", func(t *testing.T) {
+		xpmem := `xpmem +works`
+		if _, err := os.Stat("/dev/xpmem"); err != nil {
+			xpmem = `xpmem +no +unavailable: there is no /dev/xpmem[^\n]*\?\n +remedy: load`
+		}
+		expect(t, true, nil, `shm +works`, `adoption +works`, xpmem, `socket +works`, `tcp +works`,
+			fmt.Sprintf(`page size +%d KiB`, os.Getpagesize()>>10), `none; .* make mpi`)
+	})
+	t.Run("traced, with CMA refused", func(t *testing.T) {
+		strace := []string{need.Program(t, "strace"), "-f", "-o", filepath.Join(t.TempDir(), "trace"),
+			"-e", "trace=process_vm_readv", "-e", "inject=process_vm_readv:error=EPERM"}
+		expect(t, true, strace, `adoption +no .*trace`, `cma +no +access denied[^\n]*\n +remedy: .*ptrace_scope`, `socket +works`)
+	})
+	t.Run("misspelt setting", func(t *testing.T) {
+		expect(t, false, []string{"env", "SHMRMA_ROUTE=cma"}, `SHMRMA_ROUTE\b`)
+	})
+}
+
+func TestCPUList(t *testing.T) {
+	if got := cpuList([]int{0, 1, 2, 5, 7, 8}); got != "0-2,5,7-8" {
+		t.Errorf("got %q", got)
+	}
+}

@@ -23,38 +23,50 @@ var handlers [wire.Kinds]Handler
 // Handle sets the handler of a kind of request. Call it from an init function.
 func Handle(kind wire.Kind, handler Handler) { handlers[kind] = handler }
 
-// accept runs for the life of the process.
-func (n *Node) accept(listener net.Listener) {
+// listen serves a listener's connections for the life of the process.
+func (n *Node) listen(listener net.Listener) {
 	n.sockets.add(listener)
-	// Out of descriptors, the agent gives up this one to accept and hang up, so
-	// that the caller gets an error at once and does not wait in the backlog.
-	spare, _ := os.Open("/")
+	go n.accept(listener, openSpare())
+}
+
+func (n *Node) accept(listener net.Listener, spare *os.File) {
 	for {
 		conn, err := listener.Accept()
-		if errors.Is(err, syscall.EMFILE) && spare != nil {
-			spare.Close()
-			conn, err = listener.Accept()
-			if spare, _ = os.Open("/"); spare == nil && err == nil {
-				conn.Close()
-				spare, _ = os.Open("/")
-				continue
-			}
-		}
-		if err != nil {
-			time.Sleep(10 * time.Millisecond)
-			if spare == nil {
-				spare, _ = os.Open("/")
-			}
+		if err == nil {
+			go n.serve(conn)
 			continue
 		}
-		go n.serve(conn)
+		if errors.Is(err, syscall.EMFILE) {
+			spare.Close()
+			err = turnAway(listener)
+			spare = openSpare()
+		}
+		if err != nil {
+			time.Sleep(retryTime)
+		}
 	}
+}
+
+// openSpare holds a descriptor for turnAway. Without one, callers wait out handshakeTime.
+func openSpare() *os.File {
+	spare, _ := os.Open("/")
+	return spare
+}
+
+// turnAway hangs up on the first caller in the backlog, which so gets an error at once.
+func turnAway(listener net.Listener) error {
+	return control(listener.(syscall.Conn), func(fd int) error {
+		caller, _, err := syscall.Accept4(fd, syscall.SOCK_CLOEXEC)
+		if err != nil {
+			return err
+		}
+		return syscall.Close(caller)
+	})
 }
 
 func (n *Node) serve(conn net.Conn) {
 	n.sockets.add(conn)
-	defer conn.Close()
-	defer n.sockets.remove(conn)
+	defer n.sockets.close(conn)
 	_ = conn.SetDeadline(time.Now().Add(handshakeTime))
 	key, err := n.identity.Challenge(conn, func(key wire.Key) bool { return n.peer(key) != nil })
 	if err != nil {
@@ -64,7 +76,7 @@ func (n *Node) serve(conn net.Conn) {
 	p := n.peer(key)
 	var visitor uint32
 	if local, ok := conn.(*net.UnixConn); ok {
-		visitor, err = n.welcome(local)
+		visitor, err = n.welcome(p, local)
 	}
 	if err == nil {
 		_, err = io.ReadFull(conn, make([]byte, 1))
@@ -85,7 +97,7 @@ func (n *Node) serve(conn net.Conn) {
 	}
 }
 
-func (n *Node) welcome(conn *net.UnixConn) (visitor uint32, err error) {
+func (n *Node) welcome(p *Peer, conn *net.UnixConn) (visitor uint32, err error) {
 	var request visit
 	if _, err := io.ReadFull(conn, wire.Bytes(&request)); err != nil {
 		return 0, err
@@ -95,7 +107,7 @@ func (n *Node) welcome(conn *net.UnixConn) (visitor uint32, err error) {
 			return 0, err
 		}
 	}
-	visitor, full := n.guest.Arena.Admit()
+	visitor, full := p.admit()
 	reply := welcome{uint64(visitor), n.exposed, uint64(uintptr(unsafe.Pointer(&n.probe))), n.probe}
 	if _, err := conn.Write(wire.Bytes(&reply)); err != nil || full != nil {
 		return 0, errors.Join(err, full)

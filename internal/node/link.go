@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"slices"
 	"syscall"
 	"time"
 	"unsafe"
@@ -21,8 +22,10 @@ import (
 	"github.com/shmrma/shmrma/xpmem"
 )
 
-// handshakeTime is generous because a node may start many more ranks than it has cores.
-const handshakeTime = time.Minute
+const (
+	handshakeTime = time.Minute // generous, as a node may start many more ranks than it has cores
+	retryTime     = 10 * time.Millisecond
+)
 
 // Link is all the means that this process has of reaching a peer.
 type Link struct {
@@ -70,7 +73,7 @@ func (p *Peer) Connect() (*Link, error) {
 	err := p.dial(link)
 	switch {
 	case err == nil:
-	case errors.Is(err, syscall.ECONNREFUSED):
+	case errors.Is(err, syscall.ECONNREFUSED), unreachable(err):
 		return nil, p.lose(err)
 	case hungUp(err):
 		return nil, p.Blame(errors.New("it hung up on a new connection: it has ended, or is out of file descriptors"))
@@ -86,45 +89,54 @@ func (p *Peer) Connect() (*Link, error) {
 }
 
 func hungUp(err error) bool {
-	for _, ending := range []error{io.EOF, io.ErrUnexpectedEOF, net.ErrClosed, cma.ErrGone, syscall.EPIPE, syscall.ECONNRESET, syscall.ECONNREFUSED} {
-		if errors.Is(err, ending) {
-			return true
-		}
-	}
-	return false
+	return isAny(err, io.EOF, io.ErrUnexpectedEOF, net.ErrClosed, cma.ErrGone, syscall.EPIPE, syscall.ECONNRESET, syscall.ECONNREFUSED)
+}
+
+func isAny(err error, targets ...error) bool {
+	return slices.ContainsFunc(targets, func(target error) bool { return errors.Is(err, target) })
 }
 
 func (p *Peer) dial(link *Link) (err error) {
-	if !p.Local() {
+	if p.Local() {
+		err = p.dialUnix(link)
+	} else {
 		link.conn, err = p.dialTCP()
-		return err
 	}
+	if err == nil {
+		// The agent counts a connection, and mourns its end, only from this byte on.
+		_, err = link.conn.Write([]byte{0})
+	}
+	if err == nil {
+		return link.conn.SetDeadline(time.Time{})
+	}
+	if link.conn != nil {
+		p.node.sockets.close(link.conn)
+	}
+	return err
+}
+
+func (p *Peer) dialUnix(link *Link) error {
 	conn, err := net.DialUnix("unix", nil, socketName(p.Key))
+	// The backlog is full. It holds only 128 before Linux 5.4.
+	for start := time.Now(); errors.Is(err, syscall.EAGAIN) && time.Since(start) < handshakeTime; {
+		time.Sleep(retryTime)
+		conn, err = net.DialUnix("unix", nil, socketName(p.Key))
+	}
 	if err != nil {
 		return err
 	}
 	link.conn = conn
-	return p.introduce(conn, func() error { return p.visit(conn, link) })
-}
-
-// introduce proves this process to the peer's agent and then runs more, or closes conn.
-func (p *Peer) introduce(conn net.Conn, more func() error) error {
-	p.node.sockets.add(conn)
-	_ = conn.SetDeadline(time.Now().Add(handshakeTime))
-	err := p.node.identity.Introduce(conn, p.Key)
-	if err == nil {
-		err = more()
-	}
-	if err == nil {
-		// The agent counts a connection, and mourns its end, only from this byte on.
-		_, err = conn.Write([]byte{0})
-	}
-	if err != nil {
-		p.node.sockets.remove(conn)
-		conn.Close()
+	if err := p.introduce(conn); err != nil {
 		return err
 	}
-	return conn.SetDeadline(time.Time{})
+	return p.visit(conn, link)
+}
+
+// introduce proves this process to the peer's agent.
+func (p *Peer) introduce(conn net.Conn) error {
+	p.node.sockets.add(conn)
+	_ = conn.SetDeadline(time.Now().Add(handshakeTime))
+	return p.node.identity.Introduce(conn, p.Key)
 }
 
 func (p *Peer) visit(conn *net.UnixConn, link *Link) error {

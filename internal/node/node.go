@@ -135,7 +135,7 @@ func (n *Node) start(worldRank int) (err error) {
 	if runtime.GOMAXPROCS(0) < 2 {
 		runtime.GOMAXPROCS(2)
 	}
-	go n.accept(listener)
+	n.listen(listener)
 	return nil
 }
 

@@ -2,10 +2,10 @@ package node
 
 import (
 	"errors"
+	"fmt"
 	"net"
 	"sync"
 	"sync/atomic"
-	"syscall"
 	"time"
 
 	"github.com/shmrma/shmrma/internal/fault"
@@ -26,6 +26,7 @@ type Peer struct {
 	address atomic.Pointer[Address]
 
 	mu      sync.Mutex
+	visitor uint32 // in this process's arena
 	inbound net.Conn
 	cause   *fault.PeerError                // set when the first connection ends
 	lost    atomic.Pointer[fault.PeerError] // set when the inbound one has too
@@ -51,12 +52,22 @@ func (p *Peer) Err() error {
 
 // Blame returns the error that names this peer for a failure to reach it.
 func (p *Peer) Blame(cause error) *fault.PeerError {
-	if errors.Is(cause, syscall.ETIMEDOUT) || errors.Is(cause, syscall.EHOSTUNREACH) {
-		cause = errors.New("its link has been silent for " + p.node.Settings.LinkTimeout.String() + " (SHMRMA_LINK_TIMEOUT)")
+	if unreachable(cause) {
+		cause = fmt.Errorf("its link is down, or has been silent for %v (SHMRMA_LINK_TIMEOUT): %w", p.node.Settings.LinkTimeout, cause)
 	} else if hungUp(cause) {
 		cause = errEnded
 	}
 	return &fault.PeerError{Rank: int(p.Rank), Cause: cause}
+}
+
+// admit returns the peer's number in the arena. Retries of a connection use up no more.
+func (p *Peer) admit() (visitor uint32, err error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.visitor == 0 {
+		p.visitor, err = p.node.guest.Arena.Admit()
+	}
+	return p.visitor, err
 }
 
 // attach records the peer's connection to the agent. A peer has only one.

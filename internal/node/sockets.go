@@ -3,6 +3,7 @@ package node
 import (
 	"errors"
 	"maps"
+	"net"
 	"slices"
 	"sync"
 	"syscall"
@@ -28,6 +29,11 @@ func (s *socketSet) remove(socket any) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	delete(s.fds, socket)
+}
+
+func (s *socketSet) close(conn net.Conn) {
+	s.remove(conn)
+	conn.Close()
 }
 
 // Sockets returns the descriptors that a forked child must close, or peers would

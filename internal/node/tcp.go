@@ -1,11 +1,14 @@
 package node
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"net"
 	"net/netip"
+	"os"
+	"slices"
 	"syscall"
 	"time"
 
@@ -21,6 +24,8 @@ type Address struct {
 	Count uint16
 	IPs   [8][16]byte // tried in order
 }
+
+const headStart = 250 * time.Millisecond
 
 // The kernel probes an idle link, and gives up on it after TCP_USER_TIMEOUT. It
 // answers probes itself, so a busy or frozen peer does not count as silent.
@@ -63,11 +68,12 @@ func (n *Node) Listen() (Address, error) {
 		address.Count++
 	}
 	n.address = &address
-	go n.accept(listener)
+	n.listen(listener)
 	return address, nil
 }
 
-// ownIPs lists the addresses of the named interface, or of all that are up, loopback last.
+// ownIPs lists the addresses of the named interface, or of all that are up.
+// Loopback leads a peer to its own host, so it counts only where there is nothing else.
 func ownIPs(name string) ([]netip.Addr, error) {
 	interfaces, err := net.Interfaces()
 	if err != nil {
@@ -93,34 +99,71 @@ func ownIPs(name string) ([]netip.Addr, error) {
 			}
 		}
 	}
-	if len(routable)+len(loopback) == 0 {
+	if len(routable) > 0 {
+		return routable, nil
+	}
+	if len(loopback) == 0 {
 		return nil, fmt.Errorf("no network address with SHMRMA_INTERFACE=%q; this host has the interfaces %v", name, names)
 	}
-	return append(routable, loopback...), nil
+	return loopback, nil
 }
 
-// dialTCP takes the first address behind which the right process answers.
+// dialTCP takes the first address behind which the right process answers. Each has
+// a head start on the next, so one that swallows packets delays the rest only that long.
 func (p *Peer) dialTCP() (net.Conn, error) {
 	address := p.address.Load()
-	if address == nil {
+	if address == nil || address.Count == 0 {
 		return nil, errors.New("its address is unknown")
 	}
-	dialer := net.Dialer{Timeout: p.node.Settings.LinkTimeout, Control: p.node.limitSilence, KeepAliveConfig: keepAlive}
-	var first error
-	for _, ip := range address.IPs[:min(int(address.Count), len(address.IPs))] {
-		conn, err := dialer.Dial("tcp", netip.AddrPortFrom(netip.AddrFrom16(ip).Unmap(), address.Port).String())
-		if err == nil {
-			err = p.introduce(conn, func() error { return nil })
+	ips := address.IPs[:min(int(address.Count), len(address.IPs))]
+	ctx, cancel := context.WithCancel(context.Background())
+	defer cancel()
+	proved, failed := make(chan net.Conn), make(chan error, len(ips))
+	var failures []error
+	for started := 0; len(failures) < len(ips); {
+		var next <-chan time.Time
+		if started < len(ips) {
+			go p.try(ctx, netip.AddrPortFrom(netip.AddrFrom16(ips[started]).Unmap(), address.Port), proved, failed)
+			started, next = started+1, time.After(headStart)
 		}
-		if err == nil {
+		select {
+		case conn := <-proved:
 			return conn, nil
-		}
-		if first == nil {
-			first = err
+		case err := <-failed:
+			failures = append(failures, err)
+		case <-next:
 		}
 	}
-	if first == nil {
-		first = errors.New("it has no address")
+	// An address that every host has, such as a container bridge's, refuses
+	// whether or not the peer lives. Silence on another says more.
+	return nil, failures[max(0, slices.IndexFunc(failures, unreachable))]
+}
+
+func (p *Peer) try(ctx context.Context, address netip.AddrPort, proved chan<- net.Conn, failed chan<- error) {
+	dialer := net.Dialer{Timeout: p.node.Settings.LinkTimeout, Control: p.node.limitSilence, KeepAliveConfig: keepAlive}
+	conn, err := dialer.DialContext(ctx, "tcp", address.String())
+	if err != nil {
+		if errors.Is(err, context.DeadlineExceeded) || errors.Is(err, os.ErrDeadlineExceeded) {
+			err = fmt.Errorf("dial tcp %v: %w", address, syscall.ETIMEDOUT)
+		}
+		failed <- err
+		return
 	}
-	return nil, first
+	keep := context.AfterFunc(ctx, func() { p.node.sockets.close(conn) })
+	err = p.introduce(conn)
+	if !keep() || err != nil {
+		p.node.sockets.close(conn)
+		failed <- cmp.Or(err, ctx.Err())
+		return
+	}
+	select {
+	case proved <- conn:
+	case <-ctx.Done():
+		p.node.sockets.close(conn)
+	}
+}
+
+// unreachable reports whether the network, rather than the peer, has failed.
+func unreachable(err error) bool {
+	return isAny(err, syscall.ETIMEDOUT, syscall.EHOSTUNREACH, syscall.ENETUNREACH)
 }

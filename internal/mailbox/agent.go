@@ -23,12 +23,14 @@ const retryInterval = 100 * time.Millisecond
 
 func init() {
 	node.Handle(wire.Message, servePiece)
-	node.Handle(wire.Mailbox, func(from *node.Peer, request *wire.Request) error {
-		if request.Flags[0] == revocation {
-			return With(from).serveRevocation(request)
-		}
-		return With(from).serveOffer(request)
-	})
+	node.Handle(wire.Mailbox, serveMailbox)
+}
+
+func serveMailbox(from *node.Peer, request *wire.Request) error {
+	if request.Flags[0] == revocation {
+		return With(from).serveRevocation(request)
+	}
+	return With(from).serveOffer(request)
 }
 
 func servePiece(from *node.Peer, request *wire.Request) error {

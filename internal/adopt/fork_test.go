@@ -25,15 +25,15 @@ func TestForksOfACProgram(t *testing.T) {
 		_, err := os.Stat(source) // tells the test cache
 		must(t, err)
 	}
-	dir := t.TempDir()
+	compiler, dir := need.Program(t, "gcc"), t.TempDir()
 	library, program := filepath.Join(dir, "engine.so"), filepath.Join(dir, "host")
 	for _, command := range [][]string{
 		{need.Program(t, "go"), "build", "-buildmode=c-shared", "-o", library, engine},
-		{need.Program(t, "cc"), "-O2", "-Wall", "-Wextra", "-Werror", "-pthread", "-I", dir, "-I", handlers, "-o", program, host, handlers + "/fork.c", library},
+		{compiler, "-O2", "-Wall", "-Wextra", "-Werror", "-pthread", "-I", dir, "-I", handlers, "-o", program, host, handlers + "/fork.c", library},
 		{program},
 	} {
 		cmd := exec.CommandContext(t.Context(), command[0], command[1:]...)
-		cmd.Env = append(os.Environ(), "CGO_ENABLED=1")
+		cmd.Env = append(os.Environ(), "CGO_ENABLED=1", "CC="+compiler)
 		if output, err := cmd.CombinedOutput(); err != nil {
 			t.Fatalf("%v: %v\n%s", cmd, err, output)
 		}

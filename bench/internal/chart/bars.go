@@ -1,0 +1,110 @@
+package chart
+
+import (
+	"image/color"
+	"math"
+
+	"gonum.org/v1/plot"
+	"gonum.org/v1/plot/plotter"
+	"gonum.org/v1/plot/text"
+	"gonum.org/v1/plot/vg"
+	"gonum.org/v1/plot/vg/draw"
+)
+
+const barThickness, rowGap, barsWidth, valueWidth = 8, 5, 760, 34
+
+// A Series has a value for each row, or zero where it has none.
+type Series struct {
+	Name   string
+	Values []float64
+}
+
+// A Group is one panel of bars.
+type Group struct {
+	Title  string
+	Series []Series
+}
+
+// A BarScale is logarithmic.
+type BarScale struct {
+	Label string
+	Base  float64 // where the bars start
+	Limit float64 // where they are cut off; zero for nowhere
+	Text  func(float64) string
+}
+
+// Bars draws horizontal bars, each with its value. The groups have series of the same names.
+func Bars(rows []string, scale BarScale, groups ...Group) Figure {
+	low, high := scale.Base, scale.Base
+	for _, group := range groups {
+		for _, series := range group.Series {
+			for _, value := range series.Values {
+				if value > 0 {
+					low, high = min(low, value), max(high, value)
+				}
+			}
+		}
+	}
+	if scale.Limit > 0 {
+		high = min(high, scale.Limit)
+	}
+	count := len(groups[0].Series)
+	f := Figure{width: barsWidth, height: vg.Length(len(rows)*(count*barThickness+rowGap) + 60)}
+	for _, group := range groups {
+		p := newPlot(group.Title, scale.Label, "")
+		p.Add(&plotter.Grid{Vertical: rule})
+		logarithmic(&p.X, scale.Base, high, scale.Text)
+		p.X.Min = low
+		p.Y.Min, p.Y.Max, p.Y.Width, p.Y.Tick.Length = 0.5-float64(len(rows)), 0.5, 0, 0
+		var names plot.ConstantTicks
+		for i, name := range rows {
+			if len(f.plots) == 0 {
+				names = append(names, plot.Tick{Value: float64(-i), Label: name})
+			}
+		}
+		p.Y.Tick.Marker, f.legend = names, nil
+		for i, series := range group.Series {
+			b := bars{series.Values, scale, colors[i%len(colors)], vg.Length(float64(count)/2-float64(i)) * barThickness}
+			p.Add(b)
+			f.legend = append(f.legend, entry{series.Name, []plot.Thumbnailer{b}})
+		}
+		f.plots = append(f.plots, p)
+	}
+	return f
+}
+
+// bars can start anywhere on a logarithmic axis, which those of package plotter cannot.
+type bars struct {
+	values []float64
+	scale  BarScale
+	color  color.Color
+	top    vg.Length // above the middle of a row
+}
+
+func (b bars) Plot(c draw.Canvas, p *plot.Plot) {
+	x, y := p.Transforms(&c)
+	label := style(7.5, ink)
+	label.YAlign = text.YCenter
+	base := x(b.scale.Base)
+	for row, value := range b.values {
+		if value == 0 {
+			continue
+		}
+		top, end := y(float64(-row))+b.top, x(math.Min(value, p.X.Max))
+		fill(c, b.color, vg.Rectangle{Min: vg.Point{X: base, Y: top - barThickness + 1}, Max: vg.Point{X: end, Y: top}})
+		c.FillText(label, vg.Point{X: max(base, end) + 2, Y: top - barThickness/2}, b.scale.Text(value))
+	}
+	c.StrokeLine2(draw.LineStyle{Color: faint, Width: 0.5}, base, c.Min.Y, base, c.Max.Y)
+}
+
+// GlyphBoxes keeps room for the value of the longest bar.
+func (bars) GlyphBoxes(*plot.Plot) []plot.GlyphBox {
+	return []plot.GlyphBox{{X: 1, Y: 0.5, Rectangle: vg.Rectangle{Max: vg.Point{X: valueWidth, Y: 1}}}}
+}
+
+func (b bars) Thumbnail(c *draw.Canvas) { fill(*c, b.color, c.Rectangle) }
+
+func fill(c draw.Canvas, with color.Color, r vg.Rectangle) {
+	c.SetColor(with)
+	c.Fill(r.Path())
+}

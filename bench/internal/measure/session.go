@@ -1,0 +1,113 @@
+// Package measure times the operations of package osc between real processes,
+// and checks the data that they moved. Every measurement is collective.
+package measure
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/shmrma/shmrma/atomics"
+	"github.com/shmrma/shmrma/comm"
+)
+
+// The ranks of a pair.
+const origin, target = 0, 1
+
+// ErrWrongData reports that memory did not hold what the timed operations must have left in it.
+var ErrWrongData = errors.New("wrong data")
+
+// A Result is one line of a report. Fields that do not apply are zero.
+type Result struct {
+	Flavor   Flavor
+	Name     string // of the cell or operation
+	Sync     Sync
+	Route    string
+	Bytes    int
+	Ranks    int
+	From, To int // ranks
+
+	Sample
+	Rate      float64 // bytes or operations per second
+	Reference float64 // nanoseconds of what it is compared with
+}
+
+// A Session is one rank's part in a run. Results and Advice are complete on rank 0.
+type Session struct {
+	World    *comm.Comm
+	Batch    time.Duration         // the least time of one batch
+	Meter    Meter                 // nil means Median
+	Progress func(done, total int) // may be nil
+
+	Results []Result
+	Advice  []Advice
+
+	done, total int
+}
+
+func (s *Session) expect(steps int) {
+	s.done, s.total = -1, steps
+	s.step()
+}
+
+func (s *Session) step() {
+	if s.done++; s.Progress != nil {
+		s.Progress(s.done, s.total)
+	}
+}
+
+func (s *Session) add(r Result) {
+	s.Results = append(s.Results, r)
+	s.step()
+}
+
+func (s *Session) measure(c *comm.Comm, trials ...Trial) ([]Sample, error) {
+	if s.Meter != nil {
+		return s.Meter(c, s.Batch, trials)
+	}
+	return Median(c, s.Batch, trials)
+}
+
+// among runs body on the members, with a communicator of them alone, while the other ranks sleep.
+func (s *Session) among(member bool, body func(*comm.Comm) error) error {
+	color := comm.Undefined
+	if member {
+		color = 0
+	}
+	c, err := s.World.Split(color, 0)
+	if err != nil || !member {
+		return err
+	}
+	if err := body(c); err != nil {
+		return err
+	}
+	return c.Free()
+}
+
+// inPair runs body on the first and the last rank, which launchers put farthest apart.
+func (s *Session) inPair(body func(pair *comm.Comm) error) error {
+	rank := s.World.Rank()
+	return s.among(rank == 0 || rank == s.World.Size()-1, body)
+}
+
+// verify fails on all ranks of c unless the data is right on each.
+func (s *Session) verify(c *comm.Comm, right bool) error {
+	culprit := []int{-1}
+	if !right {
+		culprit[0] = s.World.Rank()
+	}
+	if err := comm.Allreduce(c, culprit, atomics.Max); err != nil || culprit[0] < 0 {
+		return err
+	}
+	return fmt.Errorf("%w on rank %d", ErrWrongData, culprit[0])
+}
+
+// steps calls each function until one fails.
+func steps(functions ...func() error) error {
+	for _, f := range functions {
+		if err := f(); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,60 @@
+// Command shmbench times one-sided operations on this machine.
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/shmrma/shmrma/internal/launch"
+	"github.com/shmrma/shmrma/internal/launch/join"
+)
+
+// The exit statuses.
+const failed, misused = 1, 2
+
+func main() {
+	request, invalid := parse(os.Args[1:])
+	switch {
+	case request == nil && invalid == nil: // help was printed
+	case join.Launched():
+		os.Exit(runAsRank(request, invalid))
+	case invalid != nil:
+		complain(invalid)
+		os.Exit(misused)
+	default:
+		os.Exit(startRanks(request))
+	}
+}
+
+func complain(err error) {
+	for line := range strings.Lines(err.Error() + "\n") {
+		fmt.Fprint(os.Stderr, "shmbench: "+line)
+	}
+}
+
+// startRanks runs this same command line as a job.
+func startRanks(r *request) (status int) {
+	program, err := os.Executable()
+	var job *launch.Job
+	if err == nil {
+		job, err = launch.NewJob(r.ranks, append([]string{program}, os.Args[1:]...))
+	}
+	if err == nil {
+		job.Placement, job.Ranks[0].Input = r.placement, nil
+		err = job.RunInForeground()
+	}
+	if err == nil {
+		return 0
+	}
+	exit, ended := errors.AsType[launch.Exit](err)
+	if !ended {
+		complain(err)
+		return failed
+	}
+	if exit.Status.Signaled() { // otherwise the rank has spoken for itself
+		complain(err)
+	}
+	return exit.Code()
+}

@@ -1,0 +1,1 @@
+DEBIAN_PACKAGES += gcc spin

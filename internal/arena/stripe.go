@@ -65,16 +65,33 @@ func StripesOf(address uint64, size int) StripeSet {
 // it returns nil, the caller must do that one update and call Withdraw. The
 // goroutine keeps its P, and so its Slot, in between.
 func (g *Guest) Announce(address uint64) *Slot {
-	if p := uint(procPin()); p < GoSlots {
-		slot, index := &g.Visitor.Slots[p], StripeOf(address)
-		arch.StoreRelease32(&slot.Stripe, index+1)
-		if atomic.LoadUint32(&g.Arena.Stripes[index].Mode) == Open {
-			return slot
-		}
-		arch.StoreRelease32(&slot.Stripe, 0)
+	if p := Pin(); g.Announced(p, address) {
+		return &g.Visitor.Slots[p]
 	}
-	procUnpin()
+	Unpin()
 	return nil
+}
+
+// Pin, Announced and Unpin are the parts of Announce, each small enough to be inlined.
+
+// Pin keeps the goroutine on its P, whose number it returns. It must not block or fault until Unpin.
+func Pin() uint { return uint(procPin()) }
+
+// Unpin undoes Pin.
+func Unpin() { procUnpin() }
+
+// Announced reports whether the Slot of P now permits a hardware atomic at address.
+func (g *Guest) Announced(p uint, address uint64) bool {
+	if p >= GoSlots {
+		return false
+	}
+	slot, index := &g.Visitor.Slots[p].Stripe, StripeOf(address)
+	arch.StoreRelease32(slot, index+1)
+	if atomic.LoadUint32(&g.Arena.Stripes[index].Mode) == Open {
+		return true
+	}
+	arch.StoreRelease32(slot, 0)
+	return false
 }
 
 // Withdraw ends what Announce began.

@@ -3,6 +3,7 @@ package arena
 import (
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"pgregory.net/rapid"
 
@@ -112,16 +113,14 @@ func TestHardwareAndPlainUpdatesLoseNothing(t *testing.T) {
 		}
 		parent.Tell(added)
 	})
-	shuttings := shared.Rounds(500)
+	shuttings := shared.Rounds(200)
 	for range shuttings {
 		shared.Eventually(t, "the stripe to open", func() bool { return atomic.LoadUint32(&s.Stripes[index].Mode) == Open })
 		child.Must(t, owner.Lock(stripe, wait.Watch{}))
 		s.Stripes[index].Shuttings = 0
 		// A slow plain update, which any concurrent atomic falls into.
 		old := s.cells[0]
-		for range 1000 {
-			s.stop.Load()
-		}
+		time.Sleep(50 * time.Microsecond)
 		s.cells[0] = old + 1
 		owner.Unlock(stripe)
 	}

@@ -4,7 +4,6 @@ package heap
 
 import (
 	"math/bits"
-	"os"
 	"sync"
 	"unsafe"
 
@@ -12,14 +11,13 @@ import (
 
 	"github.com/shmrma/shmrma/arch"
 	"github.com/shmrma/shmrma/internal/fault"
-	"github.com/shmrma/shmrma/internal/topology"
 	"github.com/shmrma/shmrma/shm"
 )
 
 const (
-	// Freed blocks up to this size keep their pages; clearing them beats a system
-	// call and new faults. It is a whole number of pages on every supported kernel.
-	largestKept = 64 << 10
+	// LargestKept is the size up to which freed blocks keep their pages; clearing them beats
+	// a system call and new faults. It is a whole number of pages on every supported kernel.
+	LargestKept = 64 << 10
 	growthStep  = 1 << 20
 )
 
@@ -53,7 +51,9 @@ func New(home int) (*Heap, error) {
 		return nil, err
 	}
 	memory := int(machine.Totalram+machine.Totalswap) * int(machine.Unit)
-	return &Heap{Mapper: NewMapper(segment), home: home, memory: memory, end: growthStep}, nil
+	h := &Heap{Mapper: NewMapper(segment), home: home, memory: memory, end: growthStep}
+	h.bringHome(0, h.end)
+	return h, nil
 }
 
 func classOf(size int) int { return bits.Len(uint(max(size, arch.LineSize) - 1)) }
@@ -78,7 +78,7 @@ func (h *Heap) Alloc(size int) (Block, error) {
 	h.free[class] = h.free[class][:last]
 	h.mu.Unlock()
 	block.Size = size
-	if size <= largestKept {
+	if size <= LargestKept {
 		clear(block.Bytes())
 	}
 	return block, nil
@@ -95,10 +95,10 @@ func (h *Heap) extend(size int, span uint64) (Block, error) {
 		if err := h.segment.Grow(int64(end)); err != nil {
 			return Block{}, fault.New(fault.ErrResources, "allocating %d bytes of shared memory: %w", size, err)
 		}
+		h.bringHome(h.end, end-h.end)
 		h.end = end
 	}
 	h.used = offset + span
-	Place(pointer, int(span), h.home)
 	return Block{pointer, offset, size}, nil
 }
 
@@ -108,8 +108,11 @@ func (h *Heap) Free(block Block) {
 		return
 	}
 	class := classOf(block.Size)
-	if block.Size > largestKept && h.segment.Discard(int64(block.Offset), 1<<class) != nil {
-		return // not zero, so not fit for reuse
+	if block.Size > LargestKept {
+		if h.segment.Discard(int64(block.Offset), 1<<class) != nil {
+			return // not zero, so not fit for reuse
+		}
+		h.bringHome(block.Offset, 1<<class) // undoes Place
 	}
 	h.mu.Lock()
 	h.free[class] = append(h.free[class], block)
@@ -118,10 +121,3 @@ func (h *Heap) Free(block Block) {
 
 // Bytes returns the block's memory.
 func (b Block) Bytes() []byte { return unsafe.Slice((*byte)(b.Pointer), b.Size) }
-
-// Place makes the pages under some shared memory prefer a NUMA node. It is only a
-// hint: containers often forbid mbind, and the memory works without it.
-func Place(pointer unsafe.Pointer, size, node int) {
-	slack := int(uintptr(pointer) % uintptr(os.Getpagesize()))
-	_ = topology.Prefer(unsafe.Slice((*byte)(unsafe.Add(pointer, -slack)), size+slack), node)
-}

@@ -38,7 +38,7 @@ func holdsOnly(memory []byte, value byte) bool {
 
 func TestBlocksAreZeroedAlignedAndDisjoint(t *testing.T) {
 	h := newHeap(t)
-	sizes := rapid.OneOf(rapid.IntRange(0, 1000), rapid.IntRange(largestKept-2, largestKept+2), rapid.IntRange(0, 2*largestKept))
+	sizes := rapid.OneOf(rapid.IntRange(0, 1000), rapid.IntRange(LargestKept-2, LargestKept+2), rapid.IntRange(0, 2*LargestKept))
 	rapid.Check(t, func(t *rapid.T) {
 		var live []Block
 		mark := func(b Block) byte { return byte(b.Offset%251) + 1 }

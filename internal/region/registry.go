@@ -139,21 +139,18 @@ func (g *Registry) newIndex() (uint32, error) {
 
 // Detach removes the newest region that starts at base, and makes its pages private
 // again. No operation may be under way on its bytes, even if another region holds them too.
-func (g *Registry) Detach(base unsafe.Pointer) error {
+func (g *Registry) Detach(base unsafe.Pointer) error { return g.DetachSized(base, -1) }
+
+// DetachSized is Detach, but prefers the newest region that also has the given size.
+func (g *Registry) DetachSized(base unsafe.Pointer, size int) error {
 	start := uint64(uintptr(base))
 	g.mu.Lock()
-	a := g.byStart[start]
+	a := g.unlink(start, size)
 	if a == nil {
 		g.mu.Unlock()
 		return fault.New(fault.ErrRange, "no attachment starts at %#x", start)
 	}
-	if g.byStart[start] = a.earlier; a.earlier == nil {
-		delete(g.byStart, start)
-	}
-	atomic.AddUint32(&g.table.Sequence, 1)
-	atomic.AddUint64(&g.table.Generation, 1)
-	atomic.StoreUint32(&g.table.Root, g.remove(g.table.Root, a.index))
-	atomic.AddUint32(&g.table.Sequence, 1)
+	g.shrink(func() uint32 { return g.remove(g.table.Root, a.index) })
 	g.mu.Unlock()
 
 	g.release(a)
@@ -166,6 +163,42 @@ func (g *Registry) Detach(base unsafe.Pointer) error {
 		g.unused = append(g.unused, a.index)
 	}
 	return nil
+}
+
+// unlink takes an attachment out of byStart, or returns nil.
+func (g *Registry) unlink(start uint64, size int) *attachment {
+	newest := g.byStart[start]
+	if newest == nil {
+		return nil
+	}
+	for later := newest; later.size != size && later.earlier != nil; later = later.earlier {
+		if a := later.earlier; a.size == size {
+			later.earlier = a.earlier
+			return a
+		}
+	}
+	if g.byStart[start] = newest.earlier; newest.earlier == nil {
+		delete(g.byStart, start)
+	}
+	return newest
+}
+
+// shrink removes regions from the table, by a function that returns the new root.
+func (g *Registry) shrink(remove func() uint32) {
+	atomic.AddUint32(&g.table.Sequence, 1)
+	atomic.AddUint64(&g.table.Generation, 1)
+	atomic.StoreUint32(&g.table.Root, remove())
+	atomic.AddUint32(&g.table.Sequence, 1)
+}
+
+// Abandon is Close for a table that peers may still search: they find it empty, and
+// its chunks are never reused.
+func (g *Registry) Abandon() {
+	g.mu.Lock()
+	g.shrink(func() uint32 { return 0 })
+	g.blocks, g.byStart = nil, nil
+	g.mu.Unlock()
+	g.Close()
 }
 
 // Close releases every region. No peer may use the table any more, but an adoption

@@ -59,7 +59,7 @@ func (n naive) covers(run layout.Run) bool {
 
 func TestTableAgreesWithAList(t *testing.T) {
 	n := newNode(t)
-	const extent = 60
+	const extent = 30
 	offsets := rapid.IntRange(0, extent)
 	rapid.Check(t, func(t *rapid.T) {
 		table := new(Table)
@@ -78,10 +78,13 @@ func TestTableAgreesWithAList(t *testing.T) {
 				}
 			},
 			"detach": func(t *rapid.T) {
-				start := offsets.Draw(t, "start")
-				err, want := g.Detach(pointer(start)), fault.ErrRange
+				chosen := span{offsets.Draw(t, "start"), 0}
+				if len(list) > 0 && rapid.Bool().Draw(t, "exact") {
+					chosen = rapid.SampledFrom(list).Draw(t, "region")
+				}
+				err, want := g.DetachSized(pointer(chosen.start), chosen.end-chosen.start), fault.ErrRange
 				for i, s := range slices.Backward(list) {
-					if s.start == start {
+					if s == chosen || s.start == chosen.start && !slices.Contains(list, chosen) {
 						list, want, detaches = slices.Delete(list, i, i+1), nil, detaches+1
 						break
 					}
@@ -180,4 +183,21 @@ func TestOwnerThatDiesWhileWritingEndsTheSearch(t *testing.T) {
 	lost := wait.Watch{Check: func() error { return fault.ErrPeerLost }}
 	_, err := NewReader(&Table{Sequence: 1}, nil, lost).Find(address(0))
 	child.WantError(t, err, fault.ErrPeerLost, "")
+}
+
+func TestAbandonedTableStaysEmpty(t *testing.T) {
+	n, table := newNode(t), new(Table)
+	g, reader := NewRegistry(n, table, settings.AdoptNever), NewReader(table, n.Heap.Mapper, wait.Watch{})
+	child.Must(t, g.Attach(pointer(0), 8))
+	before, err := reader.Find(address(0))
+	child.Must(t, err)
+	g.Abandon()
+	_, err = reader.Find(address(0))
+	child.WantError(t, err, fault.ErrRange, "not attached")
+
+	next := NewRegistry(n, new(Table), settings.AdoptNever)
+	child.Must(t, next.Attach(pointer(0), 8))
+	if r, _ := next.Find(address(0)); r.Debt == before.Debt || *reader.Generation() == before.Generation {
+		t.Error("a late peer would keep its view, or write to another window's record")
+	}
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/shmrma/shmrma/datatype"
 	"github.com/shmrma/shmrma/internal/element"
 	"github.com/shmrma/shmrma/internal/route"
+	"github.com/shmrma/shmrma/internal/window"
 )
 
 // An Op combines an element of the target with an operand.
@@ -40,22 +41,27 @@ type Integer interface {
 
 // Put copies data into a rank's memory, from displacement disp on.
 func Put[T datatype.Element](w *Window, data []T, rank, disp int) error {
-	return w.engine.Put(unsafe.Pointer(unsafe.SliceData(data)), len(data)*int(unsafe.Sizeof(data[0])), rank, disp)
+	return w.engine.Copy(unsafe.Pointer(unsafe.SliceData(data)), len(data)*int(unsafe.Sizeof(data[0])), rank, disp, route.Put)
 }
 
 // Get fills data from a rank's memory, by the next flush or the end of the epoch.
 func Get[T datatype.Element](w *Window, data []T, rank, disp int) error {
-	return w.engine.Get(unsafe.Pointer(unsafe.SliceData(data)), len(data)*int(unsafe.Sizeof(data[0])), rank, disp)
+	return w.engine.Copy(unsafe.Pointer(unsafe.SliceData(data)), len(data)*int(unsafe.Sizeof(data[0])), rank, disp, route.Get)
 }
 
 // Accumulate sets each element at the target to itself op the element of data.
-func Accumulate[T Number](w *Window, data []T, rank, disp int, op Op) error {
-	const word = 8
-	if size := int(unsafe.Sizeof(data[0])); len(data) == 1 && size <= word {
-		_, err := w.engine.Update(op, element.KindOf[T](), size, toBits(data[0]), rank, disp, false)
-		return err
+func Accumulate[T Number](w *Window, data []T, rank, disp int, op Op) (err error) {
+	switch kind := element.KindOf[T](); {
+	case len(data) != 1 || unsafe.Sizeof(data[0]) > 8:
+		return w.engine.Accumulate(op, kind, baseOf(data), len(data), rank, disp)
+	case op == Sum && kind == element.Float64:
+		_, err = w.engine.UpdateWord(window.AddFloat, toBits(data[0]), 0, rank, disp)
+	case op == Sum && (kind == element.Int64 || kind == element.Uint64):
+		_, err = w.engine.UpdateWord(window.AddInteger, toBits(data[0]), 0, rank, disp)
+	default:
+		_, err = w.engine.Update(route.Action{Mode: route.Accumulate, Op: op, Kind: kind}, toBits(data[0]), 0, rank, disp)
 	}
-	return w.engine.Accumulate(op, element.KindOf[T](), baseOf(data), len(data), rank, disp)
+	return err
 }
 
 // GetAccumulate is [Accumulate] that also fills result with the old values, by the
@@ -70,20 +76,30 @@ func GetAccumulate[T Number](w *Window, data, result []T, rank, disp int, op Op)
 
 // FetchAndOp accumulates one element, and returns its old value. It needs no flush.
 func FetchAndOp[T Number](w *Window, operand T, rank, disp int, op Op) (old T, err error) {
-	size := int(unsafe.Sizeof(operand))
-	if size > 8 {
-		action := route.Action{Mode: route.Fetch, Op: op, Kind: element.KindOf[T]()}
-		err = w.engine.Single(action, unsafe.Pointer(&operand), nil, unsafe.Pointer(&old), rank, disp)
+	var bits uint64
+	switch kind := element.KindOf[T](); {
+	case unsafe.Sizeof(operand) > 8:
+		err = w.engine.Single(route.Action{Mode: route.Fetch, Op: op, Kind: kind}, unsafe.Pointer(&operand), nil, unsafe.Pointer(&old), rank, disp)
 		return old, err
+	case op == Sum && kind == element.Float64:
+		bits, err = w.engine.UpdateWord(window.FetchAddFloat, toBits(operand), 0, rank, disp)
+	case op == Sum && (kind == element.Int64 || kind == element.Uint64):
+		bits, err = w.engine.UpdateWord(window.FetchAddInteger, toBits(operand), 0, rank, disp)
+	default:
+		bits, err = w.engine.Update(route.Action{Mode: route.Fetch, Op: op, Kind: kind}, toBits(operand), 0, rank, disp)
 	}
-	bits, err := w.engine.Update(op, element.KindOf[T](), size, toBits(operand), rank, disp, true)
-	return fromBits[T](bits), err
+	return *(*T)(unsafe.Pointer(&bits)), err
 }
 
 // CompareAndSwap replaces one element by next if it equals expect, and returns its old
 // value either way. It needs no flush.
 func CompareAndSwap[T Integer](w *Window, expect, next T, rank, disp int) (old T, err error) {
-	bits, err := w.engine.CompareAndSwap(element.KindOf[T](), int(unsafe.Sizeof(next)), toBits(expect), toBits(next), rank, disp)
+	var bits uint64
+	if unsafe.Sizeof(next) == 8 {
+		bits, err = w.engine.UpdateWord(window.SwapIfEqual, uint64(next), uint64(expect), rank, disp)
+	} else {
+		bits, err = w.engine.Update(route.Action{Mode: route.Compare, Op: Replace, Kind: element.KindOf[T]()}, toBits(next), toBits(expect), rank, disp)
+	}
 	return T(bits), err
 }
 
@@ -92,5 +108,3 @@ func toBits[T Number](value T) (bits uint64) {
 	*(*T)(unsafe.Pointer(&bits)) = value
 	return bits
 }
-
-func fromBits[T Number](bits uint64) T { return *(*T)(unsafe.Pointer(&bits)) }

@@ -14,21 +14,26 @@ import (
 func Update(op Op, k Kind, p unsafe.Pointer, operand uint64) (old uint64) {
 	if op == Sum {
 		switch k {
-		case Int64, Uint64:
-			return atomic.AddUint64((*uint64)(p), operand) - operand
+		case Int64, Uint64, Float64:
+			return Add64(k, p, operand)
 		case Int32, Uint32:
 			return uint64(atomic.AddUint32((*uint32)(p), uint32(operand)) - uint32(operand))
-		case Float64:
-			for {
-				old = atomic.LoadUint64((*uint64)(p))
-				sum := math.Float64frombits(old) + math.Float64frombits(operand)
-				if atomic.CompareAndSwapUint64((*uint64)(p), old, math.Float64bits(sum)) {
-					return old
-				}
-			}
 		}
 	}
 	return update(op, k, p, operand)
+}
+
+// Add64 is the Update of a Sum of Int64, Uint64 or Float64, small enough to be inlined.
+func Add64(k Kind, p unsafe.Pointer, operand uint64) (old uint64) {
+	if k != Float64 {
+		return atomic.AddUint64((*uint64)(p), operand) - operand
+	}
+	for {
+		old = atomic.LoadUint64((*uint64)(p))
+		if atomic.CompareAndSwapUint64((*uint64)(p), old, math.Float64bits(math.Float64frombits(old)+math.Float64frombits(operand))) {
+			return old
+		}
+	}
 }
 
 func update(op Op, k Kind, p unsafe.Pointer, operand uint64) (old uint64) {
@@ -74,16 +79,9 @@ func load(size int, p unsafe.Pointer) uint64 {
 // CompareAndSwap stores next in the size bytes at p if they equal expect, and
 // returns their old value. Its rules are those of Update.
 func CompareAndSwap(size int, p unsafe.Pointer, expect, next uint64) (old uint64) {
-	// sync/atomic does not tell what a failed attempt saw. If a load then sees
-	// the expected value after all, the operation has not failed yet.
 	switch size {
 	case 8:
-		for !atomic.CompareAndSwapUint64((*uint64)(p), expect, next) {
-			if old = atomic.LoadUint64((*uint64)(p)); old != expect {
-				return old
-			}
-		}
-		return expect
+		return CompareAndSwap64(p, expect, next)
 	case 4:
 		for !atomic.CompareAndSwapUint32((*uint32)(p), uint32(expect), uint32(next)) {
 			if old := atomic.LoadUint32((*uint32)(p)); old != uint32(expect) {
@@ -93,6 +91,18 @@ func CompareAndSwap(size int, p unsafe.Pointer, expect, next uint64) (old uint64
 		return uint64(uint32(expect))
 	}
 	return compareAndSwapNarrow(size, p, expect, next)
+}
+
+// CompareAndSwap64 is CompareAndSwap of eight bytes, small enough to be inlined.
+func CompareAndSwap64(p unsafe.Pointer, expect, next uint64) (old uint64) {
+	// sync/atomic does not tell what a failed attempt saw. If a load then sees
+	// the expected value after all, the operation has not failed yet.
+	for !atomic.CompareAndSwapUint64((*uint64)(p), expect, next) {
+		if old = atomic.LoadUint64((*uint64)(p)); old != expect {
+			return old
+		}
+	}
+	return expect
 }
 
 var narrowKernels = [...]arch.Kernel{1: arch.Find("cas/1"), 2: arch.Find("cas/2")}

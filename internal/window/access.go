@@ -1,63 +1,149 @@
 package window
 
 import (
+	"math"
 	"math/bits"
 	"unsafe"
 
 	"github.com/shmrma/shmrma/arch"
+	"github.com/shmrma/shmrma/internal/arena"
 	"github.com/shmrma/shmrma/internal/element"
 	"github.com/shmrma/shmrma/internal/layout"
 	"github.com/shmrma/shmrma/internal/route"
 )
 
 // These calls serve dense data on a mapped target by themselves. They pass all else,
-// errors included, to Do.
+// errors included, to Do. None is generic: an instance compiled in the user's package
+// could not inline this package's imports.
+
+// offset returns a displacement in bytes, or one that no region holds.
+func (t *Target) offset(disp int) uint64 {
+	carry, offset := bits.Mul64(uint64(disp), t.Unit)
+	if carry != 0 {
+		offset = math.MaxUint64
+	}
+	return offset
+}
+
+// Copy is a Put or a Get of size bytes. It does without locate, whose call would cost a fifth of its time.
+func (w *Window) Copy(data unsafe.Pointer, size, rank, disp int, mode route.Mode) error {
+	var local uintptr
+	var mapped bool
+	switch t := w.within(rank, Accessible); {
+	case t == nil:
+	case w.Dynamic:
+		local, mapped = t.View.Dynamic(uint64(disp), uint64(size))
+	default:
+		local, mapped = t.View.Static(t.offset(disp), uint64(size))
+	}
+	if !mapped {
+		return w.doDense(route.Action{Mode: mode, Kind: element.Uint8}, data, size, rank, disp)
+	}
+	to, from := route.Pointer(local), data
+	if mode == route.Get {
+		to, from = from, to
+	}
+	if size == 8 {
+		*(*[8]byte)(to) = *(*[8]byte)(from)
+	} else {
+		arch.Copy(to, from, size)
+	}
+	return nil
+}
 
 // locate returns the local address and the owner's of size bytes, or a nil Target.
 func (w *Window) locate(rank, disp, size int) (t *Target, local uintptr, address uint64) {
 	if t = w.within(rank, Accessible); t == nil {
 		return nil, 0, 0
 	}
-	var ok bool
 	if w.Dynamic {
-		address = uint64(disp)
-		local, ok = t.View.Dynamic(address, uint64(size))
-	} else if carry, offset := bits.Mul64(uint64(disp), t.Unit); carry == 0 {
-		address = t.Address + offset
-		local, ok = t.View.Static(offset, uint64(size))
-	}
-	if !ok {
+		if local, mapped := t.View.Dynamic(uint64(disp), uint64(size)); mapped {
+			return t, local, uint64(disp)
+		}
 		return nil, 0, 0
 	}
-	return t, local, address
+	offset := t.offset(disp)
+	if local, mapped := t.View.Static(offset, uint64(size)); mapped {
+		return t, local, t.Address + offset
+	}
+	return nil, 0, 0
 }
 
-// Put copies size bytes to a target.
-func (w *Window) Put(data unsafe.Pointer, size, rank, disp int) error {
-	t, local, _ := w.locate(rank, disp, size)
-	switch {
-	case t == nil:
-		return w.doDense(route.Action{Mode: route.Put, Kind: element.Uint8}, data, size, rank, disp)
-	case size == 8:
-		*(*[8]byte)(route.Pointer(local)) = *(*[8]byte)(data)
-	default:
-		arch.Copy(route.Pointer(local), data, size)
-	}
-	return nil
+// A Word is one of the atomics on eight bytes that programs use most.
+type Word uint8
+
+// The Words.
+const (
+	AddInteger Word = iota
+	FetchAddInteger
+	AddFloat
+	FetchAddFloat
+	SwapIfEqual
+)
+
+var wordActions = [...]route.Action{
+	AddInteger:      {Mode: route.Accumulate, Op: element.Sum, Kind: element.Int64},
+	FetchAddInteger: {Mode: route.Fetch, Op: element.Sum, Kind: element.Int64},
+	AddFloat:        {Mode: route.Accumulate, Op: element.Sum, Kind: element.Float64},
+	FetchAddFloat:   {Mode: route.Fetch, Op: element.Sum, Kind: element.Float64},
+	SwapIfEqual:     {Mode: route.Compare, Op: element.Replace, Kind: element.Int64},
 }
 
-// Get copies size bytes from a target.
-func (w *Window) Get(data unsafe.Pointer, size, rank, disp int) error {
-	t, local, _ := w.locate(rank, disp, size)
-	switch {
-	case t == nil:
-		return w.doDense(route.Action{Mode: route.Get, Kind: element.Uint8}, data, size, rank, disp)
-	case size == 8:
-		*(*[8]byte)(data) = *(*[8]byte)(route.Pointer(local))
-	default:
-		arch.Copy(data, route.Pointer(local), size)
+// UpdateWord is Update with no calls between Pin and Unpin, so that all stays in registers.
+func (w *Window) UpdateWord(word Word, operand, expect uint64, rank, disp int) (old uint64, err error) {
+	p := arena.Pin()
+	if t := w.within(rank, Accessible); t != nil {
+		var local uintptr
+		var mapped bool
+		address := uint64(disp)
+		if w.Dynamic {
+			local, mapped = t.View.Dynamic(address, 8)
+		} else {
+			offset := t.offset(disp)
+			local, mapped = t.View.Static(offset, 8)
+			address = t.Address + offset
+		}
+		if mapped && address%8 == 0 && t.Guest.Announced(p, address) {
+			slot := &t.Guest.Visitor.Slots[p]
+			if word <= FetchAddInteger {
+				old = element.Add64(element.Int64, route.Pointer(local), operand)
+			} else if word <= FetchAddFloat {
+				old = element.Add64(element.Float64, route.Pointer(local), operand)
+			} else {
+				old = element.CompareAndSwap64(route.Pointer(local), expect, operand)
+			}
+			slot.Withdraw()
+			return old, nil
+		}
 	}
-	return nil
+	arena.Unpin()
+	return w.Update(wordActions[word], operand, expect, rank, disp)
+}
+
+// Update runs an atomic action on one element of at most eight bytes, and returns its
+// old value unless the mode is Accumulate. Values are zero-extended bit patterns.
+func (w *Window) Update(a route.Action, operand, expect uint64, rank, disp int) (old uint64, err error) {
+	size := a.Kind.Size()
+	if t, local, address := w.locate(rank, disp, size); t != nil && address&uint64(size-1) == 0 && element.Allows(a.Op, a.Kind) {
+		slot := t.Guest.Announce(address)
+		var stripe arena.StripeSet
+		if slot == nil {
+			if stripe, err = t.Guest.LockSingle(address, w.Watch); err != nil {
+				return 0, err
+			}
+		}
+		if a.Mode == route.Compare {
+			old = element.CompareAndSwap(size, route.Pointer(local), expect, operand)
+		} else {
+			old = element.Update(a.Op, a.Kind, route.Pointer(local), operand)
+		}
+		if t.Guest.Unlock(stripe); slot != nil {
+			slot.Withdraw()
+		}
+		return old, nil
+	}
+	err = w.Single(a, unsafe.Pointer(&operand), unsafe.Pointer(&expect), unsafe.Pointer(&old), rank, disp)
+	return old, err
 }
 
 // Accumulate combines count elements, of a kind that has no padding, with a target's.
@@ -67,37 +153,16 @@ func (w *Window) Accumulate(op element.Op, kind element.Kind, data unsafe.Pointe
 	if t == nil || !element.Allows(op, kind) {
 		return w.doDense(action, data, count, rank, disp)
 	}
-	return t.Reduce(action, local, address, unsafe.Slice((*byte)(data), size))
-}
-
-// Update applies op to one element of size bytes, at most eight, and returns its old
-// value. Values are zero-extended bit patterns. Unless wanted is set, the old value
-// is unspecified and the update may be queued.
-func (w *Window) Update(op element.Op, kind element.Kind, size int, operand uint64, rank, disp int, wanted bool) (uint64, error) {
-	if t, local, address := w.locate(rank, disp, size); t != nil && address&uint64(size-1) == 0 && element.Allows(op, kind) && kind.Atomic() {
-		if slot := t.Guest.Announce(address); slot != nil {
-			old := element.Update(op, kind, route.Pointer(local), operand)
-			slot.Withdraw()
-			return old, nil
-		}
+	if address>>arena.StripeShift != (address+uint64(size)-1)>>arena.StripeShift {
+		return t.Reduce(action, local, address, unsafe.Slice((*byte)(data), size))
 	}
-	mode := route.Accumulate
-	if wanted {
-		mode = route.Fetch
+	stripe := arena.StripeSet(1) << arena.StripeOf(address)
+	if err := t.Guest.Lock(stripe, w.Watch); err != nil {
+		return err
 	}
-	return w.doWord(route.Action{Mode: mode, Op: op, Kind: kind}, operand, 0, rank, disp)
-}
-
-// CompareAndSwap is Update for a conditional replacement. The kind must be Atomic.
-func (w *Window) CompareAndSwap(kind element.Kind, size int, expect, next uint64, rank, disp int) (uint64, error) {
-	if t, local, address := w.locate(rank, disp, size); t != nil && address&uint64(size-1) == 0 {
-		if slot := t.Guest.Announce(address); slot != nil {
-			old := element.CompareAndSwap(size, route.Pointer(local), expect, next)
-			slot.Withdraw()
-			return old, nil
-		}
-	}
-	return w.doWord(route.Action{Mode: route.Compare, Kind: kind}, next, expect, rank, disp)
+	element.Reduce(op, kind, route.Pointer(local), data, count)
+	t.Guest.Unlock(stripe)
+	return nil
 }
 
 func (w *Window) doDense(a route.Action, data unsafe.Pointer, count, rank, disp int) error {
@@ -110,9 +175,4 @@ func (w *Window) doDense(a route.Action, data unsafe.Pointer, count, rank, disp 
 	}
 	_, err := w.Do(&o)
 	return err
-}
-
-func (w *Window) doWord(a route.Action, operand, expect uint64, rank, disp int) (old uint64, err error) {
-	err = w.Single(a, unsafe.Pointer(&operand), unsafe.Pointer(&expect), unsafe.Pointer(&old), rank, disp)
-	return old, err
 }

@@ -168,10 +168,10 @@ func (w *Window) releaseAll(ranks int, access uint32) (err error) {
 
 // Flush completes the operations to a rank, there and here.
 func (w *Window) Flush(rank int) error {
+	arch.Fence() // first, so that the checks overlap with the next operation's
 	if t := w.within(rank, Passive); t == nil || atomic.LoadUint32(&t.Attention) != 0 {
 		return w.flush("Flush", rank, (*route.Target).Flush)
 	}
-	arch.Fence()
 	return nil
 }
 
@@ -196,7 +196,6 @@ func (w *Window) flush(call string, rank int, complete func(*route.Target) error
 	if t == nil {
 		return w.unlocked(call, "Lock or LockAll", rank)
 	}
-	arch.Fence()
 	return cmp.Or(complete(&t.Target), w.lossError())
 }
 

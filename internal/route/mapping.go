@@ -40,12 +40,16 @@ func charge(debt *atomic.Int64, since time.Time, size int) {
 // what adopting and releasing it costs. Waiting that long loses at most half
 // against the better of adopting at once and never.
 func (t *Target) adoptionPays(link *node.Link, r *region.Region) bool {
-	n := t.Window.Node
-	if r.State != region.Private || link.Agent == nil || !n.Settings.Routes.Has(settings.Shm) {
-		return false
-	}
-	cost := float64(adoptionOverhead) + float64(n.Settings.AdoptCost)*float64(r.Size())/(1<<20)
-	return float64(r.Debt.Load()) >= cost || link.NoCMA != nil && !n.Settings.Routes.Has(settings.Socket)
+	cost := float64(adoptionOverhead) + float64(t.Window.Node.Settings.AdoptCost)*float64(r.Size())/(1<<20)
+	return t.adoptable(link, r) && (float64(r.Debt.Load()) >= cost || !t.canCopy(link))
+}
+
+func (t *Target) adoptable(link *node.Link, r *region.Region) bool {
+	return r.State == region.Private && link.Agent != nil && t.Window.Node.Settings.Routes.Has(settings.Shm)
+}
+
+func (t *Target) canCopy(link *node.Link) bool {
+	return link.NoCMA == nil || t.Window.Node.Settings.Routes.Has(settings.Socket)
 }
 
 // adopt asks the owner to adopt the region at address, and returns that region
@@ -144,7 +148,12 @@ func (t *Target) Route(address uint64) (route settings.Route, reasons string, er
 	if !t.Peer.Local() {
 		return settings.TCP, errOtherNode.Error(), nil
 	}
-	r, _ := t.find(address)
+	r, missing := t.find(address)
+	if missing == nil && t.adoptable(link, &r) && !t.canCopy(link) {
+		if r, _, err = t.adopt(link, address); err != nil {
+			return 0, "", err
+		}
+	}
 	_, noShm := t.mapShared(link, &r)
 	if errors.Is(noShm, errRefused) {
 		header := wire.Header{Kind: wire.Adopt, Object: t.Window.ID, Args: [3]uint64{address, onlyExplain}}

@@ -30,7 +30,7 @@ func (m *memory) local(address int) unsafe.Pointer { return Pointer(uintptr(addr
 // run carries out a whole transfer.
 func (m *memory) run(x *Transfer) error {
 	if x.Target.Dense && (x.Operand.Dense || x.Operand.Type == nil) && (x.Result.Dense || x.Result.Type == nil) &&
-		!x.aliased() && (m.process == nil || x.Mode < Accumulate) {
+		(m.process == nil || x.Mode < Accumulate) {
 		low, _ := x.span()
 		return m.applyDense(x.Action, low, x.Size, x.Operand.bytes(0, x.operandSize(x.Size)), x.Result.bytes(0, x.resultSize(x.Size)))
 	}

@@ -202,10 +202,12 @@ func (t *Target) copy(link *node.Link, x *Transfer, debt *atomic.Int64) (*wire.C
 		t.report(settings.CMA)
 		return nil, t.runByCMA(link, x)
 	}
-	if t.Window.Node.Permit(settings.Socket) != nil {
+	if !t.canCopy(link) {
 		low, _ := x.span()
-		_, reasons, _ := t.Route(low)
-		return nil, fault.New(fault.ErrNoRoute, "to rank %d: %s", t.Peer.Rank, reasons)
+		if _, _, err := t.Route(low); err != nil {
+			return nil, err
+		}
+		return nil, fault.New(fault.ErrNoRoute, "to rank %d: an operation that spans attachments needs cma or socket; cma: %v", t.Peer.Rank, link.NoCMA)
 	}
 	t.report(settings.Socket)
 	t.queue.debt.Store(debt)

@@ -71,7 +71,7 @@ type Buffer struct {
 	layout.Shape
 }
 
-// Transfer is one checked operation that moves Size bytes, at least one.
+// Transfer is one checked operation that moves Size bytes, at least one. Operand and Result do not overlap.
 type Transfer struct {
 	Action
 	Size            int
@@ -85,11 +85,17 @@ func (x *Transfer) span() (low uint64, size int) {
 	return uint64(x.Target.Base) + uint64(x.Target.Low), x.Target.High - x.Target.Low
 }
 
-// aliased reports whether writing the result could spoil the operand.
-func (x *Transfer) aliased() bool {
-	a, b := &x.Operand, &x.Result
-	return uintptr(a.Base)+uintptr(a.Low) < uintptr(b.Base)+uintptr(b.High) &&
-		uintptr(b.Base)+uintptr(b.Low) < uintptr(a.Base)+uintptr(a.High)
+// Overlaps reports whether the spans of two buffers meet.
+func (b *Buffer) Overlaps(other *Buffer) bool {
+	return uintptr(b.Base)+uintptr(b.Low) < uintptr(other.Base)+uintptr(other.High) &&
+		uintptr(other.Base)+uintptr(other.Low) < uintptr(b.Base)+uintptr(b.High)
+}
+
+// Packed copies the data into space, which has the data's size, and returns the copy.
+func (b *Buffer) Packed(space []byte) Buffer {
+	packed := Buffer{unsafe.Pointer(&space[0]), len(space), layout.Of(element.Uint8), layout.Shape{Size: len(space), High: len(space), Dense: true}}
+	layout.Copy(packed.Base, packed.Type, packed.Count, b.Base, b.Type, b.Count)
+	return packed
 }
 
 func (b *Buffer) bytes(offset, size int) []byte {
@@ -167,7 +173,7 @@ func (b *batch) stage(use, size int) []byte {
 // packedOperand returns the batch's operand, from where it lies if it can.
 func (b *batch) packedOperand(x *Transfer) []byte {
 	size := x.operandSize(b.size)
-	if size == 0 || x.Operand.Dense && !x.aliased() {
+	if size == 0 || x.Operand.Dense {
 		return x.Operand.bytes(b.offset, size)
 	}
 	packed := b.stage(forOperand, size)

@@ -2,6 +2,7 @@ package window
 
 import (
 	"math/bits"
+	"slices"
 	"sync"
 	"unsafe"
 
@@ -52,19 +53,39 @@ func (w *Window) Do(o *Operation) (Request, error) {
 	if err := w.place(t, &o.Target, &x.Target); err != nil {
 		return Request{}, err
 	}
-	if x.Mode == route.Fetch && x.Size < x.Target.Size {
-		// A short operand updates only the first elements, but all are fetched.
-		whole := x
-		whole.Op, whole.Operand, whole.Size = element.NoOp, route.Buffer{}, x.Target.Size
-		if call, err := t.Do(&whole); err != nil || x.Size == 0 {
-			return Request{t, call}, err
-		}
+	if x.Mode == route.Fetch {
+		return t.fetch(&x)
 	}
 	if x.Size == 0 {
 		return Request{}, nil
 	}
-	call, err := t.Do(&x)
+	return t.start(&x)
+}
+
+func (t *Target) start(x *route.Transfer) (Request, error) {
+	call, err := t.Do(x)
 	return Request{t, call}, err
+}
+
+// spareOperands hold the copies of operands that their results would overwrite.
+var spareOperands = sync.Pool{New: func() any { return new([]byte) }}
+
+func (t *Target) fetch(x *route.Transfer) (Request, error) {
+	if x.Operand.Size > 0 && x.Operand.Overlaps(&x.Result) {
+		space := spareOperands.Get().(*[]byte)
+		defer spareOperands.Put(space)
+		*space = slices.Grow(*space, x.Operand.Size)
+		x.Operand = x.Operand.Packed((*space)[:x.Operand.Size])
+	}
+	if x.Size < x.Target.Size {
+		// A short operand updates only the first elements, but all are fetched.
+		whole := *x
+		whole.Op, whole.Operand, whole.Size = element.NoOp, route.Buffer{}, x.Target.Size
+		if request, err := t.start(&whole); err != nil || x.Size == 0 {
+			return request, err
+		}
+	}
+	return t.start(x)
 }
 
 // measure fills in all of x but the target's address. A receiver may be larger than its sender.
@@ -167,7 +188,7 @@ func (w *Window) Single(a route.Action, operand, expect, old unsafe.Pointer, ran
 	o.Result = Buffer{Base: unsafe.Pointer(&s.result), Count: 1, Type: kind}
 	if a.Mode == route.Compare {
 		o.Op, o.Origin.Count = element.Replace, 2
-		copy(s.operand[size:], unsafe.Slice((*byte)(expect), size))
+		copy(s.operand[kind.Extent():], unsafe.Slice((*byte)(expect), size))
 	}
 	if o.Op != element.NoOp {
 		copy(s.operand[:], unsafe.Slice((*byte)(operand), size))

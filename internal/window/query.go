@@ -81,11 +81,14 @@ func (w *Window) Attach(base unsafe.Pointer, size int) error {
 }
 
 // Detach undoes the newest Attach at base.
-func (w *Window) Detach(base unsafe.Pointer) error {
+func (w *Window) Detach(base unsafe.Pointer) error { return w.DetachSized(base, -1) }
+
+// DetachSized is Detach, but prefers the newest Attach that also had the given size.
+func (w *Window) DetachSized(base unsafe.Pointer, size int) error {
 	if err := w.needDynamic("Detach", w.Live()); err != nil {
 		return err
 	}
-	return w.regions.Detach(base)
+	return w.regions.DetachSized(base, size)
 }
 
 func (w *Window) needDynamic(call string, earlier error) error {

@@ -12,7 +12,6 @@ import (
 	"github.com/shmrma/shmrma/internal/epoch"
 	"github.com/shmrma/shmrma/internal/heap"
 	"github.com/shmrma/shmrma/internal/launch"
-	"github.com/shmrma/shmrma/internal/testing/child"
 	"github.com/shmrma/shmrma/internal/testing/need"
 	"github.com/shmrma/shmrma/internal/testing/ranks"
 	"github.com/shmrma/shmrma/internal/topology"
@@ -29,7 +28,7 @@ func onSeparateNUMANodes(t *testing.T, body func(*testing.T, *comm.Comm), option
 	n := 0
 	if !ranks.Inside() {
 		nodes, err := topology.AllowedCores()
-		child.Must(t, err)
+		check(err)
 		if n = min(len(nodes), 4); n < 2 {
 			need.Hardware(t, "needs several NUMA nodes")
 		}
@@ -51,34 +50,34 @@ func wantOnOwnNode(t *testing.T, what string, memory []byte) {
 
 // touchNeighbours has each rank store to all of the next one's memory.
 func touchNeighbours(t *testing.T, w *osc.Window) {
-	child.Must(t, w.Fence())
+	check(w.Fence())
 	theirs, err := osc.SharedQuery[byte](w, (w.Rank()+1)%w.Size())
-	child.Must(t, err)
+	check(err)
 	clear(theirs)
-	child.Must(t, w.Fence())
+	check(w.Fence())
 }
 
 func TestAllocatedPagesAreOnTheOwnersNUMANode(t *testing.T) {
 	onSeparateNUMANodes(t, func(t *testing.T, world *comm.Comm) {
-		check := func(what string, size int, allocate func(osc.Comm, int, ...osc.Option) (*osc.Window, []byte, error), options ...osc.Option) {
+		try := func(what string, size int, allocate func(osc.Comm, int, ...osc.Option) (*osc.Window, []byte, error), options ...osc.Option) {
 			w, own, err := allocate(world, size, options...)
-			child.Must(t, err)
+			check(err)
 			touchNeighbours(t, w)
 			if what != "" {
 				wantOnOwnNode(t, what, own)
 			}
-			child.Must(t, w.Free())
+			check(w.Free())
 		}
 		// Each window reuses the block of the one before, where rank 0 held all parts.
 		for range 2 {
 			const odd = placedBytes - 100
-			check("contiguous", odd, osc.AllocateShared[byte])
-			check("allocated", odd*world.Size(), osc.Allocate[byte])
-			check("noncontiguous", odd*world.Size(), osc.AllocateShared[byte], osc.Noncontiguous())
+			try("contiguous", odd, osc.AllocateShared[byte])
+			try("allocated", odd*world.Size(), osc.Allocate[byte])
+			try("noncontiguous", odd*world.Size(), osc.AllocateShared[byte], osc.Noncontiguous())
 		}
 		// So small a contiguous window stays with rank 0.
-		check("", heap.LargestKept/world.Size(), osc.AllocateShared[byte])
-		check("small", heap.LargestKept, osc.Allocate[byte])
+		try("", heap.LargestKept/world.Size(), osc.AllocateShared[byte])
+		try("small", heap.LargestKept, osc.Allocate[byte])
 	})
 }
 
@@ -86,39 +85,39 @@ func TestControlWordsAreOnTheOwnersNUMANode(t *testing.T) {
 	onSeparateNUMANodes(t, func(t *testing.T, world *comm.Comm) {
 		const counters = 2048
 		w, _, err := osc.Allocate[int64](world, 1, osc.WithNotifications(counters))
-		child.Must(t, err)
+		check(err)
 		engine, err := window.Lookup(uint64(w.ID()))
-		child.Must(t, err)
+		check(err)
 		next := (w.Rank() + 1) % w.Size()
-		child.Must(t, w.Fence())
+		check(w.Fence())
 		for counter := range counters {
-			child.Must(t, w.Notify(next, counter))
+			check(w.Notify(next, counter))
 		}
 		// Reading shared memory allocates it too.
 		visitors := &engine.Targets[next].Guest.Arena.Visitors
 		if last := &visitors[len(visitors)-1]; last.InGate != 0 {
 			t.Error("a visitor that does not exist is in the gate")
 		}
-		child.Must(t, w.Fence())
+		check(w.Fence())
 
 		own := &engine.Targets[w.Rank()]
 		wantOnOwnNode(t, "control block", unsafe.Slice((*byte)(unsafe.Pointer(own.Control)), epoch.ControlSize(int(own.Lines))))
 		wantOnOwnNode(t, "arena", unsafe.Slice((*byte)(unsafe.Pointer(own.Guest.Arena)), unsafe.Sizeof(arena.Arena{})))
-		child.Must(t, w.Free())
+		check(w.Free())
 	})
 }
 
 func TestAdoptedPagesStayOnTheOwnersNUMANode(t *testing.T) {
 	onSeparateNUMANodes(t, func(t *testing.T, world *comm.Comm) {
 		own, err := unix.Mmap(-1, 0, placedBytes, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANON)
-		child.Must(t, err)
+		check(err)
 		clear(own[:placedBytes/2]) // the rest has no pages yet
 		w, err := osc.Create(world, own)
-		child.Must(t, err)
+		check(err)
 		touchNeighbours(t, w)
 		wantOnOwnNode(t, "adopted", own)
-		child.Must(t, w.Free())
+		check(w.Free())
 		clear(own)
 		wantOnOwnNode(t, "released", own)
-	}, ranks.Env("SHMRMA_ROUTES=shm,cma,socket", "SHMRMA_ADOPT=auto"))
+	}, adoptable)
 }

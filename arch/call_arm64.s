@@ -30,6 +30,10 @@ TEXT ·fence(SB), NOSPLIT|NOFRAME, $0-0
 	DMB $0xb // ISH
 	RET
 
+TEXT ·fenceLoads(SB), NOSPLIT|NOFRAME, $0-0
+	DMB $0x9 // ISHLD
+	RET
+
 // The exclusive load arms the monitor, and a store to its line then ends the WFE.
 //
 //	if *word == old { sleep until an event }

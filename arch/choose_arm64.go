@@ -35,3 +35,5 @@ func await(word *uint32, old uint32) {
 func awaitEvent(word *uint32, old uint32)
 
 func fence()
+
+func fenceLoads()

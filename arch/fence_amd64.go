@@ -7,3 +7,5 @@ func fence() {
 	var word uint32
 	atomic.AddUint32(&word, 0)
 }
+
+func fenceLoads() {}

@@ -11,3 +11,5 @@ func fence() {
 	atomic.StoreUint32(&word, 0)
 	atomic.LoadUint32(&word)
 }
+
+func fenceLoads() { fence() }

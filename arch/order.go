@@ -4,6 +4,9 @@ package arch
 // visible to all processes before any later one.
 func Fence() { fence() }
 
+// FenceLoads orders every earlier load before any later access, which x86 does anyway.
+func FenceLoads() { fenceLoads() }
+
 // Pause is one short step of a spin loop.
 func Pause() { pause() }
 

@@ -20,9 +20,12 @@ func Attach[T datatype.Element](w *Window, data []T) (address int, err error) {
 	return int(uintptr(baseOf(data))), nil
 }
 
-// Detach undoes the newest [Attach] of a slice that starts where data does. It is
-// local, so the caller must know that no operation on that memory is under way.
-func Detach[T datatype.Element](w *Window, data []T) error { return w.engine.Detach(baseOf(data)) }
+// Detach undoes the newest [Attach] of data or, if there is none, of a slice that starts
+// where data does. It is local, so the caller must know that no operation on that
+// memory is under way, even if another attachment holds it too.
+func Detach[T datatype.Element](w *Window, data []T) error {
+	return w.engine.DetachSized(baseOf(data), bytesOf(data))
+}
 
 // AllocMem returns count zeroed elements that are shared memory already, so that
 // [Create] and [Attach] need not adopt them. They start on a cache line, and are not

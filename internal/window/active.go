@@ -1,7 +1,6 @@
 package window
 
 import (
-	"cmp"
 	"context"
 	"sync/atomic"
 
@@ -23,7 +22,7 @@ type Step struct {
 // Unless closing is set, it opens an epoch in which every rank may be accessed.
 func (w *Window) Fence(closing bool) error {
 	if atomic.LoadUint32(&w.Exposure) != 0 {
-		return cmp.Or(w.Live(), fault.New(fault.ErrEpoch, "Fence between Post and Wait"))
+		return firstError(w.Live(), fault.New(fault.ErrEpoch, "Fence between Post and Wait"))
 	}
 	if atomic.LoadUint32(&w.Epoch) != Fenced {
 		if _, err := w.beginEpoch("Fence"); err != nil {
@@ -32,8 +31,8 @@ func (w *Window) Fence(closing bool) error {
 	}
 	// A failed operation must not keep the others waiting, so the barrier runs anyway.
 	failed := w.completeQueued()
-	atomic.AddUint64(&w.Barriers, 1)
-	return cmp.Or(w.ResumeFence(0, closing), failed)
+	arch.StoreRelease64(&w.Barriers, w.Barriers+1)
+	return firstError(w.ResumeFence(0, closing), failed)
 }
 
 // ResumeFence finishes a fence whose caller has raised Barriers and taken the steps before step.
@@ -51,6 +50,7 @@ func (w *Window) barrier(from int) error {
 	goal := atomic.LoadUint64(&w.Barriers)
 	for _, step := range w.Steps[from:] {
 		switch {
+		case step.Wait && step.Counter.Load() >= goal:
 		case step.Wait:
 			watch := wait.Watch{Check: w.checkBarrier, Progress: w.progress, NoSpin: w.Targets[step.Rank].Control == nil}
 			if err := step.Counter.Await(goal, watch); err != nil {
@@ -96,7 +96,7 @@ func (w *Window) await(ctx context.Context, line int, signal epoch.Signal, goal 
 		if stop == nil {
 			stop = context.AfterFunc(ctx, counter.Wake)
 		}
-		return cmp.Or(w.lossError(), context.Cause(ctx))
+		return firstError(w.lossError(), context.Cause(ctx))
 	}
 	err := counter.Await(goal, watch)
 	if stop != nil {
@@ -144,7 +144,7 @@ func (w *Window) Post(ranks []int) (err error) {
 	for _, rank := range ranks {
 		t := &w.Targets[rank]
 		t.Posts++
-		err = cmp.Or(err, w.signal(t, w.Rank, epoch.Posted))
+		err = firstError(err, w.signal(t, w.Rank, epoch.Posted))
 	}
 	arch.StoreRelease32(&w.Exposure, Posted)
 	return err
@@ -183,7 +183,7 @@ func (w *Window) Complete() error {
 	for _, rank := range w.Accessed {
 		t := &w.Targets[rank]
 		arch.StoreRelease32(&t.Access, 0)
-		err = cmp.Or(err, w.signal(t, w.Rank, epoch.Completed))
+		err = firstError(err, w.signal(t, w.Rank, epoch.Completed))
 	}
 	arch.StoreRelease32(&w.Epoch, old&Fenced)
 	return err

@@ -1,7 +1,6 @@
 package window
 
 import (
-	"cmp"
 	"sync/atomic"
 
 	"github.com/shmrma/shmrma/arch"
@@ -14,23 +13,33 @@ import (
 // Lock opens an access epoch to one rank. access is LockedShared or LockedExclusive,
 // with Unchecked if the caller vouches that no lock conflicts.
 func (w *Window) Lock(access uint32, rank int) error {
-	if uint(rank) >= uint(len(w.Targets)) || access != LockedExclusive || atomic.LoadUint32(&w.Epoch)&^Fenced != Locking {
+	if uint(rank) >= uint(len(w.Targets)) || access&Unchecked != 0 || atomic.LoadUint32(&w.Epoch)&^Fenced != Locking {
 		return w.lock(access, rank)
 	}
 	t := &w.Targets[rank]
 	if atomic.LoadUint32(&t.Access)|atomic.LoadUint32(&t.Attention) != 0 || !t.Connected() || t.Control == nil {
 		return w.lock(access, rank)
 	}
-	ticket := t.Control.Lock.Request(epoch.Exclusive)
-	if !t.Control.Lock.Granted(epoch.Exclusive, ticket) {
-		if err := t.Control.Lock.Await(epoch.Exclusive, ticket, w.watching()); err != nil {
+	lock, weight := &t.Control.Lock, weight(access)
+	ticket := lock.Request(weight)
+	if !lock.Granted(weight, ticket) {
+		if err := lock.Await(weight, ticket, w.watching()); err != nil {
 			return err
 		}
 	}
-	// The lock itself keeps other goroutines from these words.
-	t.Ticket = ticket
-	arch.StoreRelease32(&t.Access, access)
+	if access == LockedExclusive {
+		// The lock itself keeps other goroutines from these words.
+		t.Ticket = ticket
+		arch.StoreRelease32(&t.Access, access)
+	} else if !atomic.CompareAndSwapUint32(&t.Access, 0, access) {
+		lock.Release(weight)
+		return lockedAlready(rank)
+	}
 	return nil
+}
+
+func lockedAlready(rank int) error {
+	return fault.New(fault.ErrEpoch, "Lock of rank %d, which this rank has locked already", rank)
 }
 
 func (w *Window) lock(access uint32, rank int) error {
@@ -45,7 +54,7 @@ func (w *Window) lock(access uint32, rank int) error {
 		atomic.CompareAndSwapUint32(&w.Epoch, old, w.outlasting(old)|Locking)
 	}
 	if !atomic.CompareAndSwapUint32(&t.Access, 0, Changing) {
-		return fault.New(fault.ErrEpoch, "Lock of rank %d, which this rank has locked already", rank)
+		return lockedAlready(rank)
 	}
 	if err = w.acquire(t, access); err != nil {
 		access = 0
@@ -103,7 +112,11 @@ func (w *Window) Unlock(rank int) error {
 	if access&Locked == 0 || !atomic.CompareAndSwapUint32(&t.Access, access, 0) {
 		return w.unlocked("Unlock", "Lock", rank)
 	}
-	return cmp.Or(w.release(t, access), w.lossError())
+	if access == LockedShared && atomic.LoadUint32(&t.Attention) == 0 && t.Control != nil {
+		t.Control.Lock.Release(epoch.Shared)
+		return nil
+	}
+	return firstError(w.release(t, access), w.lossError())
 }
 
 func (w *Window) unlocked(call, opener string, rank int) error {
@@ -129,7 +142,7 @@ func (w *Window) release(t *Target, access uint32) error {
 	if err := t.Agent().Start(unlocking, w.header(wire.Unlock, uint64(weight(access))), nil, nil); err != nil {
 		return err
 	}
-	return cmp.Or(t.Flush(), t.Agent().Wait(unlocking))
+	return firstError(t.Flush(), t.Agent().Wait(unlocking))
 }
 
 // LockAll opens a shared access epoch to every rank. access is zero or Unchecked.
@@ -156,12 +169,12 @@ func (w *Window) UnlockAll() error {
 	if old&LockedAll == 0 || !atomic.CompareAndSwapUint32(&w.Epoch, old, old&Fenced) {
 		return w.unopened("UnlockAll", "LockAll")
 	}
-	return cmp.Or(w.completeAll(), w.releaseAll(len(w.Targets), old))
+	return firstError(w.completeAll(), w.releaseAll(len(w.Targets), old))
 }
 
 func (w *Window) releaseAll(ranks int, access uint32) (err error) {
 	for rank := 0; rank < ranks && access&Unchecked == 0; rank++ {
-		err = cmp.Or(err, w.release(&w.Targets[rank], access))
+		err = firstError(err, w.release(&w.Targets[rank], access))
 	}
 	return err
 }
@@ -177,6 +190,7 @@ func (w *Window) Flush(rank int) error {
 
 // FlushLocal completes the operations to a rank here: their results have arrived.
 func (w *Window) FlushLocal(rank int) error {
+	arch.FenceLoads() // a mapped get is plain loads, which a later access could pass
 	if t := w.within(rank, Passive); t == nil || atomic.LoadUint32(&t.Attention) != 0 {
 		return w.flush("FlushLocal", rank, (*route.Target).FlushLocal)
 	}
@@ -196,7 +210,7 @@ func (w *Window) flush(call string, rank int, complete func(*route.Target) error
 	if t == nil {
 		return w.unlocked(call, "Lock or LockAll", rank)
 	}
-	return cmp.Or(complete(&t.Target), w.lossError())
+	return firstError(complete(&t.Target), w.lossError())
 }
 
 // FlushAll is Flush for every rank.
@@ -209,13 +223,14 @@ func (w *Window) FlushAll() error {
 
 // FlushLocalAll is FlushLocal for every rank.
 func (w *Window) FlushLocalAll() (err error) {
+	arch.FenceLoads()
 	if !w.anyFlushable() {
 		return w.unopened("FlushLocalAll", "Lock or LockAll")
 	}
 	for rank := 0; atomic.LoadUint32(&w.Attention) != 0 && rank < len(w.Targets); rank++ {
-		err = cmp.Or(err, w.Targets[rank].FlushLocal())
+		err = firstError(err, w.Targets[rank].FlushLocal())
 	}
-	return cmp.Or(err, w.lossError())
+	return firstError(err, w.lossError())
 }
 
 func (w *Window) anyFlushable() bool {
@@ -244,14 +259,14 @@ func (w *Window) completeQueued() (err error) {
 		}
 	}
 	for _, flushing := range flushes {
-		err = cmp.Or(err, flushing.Wait())
+		err = firstError(err, flushing.Wait())
 	}
-	return cmp.Or(w.lossError(), err)
+	return firstError(w.lossError(), err)
 }
 
 // Sync orders this rank's plain loads and stores with other ranks' operations.
 // It reports a lost rank, so that a polling loop ends.
 func (w *Window) Sync() error {
 	arch.Fence()
-	return cmp.Or(w.Live(), w.lossError())
+	return firstError(w.Live(), w.lossError())
 }

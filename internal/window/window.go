@@ -177,3 +177,11 @@ func (w *Window) unopened(call, opener string) error {
 
 // watching is the Watch of a wait that only other ranks' programs can end.
 func (w *Window) watching() wait.Watch { return wait.Watch{Check: w.Watch.Check, Progress: w.progress} }
+
+// firstError is cmp.Or for errors, and inlined.
+func firstError(a, b error) error {
+	if a != nil {
+		return a
+	}
+	return b
+}

@@ -32,12 +32,10 @@ const (
 )
 
 // A Number is any integer, float or complex type. Bools and pairs are accumulated by [Window.Accumulate].
-type Number = element.Number
+type Number = atomics.Number
 
 // An Integer is what [CompareAndSwap] works on.
-type Integer interface {
-	~int | ~int8 | ~int16 | ~int32 | ~int64 | ~uint | ~uint8 | ~uint16 | ~uint32 | ~uint64 | ~uintptr
-}
+type Integer = atomics.Integer
 
 // Put copies data into a rank's memory, from displacement disp on.
 func Put[T datatype.Element](w *Window, data []T, rank, disp int) error {

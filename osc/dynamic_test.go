@@ -86,6 +86,14 @@ func duplicateAttachments(j job) {
 		}
 	}
 	check(a.Free())
+
+	// The length tells them apart. Go gives an empty slice at the end the address of the start.
+	a = attachParts(j, 8, [2]int{0, 2}, [2]int{8, 8}, [2]int{0, 8})
+	check(osc.Detach(a.Window, a.local[:2]))
+	check(osc.Detach(a.Window, a.local[8:]))
+	a.fenced(func() { check(a.put(ramp(1, 8), j.right, 0)) })
+	same("the memory", a.local, ramp(1, 8))
+	check(a.Free())
 }
 
 // The owner moves the old pages aside, where a write by a peer that still reached them would show.

@@ -1,0 +1,90 @@
+# Builds what fits one MPI. mk/mpi.mk runs it from the top folder, with MPICC and BUILD set.
+
+ARCH ?= $(shell go env GOARCH)
+CFLAGS ?= -O2 -g
+
+hash := \#
+ask_mpi = $(shell printf '$(hash)include <mpi.h>\n$(1)\n' | $(MPICC) -E -P -x c - | tail -n 1)
+VERSIONS := $(call ask_mpi,OMPI_MAJOR_VERSION OMPI_MINOR_VERSION MPICH_VERSION)
+ifeq ($(VERSIONS),)
+$(error $(MPICC) cannot read mpi.h; name your MPI's C compiler, as in make mpi MPICC=/usr/bin/mpicc.mpich)
+else ifneq ($(word 1,$(VERSIONS)),OMPI_MAJOR_VERSION)
+NAME := openmpi-$(word 1,$(VERSIONS)).$(word 2,$(VERSIONS))
+else ifneq ($(word 3,$(VERSIONS)),MPICH_VERSION)
+NAME := mpich-$(shell echo $(word 3,$(VERSIONS)) | grep -oE '^[0-9]+\.[0-9]+')
+else
+$(error $(MPICC) is neither Open MPI's nor MPICH's, nor derived from them)
+endif
+
+LIB := $(BUILD)/lib/shmrma
+OUT := $(LIB)/$(NAME)
+SHARED := $(BUILD)/mpi
+WORK := $(SHARED)/$(NAME)
+
+LIBRARIES := $(OUT)/libshmrma-mpi.so $(OUT)/libshmrma-glue.so
+# The component is written against the internals of Open MPI 4.
+ifneq ($(filter openmpi-4.%,$(NAME)),)
+ifneq ($(call ask_mpi,$(hash)if __has_include(<ompi/win/win.h>)\nfound\n$(hash)else\nmissing\n$(hash)endif),missing)
+LIBRARIES += $(OUT)/mca_osc_shmrma.so $(OUT)/component-path
+FRONTS := component
+endif
+endif
+
+objects = $(patsubst mpi/%.c,$(WORK)/%.o,$(wildcard $(1)))
+GLUE := $(call objects,mpi/glue/*.c mpi/fork/*.c)
+GO_SOURCES := go.mod $(shell find arch cma internal shm xpmem mpi/engine mpi/words \
+	\( -name testing -o -name testdata \) -prune -o \( -name '*.go' -o -name '*.s' \) ! -name '*_test.go' -print)
+
+ABI = $(shell cat $(SHARED)/words.h mpi/engine/engine.h mpi/fork/fork.h | sha256sum | cut -c 1-16)
+HOST_LIBRARY = $(shell readelf -d $(OUT)/libshmrma-glue.so | sed -n 's/.*NEEDED.*\[\(libmpi.*\)\]/\1/p' | head -n 1)
+LANGUAGE = -std=gnu11 -D_GNU_SOURCE -I$(SHARED) -DABI='"$(ABI)"' -Wall -Wextra
+# Threads and signal handlers outlive a dlclose.
+LINK = -shared -pthread -Wl,-z,nodelete -Wl,--as-needed $(LDFLAGS) -o $@ $^ -ldl
+
+.PHONY: all libraries tidy always
+.DELETE_ON_ERROR:
+
+all: $(LIB)/libshmrma-engine.so libraries
+	@:
+
+libraries: $(LIBRARIES)
+	@:
+
+$(SHARED)/words.h: $(GO_SOURCES)
+	@mkdir -p $(@D)
+	GOARCH= go run ./mpi/words -arch $(ARCH) >$@
+
+$(LIB)/libshmrma-engine.so: $(SHARED)/words.h mpi/engine/engine.h mpi/fork/fork.h
+	CC='$(CC)' CGO_ENABLED=1 GOARCH=$(ARCH) go build -buildvcs=false -buildmode=c-shared -ldflags '-X main.abi=$(ABI)' \
+		-o $(SHARED)/$(@F) ./mpi/engine
+	install -D $(SHARED)/$(@F) $@
+
+# Another installation of the same version takes over the folder.
+$(WORK)/compiler: always
+	@mkdir -p $(@D) $(OUT)
+	@{ $(MPICC) -show; echo '$(CFLAGS) $(LDFLAGS)'; } >$@.new
+	@if cmp -s $@.new $@; then rm $@.new; else rm -f $(OUT)/*; mv $@.new $@; fi
+
+$(WORK)/%.o: mpi/%.c $(wildcard mpi/*/*.h) $(SHARED)/words.h $(WORK)/compiler mpi/build.mk
+	@mkdir -p $(@D)
+	$(MPICC) $(LANGUAGE) $(DEFINES) -fPIC -fvisibility=hidden $(CFLAGS) -c -o $@ $<
+
+$(OUT)/libshmrma-glue.so: $(call objects,mpi/preload/serve.c mpi/preload/handle.c) $(GLUE)
+	$(MPICC) $(LINK)
+
+$(WORK)/preload/preload.o: $(OUT)/libshmrma-glue.so
+$(WORK)/preload/preload.o: private DEFINES = -DHOST_LIBRARY='"$(HOST_LIBRARY)"'
+
+$(OUT)/libshmrma-mpi.so: $(WORK)/preload/preload.o
+	$(CC) $(LINK)
+
+$(OUT)/mca_osc_shmrma.so: $(call objects,mpi/component/*.c) $(GLUE)
+	$(MPICC) $(LINK)
+
+$(OUT)/component-path: $(WORK)/compiler
+	"$$(dirname "$$(command -v $(firstword $(MPICC)))")/ompi_info" --parsable --path pkglibdir | cut -d : -f 3- | grep . >$@
+
+# The MPI's own headers are not ours to lint.
+tidy: $(SHARED)/words.h
+	clang-tidy --quiet $(or $(ONLY),$(wildcard $(patsubst %,mpi/%/*.c,glue fork preload $(FRONTS)))) -- $(LANGUAGE) -DHOST_LIBRARY='""' \
+		$(patsubst -I%,-isystem%,$(filter -I%,$(shell $(MPICC) -show)))

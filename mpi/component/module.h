@@ -1,0 +1,20 @@
+/* A window's entries in Open MPI's OSC framework. */
+#pragma once
+
+#include <ompi_config.h>
+
+#include <ompi/win/win.h>
+
+#include "../glue/window.h"
+
+struct module {
+    ompi_osc_base_module_t entries;
+    struct window window;
+};
+
+extern const ompi_osc_base_module_t module_entries;
+
+static inline struct window *window_of(ompi_win_t *win)
+{
+    return &((struct module *)win->w_osc_module)->window;
+}

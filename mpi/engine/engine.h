@@ -1,0 +1,154 @@
+/*
+ * The calls from C into the Go engine, which knows no MPI. Kinds, operations, modes,
+ * flavors and access bits have the values of the Go packages; words.h lists them.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "../fork/fork.h"
+
+enum shmrma_cause {
+    SHMRMA_OK,
+    SHMRMA_OTHER,
+    SHMRMA_ARGUMENT,
+    SHMRMA_BUFFER,
+    SHMRMA_EPOCH,
+    SHMRMA_FLAVOR,
+    SHMRMA_FREED,
+    SHMRMA_OP,
+    SHMRMA_RANGE,
+    SHMRMA_RANK,
+    SHMRMA_RESOURCES,
+    SHMRMA_SPANS_NODES,
+    SHMRMA_TYPE,
+    SHMRMA_CAUSES,
+};
+
+struct shmrma_outcome {
+    int cause;
+    char *text; /* from malloc, unless the cause is SHMRMA_OK */
+};
+
+/* Sets each element of to from itself and from from, without entering the Go runtime. */
+typedef void (*shmrma_kernel)(void *to, const void *from, size_t bytes);
+
+enum { SHMRMA_MAX_OPS = 16 };
+
+/* What the engine has chosen for this process. A kernel may be missing. */
+struct shmrma_machine {
+    shmrma_kernel copy, stream;
+    uint64_t stream_cutoff;
+    char adoption[8]; /* the setting */
+};
+
+struct shmrma_opening {
+    uint32_t flavor;
+    uintptr_t base; /* given for a create window, and otherwise returned */
+    int64_t size, unit, alignment;
+    bool noncontiguous;
+    char *adoption;
+
+    int rank, ranks, world_rank;
+    int (*allgather)(void *comm, void *own, void *all, int bytes);
+    void *comm; /* used only while opening */
+    void (*progress)(void *host);
+    void *host; /* used for the window's life */
+
+    void *window;    /* returned: a struct window_window, which stays until shmrma_free */
+    int64_t spin_ns; /* returned: how long a wait may spin */
+};
+
+enum shmrma_combiner {
+    SHMRMA_ELEMENT, /* of a kind; with none, so many bytes */
+    SHMRMA_SAME,
+    SHMRMA_CONTIGUOUS,
+    SHMRMA_VECTOR,
+    SHMRMA_HVECTOR,
+    SHMRMA_INDEXED,
+    SHMRMA_HINDEXED,
+    SHMRMA_INDEXED_BLOCK,
+    SHMRMA_HINDEXED_BLOCK,
+    SHMRMA_STRUCT,
+    SHMRMA_SUBARRAY,
+    SHMRMA_DARRAY,
+};
+
+/* A datatype as MPI_Type_get_contents gives it, with the host's measures and constants. */
+struct shmrma_recipe {
+    int combiner;
+    uint8_t kind;
+    int *integers;
+    int64_t *addresses, *large_counts;
+    void **parts;
+    int64_t integer_count, address_count, large_count, part_count;
+    int64_t size, lower_bound, extent;
+    int order_c, distribute_block, distribute_cyclic, default_darg;
+};
+
+struct shmrma_type {
+    uint64_t dense_size; /* of one instance, if any number are one block at offset 0; else 0 */
+    uint8_t kind, element_size;
+    bool comparable; /* by compare-and-swap */
+    uint16_t ops;    /* a bit for each operation that is defined on the kind */
+    void *layout;    /* stays until shmrma_forget */
+    shmrma_kernel reduce[SHMRMA_MAX_OPS];
+};
+
+struct shmrma_data {
+    uintptr_t address; /* of the target: its displacement */
+    int64_t count;
+    void *layout; /* NULL if the mode does not use this data */
+};
+
+struct shmrma_transfer {
+    uint8_t mode, op;
+    bool wait; /* for the result */
+    int rank;
+    struct shmrma_data origin, result, target;
+    uintptr_t expected; /* of a compare-and-swap */
+};
+
+struct shmrma_share {
+    uintptr_t base;
+    int64_t size, unit;
+};
+
+/* Each returns a struct shmrma_outcome. */
+#define SHMRMA_CALLS(X)                                                                  \
+    X(start, (char *abi, char **environment, int rank, struct shmrma_machine *machine))  \
+    X(define, (struct shmrma_recipe *recipe, struct shmrma_type *type))                  \
+    X(open, (struct shmrma_opening *opening))                                            \
+    X(free, (void *window))                                                              \
+    X(attach, (void *window, uintptr_t base, int64_t size))                              \
+    X(detach, (void *window, uintptr_t base))                                            \
+    X(shared_query, (void *window, int rank, struct shmrma_share *share))                \
+    X(transfer, (void *window, struct shmrma_transfer *transfer))                        \
+    X(fence, (void *window, bool closing))                                               \
+    X(resume_fence, (void *window, int step, bool closing))                              \
+    X(post, (void *window, int *ranks, int count))                                       \
+    X(start_access, (void *window, int *ranks, int count))                               \
+    X(complete, (void *window))                                                          \
+    X(wait, (void *window))                                                              \
+    X(test, (void *window, int *done))                                                   \
+    X(lock, (void *window, int rank, uint32_t access))                                   \
+    X(await_lock, (void *window, int rank, uint32_t weight, uint32_t ticket))            \
+    X(unlock, (void *window, int rank))                                                  \
+    X(lock_all, (void *window, uint32_t access))                                         \
+    X(unlock_all, (void *window))                                                        \
+    X(flush, (void *window, int rank, bool local))                                       \
+    X(flush_all, (void *window, bool local))                                             \
+    X(sync, (void *window))
+
+/* These cannot fail. */
+#define SHMRMA_NOTICES(X)                           \
+    X(forget, (void *layout))                       \
+    X(wake_lock, (void *window, int rank))          \
+    X(before_fork, (struct shmrma_fork_plan *plan)) \
+    X(after_fork, (void))
+
+#define SHMRMA_DECLARE_CALL(name, parameters) struct shmrma_outcome shmrma_##name parameters;
+#define SHMRMA_DECLARE_NOTICE(name, parameters) void shmrma_##name parameters;
+SHMRMA_CALLS(SHMRMA_DECLARE_CALL)
+SHMRMA_NOTICES(SHMRMA_DECLARE_NOTICE)

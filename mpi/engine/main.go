@@ -1,0 +1,140 @@
+//go:build cgo
+
+// Command engine is the engine as a C shared library, which the glue loads at a
+// program's first window. engine.h declares its calls.
+package main
+
+// #include "engine.h"
+import "C"
+
+import (
+	"errors"
+	"os"
+	"runtime"
+	"strings"
+	"sync"
+	"unsafe"
+
+	"github.com/shmrma/shmrma/arch"
+	"github.com/shmrma/shmrma/internal/fault"
+	"github.com/shmrma/shmrma/internal/layout"
+	"github.com/shmrma/shmrma/internal/node"
+	"github.com/shmrma/shmrma/internal/route"
+	"github.com/shmrma/shmrma/internal/settings"
+	"github.com/shmrma/shmrma/internal/window"
+)
+
+func main() {}
+
+// abi is a digest of engine.h and words.h, set by the linker. The builds for all MPIs
+// share this library, so one that was left behind by an upgrade must be refused.
+var abi string
+
+//export shmrma_start
+func shmrma_start(callersABI *C.char, environment **C.char, worldRank C.int, machine *C.struct_shmrma_machine) C.struct_shmrma_outcome {
+	if C.GoString(callersABI) != abi {
+		return outcome(errors.New("the library for this MPI and the engine are from different versions; run make mpi again for this MPI"))
+	}
+	if err := refreshSettings(environment); err != nil {
+		return outcome(err)
+	}
+	n, err := node.Start(int(worldRank))
+	if err != nil {
+		return outcome(err)
+	}
+	machine.copy, machine.stream = kernel(uintptr(arch.Find("copy"))), kernel(uintptr(arch.Find("stream")))
+	machine.stream_cutoff = C.uint64_t(arch.StreamCutoff())
+	for i, letter := range []byte(n.Settings.Adopt.String()) {
+		machine.adoption[i] = C.char(letter)
+	}
+	return outcome(nil)
+}
+
+// refreshSettings brings Go's copy of the environment, which dates from the start
+// of the process, up to what the program or its MPI has set since.
+func refreshSettings(environment **C.char) (err error) {
+	current := map[string]string{}
+	for _, entry := range os.Environ() {
+		name, _, _ := strings.Cut(entry, "=")
+		current[name] = ""
+	}
+	for ; *environment != nil; environment = (**C.char)(unsafe.Add(unsafe.Pointer(environment), unsafe.Sizeof(*environment))) {
+		name, value, _ := strings.Cut(C.GoString(*environment), "=")
+		current[name] = value
+	}
+	for name, value := range current {
+		if strings.HasPrefix(name, settings.Prefix) && os.Getenv(name) != value {
+			err = errors.Join(err, os.Setenv(name, value))
+		}
+	}
+	return err
+}
+
+func kernel(entry uintptr) C.shmrma_kernel { return C.shmrma_kernel(route.Pointer(entry)) }
+
+var errBuffer = errors.New("invalid buffer")
+
+var causes = []struct {
+	sentinel error
+	cause    C.int
+}{
+	{errBuffer, C.SHMRMA_BUFFER},
+	{fault.ErrArgument, C.SHMRMA_ARGUMENT},
+	{fault.ErrEpoch, C.SHMRMA_EPOCH},
+	{fault.ErrFlavor, C.SHMRMA_FLAVOR},
+	{fault.ErrFreed, C.SHMRMA_FREED},
+	{fault.ErrOp, C.SHMRMA_OP},
+	{fault.ErrRange, C.SHMRMA_RANGE},
+	{fault.ErrRank, C.SHMRMA_RANK},
+	{fault.ErrResources, C.SHMRMA_RESOURCES},
+	{fault.ErrType, C.SHMRMA_TYPE},
+	{layout.ErrInvalid, C.SHMRMA_TYPE},
+	{layout.ErrOverflow, C.SHMRMA_TYPE},
+	{layout.ErrTooDeep, C.SHMRMA_TYPE},
+	{window.ErrSpansNodes, C.SHMRMA_SPANS_NODES},
+}
+
+func outcome(err error) (o C.struct_shmrma_outcome) {
+	if err == nil {
+		return o
+	}
+	o.cause, o.text = C.SHMRMA_OTHER, C.CString(err.Error())
+	for _, c := range causes {
+		if errors.Is(err, c.sentinel) {
+			o.cause = c.cause
+			break
+		}
+	}
+	return o
+}
+
+// lent holds the Go objects to which C has pointers.
+var lent sync.Map
+
+// lend keeps object, and the parts of it that C reads, alive and in place until reclaim.
+func lend[T any](object *T, parts ...any) unsafe.Pointer {
+	pinner := new(runtime.Pinner)
+	pinner.Pin(object)
+	for _, part := range parts {
+		pinner.Pin(part)
+	}
+	lent.Store(unsafe.Pointer(object), pinner)
+	return unsafe.Pointer(object)
+}
+
+func reclaim(object unsafe.Pointer) {
+	if pinner, ok := lent.LoadAndDelete(object); ok {
+		pinner.(*runtime.Pinner).Unpin()
+	}
+}
+
+// firstPage holds no data, and Go's runtime aborts if it finds a pointer into it.
+const firstPage = 4096
+
+// pointer makes a pointer of a program's address, which may be anything if no data is there.
+func pointer(address C.uintptr_t) unsafe.Pointer {
+	if address < firstPage {
+		return nil
+	}
+	return route.Pointer(uintptr(address))
+}

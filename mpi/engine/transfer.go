@@ -1,0 +1,61 @@
+//go:build cgo
+
+package main
+
+// #include "engine.h"
+import "C"
+
+import (
+	"cmp"
+	"context"
+	"unsafe"
+
+	"github.com/shmrma/shmrma/internal/element"
+	"github.com/shmrma/shmrma/internal/fault"
+	"github.com/shmrma/shmrma/internal/layout"
+	"github.com/shmrma/shmrma/internal/route"
+	"github.com/shmrma/shmrma/internal/window"
+)
+
+//export shmrma_transfer
+func shmrma_transfer(w unsafe.Pointer, x *C.struct_shmrma_transfer) C.struct_shmrma_outcome {
+	return outcome(transfer(windowAt(w), x))
+}
+
+func transfer(w *window.Window, x *C.struct_shmrma_transfer) error {
+	if err := cmp.Or(checkAddress("origin", x.origin), checkAddress("result", x.result)); err != nil {
+		return err
+	}
+	o := window.Operation{
+		Mode: route.Mode(x.mode), Op: element.Op(x.op), Origin: buffer(x.origin), Result: buffer(x.result),
+		Target: window.Place{Rank: int(x.rank), Disp: int(x.target.address), Count: int(x.target.count), Type: (*layout.Type)(x.target.layout)},
+	}
+	if o.Mode == route.Compare {
+		if pointer(x.expected) == nil {
+			return fault.New(errBuffer, "the value to compare is at address %#x", x.expected)
+		}
+		action := route.Action{Mode: o.Mode, Kind: o.Target.Type.Kind()}
+		return w.Single(action, o.Origin.Base, pointer(x.expected), o.Result.Base, o.Target.Rank, o.Target.Disp)
+	}
+	request, err := w.Do(&o)
+	if err != nil || !x.wait {
+		return err
+	}
+	return request.Wait(context.Background())
+}
+
+func buffer(d C.struct_shmrma_data) window.Buffer {
+	return window.Buffer{Base: pointer(d.address), Count: int(d.count), Type: (*layout.Type)(d.layout)}
+}
+
+// checkAddress tells a null buffer from MPI_BOTTOM, whose datatype holds addresses.
+func checkAddress(role string, d C.struct_shmrma_data) error {
+	if d.layout == nil || pointer(d.address) != nil {
+		return nil
+	}
+	shape, err := (*layout.Type)(d.layout).Measure(int(d.count))
+	if err == nil && shape.Size > 0 && (d.address != 0 || shape.Low < firstPage) {
+		return fault.New(errBuffer, "the %s has %d bytes of data at address %#x", role, shape.Size, d.address)
+	}
+	return nil
+}

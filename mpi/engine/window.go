@@ -1,0 +1,86 @@
+//go:build cgo
+
+package main
+
+/*
+#include "engine.h"
+
+static int allgather(struct shmrma_opening *o, void *own, void *all, int bytes) { return o->allgather(o->comm, own, all, bytes); }
+static void progress(void (*call)(void *), void *host) { call(host); }
+*/
+import "C"
+
+import (
+	"errors"
+	"fmt"
+	"unsafe"
+
+	"github.com/shmrma/shmrma/internal/fault"
+	"github.com/shmrma/shmrma/internal/settings"
+	"github.com/shmrma/shmrma/internal/wait"
+	"github.com/shmrma/shmrma/internal/window"
+)
+
+// hostComm is the communicator on which the program makes a window.
+type hostComm struct{ opening *C.struct_shmrma_opening }
+
+func (c hostComm) Rank() int { return int(c.opening.rank) }
+func (c hostComm) Size() int { return int(c.opening.ranks) }
+
+func (c hostComm) Allgather(send, recv []byte) error {
+	if code := C.allgather(c.opening, unsafe.Pointer(&send[0]), unsafe.Pointer(&recv[0]), C.int(len(send))); code != 0 {
+		return fmt.Errorf("MPI_Allgather failed with error code %d", code)
+	}
+	return nil
+}
+
+func windowAt(p unsafe.Pointer) *window.Window { return (*window.Window)(p) }
+
+//export shmrma_open
+func shmrma_open(o *C.struct_shmrma_opening) C.struct_shmrma_outcome {
+	progress, context := o.progress, o.host
+	host := &window.Host{WorldRank: int(o.world_rank), Progress: func() { C.progress(progress, context) }}
+	adoption, invalid := settings.ParseAdoption(C.GoString(o.adoption))
+	w := &window.Window{Handle: host}
+	err := w.Open(hostComm{o}, window.Config{
+		Flavor: window.Flavor(o.flavor), Base: pointer(o.base), Size: int(o.size), Unit: int(o.unit),
+		Alignment: int(o.alignment), Noncontiguous: bool(o.noncontiguous), Adoption: &adoption,
+		Host: host, Invalid: invalid,
+	})
+	if err == nil {
+		o.window = lend(w, unsafe.SliceData(w.Targets), unsafe.SliceData(w.Steps), unsafe.SliceData(w.Accessed), unsafe.SliceData(w.Exposed))
+		o.base, o.spin_ns = C.uintptr_t(uintptr(w.Base)), C.int64_t(wait.Spin())
+	}
+	return outcome(err)
+}
+
+// After an error the window is gone, but C may read its words until a second call.
+//
+//export shmrma_free
+func shmrma_free(w unsafe.Pointer) C.struct_shmrma_outcome {
+	if err := windowAt(w).Free(); err != nil && !errors.Is(err, fault.ErrFreed) {
+		return outcome(err)
+	}
+	reclaim(w)
+	return outcome(nil)
+}
+
+//export shmrma_attach
+func shmrma_attach(w unsafe.Pointer, base C.uintptr_t, size C.int64_t) C.struct_shmrma_outcome {
+	return outcome(windowAt(w).Attach(pointer(base), int(size)))
+}
+
+//export shmrma_detach
+func shmrma_detach(w unsafe.Pointer, base C.uintptr_t) C.struct_shmrma_outcome {
+	return outcome(windowAt(w).Detach(pointer(base)))
+}
+
+//export shmrma_shared_query
+func shmrma_shared_query(w unsafe.Pointer, rank C.int, into *C.struct_shmrma_share) C.struct_shmrma_outcome {
+	share, err := windowAt(w).SharedQuery(int(rank))
+	into.base, into.size, into.unit = C.uintptr_t(uintptr(share.Base)), C.int64_t(share.Size), C.int64_t(share.Unit)
+	if errors.Is(err, window.ErrNotShared) {
+		err = nil // MPI reports it as a size of zero
+	}
+	return outcome(err)
+}

@@ -1,0 +1,109 @@
+#include "access.h"
+
+/* Below this size the C library's copy, which has no loop to set up, is as fast as a kernel. */
+enum { KERNEL_CUTOFF = 512 };
+
+static bool overlap(const void *a, const void *b, size_t bytes)
+{
+    return (uintptr_t)a - (uintptr_t)b < bytes || (uintptr_t)b - (uintptr_t)a < bytes;
+}
+
+int copy_block(void *to, const void *from, size_t bytes)
+{
+    shmrma_kernel kernel = bytes < engine.machine.stream_cutoff ? engine.machine.copy : engine.machine.stream;
+    if (bytes < KERNEL_CUTOFF || kernel == NULL || overlap(to, from, bytes)) {
+        memmove(to, from, bytes);
+    } else {
+        kernel(to, from, bytes);
+    }
+    return MPI_SUCCESS;
+}
+
+uint64_t reduce_word(shmrma_kernel kernel, uint64_t old, uint64_t operand, size_t bytes)
+{
+    kernel(&old, &operand, bytes);
+    return old;
+}
+
+bool update_vector(struct spot spot, const void *operand, void *result, unsigned op)
+{
+    bool reads_operand = op != ELEMENT_NO_OP;
+    if (spot.address >> ARENA_STRIPE_SHIFT != (spot.address + spot.bytes - 1) >> ARENA_STRIPE_SHIFT ||
+        (reads_operand && (overlap(operand, spot.local, spot.bytes) || overlap(operand, result, spot.bytes)))) {
+        return false;
+    }
+    uint32_t *hold = stripe_lock_plain(spot.guest, spot.address);
+    if (hold == NULL) {
+        return false;
+    }
+    if (result != NULL) {
+        memmove(result, spot.local, spot.bytes);
+    }
+    if (reads_operand) {
+        spot.type->reduce[op](spot.local, operand, spot.bytes);
+        thread.has_stored = true;
+    }
+    stripe_leave(hold);
+    return true;
+}
+
+static struct failure describe(struct data data, struct shmrma_data *into, const struct datatype **type)
+{
+    if (data.count < 0) {
+        return failure(MPI_ERR_COUNT, "a count of %lld", (long long)data.count);
+    }
+    struct failure failed = datatype_decode(data.type, type);
+    if (failed.class == MPI_SUCCESS) {
+        *into = (struct shmrma_data){(uintptr_t)data.address, data.count, (*type)->engine.layout};
+    }
+    return failed;
+}
+
+static struct failure check_op(const struct operation *o, unsigned op, const struct datatype *type)
+{
+    if (op == NOT_AN_OP) {
+        return failure(MPI_ERR_OP, "the operation is not a predefined one");
+    }
+    if (o->mode == ROUTE_COMPARE && !type->engine.comparable) {
+        return failure(MPI_ERR_TYPE, "the datatype is not a predefined one without padding");
+    }
+    if (type->opaque && !(type->engine.ops >> op & 1)) {
+        return failure(MPI_ERR_OP, "the datatype allows only MPI_REPLACE and MPI_NO_OP");
+    }
+    return NO_FAILURE;
+}
+
+static struct failure transfer(struct window *w, const struct operation *o)
+{
+    bool atomic = o->mode >= ROUTE_ACCUMULATE;
+    struct shmrma_transfer x = {
+        .mode = o->mode, .op = atomic ? (uint8_t)op_of(o->op) : ELEMENT_REPLACE, .rank = engine_rank(o->rank),
+        .wait = o->request != NULL, .expected = (uintptr_t)o->expected,
+    };
+    const struct datatype *type = NULL;
+    struct failure failed = describe(o->target, &x.target, &type);
+    if (failed.class == MPI_SUCCESS && atomic) {
+        failed = check_op(o, x.op, type);
+    }
+    if (failed.class == MPI_SUCCESS && o->mode != ROUTE_GET && x.op != ELEMENT_NO_OP) {
+        failed = describe(o->origin, &x.origin, &type);
+    }
+    if (failed.class == MPI_SUCCESS && o->mode != ROUTE_PUT && o->mode != ROUTE_ACCUMULATE) {
+        failed = describe(o->result, &x.result, &type);
+    }
+    if (failed.class != MPI_SUCCESS || o->rank == MPI_PROC_NULL) {
+        return failed;
+    }
+    thread.has_stored = true;
+    return failure_of(engine.transfer(w->words, &x));
+}
+
+int access_by_engine(struct window *w, const struct operation *o)
+{
+    int class = window_fail(w, o->call, transfer(w, o));
+    if (o->request == NULL) {
+        return class;
+    }
+    *o->request = MPI_REQUEST_NULL;
+    return class == MPI_SUCCESS ? front_done_request(w, o->request) : class;
+}

@@ -1,0 +1,258 @@
+/*
+ * Puts, gets and atomics. C serves those with one dense datatype on a mapped target.
+ * All else, every error included, goes to the engine.
+ */
+#pragma once
+
+#include <string.h>
+
+#include "datatype.h"
+#include "predefined.h"
+#include "stripe.h"
+#include "thread.h"
+#include "window.h"
+
+struct data {
+    const void *address; /* of the target: its displacement */
+    MPI_Count count;
+    MPI_Datatype type;
+};
+
+/* For the fronts, whose parameters have these names. */
+#define ORIGIN ((struct data){origin, origin_count, origin_type})
+#define RESULT ((struct data){result, result_count, result_type})
+#define TARGET ((struct data){(void *)disp, target_count, target_type})
+
+struct operation {
+    const char *call;
+    uint8_t mode;
+    MPI_Op op;
+    struct data origin, result, target;
+    int rank;
+    const void *expected;
+    MPI_Request *request; /* NULL unless the call returns one */
+};
+
+__attribute__((cold)) int access_by_engine(struct window *w, const struct operation *o);
+
+/* Some bytes of a target, as this process has mapped them. */
+struct spot {
+    void *local;
+    uint64_t address; /* the owner's */
+    uint64_t bytes;
+    const struct shmrma_type *type;
+    const struct arena_guest *guest;
+};
+
+/*
+ * Ordering: as for route.View. The load of size acquires a static view, and with it guest.
+ * Every load of a dynamic one is an acquire, so none passes the second load of sequence.
+ */
+FAST_PATH bool locate(const struct window *w, struct data target, int rank, struct spot *spot)
+{
+    const struct datatype *type = datatype_find(target.type);
+    if (unlikely(type == NULL) || !window_within(w, rank, WINDOW_ACCESSIBLE) ||
+        unlikely(__builtin_mul_overflow((uint64_t)target.count, type->engine.dense_size, &spot->bytes))) {
+        return false;
+    }
+    const struct window_target *t = &w->targets[(unsigned)rank];
+    const struct route_view *view = &t->target.view;
+    uint64_t offset = 0;
+    spot->type = &type->engine;
+    spot->guest = &t->target.guest;
+    if (w->dynamic) {
+        uint64_t sequence = ACQUIRE(view->sequence);
+        uint64_t limit = ACQUIRE(view->size);
+        spot->address = (uintptr_t)target.address;
+        offset = spot->address - ACQUIRE(view->start);
+        spot->local = (void *)(ACQUIRE(view->base) + offset);
+        return likely(offset < limit && spot->bytes - 1 < limit - offset) &&
+               likely(ACQUIRE(view->generation) == ACQUIRE(*view->current)) &&
+               likely((sequence & ~1ULL) == ACQUIRE(view->sequence));
+    }
+    uint64_t limit = ACQUIRE(view->size);
+    if (unlikely(__builtin_mul_overflow((uintptr_t)target.address, t->unit, &offset)) ||
+        unlikely(offset >= limit || spot->bytes - 1 >= limit - offset)) {
+        return false;
+    }
+    spot->local = (void *)(view->base + offset);
+    spot->address = t->target.description.address + offset;
+    return true;
+}
+
+FAST_PATH bool mirrors(struct data local, struct data target)
+{
+    return likely(local.type == target.type) && likely(local.count == target.count) && likely(local.address != NULL);
+}
+
+/* Returns MPI_SUCCESS, so that a front can end with a jump to it. */
+int copy_block(void *to, const void *from, size_t bytes);
+
+FAST_PATH int copy(void *to, const void *from, size_t bytes)
+{
+    if (likely(bytes == sizeof(uint64_t))) {
+        memmove(to, from, sizeof(uint64_t));
+        return MPI_SUCCESS;
+    }
+    return copy_block(to, from, bytes);
+}
+
+FAST_PATH int finish(struct window *w, MPI_Request *request, int class)
+{
+    return request != NULL ? front_done_request(w, request) : class;
+}
+
+FAST_PATH int access_put(struct window *w, const char *call, struct data origin, int rank, struct data target,
+                         MPI_Request *request)
+{
+    struct spot spot;
+    if (mirrors(origin, target) && locate(w, target, rank, &spot)) {
+        thread.has_stored = true;
+        return finish(w, request, copy(spot.local, origin.address, spot.bytes));
+    }
+    return access_by_engine(
+        w, &(struct operation){call, ROUTE_PUT, .origin = origin, .target = target, .rank = rank, .request = request});
+}
+
+FAST_PATH int access_get(struct window *w, const char *call, struct data result, int rank, struct data target,
+                         MPI_Request *request)
+{
+    struct spot spot;
+    if (mirrors(result, target) && locate(w, target, rank, &spot)) {
+        return finish(w, request, copy((void *)result.address, spot.local, spot.bytes));
+    }
+    return access_by_engine(
+        w, &(struct operation){call, ROUTE_GET, .result = result, .target = target, .rank = rank, .request = request});
+}
+
+/* Whether the spot is one aligned element of a size for which C has hardware atomics. */
+FAST_PATH bool is_word(const struct spot *spot)
+{
+    return likely(spot->bytes == spot->type->element_size) && likely(spot->bytes == 8 || spot->bytes == 4) &&
+           likely((spot->address & (spot->bytes - 1)) == 0);
+}
+
+/* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are types */
+#define DEFINE_ATOMICS(bits, word, real, REAL)                                                                    \
+    FAST_PATH void update##bits(word *p, const void *operand, void *result, unsigned op,                          \
+                                const struct shmrma_type *type)                                                   \
+    {                                                                                                             \
+        union {                                                                                                   \
+            word integer;                                                                                         \
+            real number;                                                                                          \
+        } value = {0}, old, next;                                                                                 \
+        if (op != ELEMENT_NO_OP) {                                                                                \
+            memcpy(&value, operand, sizeof value);                                                                \
+        }                                                                                                         \
+        if (op == ELEMENT_SUM && type->kind <= ELEMENT_UINT64) {                                                  \
+            old.integer = __atomic_fetch_add(p, value.integer, __ATOMIC_SEQ_CST);                                 \
+        } else if (op == ELEMENT_REPLACE) {                                                                       \
+            old.integer = __atomic_exchange_n(p, value.integer, __ATOMIC_SEQ_CST);                                \
+        } else {                                                                                                  \
+            old.integer = __atomic_load_n(p, __ATOMIC_SEQ_CST);                                                   \
+            while (op != ELEMENT_NO_OP) {                                                                         \
+                if (op == ELEMENT_SUM && type->kind == REAL) {                                                    \
+                    next.number = old.number + value.number;                                                      \
+                } else {                                                                                          \
+                    next.integer = (word)reduce_word(type->reduce[op], old.integer, value.integer, sizeof value); \
+                }                                                                                                 \
+                if (__atomic_compare_exchange_n(p, &old.integer, next.integer, false, __ATOMIC_SEQ_CST,           \
+                                                __ATOMIC_SEQ_CST)) {                                              \
+                    break;                                                                                        \
+                }                                                                                                 \
+            }                                                                                                     \
+        }                                                                                                         \
+        if (result != NULL) {                                                                                     \
+            memcpy(result, &old, sizeof old);                                                                     \
+        }                                                                                                         \
+    }                                                                                                             \
+                                                                                                                  \
+    FAST_PATH void swap##bits(word *p, const void *operand, const void *expected, void *result)                   \
+    {                                                                                                             \
+        word next;                                                                                                \
+        word old;                                                                                                 \
+        memcpy(&next, operand, sizeof next);                                                                      \
+        memcpy(&old, expected, sizeof old);                                                                       \
+        __atomic_compare_exchange_n(p, &old, next, false, __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST);                    \
+        memcpy(result, &old, sizeof old);                                                                         \
+    }
+/* NOLINTEND(bugprone-macro-parentheses) */
+
+/* Runs a kernel on one element, held in the low bytes of a word. */
+uint64_t reduce_word(shmrma_kernel kernel, uint64_t old, uint64_t operand, size_t bytes);
+
+DEFINE_ATOMICS(32, uint32_t, float, ELEMENT_FLOAT32)
+DEFINE_ATOMICS(64, uint64_t, double, ELEMENT_FLOAT64)
+
+/* Updates elements under their stripe's lock, or returns false with nothing done. */
+bool update_vector(struct spot spot, const void *operand, void *result, unsigned op);
+
+FAST_PATH bool update(const struct window *w, const void *operand, void *result, int rank, struct data target, unsigned op)
+{
+    struct spot spot;
+    if (!locate(w, target, rank, &spot) || unlikely(!(spot.type->ops >> op & 1)) ||
+        unlikely(op != ELEMENT_NO_OP && spot.type->reduce[op] == NULL)) {
+        return false;
+    }
+    if (!is_word(&spot)) {
+        return update_vector(spot, operand, result, op);
+    }
+    uint32_t *hold = stripe_enter_single(spot.guest, spot.address);
+    if (unlikely(hold == NULL)) {
+        return false;
+    }
+    if (likely(spot.bytes == 8)) {
+        update64(spot.local, operand, result, op, spot.type);
+    } else {
+        update32(spot.local, operand, result, op, spot.type);
+    }
+    stripe_leave(hold);
+    return true;
+}
+
+FAST_PATH int access_accumulate(struct window *w, const char *call, struct data origin, int rank, struct data target,
+                                MPI_Op op, MPI_Request *request)
+{
+    if (mirrors(origin, target) && update(w, origin.address, NULL, rank, target, op_of(op))) {
+        return finish(w, request, MPI_SUCCESS);
+    }
+    return access_by_engine(
+        w, &(struct operation){call, ROUTE_ACCUMULATE, op, origin, .target = target, .rank = rank, .request = request});
+}
+
+FAST_PATH int access_fetch(struct window *w, const char *call, struct data origin, struct data result, int rank,
+                           struct data target, MPI_Op op, MPI_Request *request)
+{
+    if ((mirrors(origin, target) || op == MPI_NO_OP) && mirrors(result, target) &&
+        update(w, origin.address, (void *)result.address, rank, target, op_of(op))) {
+        return finish(w, request, MPI_SUCCESS);
+    }
+    return access_by_engine(w, &(struct operation){call, ROUTE_FETCH, op, origin, result, target, rank, NULL, request});
+}
+
+FAST_PATH int access_fetch_one(struct window *w, const void *origin, void *result, MPI_Datatype type, int rank,
+                               MPI_Aint disp, MPI_Op op)
+{
+    return access_fetch(w, "MPI_Fetch_and_op", (struct data){origin, 1, type}, (struct data){result, 1, type}, rank,
+                        (struct data){(void *)disp, 1, type}, op, NULL);
+}
+
+FAST_PATH int access_compare(struct window *w, const void *origin, const void *expected, void *result, MPI_Datatype type,
+                             int rank, MPI_Aint disp)
+{
+    struct data target = {(void *)disp, 1, type};
+    struct spot spot;
+    uint32_t *hold = NULL;
+    if (likely(origin != NULL && expected != NULL && result != NULL) && locate(w, target, rank, &spot) && is_word(&spot) &&
+        likely(spot.type->comparable) && likely((hold = stripe_enter_single(spot.guest, spot.address)) != NULL)) {
+        if (likely(spot.bytes == 8)) {
+            swap64(spot.local, origin, expected, result);
+        } else {
+            swap32(spot.local, origin, expected, result);
+        }
+        stripe_leave(hold);
+        return MPI_SUCCESS;
+    }
+    return access_by_engine(w, &(struct operation){"MPI_Compare_and_swap", ROUTE_COMPARE, MPI_REPLACE, {origin, 1, type},
+                                                   {result, 1, type}, target, rank, expected, NULL});
+}

@@ -1,0 +1,85 @@
+/*
+ * A window that the engine serves, for both fronts: the Open MPI component and the
+ * preload library. The calls return an MPI error class.
+ */
+#pragma once
+
+#include <mpi.h>
+
+#include "failure.h"
+#include "hints.h"
+#include "load.h"
+#include "words.h"
+
+#define likely(condition) __builtin_expect(!!(condition), true)
+#define unlikely(condition) __builtin_expect(!!(condition), false)
+#define FAST_PATH static inline __attribute__((always_inline))
+
+struct window {
+    struct window_window *words;
+    struct window_target *targets; /* these three repeat the words, to save a load */
+    unsigned ranks;
+    bool dynamic;
+
+    MPI_Win handle; /* set by the front */
+    void *base;
+    MPI_Aint size, unit;
+    int flavor;
+    struct hints hints;
+
+    MPI_Group group;
+    int *ascending, *accessed, *exposed; /* room for all ranks in each, to translate groups */
+    MPI_Request never_done;              /* polled to drive the host */
+    int64_t spin_ns;
+};
+
+/* What window_open returns, on all ranks, for a window that the host MPI is to serve. */
+enum { LEFT_TO_HOST = -1 };
+
+/*
+ * Is collective. The caller has zeroed w, and set its flavor, size, unit and, for a
+ * create window, base. An error is for the caller to raise on comm.
+ */
+int window_open(struct window *w, MPI_Comm comm, MPI_Info info);
+
+/* Is collective. After an error it may be called again, and then succeeds. */
+struct failure window_close(struct window *w);
+
+int window_attach(struct window *w, const void *base, MPI_Aint size);
+int window_detach(struct window *w, const void *base);
+int window_shared_query(struct window *w, int rank, MPI_Aint *size, MPI_Aint *unit, void *base);
+int window_shared_query_int(struct window *w, int rank, MPI_Aint *size, int *unit, void *base);
+
+/* Lets the host move its messages: a rank that we wait for may itself be waiting for one. */
+void window_drive_host(void *w);
+
+/* Returns the class of a failure, if there is one, after passing it to front_raise. */
+int window_fail(struct window *w, const char *call, struct failure failed);
+
+static inline int window_report(struct window *w, const char *call, struct shmrma_outcome outcome)
+{
+    return likely(outcome.cause == SHMRMA_OK) ? MPI_SUCCESS : window_fail(w, call, failure_of(outcome));
+}
+
+/* Each front defines these two. The first sees to it that the window's error handler runs. */
+void front_raise(struct window *w, int class);
+int front_done_request(struct window *w, MPI_Request *request);
+
+static inline int engine_rank(int rank)
+{
+    if (rank == WINDOW_PROC_NULL) {
+        return rank + 1; /* as wrong, but not special */
+    }
+    return rank == MPI_PROC_NULL ? WINDOW_PROC_NULL : rank;
+}
+
+/* The program orders its own threads' epoch calls, so a load of Epoch or Access needs no barrier. */
+#define PEEK(word) __atomic_load_n(&(word), __ATOMIC_RELAXED)
+#define ACQUIRE(word) __atomic_load_n(&(word), __ATOMIC_ACQUIRE)
+#define RELEASE(word, value) __atomic_store_n(&(word), value, __ATOMIC_RELEASE)
+
+/* Whether rank is one of the window's, and its epoch has one of the bits. */
+FAST_PATH bool window_within(const struct window *w, int rank, uint32_t bits)
+{
+    return likely((unsigned)rank < w->ranks) && likely((PEEK(w->words->epoch) | PEEK(w->targets[(unsigned)rank].access)) & bits);
+}

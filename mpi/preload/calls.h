@@ -1,0 +1,124 @@
+/*
+ * The calls that the preload library takes over. Each line is
+ *
+ *     X(name without MPI_, (parameters), (arguments), what to do)
+ *
+ * In WINDOW_CALLS, that is done only if the engine serves win, whose window is then w.
+ */
+#pragma once
+
+#include <mpi.h>
+
+/* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are types and lists */
+#define ORIGIN_PARAMETERS(COUNT) const void *origin, COUNT origin_count, MPI_Datatype origin_type
+#define RESULT_PARAMETERS(COUNT) void *result, COUNT result_count, MPI_Datatype result_type
+#define TARGET_PARAMETERS(COUNT) int rank, MPI_Aint disp, COUNT target_count, MPI_Datatype target_type
+#define ORIGIN_ARGUMENTS origin, origin_count, origin_type
+#define RESULT_ARGUMENTS result, result_count, result_type
+#define TARGET_ARGUMENTS rank, disp, target_count, target_type
+
+#define TRANSFER_CALLS(X, c, COUNT)                                                                                    \
+    X(Put##c, (ORIGIN_PARAMETERS(COUNT), TARGET_PARAMETERS(COUNT), MPI_Win win),                                       \
+      (ORIGIN_ARGUMENTS, TARGET_ARGUMENTS, win), access_put(w, "MPI_Put", ORIGIN, rank, TARGET, NULL))                 \
+    X(Rput##c, (ORIGIN_PARAMETERS(COUNT), TARGET_PARAMETERS(COUNT), MPI_Win win, MPI_Request *request),                \
+      (ORIGIN_ARGUMENTS, TARGET_ARGUMENTS, win, request), access_put(w, "MPI_Rput", ORIGIN, rank, TARGET, request))    \
+    X(Get##c, (RESULT_PARAMETERS(COUNT), TARGET_PARAMETERS(COUNT), MPI_Win win),                                       \
+      (RESULT_ARGUMENTS, TARGET_ARGUMENTS, win), access_get(w, "MPI_Get", RESULT, rank, TARGET, NULL))                 \
+    X(Rget##c, (RESULT_PARAMETERS(COUNT), TARGET_PARAMETERS(COUNT), MPI_Win win, MPI_Request *request),                \
+      (RESULT_ARGUMENTS, TARGET_ARGUMENTS, win, request), access_get(w, "MPI_Rget", RESULT, rank, TARGET, request))    \
+    X(Accumulate##c, (ORIGIN_PARAMETERS(COUNT), TARGET_PARAMETERS(COUNT), MPI_Op op, MPI_Win win),                     \
+      (ORIGIN_ARGUMENTS, TARGET_ARGUMENTS, op, win),                                                                   \
+      access_accumulate(w, "MPI_Accumulate", ORIGIN, rank, TARGET, op, NULL))                                          \
+    X(Raccumulate##c,                                                                                                  \
+      (ORIGIN_PARAMETERS(COUNT), TARGET_PARAMETERS(COUNT), MPI_Op op, MPI_Win win, MPI_Request *request),              \
+      (ORIGIN_ARGUMENTS, TARGET_ARGUMENTS, op, win, request),                                                          \
+      access_accumulate(w, "MPI_Raccumulate", ORIGIN, rank, TARGET, op, request))                                      \
+    X(Get_accumulate##c,                                                                                               \
+      (ORIGIN_PARAMETERS(COUNT), RESULT_PARAMETERS(COUNT), TARGET_PARAMETERS(COUNT), MPI_Op op, MPI_Win win),          \
+      (ORIGIN_ARGUMENTS, RESULT_ARGUMENTS, TARGET_ARGUMENTS, op, win),                                                 \
+      access_fetch(w, "MPI_Get_accumulate", ORIGIN, RESULT, rank, TARGET, op, NULL))                                   \
+    X(Rget_accumulate##c,                                                                                              \
+      (ORIGIN_PARAMETERS(COUNT), RESULT_PARAMETERS(COUNT), TARGET_PARAMETERS(COUNT), MPI_Op op, MPI_Win win,           \
+       MPI_Request *request),                                                                                          \
+      (ORIGIN_ARGUMENTS, RESULT_ARGUMENTS, TARGET_ARGUMENTS, op, win, request),                                        \
+      access_fetch(w, "MPI_Rget_accumulate", ORIGIN, RESULT, rank, TARGET, op, request))
+
+#define SIZED_OPENING_CALLS(X, c, UNIT)                                                                                \
+    X(Win_create##c, (void *base, MPI_Aint size, UNIT unit, MPI_Info info, MPI_Comm comm, MPI_Win *win),               \
+      (base, size, unit, info, comm, win), handle_open(MPI_WIN_FLAVOR_CREATE, &base, size, unit, info, comm, win))     \
+    X(Win_allocate##c, (MPI_Aint size, UNIT unit, MPI_Info info, MPI_Comm comm, void *base, MPI_Win *win),             \
+      (size, unit, info, comm, base, win), handle_open(MPI_WIN_FLAVOR_ALLOCATE, base, size, unit, info, comm, win))    \
+    X(Win_allocate_shared##c, (MPI_Aint size, UNIT unit, MPI_Info info, MPI_Comm comm, void *base, MPI_Win *win),      \
+      (size, unit, info, comm, base, win), handle_open(MPI_WIN_FLAVOR_SHARED, base, size, unit, info, comm, win))
+
+#if MPI_VERSION >= 4
+#define LARGE_OPENING_CALLS(X) SIZED_OPENING_CALLS(X, _c, MPI_Aint)
+#define LARGE_WINDOW_CALLS(X)                                                                                          \
+    TRANSFER_CALLS(X, _c, MPI_Count)                                                                                   \
+    X(Win_shared_query_c, (MPI_Win win, int rank, MPI_Aint *size, MPI_Aint *unit, void *base),                         \
+      (win, rank, size, unit, base), window_shared_query(w, rank, size, unit, base))
+#else
+#define LARGE_OPENING_CALLS(X)
+#define LARGE_WINDOW_CALLS(X)
+#endif
+
+#define OPENING_CALLS(X)                                                                                               \
+    SIZED_OPENING_CALLS(X, , int)                                                                                      \
+    LARGE_OPENING_CALLS(X)                                                                                             \
+    X(Win_create_dynamic, (MPI_Info info, MPI_Comm comm, MPI_Win *win), (info, comm, win),                             \
+      handle_open(MPI_WIN_FLAVOR_DYNAMIC, &(void *){NULL}, 0, 1, info, comm, win))
+
+#define WINDOW_CALLS(X)                                                                                                \
+    TRANSFER_CALLS(X, , int)                                                                                           \
+    LARGE_WINDOW_CALLS(X)                                                                                              \
+    X(Fetch_and_op,                                                                                                    \
+      (const void *origin, void *result, MPI_Datatype type, int rank, MPI_Aint disp, MPI_Op op, MPI_Win win),          \
+      (origin, result, type, rank, disp, op, win), access_fetch_one(w, origin, result, type, rank, disp, op))          \
+    X(Compare_and_swap,                                                                                                \
+      (const void *origin, const void *expected, void *result, MPI_Datatype type, int rank, MPI_Aint disp,             \
+       MPI_Win win),                                                                                                   \
+      (origin, expected, result, type, rank, disp, win), access_compare(w, origin, expected, result, type, rank, disp)) \
+    X(Win_fence, (int assertions, MPI_Win win), (assertions, win), active_fence(w, assertions))                        \
+    X(Win_post, (MPI_Group group, int assertions, MPI_Win win), (group, assertions, win),                              \
+      active_post(w, group, assertions))                                                                               \
+    X(Win_start, (MPI_Group group, int assertions, MPI_Win win), (group, assertions, win),                             \
+      active_start(w, group, assertions))                                                                              \
+    X(Win_complete, (MPI_Win win), (win), active_complete(w))                                                          \
+    X(Win_wait, (MPI_Win win), (win), active_wait(w))                                                                  \
+    X(Win_test, (MPI_Win win, int *done), (win, done), active_test(w, done))                                           \
+    X(Win_lock, (int type, int rank, int assertions, MPI_Win win), (type, rank, assertions, win),                      \
+      passive_lock(w, type, rank, assertions))                                                                         \
+    X(Win_unlock, (int rank, MPI_Win win), (rank, win), passive_unlock(w, rank))                                       \
+    X(Win_lock_all, (int assertions, MPI_Win win), (assertions, win), passive_lock_all(w, assertions))                 \
+    X(Win_unlock_all, (MPI_Win win), (win), passive_unlock_all(w))                                                     \
+    X(Win_flush, (int rank, MPI_Win win), (rank, win), passive_flush(w, rank, false))                                  \
+    X(Win_flush_local, (int rank, MPI_Win win), (rank, win), passive_flush(w, rank, true))                             \
+    X(Win_flush_all, (MPI_Win win), (win), passive_flush_all(w, false))                                                \
+    X(Win_flush_local_all, (MPI_Win win), (win), passive_flush_all(w, true))                                           \
+    X(Win_sync, (MPI_Win win), (win), passive_sync(w))                                                                 \
+    X(Win_attach, (MPI_Win win, void *base, MPI_Aint size), (win, base, size), window_attach(w, base, size))           \
+    X(Win_detach, (MPI_Win win, const void *base), (win, base), window_detach(w, base))                                \
+    X(Win_shared_query, (MPI_Win win, int rank, MPI_Aint *size, int *unit, void *base), (win, rank, size, unit, base), \
+      window_shared_query_int(w, rank, size, unit, base))                                                              \
+    X(Win_get_group, (MPI_Win win, MPI_Group *group), (win, group), handle_get_group(w, group))                        \
+    X(Win_get_info, (MPI_Win win, MPI_Info *info), (win, info), handle_get_info(w, info))                              \
+    X(Win_set_info, (MPI_Win win, MPI_Info info), (win, info), handle_set_info(w, info))                               \
+    X(Win_get_attr, (MPI_Win win, int key, void *value, int *found), (win, key, value, found),                         \
+      handle_get_attribute(w, key, value, found))
+
+#define ALL_CALLS(X) \
+    OPENING_CALLS(X) \
+    WINDOW_CALLS(X)  \
+    X(Win_free, (MPI_Win *win), (win), handle_free(win))
+
+#define CALL_FIELD(name, parameters, ...) int(*name) parameters;
+/* NOLINTEND(bugprone-macro-parentheses) */
+
+struct calls {
+    ALL_CALLS(CALL_FIELD)
+    /* Corrects what the host's Fortran binding has found for a key, as C spells it. */
+    void (*correct_fortran_attribute)(MPI_Fint win, int key, MPI_Aint *value);
+};
+
+/* The one symbol of libshmrma-glue.so. It takes the host's calls, and returns its own. */
+__attribute__((visibility("default"))) const struct calls *shmrma_bind(const struct calls *hosts);

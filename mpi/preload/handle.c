@@ -1,0 +1,206 @@
+#include "handle.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+
+struct calls host;
+struct handle_map windows;
+
+struct handle {
+    struct window window;
+    MPI_Comm self;
+    bool owns_self;
+    int unit, model; /* attributes, to which C gets a pointer */
+};
+
+static struct handle *handle_of(struct window *w)
+{
+    return (struct handle *)w;
+}
+
+void front_raise(struct window *w, int class)
+{
+    PMPI_Win_call_errhandler(w->handle, class);
+}
+
+int front_done_request(struct window *w, MPI_Request *request)
+{
+    return PMPI_Isend(NULL, 0, MPI_BYTE, MPI_PROC_NULL, 0, handle_of(w)->self, request);
+}
+
+/* Unlike MPI_COMM_SELF, this exists under sessions, and has no attributes for the host to copy. */
+static int make_self(const struct window *w, MPI_Comm comm, MPI_Comm *self)
+{
+    MPI_Group alone = MPI_GROUP_NULL;
+    PMPI_Group_incl(w->group, 1, &w->ascending[w->words->rank], &alone);
+    int code = PMPI_Comm_create_group(comm, alone, 0, self);
+    PMPI_Group_free(&alone);
+    return code != MPI_SUCCESS ? code : PMPI_Comm_set_errhandler(*self, MPI_ERRORS_RETURN);
+}
+
+/* Windows share one communicator, except under sessions, where it must end with its own. */
+static int make_handle(struct handle *h, MPI_Comm comm)
+{
+    static pthread_mutex_t one_collective = PTHREAD_MUTEX_INITIALIZER;
+    static MPI_Comm common = MPI_COMM_NULL;
+    pthread_mutex_lock(&one_collective);
+    h->owns_self = world_rank() < 0;
+    h->self = h->owns_self ? MPI_COMM_NULL : common;
+    int code = h->self == MPI_COMM_NULL ? make_self(&h->window, comm, &h->self) : MPI_SUCCESS;
+    if (code == MPI_SUCCESS) {
+        void *base = NULL;
+        common = h->owns_self ? common : h->self;
+        code = host.Win_allocate_shared(0, 1, MPI_INFO_NULL, h->self, &base, &h->window.handle);
+    }
+    pthread_mutex_unlock(&one_collective);
+    return code;
+}
+
+static void discard(struct handle *h)
+{
+    if (h->owns_self && h->self != MPI_COMM_NULL) {
+        PMPI_Comm_free(&h->self);
+    }
+    free(h);
+}
+
+/* The host can run out of handles on some ranks only. */
+static int make_handles(struct handle *h, MPI_Comm comm)
+{
+    int own = make_handle(h, comm);
+    int failed = own != MPI_SUCCESS;
+    PMPI_Allreduce(MPI_IN_PLACE, &failed, 1, MPI_INT, MPI_MAX, comm);
+    if (!failed) {
+        return MPI_SUCCESS;
+    }
+    if (own == MPI_SUCCESS) {
+        host.Win_free(&h->window.handle);
+    } else {
+        char text[MPI_MAX_ERROR_STRING] = "";
+        PMPI_Error_string(own, text, &(int){0});
+        say("the host MPI gives no handle for another window: %s", text);
+    }
+    free(window_close(&h->window).text);
+    return MPI_ERR_OTHER;
+}
+
+int handle_open(int flavor, void *base, MPI_Aint size, MPI_Aint unit, MPI_Info info, MPI_Comm comm, MPI_Win *win)
+{
+    /* With these arguments there is no collective to fail together in, so the host reports them. */
+    int is_inter = 0;
+    if (base == NULL || win == NULL || !comm || comm == MPI_COMM_NULL ||
+        PMPI_Comm_test_inter(comm, &is_inter) != MPI_SUCCESS || is_inter) {
+        return LEFT_TO_HOST;
+    }
+    struct handle *h = allocate(1, sizeof *h);
+    struct window *w = &h->window;
+    *w = (struct window){.flavor = flavor, .size = size, .unit = unit};
+    w->base = flavor == MPI_WIN_FLAVOR_CREATE ? *(void **)base : NULL;
+    int class = window_open(w, comm, info);
+    if (class == MPI_SUCCESS) {
+        class = make_handles(h, comm);
+    }
+    if (class != MPI_SUCCESS) {
+        discard(h);
+        if (class != LEFT_TO_HOST) {
+            *win = MPI_WIN_NULL;
+            PMPI_Comm_call_errhandler(comm, class);
+        }
+        return class;
+    }
+    h->unit = unit <= INT32_MAX ? (int)unit : MPI_UNDEFINED;
+    h->model = MPI_WIN_UNIFIED;
+    handle_add(&windows, (uintptr_t)w->handle, w);
+    *(void **)base = w->base;
+    *win = w->handle;
+    return MPI_SUCCESS;
+}
+
+int handle_free(MPI_Win *win)
+{
+    struct window *w = win != NULL ? handle_find(&windows, (uintptr_t)*win) : NULL;
+    if (w == NULL) {
+        return host.Win_free(win);
+    }
+    /* The engine goes first: an attribute's delete callback may free the memory, after asking for its base. */
+    int code = w->ranks == 0 ? MPI_SUCCESS : window_fail(w, "MPI_Win_free", window_close(w));
+    if (code == MPI_SUCCESS) {
+        code = host.Win_free(win);
+    }
+    if (code == MPI_SUCCESS) {
+        handle_remove(&windows, (uintptr_t)w->handle, w);
+        discard(handle_of(w));
+    }
+    return code;
+}
+
+void handle_disown(MPI_Win win)
+{
+    handle_remove(&windows, (uintptr_t)win, handle_find(&windows, (uintptr_t)win));
+}
+
+static int refuse_null(struct window *w, const char *call)
+{
+    return window_fail(w, call, failure(MPI_ERR_ARG, "a pointer for the result is null"));
+}
+
+int handle_get_group(struct window *w, MPI_Group *group)
+{
+    return group == NULL ? refuse_null(w, "MPI_Win_get_group") : PMPI_Group_union(w->group, w->group, group);
+}
+
+int handle_get_info(struct window *w, MPI_Info *info)
+{
+    int code = info == NULL ? refuse_null(w, "MPI_Win_get_info") : PMPI_Info_create(info);
+    for (enum hint hint = 0; code == MPI_SUCCESS && hint < HINTS; hint++) {
+        if (w->hints.values[hint][0] != '\0') {
+            code = PMPI_Info_set(*info, hint_key(hint), w->hints.values[hint]);
+        }
+    }
+    return code;
+}
+
+int handle_set_info(struct window *w, MPI_Info info)
+{
+    hints_change(&w->hints, info);
+    return MPI_SUCCESS;
+}
+
+/* A predefined attribute as C and as Fortran read it. */
+struct attribute {
+    bool predefined;
+    void *pointer;
+    MPI_Aint number;
+};
+
+static struct attribute attribute_of(struct window *w, int key)
+{
+    struct handle *h = handle_of(w);
+    switch (key) {
+    case MPI_WIN_BASE: return (struct attribute){true, w->base, (MPI_Aint)w->base};
+    case MPI_WIN_SIZE: return (struct attribute){true, &w->size, w->size};
+    case MPI_WIN_DISP_UNIT: return (struct attribute){true, &h->unit, w->unit};
+    case MPI_WIN_CREATE_FLAVOR: return (struct attribute){true, &w->flavor, w->flavor};
+    case MPI_WIN_MODEL: return (struct attribute){true, &h->model, h->model};
+    default: return (struct attribute){0};
+    }
+}
+
+int handle_get_attribute(struct window *w, int key, void *value, int *found)
+{
+    struct attribute attribute = attribute_of(w, key);
+    if (!attribute.predefined || value == NULL || found == NULL) {
+        return host.Win_get_attr(w->handle, key, value, found);
+    }
+    *(void **)value = attribute.pointer;
+    *found = true;
+    return MPI_SUCCESS;
+}
+
+void handle_correct_fortran_attribute(MPI_Fint win, int key, MPI_Aint *value)
+{
+    struct window *w = handle_find(&windows, (uintptr_t)PMPI_Win_f2c(win));
+    if (w != NULL && attribute_of(w, key).predefined) {
+        *value = attribute_of(w, key).number;
+    }
+}

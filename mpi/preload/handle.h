@@ -1,0 +1,25 @@
+/*
+ * The program's handle of a served window is an empty host window on this process alone.
+ * The host keeps its name, error handler, Fortran index and the program's attributes.
+ */
+#pragma once
+
+#include "../glue/handles.h"
+#include "../glue/window.h"
+#include "calls.h"
+
+extern __attribute__((visibility("hidden"))) struct calls host;
+extern __attribute__((visibility("hidden"))) struct handle_map windows;
+
+/* base is read for a create window, and otherwise written. Returns LEFT_TO_HOST, or an error code. */
+int handle_open(int flavor, void *base, MPI_Aint size, MPI_Aint unit, MPI_Info info, MPI_Comm comm, MPI_Win *win);
+int handle_free(MPI_Win *win);
+
+/* Forgets any served window that had the handle, which the host has just given to one of its own. */
+void handle_disown(MPI_Win win);
+
+int handle_get_group(struct window *w, MPI_Group *group);
+int handle_get_info(struct window *w, MPI_Info *info);
+int handle_set_info(struct window *w, MPI_Info info);
+int handle_get_attribute(struct window *w, int key, void *value, int *found);
+void handle_correct_fortran_attribute(MPI_Fint win, int key, MPI_Aint *value);

@@ -1,0 +1,107 @@
+/*
+ * libshmrma-mpi.so, for LD_PRELOAD. It links no MPI, so it does nothing in a process that
+ * has none, and an interpreter may load its MPI late. The first call loads the glue.
+ */
+#include <pthread.h>
+#include <unistd.h>
+
+#include "../glue/beside.h"
+#include "calls.h"
+
+#define EXPORT __attribute__((visibility("default")))
+
+static struct calls calls;
+static void *host_library;
+
+static void *must(void *found, const char *remedy)
+{
+    if (found == NULL) {
+        const char *cause = dlerror();
+        (void)fprintf(stderr, "shmrma: %s%s%s\n", cause != NULL ? cause : "", cause != NULL ? ": " : "", remedy);
+        _exit(EXIT_FAILURE);
+    }
+    return found;
+}
+
+static void *host_symbol(void *library, const char *name)
+{
+    return must(dlsym(library, name), "run make mpi with the compiler of this program's MPI");
+}
+
+static void bind_calls(void)
+{
+    host_library = must(dlopen(HOST_LIBRARY, RTLD_LAZY | RTLD_NOLOAD),
+                        "this build is for " HOST_LIBRARY ", and the program uses another MPI; run make mpi with its compiler");
+    struct calls hosts = {0};
+#define FIND(name, ...) hosts.name = host_symbol(host_library, "PMPI_" #name);
+    ALL_CALLS(FIND)
+    char path[PATH_MAX];
+    path_beside(path, "libshmrma-glue.so");
+    void *glue = must(dlopen(path, RTLD_NOW | RTLD_LOCAL), "run make mpi again for this MPI");
+    const struct calls *ours = ((__typeof__(shmrma_bind) *)host_symbol(glue, "shmrma_bind"))(&hosts);
+    calls.correct_fortran_attribute = ours->correct_fortran_attribute;
+#define PUBLISH(name, ...) __atomic_store_n(&calls.name, ours->name, __ATOMIC_RELEASE);
+    ALL_CALLS(PUBLISH)
+}
+
+static void load_glue(void)
+{
+    static pthread_once_t bound = PTHREAD_ONCE_INIT;
+    pthread_once(&bound, bind_calls);
+}
+
+/* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are lists */
+#define FORWARD(name, parameters, arguments, ...)                        \
+    static int first_##name parameters                                   \
+    {                                                                    \
+        load_glue();                                                     \
+        return calls.name arguments;                                     \
+    }                                                                    \
+    EXPORT int PMPI_##name parameters                                    \
+    {                                                                    \
+        return __atomic_load_n(&calls.name, __ATOMIC_ACQUIRE) arguments; \
+    }                                                                    \
+    EXPORT int MPI_##name parameters __attribute__((alias("PMPI_" #name)));
+/* NOLINTEND(bugprone-macro-parentheses) */
+ALL_CALLS(FORWARD)
+
+#define FIRST(name, ...) .name = first_##name,
+static struct calls calls = {ALL_CALLS(FIRST)};
+
+/* Both MPIs' Fortran bindings read attributes without calling MPI_Win_get_attr. */
+#ifdef OPEN_MPI
+
+EXPORT void pmpi_win_get_attr_(MPI_Fint *win, MPI_Fint *key, MPI_Aint *value, MPI_Fint *found, MPI_Fint *error)
+{
+    load_glue();
+    void *fortran = dlopen("libmpi_mpifh.so.40", RTLD_LAZY | RTLD_NOLOAD);
+    MPI_Fint code = MPI_SUCCESS;
+    ((__typeof__(pmpi_win_get_attr_) *)host_symbol(fortran != NULL ? fortran : RTLD_NEXT, __func__))(win, key, value, found, &code);
+    if (code == MPI_SUCCESS) {
+        calls.correct_fortran_attribute(*win, *key, value);
+    }
+    if (error != NULL) {
+        *error = code;
+    }
+}
+
+EXPORT __typeof__(pmpi_win_get_attr_) mpi_win_get_attr_ __attribute__((alias("pmpi_win_get_attr_")));
+
+#else
+
+/* The Fortran key of a predefined attribute is one more than the C key. */
+EXPORT int MPII_Win_get_attr(MPI_Win win, int key, void *value, int *found, int representation)
+{
+    load_glue();
+    if (key == MPI_WIN_BASE || key == MPI_WIN_SIZE || key == MPI_WIN_DISP_UNIT || key == MPI_WIN_CREATE_FLAVOR ||
+        key == MPI_WIN_MODEL) {
+        return calls.Win_get_attr(win, key, value, found);
+    }
+    int code = ((__typeof__(MPII_Win_get_attr) *)host_symbol(host_library, __func__))(win, key, value, found, representation);
+    if (code == MPI_SUCCESS) {
+        calls.correct_fortran_attribute((MPI_Fint)win, key - 1, value);
+    }
+    return code;
+}
+
+#endif

@@ -1,0 +1,39 @@
+/* Sends each call to the engine or to the host, by its window. */
+#include "../glue/access.h"
+#include "../glue/active.h"
+#include "../glue/passive.h"
+#include "handle.h"
+
+/* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are lists */
+#define SERVE_OPENING(name, parameters, arguments, action)                        \
+    static int name parameters                                                    \
+    {                                                                             \
+        int code = action;                                                        \
+        if (code == LEFT_TO_HOST && (code = host.name arguments) == MPI_SUCCESS) { \
+            handle_disown(*win);                                                  \
+        }                                                                         \
+        return code;                                                              \
+    }
+
+#define SERVE_WINDOW(name, parameters, arguments, action)         \
+    static int name parameters                                    \
+    {                                                             \
+        struct window *w = handle_find(&windows, (uintptr_t)win); \
+        return likely(w != NULL) ? action : host.name arguments;  \
+    }
+/* NOLINTEND(bugprone-macro-parentheses) */
+
+OPENING_CALLS(SERVE_OPENING)
+WINDOW_CALLS(SERVE_WINDOW)
+
+const struct calls *shmrma_bind(const struct calls *hosts)
+{
+#define ENTRY(name, ...) .name = (name),
+    static const struct calls ours = {
+        .Win_free = handle_free,
+        .correct_fortran_attribute = handle_correct_fortran_attribute,
+        OPENING_CALLS(ENTRY) WINDOW_CALLS(ENTRY)
+    };
+    host = *hosts;
+    return &ours;
+}

@@ -1,0 +1,147 @@
+package test
+
+import (
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/shmrma/shmrma/internal/testing/child"
+	"github.com/shmrma/shmrma/internal/testing/need"
+)
+
+func TestMPI(t *testing.T) {
+	all := hosts()
+	shmrma := install(t, all)
+	for _, h := range all {
+		t.Run(h.name, func(t *testing.T) {
+			need.Program(t, h.mpiexec[0])
+			h.shmrma, h.folder = shmrma, t.TempDir()
+			t.Run("c", h.testC)
+			t.Run("fortran", h.testFortran)
+			t.Run("coarrays", h.testCoarrays)
+			t.Run("python", h.testPython)
+		})
+	}
+}
+
+// A cRun is one launch of the cases in testdata/c. Each word of its arguments must select a case that passes.
+type cRun struct {
+	name           string
+	ranks          int
+	env, arguments string
+}
+
+const allCases = "dynamic epochs errors large layouts progress sharing tolerated types windows "
+
+var (
+	everywhere = []cRun{
+		{"default", 2, "", allCases + "go_loads_with_the_first_window a_thousand_windows large_put_of_over_2_gib"},
+		{"threads", 2, "", "--threads threads epochs errors progress"},
+		{"adopted", 2, "SHMRMA_ADOPT=always", allCases + "--threads threads"},
+		{"four_ranks", 4, "", "epochs progress_in_every sharing_allocations windows_on windows_of windows_disabled"},
+		{"cma", 2, "SHMRMA_ROUTES=cma", allCases + "--no-pointers --threads threads no_pointer_is_given"},
+		{"socket", 2, "SHMRMA_ROUTES=socket", allCases + "--no-pointers --threads threads no_pointer_is_given"},
+		{"across_nodes", 2, "SHMRMA_ROUTES=tcp", "the_host_serves_the_world the_engine_serves_one_rank"},
+	}
+	withComponent = []cRun{
+		{"selected_by_mca", 2, "OMPI_MCA_osc=shmrma", "epochs_of_fences"},
+		{"excluded_by_mca", 2, "OMPI_MCA_osc=^shmrma,ucx", "the_host_serves_the_world"},
+		{"adoption_by_mca", 2, "OMPI_MCA_osc_shmrma_adopt=never", "no_pointer_is_given"},
+		{"routes_by_mca", 2, "OMPI_MCA_osc_shmrma_routes=socket", "no_pointer_is_given"},
+	}
+	preloadedInstead = cRun{"preloaded", 2, "", allCases + "--threads threads go_loads_with_the_first_window"}
+)
+
+func (h host) testC(t *testing.T) {
+	sources, err := filepath.Glob("testdata/c/*.c")
+	child.Must(t, err)
+	// Some MPIs deprecate MPI_Info_get, and others have nothing else.
+	cases := h.compile(t, h.mpicc, "cases", append(sources, "-pthread", "-Wall", "-Wextra", "-Werror", "-Wno-deprecated-declarations")...)
+	run := func(r cRun, program ...string) {
+		t.Run(r.name, func(t *testing.T) {
+			arguments := strings.Fields(r.arguments)
+			output := succeed(t, strings.Fields(r.env), h.launch(r.ranks, append(program, arguments...)...)...)
+			for _, word := range arguments {
+				if word[0] != '-' {
+					wantIn(t, output, "PASS "+word)
+				}
+			}
+			if strings.Contains(output, "shmrma:") {
+				t.Error("the engine spoke unasked")
+			}
+			t.Log(output)
+		})
+	}
+	for _, r := range everywhere {
+		run(r, cases)
+	}
+	t.Run("fatal_error", func(t *testing.T) {
+		output, err := execute(t, nil, h.launch(2, cases, "a_put_out_of_range_is_fatal")...)
+		if err == nil || strings.Contains(output, "PASS") {
+			t.Errorf("the program went on:\n%s", output)
+		}
+		wantIn(t, output, "shmrma: rank", "MPI_Put")
+	})
+	t.Run("without_a_launcher", func(t *testing.T) {
+		wantIn(t, succeed(t, nil, h.shmrma, "wrap", cases, "the_engine_serves_one_rank"), "PASS the_engine")
+	})
+	if !h.component {
+		return
+	}
+	for _, r := range withComponent {
+		run(r, cases)
+	}
+	run(preloadedInstead, "--preload", cases)
+	t.Run("ompi_info", func(t *testing.T) {
+		output := succeed(t, nil, h.shmrma, "wrap", need.Program(t, "ompi_info"), "--param", "osc", "all", "--level", "9")
+		wantIn(t, output, "MCA osc: shmrma", "MCA osc: sm", "osc_shmrma_adopt", "osc_shmrma_routes", "osc_shmrma_verbose")
+	})
+}
+
+// onEachFront runs a program as wrap would by itself, and preloaded too if that was by the component.
+func (h host) onEachFront(t *testing.T, env []string, ranks int, program []string, parts ...string) {
+	t.Helper()
+	wantIn(t, succeed(t, env, h.launch(ranks, program...)...), parts...)
+	if h.component {
+		wantIn(t, succeed(t, env, h.launch(ranks, slices.Insert(program, 0, "--preload")...)...), parts...)
+	}
+}
+
+func (h host) testFortran(t *testing.T) {
+	for name, flags := range map[string]string{
+		"mpif.h":  "-DHEADER -fallow-argument-mismatch", // the header declares no interfaces
+		"mpi":     "",
+		"mpi_f08": "-DF08 -Wall -Werror",
+	} {
+		t.Run(name, func(t *testing.T) {
+			program := h.compile(t, h.mpifort, name, append(strings.Fields(flags), "testdata/fortran/windows.F90")...)
+			h.onEachFront(t, nil, 2, []string{program}, "PASS windows")
+		})
+	}
+}
+
+func (h host) testCoarrays(t *testing.T) {
+	if h.coarrays == "" {
+		t.Skip("OpenCoarrays is known for Debian's MPIs only")
+	}
+	if !filepath.IsAbs(succeed(t, nil, need.Program(t, "gfortran"), "-print-file-name="+h.coarrays)) {
+		need.Missing(t, h.coarrays+" is not installed; run `make deps`")
+	}
+	program := h.compile(t, "gfortran", "coarrays", "-fcoarray=lib", "testdata/fortran/coarrays.f90", "-l:"+h.coarrays)
+	for _, images := range []int{1, 3} {
+		h.onEachFront(t, []string{"SHMRMA_VERBOSE=1"}, images, []string{program}, "PASS coarrays", "shmrma: rank 0: window")
+	}
+}
+
+func (h host) testPython(t *testing.T) {
+	if len(h.python) == 0 {
+		t.Skip("no -python was given")
+	}
+	vendor, err := execute(t, nil, slices.Concat(h.python, []string{"-c",
+		"import numpy, mpi4py; mpi4py.rc.initialize = False; from mpi4py import MPI; print(MPI.get_vendor())"})...)
+	if err != nil || h.name == "mpich" && !strings.Contains(vendor, "MPICH") {
+		need.Missing(t, "numpy and mpi4py for this MPI are not installed; run `make deps`")
+	}
+	h.onEachFront(t, nil, 2, slices.Concat(h.python, []string{"-m", "mpi4py", "testdata/python/windows.py"}), "PASS windows")
+}

@@ -1,0 +1,116 @@
+#include "cases.h"
+
+void barrier(void) { MPI_Barrier(MPI_COMM_WORLD); }
+
+void *zeroes(size_t bytes) {
+    void *memory = calloc(bytes + !bytes, 1);
+    if (!memory) {
+        abort();
+    }
+    return memory;
+}
+
+MPI_Info info_of(const char *key, const char *value) {
+    MPI_Info info;
+    MPI_Info_create(&info);
+    MPI_Info_set(info, key, value);
+    return info;
+}
+
+const char *info_value(MPI_Win win, const char *key) {
+    static _Thread_local char value[256];
+    MPI_Info info;
+    int found;
+    MPI_Win_get_info(win, &info);
+    MPI_Info_get(info, key, sizeof value - 1, value, &found);
+    MPI_Info_free(&info);
+    return found ? value : NULL;
+}
+
+bool served(MPI_Win win) { return info_value(win, "shmrma_adopt") != NULL; }
+
+MPI_Group group_of(int count, const int *members) {
+    MPI_Group world, group;
+    MPI_Comm_group(MPI_COMM_WORLD, &world);
+    MPI_Group_incl(world, count, members, &group);
+    MPI_Group_free(&world);
+    return group;
+}
+
+MPI_Win create_window(void *base, MPI_Aint bytes, int unit, MPI_Comm comm) {
+    MPI_Win win;
+    MPI_Win_create(base, bytes, unit, MPI_INFO_NULL, comm, &win);
+    SERVED(win);
+    return win;
+}
+
+struct window open_window_with(enum flavor flavor, MPI_Aint bytes, MPI_Info info) {
+    struct window w = {.flavor = flavor};
+    MPI_Aint at = 0;
+    switch (flavor) {
+    case CREATE:
+        w.base = zeroes(bytes);
+        MPI_Win_create(w.base, bytes, 1, info, MPI_COMM_WORLD, &w.win);
+        break;
+    case ALLOCATE:
+        MPI_Win_allocate(bytes, 1, info, MPI_COMM_WORLD, &w.base, &w.win);
+        break;
+    case SHARED:
+        MPI_Win_allocate_shared(bytes, 1, info, MPI_COMM_WORLD, &w.base, &w.win);
+        break;
+    case DYNAMIC:
+        w.base = zeroes(bytes);
+        MPI_Win_create_dynamic(info, MPI_COMM_WORLD, &w.win);
+        MPI_Win_attach(w.win, w.base, bytes);
+        MPI_Get_address(w.base, &at);
+        break;
+    }
+    if (info != MPI_INFO_NULL) {
+        MPI_Info_free(&info);
+    }
+    memset(w.base, 0, bytes);
+    MPI_Allgather(&at, 1, MPI_AINT, w.at, 1, MPI_AINT, MPI_COMM_WORLD);
+    return w;
+}
+
+struct window open_window(enum flavor flavor, MPI_Aint bytes) {
+    struct window w = open_window_with(flavor, bytes, MPI_INFO_NULL);
+    SERVED(w.win);
+    return w;
+}
+
+void close_window(struct window *w) {
+    if (w->flavor == DYNAMIC) {
+        barrier();
+        MPI_Win_detach(w->win, w->base);
+    }
+    MPI_Win_free(&w->win);
+    CHECK(w->win == MPI_WIN_NULL);
+    if (w->flavor == CREATE || w->flavor == DYNAMIC) {
+        free(w->base);
+    }
+}
+
+void *peer_memory(MPI_Win win, int peer, MPI_Aint bytes) {
+    MPI_Aint size;
+    int unit;
+    void *memory;
+    MPI_Win_shared_query(win, peer, &size, &unit, &memory);
+    if (!EQUAL(size, bytes) || !CHECK(memory != NULL)) {
+        exit(1);
+    }
+    return memory;
+}
+
+void pass_ranks_round(struct window *w) {
+    int mine = 100 + rank;
+    MPI_Win_fence(0, w->win);
+    MPI_Put(&mine, 1, MPI_INT, right, w->at[right], 1, MPI_INT, w->win);
+    MPI_Win_fence(MPI_MODE_NOSUCCEED, w->win);
+    EQUAL(*(int *)w->base, 100 + left);
+}
+
+void wait_for(int count, MPI_Request *requests) {
+    MPI_Status statuses[4];
+    MPI_Waitall(count, requests, statuses);
+}

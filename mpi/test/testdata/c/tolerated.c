@@ -1,0 +1,92 @@
+// Erroneous programs that run on some MPI today.
+#include "cases.h"
+
+#include <sys/mman.h>
+
+static void lock_and_put(struct window *w, int value) {
+    MPI_Win_lock(MPI_LOCK_EXCLUSIVE, right, 0, w->win);
+    MPI_Put(&value, 1, MPI_INT, right, w->at[right], 1, MPI_INT, w->win);
+    MPI_Win_unlock(right, w->win);
+}
+
+CASE(tolerated_lock_against_an_unchecked_lock_all, ENGINE) {
+    struct window w = open_window(CREATE, 4);
+    if (rank == 0) {
+        MPI_Win_lock_all(MPI_MODE_NOCHECK, w.win);
+    }
+    barrier();
+    if (rank != 0) {
+        lock_and_put(&w, 5);
+    }
+    barrier();
+    if (rank == 0) {
+        MPI_Win_unlock_all(w.win);
+        EQUAL(*(int *)w.base, 5);
+    }
+    close_window(&w);
+}
+
+CASE(tolerated_false_promises, ENGINE) {
+    struct window w = open_window_with(CREATE, 4, info_of("no_locks", "true"));
+    SERVED(w.win);
+    int got = 0;
+    *(int *)w.base = 4;
+    MPI_Win_fence(MPI_MODE_NOSTORE, w.win);
+    MPI_Get(&got, 1, MPI_INT, right, 0, 1, MPI_INT, w.win);
+    MPI_Win_fence(0, w.win);
+    EQUAL(got, 4);
+    lock_and_put(&w, 5);
+    barrier();
+    EQUAL(*(int *)w.base, 5);
+    close_window(&w);
+}
+
+CASE(tolerated_lock_on_no_process, ENGINE) {
+    struct window w = open_window(CREATE, 4);
+#ifndef OPEN_MPI // whose own argument checks refuse it
+    EQUAL(MPI_Win_lock(MPI_LOCK_EXCLUSIVE, MPI_PROC_NULL, 0, w.win), MPI_SUCCESS);
+    EQUAL(MPI_Win_flush(MPI_PROC_NULL, w.win), MPI_SUCCESS);
+    EQUAL(MPI_Win_unlock(MPI_PROC_NULL, w.win), MPI_SUCCESS);
+#endif
+    MPI_Win_lock_all(0, w.win);
+    EQUAL(MPI_Win_flush(MPI_PROC_NULL, w.win), MPI_SUCCESS);
+    MPI_Win_unlock_all(w.win);
+    close_window(&w);
+}
+
+// The address has a new owner by the time that the window lets go of it.
+CASE(tolerated_memory_freed_before_its_window, ENGINE | POINTERS) {
+    enum { BYTES = 1 << 18 };
+    char *memory = mmap(NULL, BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    memset(memory, 1, BYTES);
+    MPI_Win win = create_window(memory, BYTES, 1, MPI_COMM_WORLD);
+    peer_memory(win, right, BYTES);
+    barrier();
+    CHECK(mmap(memory, BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) == memory);
+    memset(memory, 2, BYTES);
+    MPI_Win_free(&win);
+    CHECK(memory[0] == 2 && memory[BYTES - 1] == 2);
+
+    win = create_window(memory, BYTES, 1, MPI_COMM_WORLD);
+    EQUAL(*(char *)peer_memory(win, right, BYTES), 2);
+    barrier();
+    munmap(memory, BYTES);
+    MPI_Win_free(&win);
+}
+
+CASE(tolerated_free_while_attached_and_locked, ENGINE) {
+    struct window w = open_window(DYNAMIC, 4);
+    MPI_Win_lock_all(0, w.win);
+    MPI_Put(&rank, 1, MPI_INT, right, w.at[right], 1, MPI_INT, w.win);
+    MPI_Win_free(&w.win);
+    EQUAL(*(int *)w.base, left);
+    free(w.base);
+}
+
+CASE(tolerated_finalize_without_free, ENGINE) {
+    EACH_FLAVOR(flavor) {
+        struct window w = open_window_with(flavor, 4, info_of("shmrma_adopt", "always"));
+        SERVED(w.win);
+        pass_ranks_round(&w);
+    }
+}

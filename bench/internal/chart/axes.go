@@ -18,7 +18,7 @@ type Axis struct {
 // The usual axes. Values are in bytes, in nanoseconds, and per second.
 var (
 	SizeAxis      = Axis{"size", func(bytes float64) string { return choice.Bytes(int(bytes)) }}
-	TimeAxis      = Axis{"latency (median and range)", func(t float64) string { return scaled(t, -1, timeUnits) }}
+	TimeAxis      = Axis{"time", func(t float64) string { return scaled(t, -1, timeUnits) }}
 	BandwidthAxis = Axis{"bandwidth", func(r float64) string { return scaled(r, -1, []string{" B/s", " kB/s", " MB/s", " GB/s"}) }}
 	RateAxis      = Axis{"operations per second, all ranks", func(r float64) string { return scaled(r, -1, []string{"", " k", " M", " G"}) }}
 )

@@ -11,7 +11,7 @@ import (
 	"gonum.org/v1/plot/vg/draw"
 )
 
-const barThickness, rowGap, barsWidth, valueWidth = 8, 5, 760, 34
+const barThickness, rowGap, barsWidth, valueWidth = 8, 5, 760, 40
 
 // A Series has a value for each row, or zero where it has none.
 type Series struct {
@@ -25,12 +25,12 @@ type Group struct {
 	Series []Series
 }
 
-// A BarScale is logarithmic.
+// A BarScale is the axis of bars.
 type BarScale struct {
-	Label string
-	Base  float64 // where the bars start
-	Limit float64 // where they are cut off; zero for nowhere
-	Text  func(float64) string
+	Axis
+	Base  float64              // where the bars start
+	Limit float64              // where they are cut off; zero for nowhere
+	Value func(float64) string // the text beside a bar
 }
 
 // Bars draws horizontal bars, each with its value. The groups have series of the same names.
@@ -55,14 +55,14 @@ func Bars(rows []string, scale BarScale, groups ...Group) Figure {
 		p.Add(&plotter.Grid{Vertical: rule})
 		logarithmic(&p.X, scale.Base, high, scale.Text)
 		p.X.Min = low
-		p.Y.Min, p.Y.Max, p.Y.Width, p.Y.Tick.Length = 0.5-float64(len(rows)), 0.5, 0, 0
-		var names plot.ConstantTicks
-		for i, name := range rows {
-			if len(f.plots) == 0 {
-				names = append(names, plot.Tick{Value: float64(-i), Label: name})
+		p.HideY()
+		p.Y.Min, p.Y.Max, f.legend = 0.5-float64(len(rows)), 0.5, nil
+		if len(f.plots) == 0 {
+			for _, name := range rows {
+				f.indent = max(f.indent, room(style(9, ink), name))
 			}
+			p.Add(rowNames(rows))
 		}
-		p.Y.Tick.Marker, f.legend = names, nil
 		for i, series := range group.Series {
 			b := bars{series.Values, scale, colors[i%len(colors)], vg.Length(float64(count)/2-float64(i)) * barThickness}
 			p.Add(b)
@@ -71,6 +71,16 @@ func Bars(rows []string, scale BarScale, groups ...Group) Figure {
 		f.plots = append(f.plots, p)
 	}
 	return f
+}
+
+// rowNames are aligned with the margin of the page.
+type rowNames []string
+
+func (names rowNames) Plot(c draw.Canvas, p *plot.Plot) {
+	_, y := p.Transforms(&c)
+	for row, name := range names {
+		c.FillText(style(9, ink), vg.Point{X: margin, Y: y(float64(-row)) - 4}, name)
+	}
 }
 
 // bars can start anywhere on a logarithmic axis, which those of package plotter cannot.
@@ -92,7 +102,7 @@ func (b bars) Plot(c draw.Canvas, p *plot.Plot) {
 		}
 		top, end := y(float64(-row))+b.top, x(math.Min(value, p.X.Max))
 		fill(c, b.color, vg.Rectangle{Min: vg.Point{X: base, Y: top - barThickness + 1}, Max: vg.Point{X: end, Y: top}})
-		c.FillText(label, vg.Point{X: max(base, end) + 2, Y: top - barThickness/2}, b.scale.Text(value))
+		c.FillText(label, vg.Point{X: max(base, end) + 2, Y: top - barThickness/2 + 1}, b.scale.Value(value))
 	}
 	c.StrokeLine2(draw.LineStyle{Color: faint, Width: 0.5}, base, c.Min.Y, base, c.Max.Y)
 }

@@ -31,6 +31,7 @@ type Figure struct {
 	plots         []*plot.Plot
 	legend        []entry
 	width, height vg.Length // of the plots together
+	indent        vg.Length // left of the first plot, for it to write in
 	err           error
 }
 
@@ -42,6 +43,9 @@ type entry struct {
 func style(size vg.Length, c color.Color) text.Style {
 	return text.Style{Color: c, Font: font.Font{Typeface: "Liberation", Variant: "Sans", Size: size}, Handler: plot.DefaultTextHandler}
 }
+
+// room is the width to keep for text, which a viewer may set in a wider font.
+func room(s text.Style, words string) vg.Length { return 1.17 * s.Width(words) }
 
 func newPlot(title, x, y string) *plot.Plot {
 	p := plot.New()
@@ -61,7 +65,7 @@ func (f Figure) WriteSVG(w io.Writer, title, caption string) error {
 		return f.err
 	}
 	heading, small := style(13, ink), style(9, faint)
-	width := max(f.width, heading.Width(title), small.Width(caption))
+	width := max(f.width, room(heading, title), room(small, caption))
 	places, legendHeight := f.layOutLegend(width)
 	height := headingHeight + legendHeight + f.height
 	svg := vgsvg.New(width+2*margin, height+2*margin)
@@ -78,7 +82,7 @@ func (f Figure) WriteSVG(w io.Writer, title, caption string) error {
 		}
 		body.FillText(style(10, ink), corner.Add(vg.Point{X: thumbnail}), e.name)
 	}
-	area := draw.Crop(body, 0, f.width-width, 0, f.height-height)
+	area := draw.Crop(body, f.indent, f.width-width, 0, f.height-height)
 	for i, c := range plot.Align([][]*plot.Plot{f.plots}, draw.Tiles{Rows: 1, Cols: len(f.plots), PadX: margin}, area)[0] {
 		f.plots[i].Draw(c)
 	}
@@ -93,7 +97,7 @@ func (f Figure) WriteSVG(w io.Writer, title, caption string) error {
 func (f Figure) layOutLegend(width vg.Length) (places []vg.Point, height vg.Length) {
 	next := vg.Point{X: width}
 	for _, e := range f.legend {
-		length := thumbnail + style(10, ink).Width(e.name) + margin
+		length := thumbnail + room(style(10, ink), e.name) + margin
 		if next.X+length > width {
 			next = vg.Point{Y: next.Y + legendRow}
 		}

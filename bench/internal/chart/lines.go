@@ -39,7 +39,7 @@ func Lines(x Axis, panels ...Panel) Figure {
 	}
 	f := Figure{width: 760, height: 320}
 	for _, panel := range panels {
-		p := newPlot("", x.Label, panel.Label)
+		p := newPlot(panel.Label, x.Label, "")
 		p.Add(&plotter.Grid{Vertical: rule, Horizontal: rule})
 		f.plots, f.legend = append(f.plots, p), nil
 		var xs []int

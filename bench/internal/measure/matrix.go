@@ -50,7 +50,7 @@ func (s *Session) rally(pair *comm.Comm, trials ...Trial) (samples []Sample, rou
 	}
 	err = steps(
 		func() (err error) { samples, err = w.measure(s, lockAllEpoch, trials...); return err },
-		func() error { return s.verify(pair, !p.missed) },
+		func() error { return s.verify(pair, p.right()) },
 		func() (err error) { route, err = w.route(target); return err },
 		w.close,
 	)
@@ -65,6 +65,8 @@ type player struct {
 	ball   []uint64 // the number of the round
 	missed bool
 }
+
+func (p *player) right() bool { return p.ball[0] > 0 && !p.missed }
 
 func (p *player) play(n int) error {
 	serves := p.Rank() == origin

@@ -61,7 +61,7 @@ func (s *Session) runPattern(c *comm.Comm, flavor Flavor, p pattern) error {
 	}
 	k.disp = w.starts[k.rank]
 	done := 0
-	samples, err := w.measure(s, p.epoch, Trial{Name: p.name, Loop: func(n int) error { done += n; return p.loop(k, n) }})
+	samples, err := w.measure(s, p.epoch, Trial{Name: fmt.Sprintf("%s/ranks=%d", p.name, c.Size()), Loop: func(n int) error { done += n; return p.loop(k, n) }})
 	if err != nil {
 		return err
 	}
@@ -71,7 +71,7 @@ func (s *Session) runPattern(c *comm.Comm, flavor Flavor, p pattern) error {
 	} else if p.contended {
 		want = 0
 	}
-	if err := s.verify(c, w.memory[0] == int64(want)); err != nil {
+	if err := s.verify(c, done > 0 && w.memory[0] == int64(want)); err != nil {
 		return err
 	}
 	route, err := w.route(c.Size() - 1)

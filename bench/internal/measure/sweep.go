@@ -127,7 +127,7 @@ func (s *Session) timeTransfer(t transfer, buffer []uint64, trials ...Trial) ([]
 	if t.done, err = reduce(t.comm, t.done, atomics.Max); err != nil {
 		return nil, err
 	}
-	return samples, s.verify(t.comm, t.right())
+	return samples, s.verify(t.comm, t.done > 0 && t.right())
 }
 
 // A transfer is one operation on each of some slots, and a synchronisation.

@@ -14,7 +14,7 @@ func cellsPlot(r *Report) chart.Figure {
 	series := each(flavors, func(flavor string) chart.Series {
 		return chart.Series{Name: flavor, Values: each(cells[flavor], nanoseconds)}
 	})
-	return chart.Bars(names, chart.BarScale{Label: "time", Base: 1, Text: chart.Time}, chart.Group{Series: series})
+	return chart.Bars(names, chart.BarScale{Axis: chart.TimeAxis, Base: 1, Value: chart.Time}, chart.Group{Series: series})
 }
 
 func curves(results []measure.Result, key func(measure.Result) string, point func(measure.Result) chart.Point) []chart.Curve {
@@ -52,7 +52,7 @@ func tunePlot(r *Report) chart.Figure {
 }
 
 func tcpPlot(r *Report) chart.Figure {
-	return chart.Bars(each(r.Results, byName), chart.BarScale{Label: "time", Base: 1e3, Text: chart.Time}, chart.Group{Series: []chart.Series{
+	return chart.Bars(each(r.Results, byName), chart.BarScale{Axis: chart.TimeAxis, Base: 1e3, Value: chart.Time}, chart.Group{Series: []chart.Series{
 		{Name: "shmrma", Values: each(r.Results, nanoseconds)},
 		{Name: "bare connection", Values: each(r.Results, func(p measure.Result) float64 { return p.Reference })},
 	}})

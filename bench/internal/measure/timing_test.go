@@ -1,0 +1,52 @@
+package measure
+
+import (
+	"slices"
+	"testing"
+	"time"
+)
+
+// Only lower bounds are asserted, which no load on the machine can break.
+func TestMedianTakesTheSlowerRankAndFillsItsBatches(t *testing.T) {
+	inTwoRanks(t, func(t *testing.T, s *Session) {
+		const step = 100 * time.Microsecond
+		var counts, singles []int
+		samples, err := Median(s.World, 10*step, []Trial{
+			{Loop: func(n int) error {
+				counts = append(counts, n)
+				compute(time.Duration(n*s.World.Rank()) * step)
+				return nil
+			}},
+			{Single: true, Loop: func(n int) error { singles = append(singles, n); return nil }},
+		})
+		must(t, err)
+		timed, sample := counts[len(counts)-batches:], samples[0]
+		if n := timed[0]; slices.Max(timed) != n || slices.Min(timed) != n || sample.Iterations != batches*n || n > 16 {
+			t.Errorf("batches of %v gave %+v", counts, sample)
+		}
+		if sample.Min < float64(step) || sample.Min > sample.Nanoseconds || sample.Nanoseconds > sample.Max {
+			t.Errorf("steps of %v on one rank gave %+v", step, sample)
+		}
+		if !slices.Equal(singles, []int{1, 1, 1, 1}) || samples[1].Iterations != singleBatches {
+			t.Errorf("single batches of %v gave %+v", singles, samples[1])
+		}
+	})
+}
+
+func TestCrossover(t *testing.T) {
+	cached := []float64{10, 10, 10, 10, 10}
+	for _, test := range []struct {
+		streamed []float64
+		want     int
+	}{
+		{[]float64{20, 15, 9, 5, 5}, 2},
+		{[]float64{20, 20, 20, 15, 11}, 5},
+		{[]float64{9, 9, 9, 9, 9}, 0},
+		{[]float64{9, 30, 20, 5, 5}, 3}, // an early fluke
+		{[]float64{20, 5, 5, 11, 5}, 1}, // a late one
+	} {
+		if got := crossover(cached, test.streamed); got != test.want {
+			t.Errorf("%v crosses at %d, want %d", test.streamed, got, test.want)
+		}
+	}
+}

@@ -1,0 +1,17 @@
+# The comparison with MPI libraries. docs/shmbench.md explains it.
+
+DEBIAN_PACKAGES += gcc libmpich-dev libopenmpi-dev mpich openmpi-bin
+LINT_TARGETS += lint-peer
+
+# The plain name comes last: on Debian, mpiexec may belong to another library than mpicc.
+MPICCS ?= $(shell for name in mpicc.openmpi mpicc.mpich mpicc; do command -v $$name; done)
+COMPARE ?=
+
+.PHONY: compare lint-peer
+
+compare: all
+	for compiler in $(MPICCS); do $(MAKE) mpi MPICC="$$compiler" || exit; done
+	go run ./bench/compare --bin $(BUILD)/bin $(COMPARE) $(MPICCS)
+
+lint-peer:
+	$(firstword $(MPICCS) mpicc) -O2 -Wall -Wextra -Werror -fsyntax-only bench/compare/peer/rmacells.c

@@ -145,6 +145,7 @@ static void fork_over(int *memory) {
     CHECK(memory[0] == 7 && holds(memory, 2, SPAN, 7));
     EQUAL(memory[1], 7 + FORKS * STEPS);
     EQUAL(theirs[0], 7 + FORKS * STEPS);
+    MPI_Win_fence(0, win);
     theirs[SPAN - 3] = 8;
     MPI_Win_fence(0, win);
     EQUAL(memory[SPAN - 2], 8);

@@ -75,7 +75,6 @@ type behaviour struct {
 
 // behaviours is what every flavor of window does on every route.
 var behaviours = []behaviour{
-	{"routes and pointers", routesAndPointers},
 	{"put and get of every length", putAndGet},
 	{"unequal and empty parts", unequalParts},
 	{"no-ops", noOps},
@@ -111,8 +110,13 @@ var behaviours = []behaviour{
 func TestBehaviour(t *testing.T) {
 	onEveryRoute(t, 3, func(t *testing.T, world *comm.Comm, s setup) {
 		for _, f := range s.flavors() {
+			j := newJob(world, s, f)
+			step(t, string(f)+" routes and pointers", func(*testing.T) { routesAndPointers(j) })
+			if s.name != "shm" && s.oneNode() && slices.Equal(j.routesTo(j.right), []string{"shm"}) {
+				continue // the setup makes no difference to this flavor
+			}
 			for _, b := range behaviours {
-				step(t, string(f)+" "+b.name, func(*testing.T) { b.run(newJob(world, s, f)) })
+				step(t, string(f)+" "+b.name, func(*testing.T) { b.run(j) })
 			}
 		}
 		for _, b := range attachmentBehaviours {

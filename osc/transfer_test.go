@@ -5,8 +5,11 @@ import (
 	"encoding/binary"
 	"math"
 	"slices"
+	"testing"
 
+	"github.com/shmrma/shmrma/comm"
 	"github.com/shmrma/shmrma/datatype"
+	"github.com/shmrma/shmrma/internal/testing/ranks"
 	"github.com/shmrma/shmrma/osc"
 )
 
@@ -15,8 +18,8 @@ const batch = 256 << 10
 
 func putAndGet(j job) {
 	lengths := []int{1, 2, 3, 4, 7, 8, 9, 16, 33, 255, 4097, batch + 1}
-	if long := scaled(3*batch-1, 0); long > 0 {
-		lengths = append(lengths, long)
+	if j.flavor == created && !testing.Short() {
+		lengths = append(lengths, 5*batch-1)
 	}
 	const margin = 5
 	a := open[byte](j, slices.Max(lengths)+2*margin)
@@ -118,20 +121,20 @@ func integerOps[T integer]() []reference[T] {
 	}...)
 }
 
-func integers[T integer](j job) {
-	applyAll(j, byNumber[T](), integerOps[T](), func(i int) T { return T((i%7 - 3) * 0x0102030405060711) })
+func integers[T integer](j job, by accumulators[T]) {
+	applyAll(j, by, integerOps[T](), func(i int) T { return T((i%7 - 3) * 0x0102030405060711) })
 }
 
-func floats[T float32 | float64](j job) {
-	applyAll(j, byNumber[T](), realOps[T](), func(i int) T { return T(i%7) - 2.5 })
+func floats[T float32 | float64](j job, by accumulators[T]) {
+	applyAll(j, by, realOps[T](), func(i int) T { return T(i%7) - 2.5 })
 }
 
 func everyOperation(j job) {
-	integers[int8](j)
-	integers[uint16](j)
-	integers[int32](j)
-	integers[uint64](j)
-	floats[float32](j)
+	integers(j, byNumber[int8]())
+	integers(j, byNumber[uint16]())
+	integers(j, byNumber[int32]())
+	integers(j, byNumber[uint64]())
+	floats(j, byNumber[float32]())
 	applyAll(j, byNumber[complex128](), numberOps[complex128](), func(i int) complex128 { return complex(float64(i%5), float64(1-i%3)) })
 	applyAll(j, byLayout[bool](), append(anyOps[bool](), []reference[bool]{
 		{osc.LogicalAnd, func(a, b bool) bool { return a && b }},
@@ -141,11 +144,11 @@ func everyOperation(j job) {
 	if j.flavor != created { // the flavor makes no difference to a type
 		return
 	}
-	integers[uint8](j)
-	integers[int16](j)
-	integers[uint32](j)
-	integers[int](j)
-	floats[float64](j)
+	integers(j, byNumber[uint8]())
+	integers(j, byNumber[int16]())
+	integers(j, byNumber[uint32]())
+	integers(j, byNumber[int]())
+	floats(j, byNumber[float64]())
 	applyAll(j, byNumber[complex64](), numberOps[complex64](), func(i int) complex64 { return complex(float32(i%5), float32(1-i%3)) })
 }
 
@@ -207,6 +210,44 @@ func byNumber[T osc.Number]() accumulators[T] {
 			return err
 		},
 	}
+}
+
+// oneByOne precedes each call by a run of atomic reads, after which single elements take no lock.
+func oneByOne[T osc.Number]() accumulators[T] {
+	plain := byNumber[T]()
+	each := func(a *array[T], n, index int, call func(i int) error) (err error) {
+		for i := range n {
+			for range scaled(300, 30) {
+				must(osc.FetchAndOp(a.Window, *new(T), a.job.right, a.disp(a.job.right, index+i), osc.NoOp))
+			}
+			err = cmp.Or(err, call(i))
+		}
+		return err
+	}
+	return accumulators[T]{
+		func(a *array[T], data []T, index int, op osc.Op) error {
+			return each(a, len(data), index, func(i int) error { return plain.accumulate(a, data[i:i+1], index+i, op) })
+		},
+		func(a *array[T], data, result []T, index int, op osc.Op) error {
+			return each(a, len(data), index, func(i int) error { return plain.fetch(a, data[i:i+1], result[i:i+1], index+i, op) })
+		},
+	}
+}
+
+// This needs processes of its own, since every vector makes that run longer.
+func TestEveryOperationWithoutLocks(t *testing.T) {
+	ranks.Run(t, 2, func(_ *testing.T, world *comm.Comm) {
+		for _, f := range []flavor{allocated, dynamic} {
+			j := newJob(world, setup{}, f)
+			integers(j, oneByOne[uint8]())
+			integers(j, oneByOne[int16]())
+			integers(j, oneByOne[int32]())
+			integers(j, oneByOne[int64]())
+			integers(j, oneByOne[uint64]())
+			floats(j, oneByOne[float32]())
+			floats(j, oneByOne[float64]())
+		}
+	}, adoptable, ranks.Env("SHMRMA_ADOPT=always"))
 }
 
 // applyAll gives each operation a row of the neighbour's window. It accumulates into
@@ -394,7 +435,10 @@ func layoutsDiffer(j job) {
 
 // More blocks than one system call or frame takes, and more bytes than one batch.
 func longLayouts(j job) {
-	n := scaled(batch/8+999, 2500)
+	n := 4500
+	if j.flavor == created {
+		n = scaled(batch/8+999, n)
+	}
 	scattered := tabulate(n, func(i int) int { return 3*(n-1-i) + i*i%7%2 })
 	irregular := must(datatype.IndexedBlock(1, scattered, datatype.Int64))
 	evens := must(datatype.Vector(n, 1, 2, datatype.Int64))

@@ -3,6 +3,7 @@ package window
 import (
 	"context"
 
+	"github.com/shmrma/shmrma/arch"
 	"github.com/shmrma/shmrma/internal/wire"
 )
 
@@ -15,6 +16,7 @@ type Request struct {
 // Test reports whether the result has arrived, and if so with what error.
 func (r Request) Test() (bool, error) {
 	if r.call == nil {
+		arch.FenceLoads() // a mapped get is plain loads
 		return true, nil
 	}
 	r.push()
@@ -44,6 +46,7 @@ func (r Request) Wait(ctx context.Context) error {
 
 func (r Request) await() error {
 	if r.call == nil {
+		arch.FenceLoads()
 		return nil
 	}
 	return r.target.Await(r.call)

@@ -100,10 +100,8 @@ static struct failure transfer(struct window *w, const struct operation *o)
 
 int access_by_engine(struct window *w, const struct operation *o)
 {
-    int class = window_fail(w, o->call, transfer(w, o));
-    if (o->request == NULL) {
-        return class;
+    if (o->request != NULL) {
+        *o->request = MPI_REQUEST_NULL;
     }
-    *o->request = MPI_REQUEST_NULL;
-    return class == MPI_SUCCESS ? front_done_request(w, o->request) : class;
+    return finish(w, o->request, window_fail(w, o->call, transfer(w, o)));
 }

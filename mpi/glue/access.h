@@ -97,9 +97,14 @@ FAST_PATH int copy(void *to, const void *from, size_t bytes)
     return copy_block(to, from, bytes);
 }
 
+/* Ordering: as after a local flush, no later access may pass the loads of a completed request. */
 FAST_PATH int finish(struct window *w, MPI_Request *request, int class)
 {
-    return request != NULL ? front_done_request(w, request) : class;
+    if (request == NULL || class != MPI_SUCCESS) {
+        return class;
+    }
+    __atomic_thread_fence(__ATOMIC_ACQUIRE);
+    return front_done_request(w, request);
 }
 
 FAST_PATH int access_put(struct window *w, const char *call, struct data origin, int rank, struct data target,

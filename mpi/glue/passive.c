@@ -12,6 +12,11 @@
  * of sleepers, so no wake-up is lost.
  */
 
+static int report_poll(struct window *w, const char *call, struct shmrma_outcome outcome)
+{
+    return outcome.cause == SHMRMA_OK ? count_poll(w) : window_report(w, call, outcome);
+}
+
 static uint32_t weight_of(uint32_t access)
 {
     return access & WINDOW_LOCKED_EXCLUSIVE ? EPOCH_EXCLUSIVE : EPOCH_SHARED;
@@ -82,8 +87,7 @@ int passive_lock(struct window *w, int type, int rank, int assertions)
 
 __attribute__((noinline)) static int unlock_by_engine(struct window *w, int rank)
 {
-    int class = window_report(w, "MPI_Win_unlock", engine.unlock(w->words, engine_rank(rank)));
-    return class == MPI_SUCCESS ? count_poll(w) : class;
+    return report_poll(w, "MPI_Win_unlock", engine.unlock(w->words, engine_rank(rank)));
 }
 
 __attribute__((noinline)) static int wake_waiters(struct window *w, int rank)
@@ -104,8 +108,7 @@ int passive_unlock(struct window *w, int rank)
     }
     RELEASE(t->access, 0);
     if (unlikely(access & WINDOW_UNCHECKED)) {
-        complete_mapped();
-        return count_poll(w);
+        return flush_mapped(w, false);
     }
     struct epoch_lock *lock = &t->target.control->lock;
     __atomic_fetch_add(&lock->completions, weight_of(access), __ATOMIC_SEQ_CST);
@@ -126,28 +129,21 @@ int passive_lock_all(struct window *w, int assertions)
 
 int passive_unlock_all(struct window *w)
 {
-    int class = window_report(w, "MPI_Win_unlock_all", engine.unlock_all(w->words));
-    return class == MPI_SUCCESS ? count_poll(w) : class;
+    return report_poll(w, "MPI_Win_unlock_all", engine.unlock_all(w->words));
 }
 
 int flush_by_engine(struct window *w, int rank, bool local)
 {
     const char *call = local ? "MPI_Win_flush_local" : "MPI_Win_flush";
-    int class = window_report(w, call, engine.flush(w->words, engine_rank(rank), local));
-    return class == MPI_SUCCESS ? count_poll(w) : class;
+    return report_poll(w, call, engine.flush(w->words, engine_rank(rank), local));
 }
 
 int passive_flush_all(struct window *w, bool local)
 {
-    int class = MPI_SUCCESS;
-    if (unlikely(!(PEEK(w->words->epoch) & WINDOW_ACCESSIBLE) || PEEK(w->words->window.attention) != 0)) {
-        class = window_report(w, local ? "MPI_Win_flush_local_all" : "MPI_Win_flush_all", engine.flush_all(w->words, local));
-    } else if (local) {
-        __atomic_thread_fence(__ATOMIC_ACQUIRE);
-    } else {
-        complete_mapped();
+    if (likely((PEEK(w->words->epoch) & WINDOW_ACCESSIBLE) && PEEK(w->words->window.attention) == 0)) {
+        return flush_mapped(w, local);
     }
-    return class == MPI_SUCCESS ? count_poll(w) : class;
+    return report_poll(w, local ? "MPI_Win_flush_local_all" : "MPI_Win_flush_all", engine.flush_all(w->words, local));
 }
 
 int passive_sync(struct window *w)

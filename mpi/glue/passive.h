@@ -50,16 +50,21 @@ FAST_PATH void complete_mapped(void)
     full_barrier();
 }
 
-FAST_PATH int passive_flush(struct window *w, int rank, bool local)
+/* Ordering: no later access may pass a get that is locally complete. */
+FAST_PATH int flush_mapped(struct window *w, bool local)
 {
-    if (!window_within(w, rank, WINDOW_ACCESSIBLE) || unlikely(PEEK(w->targets[(unsigned)rank].target.attention) != 0)) {
-        return flush_by_engine(w, rank, local);
-    }
-    int class = count_poll(w);
     if (local) {
         __atomic_thread_fence(__ATOMIC_ACQUIRE);
     } else {
         complete_mapped();
     }
-    return class;
+    return count_poll(w);
+}
+
+FAST_PATH int passive_flush(struct window *w, int rank, bool local)
+{
+    if (!window_within(w, rank, WINDOW_ACCESSIBLE) || unlikely(PEEK(w->targets[(unsigned)rank].target.attention) != 0)) {
+        return flush_by_engine(w, rank, local);
+    }
+    return flush_mapped(w, local);
 }

@@ -34,7 +34,7 @@ func shmrma_define(r *C.struct_shmrma_recipe, into *C.struct_shmrma_type) C.stru
 	for op := range element.Op(len(into.reduce)) {
 		if element.Allows(op, t.Kind()) {
 			into.ops |= 1 << op
-			into.reduce[op] = kernel(element.CEntry(op, t.Kind()))
+			into.reduce[op] = cKernel(element.CEntry(op, t.Kind()))
 		}
 	}
 	return outcome(nil)

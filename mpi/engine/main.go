@@ -17,6 +17,7 @@ import (
 
 	"github.com/shmrma/shmrma/arch"
 	"github.com/shmrma/shmrma/internal/fault"
+	"github.com/shmrma/shmrma/internal/kernel"
 	"github.com/shmrma/shmrma/internal/layout"
 	"github.com/shmrma/shmrma/internal/node"
 	"github.com/shmrma/shmrma/internal/route"
@@ -42,7 +43,7 @@ func shmrma_start(callersABI *C.char, environment **C.char, worldRank C.int, mac
 	if err != nil {
 		return outcome(err)
 	}
-	machine.copy, machine.stream = kernel(uintptr(arch.Find("copy"))), kernel(uintptr(arch.Find("stream")))
+	machine.copy, machine.stream = cKernel(uintptr(kernel.Find("copy"))), cKernel(uintptr(kernel.Find("stream")))
 	machine.stream_cutoff = C.uint64_t(arch.StreamCutoff())
 	for i, letter := range []byte(n.Settings.Adopt.String()) {
 		machine.adoption[i] = C.char(letter)
@@ -70,7 +71,7 @@ func refreshSettings(environment **C.char) (err error) {
 	return err
 }
 
-func kernel(entry uintptr) C.shmrma_kernel { return C.shmrma_kernel(route.Pointer(entry)) }
+func cKernel(entry uintptr) C.shmrma_kernel { return C.shmrma_kernel(route.Pointer(entry)) }
 
 var errBuffer = errors.New("invalid buffer")
 

@@ -114,6 +114,7 @@ func (c *Comm) Free() error {
 		return fault.New(ErrArgument, "the world and Self cannot be freed")
 	}
 	s.stage.Store(freed)
+	s.withdraw()
 	s.scratch = nil
 	for _, link := range s.links {
 		if link != nil {
@@ -145,6 +146,7 @@ func (c *Comm) lock() (*communicator, error) {
 func (s *communicator) derive(group Group, color int) *communicator {
 	child := newCommunicator(group, hash(wire.Bytes(&[3]uint64{s.channel, s.sequence, uint64(color)})))
 	child.planBarrier()
+	child.enrol()
 	return child
 }
 

@@ -46,7 +46,9 @@ func (c *Comm) Idup() (*Comm, *Request, error) {
 	r.dup.stage.Store(incomplete)
 	go func() {
 		defer close(r.done)
-		r.err = r.dup.finish(r.dup.agree(call{Name: dupCall}, nil))
+		r.dup.mu.Lock()
+		defer r.dup.mu.Unlock()
+		r.err = r.dup.run(func(s *communicator) error { return s.agree(call{Name: dupCall}, nil) })
 	}()
 	return &Comm{r.dup}, r, nil
 }

@@ -123,6 +123,7 @@ func (p *process) meetEveryone(world *communicator) error {
 		peer.Locate(addresses[rank])
 	}
 	world.planBarrier()
+	world.enrol()
 	return nil
 }
 

@@ -1,21 +1,14 @@
 package comm
 
 import (
-	"errors"
 	"fmt"
 	"slices"
-	"sync"
-	"time"
 
 	"github.com/shmrma/shmrma/internal/element"
 	"github.com/shmrma/shmrma/internal/fault"
 	"github.com/shmrma/shmrma/internal/mailbox"
 	"github.com/shmrma/shmrma/internal/wire"
 )
-
-// revokeTime is how long a failing collective waits for its neighbours to learn
-// the cause, so that they do not blame this rank if it now exits.
-const revokeTime = 500 * time.Millisecond
 
 // A call describes a collective call by all that must be equal on its ranks.
 type call struct {
@@ -112,13 +105,14 @@ func (c *Comm) collective(steps func(*communicator) error) error {
 		return err
 	}
 	defer s.mu.Unlock()
+	return s.run(steps)
+}
+
+func (s *communicator) run(steps func(*communicator) error) error {
 	if s.broken != nil {
 		return s.broken
 	}
-	return s.finish(steps(s))
-}
-
-func (s *communicator) finish(err error) error {
+	err := steps(s)
 	if len(s.scratch) > largestKeptScratch {
 		s.scratch = nil
 	}
@@ -128,33 +122,6 @@ func (s *communicator) finish(err error) error {
 		s.outbox.Settle()
 	}
 	return err
-}
-
-// revoke passes a failure on to every rank that could ever wait for this one.
-// Those that do so fail in turn, and so it reaches all that depend on it.
-func (s *communicator) revoke() {
-	reason, ok := errors.AsType[*PeerError](s.broken)
-	if !ok {
-		reason = &PeerError{Rank: job.rank, Cause: s.broken}
-	}
-	var revocations sync.WaitGroup
-	partners := neighbours(s.rank, s.group.Size())
-	for _, step := range s.barrier {
-		partners = append(partners, step.Rank)
-	}
-	for _, rank := range partners {
-		link := s.link(rank)
-		revocations.Go(func() { link.Revoke(s.channel, reason) })
-	}
-	done := make(chan struct{})
-	go func() {
-		revocations.Wait()
-		close(done)
-	}()
-	select {
-	case <-done:
-	case <-time.After(revokeTime):
-	}
 }
 
 // neighbours returns the ranks that are a power of two away, in either direction.

@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
+	"strings"
 )
 
 // The sentinels. Package osc documents them for users.
@@ -60,10 +62,17 @@ func Code(err error) uint8 {
 	return uint8(code)
 }
 
-// Decode rebuilds an error from its code and text.
+// Decode rebuilds an error from its code and text. A PeerError stays one.
 func Decode(code uint8, text string) error {
 	if int(code) >= len(sentinels) {
 		code = 0
+	}
+	if sentinels[code] == ErrPeerLost {
+		_, named, _ := strings.Cut(text, ErrPeerLost.Error()+": rank ")
+		number, cause, _ := strings.Cut(named, ": ")
+		if rank, err := strconv.Atoi(number); err == nil {
+			return &relayed{&PeerError{rank, errors.New(cause)}, text}
+		}
 	}
 	return &relayed{sentinels[code], text}
 }

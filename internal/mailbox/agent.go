@@ -81,7 +81,7 @@ func (l *Link) offer() error {
 		h.Flags[0], payload = offerAddress, wire.Bytes(&address)
 	}
 	err = connection.Agent.Do(new(wire.Call), h, payload)
-	if _, named := errors.AsType[*fault.PeerError](err); err != nil && !named {
+	if lost, named := errors.AsType[*fault.PeerError](err); err != nil && (!named || lost.Rank != int(l.peer.Rank)) {
 		return l.peer.Blame(err)
 	}
 	l.offered = err == nil

@@ -74,16 +74,17 @@ func (n *Node) serve(conn net.Conn) {
 		return
 	}
 	p := n.peer(key)
-	var visitor uint32
 	if local, ok := conn.(*net.UnixConn); ok {
-		visitor, err = n.welcome(p, local)
+		err = n.welcome(p, local)
 	}
+	var commitment [1]byte
 	if err == nil {
-		_, err = io.ReadFull(conn, make([]byte, 1))
+		_, err = io.ReadFull(conn, commitment[:])
 	}
 	if err != nil || conn.SetDeadline(time.Time{}) != nil || !p.attach(conn) {
 		return
 	}
+	_, _ = conn.Write(commitment[:]) // after a failure, the next read fails too
 	err = wire.Serve(conn, func(request *wire.Request) error {
 		if request.Kind >= wire.Kinds || handlers[request.Kind] == nil {
 			return fault.New(fault.ErrProtocol, "unknown request of kind %d", request.Kind)
@@ -92,29 +93,26 @@ func (n *Node) serve(conn net.Conn) {
 	})
 	p.detach()
 	_ = p.lose(err) // reported through Peer.Err
-	if visitor != 0 {
-		n.guest.Arena.Bury(visitor)
-	}
 }
 
-func (n *Node) welcome(p *Peer, conn *net.UnixConn) (visitor uint32, err error) {
+func (n *Node) welcome(p *Peer, conn *net.UnixConn) error {
 	var request visit
 	if _, err := io.ReadFull(conn, wire.Bytes(&request)); err != nil {
-		return 0, err
+		return err
 	}
 	if request.LacksBarrier != 0 {
 		if err := n.guest.KeepShut(); err != nil {
-			return 0, err
+			return err
 		}
 	}
 	visitor, full := p.admit()
 	reply := welcome{uint64(visitor), n.exposed, uint64(uintptr(unsafe.Pointer(&n.probe))), n.probe}
 	if _, err := conn.Write(wire.Bytes(&reply)); err != nil || full != nil {
-		return 0, errors.Join(err, full)
+		return errors.Join(err, full)
 	}
 	segments := []*shm.Segment{n.Heap.Segment()}
 	if n.Space != nil {
 		segments = append(segments, n.Space.Segment())
 	}
-	return visitor, shm.Send(conn, segments...)
+	return shm.Send(conn, segments...)
 }

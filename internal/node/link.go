@@ -102,9 +102,13 @@ func (p *Peer) dial(link *Link) (err error) {
 	} else {
 		link.conn, err = p.dialTCP()
 	}
+	// The agent counts a connection, and mourns its end, only once it has echoed this byte.
+	var commitment [1]byte
 	if err == nil {
-		// The agent counts a connection, and mourns its end, only from this byte on.
-		_, err = link.conn.Write([]byte{0})
+		_, err = link.conn.Write(commitment[:])
+	}
+	if err == nil {
+		_, err = io.ReadFull(link.conn, commitment[:])
 	}
 	if err == nil {
 		return link.conn.SetDeadline(time.Time{})

@@ -69,12 +69,13 @@ type Node struct {
 	probe    [16]byte // read back by CMA, to tell this process from another with its PID
 	sockets  socketSet
 
-	mu      sync.Mutex
-	peers   map[wire.Key]*Peer
-	mates   int
-	cpus    cpuSet // of all node-mates
-	address *Address
-	onLoss  []func(*Peer)
+	mu       sync.Mutex
+	peers    map[wire.Key]*Peer
+	mates    int
+	cpus     cpuSet // of all node-mates
+	address  *Address
+	onLoss   []func(*Peer)
+	onReport []func(*fault.PeerError)
 }
 
 var (
@@ -258,6 +259,24 @@ func (n *Node) OnLoss(notify func(*Peer)) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	n.onLoss = append(n.onLoss, notify)
+}
+
+// OnReport registers a function for Report to call.
+func (n *Node) OnReport(prepare func(*fault.PeerError)) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.onReport = append(n.onReport, prepare)
+}
+
+// Report tells the rest of this process of a loss that a window is about to return
+// to the program, whether it was seen here or only heard of. It may take long.
+func (n *Node) Report(loss *fault.PeerError) {
+	n.mu.Lock()
+	watchers := n.onReport
+	n.mu.Unlock()
+	for _, prepare := range watchers {
+		prepare(loss)
+	}
 }
 
 // Logf writes a diagnostic line under SHMRMA_VERBOSE.

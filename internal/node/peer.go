@@ -6,13 +6,9 @@ import (
 	"net"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/shmrma/shmrma/internal/fault"
 )
-
-// drainTime bounds how long a lost peer's last requests may take to arrive.
-const drainTime = 500 * time.Millisecond
 
 var errEnded = errors.New("its process has ended")
 
@@ -48,6 +44,13 @@ func (p *Peer) Err() error {
 		return err
 	}
 	return nil
+}
+
+// Ended is like Err, but does not wait for the peer's last requests to be served.
+func (p *Peer) Ended() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.cause != nil
 }
 
 // Blame returns the error that names this peer for a failure to reach it.
@@ -93,11 +96,18 @@ func (p *Peer) lose(cause error) error {
 	if p.cause == nil {
 		p.cause = p.Blame(cause)
 	}
-	err, inbound := p.cause, p.inbound
+	err, inbound, visitor := p.cause, p.inbound, p.visitor
 	p.mu.Unlock()
+	if visitor != 0 {
+		// At once, since the peer's last requests may be waiting for its own stripes.
+		p.node.guest.Arena.Bury(visitor)
+	}
 	if inbound != nil {
-		// The agent calls lose again when this connection ends.
-		_ = inbound.SetDeadline(time.Now().Add(drainTime))
+		// The agent calls lose again at this connection's end. A peer that hangs up one
+		// hangs up both, so its last requests are served however long they take.
+		if unreachable(cause) {
+			inbound.Close()
+		}
 		return err
 	}
 	if p.lost.CompareAndSwap(nil, err) {

@@ -167,6 +167,9 @@ func (t *Target) Do(x *Transfer) (*wire.Call, error) {
 	if mapped, err := t.runByXPMEM(link, &r, x); mapped {
 		return nil, err
 	}
+	if !t.adoptable(link, &r) {
+		return t.copy(link, x, nil) // spares reading the clock
+	}
 	return t.copy(link, x, r.Debt)
 }
 

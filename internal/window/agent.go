@@ -24,7 +24,17 @@ type visitors struct {
 
 var registry struct {
 	sync.RWMutex
-	windows map[uint64]*Window
+	windows  map[uint64]*Window
+	openings int    // calls of Open under way
+	early    []news // of windows that those may be making
+}
+
+func countOpenings(change int) {
+	registry.Lock()
+	defer registry.Unlock()
+	if registry.openings += change; registry.openings == 0 {
+		registry.early = nil
+	}
 }
 
 // Lookup returns the live window with this ID.
@@ -51,6 +61,11 @@ func (w *Window) register() {
 		w.Node.OnLoss(mournEverywhere)
 	}
 	registry.windows[w.ID] = w
+	for _, n := range registry.early {
+		if n.window == w.ID {
+			w.hear(n)
+		}
+	}
 	for rank := range w.Targets {
 		w.mourn(w.Targets[rank].Peer)
 	}
@@ -91,6 +106,7 @@ func (w *Window) header(kind wire.Kind, args ...uint64) wire.Header {
 }
 
 func init() {
+	node.Handle(wire.Lost, serveLost)
 	for kind, serve := range map[wire.Kind]func(*Window, *node.Peer, *wire.Request) error{
 		wire.Transfer: func(w *Window, from *node.Peer, r *wire.Request) error { return w.service.Transfer(from, r) },
 		wire.Verify:   func(w *Window, from *node.Peer, r *wire.Request) error { return w.service.Verify(from, r) },
@@ -99,7 +115,6 @@ func init() {
 		wire.Lock:     (*Window).serveLock,
 		wire.Unlock:   (*Window).serveLock,
 		wire.Signal:   (*Window).serveSignal,
-		wire.Lost:     (*Window).serveLost,
 		wire.Leave:    (*Window).serveLeave,
 	} {
 		node.Handle(kind, func(from *node.Peer, request *wire.Request) error {
@@ -174,7 +189,7 @@ func (w *Window) serveSignal(from *node.Peer, request *wire.Request) error {
 			return nil // the data that it would announce has not arrived
 		}
 	}
-	w.self().Control.Counter(int(line), epoch.Signal(signal)).Add(1)
+	w.self().Control.Counter(int(line), epoch.Signal(signal)).Add(max(request.Args[2], 1))
 	return nil
 }
 

@@ -6,10 +6,15 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/shmrma/shmrma/internal/epoch"
 	"github.com/shmrma/shmrma/internal/fault"
 	"github.com/shmrma/shmrma/internal/heap"
+	"github.com/shmrma/shmrma/internal/wait"
 	"github.com/shmrma/shmrma/internal/wire"
 )
+
+// lastBarrier is the number of Free's barrier. It is odd, so that adding it changes a futex.
+const lastBarrier = 1<<62 + 1
 
 // holdings is a window's part of the heap.
 type holdings struct {
@@ -33,18 +38,39 @@ func (w *Window) Free() error {
 		}
 	}
 	close(w.leaving)
-	lost := w.lossError()
-	if atomic.AddUint64(&w.Barriers, 1); lost == nil {
-		lost = w.barrier(0)
+	lost, fences := w.lossError(), atomic.SwapUint64(&w.Barriers, lastBarrier)
+	if lost == nil {
+		lost = w.farewell()
+	}
+	if lost != nil {
+		w.lose(w.lost.Load(), fences+1)
 	}
 	w.dismantle(lost == nil || w.leave())
 	return cmp.Or(lost, failed)
 }
 
+// farewell is a barrier that no fence's signal satisfies. After a loss, one rank may
+// have an error and be here, while another is in a fence and will use the window again.
+func (w *Window) farewell() error {
+	for _, step := range w.Steps {
+		switch t := &w.Targets[step.Rank]; {
+		case step.Wait:
+			watch := wait.Watch{Check: w.checkBarrier, Progress: w.progress, NoSpin: t.Control == nil}
+			if err := step.Counter.Await(lastBarrier, watch); err != nil {
+				return err
+			}
+		case step.Counter != nil:
+			step.Counter.Add(lastBarrier)
+		default:
+			_ = t.Agent().Send(w.header(wire.Signal, uint64(w.Rank), uint64(epoch.Arrived), lastBarrier), nil) // as in a fence
+		}
+	}
+	return nil
+}
+
 // leave replaces the barrier once a rank is lost. It reports whether every other
 // rank is known to have finished with this one's memory.
 func (w *Window) leave() (alone bool) {
-	w.lose(w.lost.Load(), atomic.LoadUint64(&w.Barriers))
 	var unsure atomic.Bool
 	var calls sync.WaitGroup
 	for rank := range w.Targets {
@@ -52,11 +78,13 @@ func (w *Window) leave() (alone bool) {
 			continue
 		}
 		calls.Go(func() {
-			link, err := w.Targets[rank].Peer.Connect()
+			peer := w.Targets[rank].Peer
+			link, err := peer.Connect()
 			if err == nil {
 				err = link.Agent.Do(new(wire.Call), w.header(wire.Leave), nil)
 			}
-			if err != nil && !errors.Is(err, fault.ErrPeerLost) {
+			// Ranks on other nodes come only through the agent.
+			if err != nil && peer.Local() && !peer.Ended() {
 				unsure.Store(true)
 			}
 		})
@@ -90,12 +118,15 @@ func (w *Window) dismantle(alone bool) {
 	for rank := range w.Targets {
 		w.Targets[rank].Close()
 	}
-	if w.regions != nil {
-		w.regions.Close()
+	if w.regions == nil {
+		return
 	}
-	if alone && w.Node != nil {
-		for _, block := range [...]heap.Block{w.control, w.data, w.whole} {
-			w.Node.Heap.Free(block)
-		}
+	if !alone {
+		w.regions.Abandon()
+		return
+	}
+	w.regions.Close()
+	for _, block := range [...]heap.Block{w.control, w.data, w.whole} {
+		w.Node.Heap.Free(block)
 	}
 }

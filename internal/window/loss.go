@@ -22,6 +22,9 @@ import (
 // last one, while others are still in it. Whoever waits for the lost rank's signals
 // knows the first barrier that lacks one. That number travels with the news, and
 // only barriers from there on fail.
+//
+// News is told once, and may reach a rank that is still in Open and does not know
+// the window yet. So it is kept for as long as any Open is under way.
 
 // tellingTime bounds how long the news waits for a stalled neighbour before this rank acts on it.
 const tellingTime = 250 * time.Millisecond
@@ -82,22 +85,24 @@ func (w *Window) lose(cause *fault.PeerError, doomed uint64) {
 	if known := w.doomed.Load(); known != 0 && known <= doomed {
 		return
 	}
-	told := make(chan struct{}, len(w.Steps))
+	var tellers sync.WaitGroup
 	for i := range w.Steps {
-		go func() {
+		tellers.Go(func() {
 			// A neighbour that cannot be reached is lost too, and has its own mourners.
 			if link, err := w.Targets[w.Steps[i].Rank].Peer.Connect(); err == nil {
 				_ = link.Agent.Send(w.header(wire.Lost, uint64(cause.Rank), doomed), []byte(cause.Cause.Error()))
 			}
-			told <- struct{}{}
-		}()
+		})
 	}
-	deadline := time.Now().Add(tellingTime)
-	for range len(w.Steps) {
-		select {
-		case <-told:
-		case <-time.After(time.Until(deadline)):
-		}
+	told := make(chan struct{})
+	go func() {
+		w.Node.Report(cause)
+		tellers.Wait()
+		close(told)
+	}()
+	select {
+	case <-told:
+	case <-time.After(tellingTime):
 	}
 	w.lost.Store(cause)
 	w.doomed.Store(doomed)
@@ -106,11 +111,29 @@ func (w *Window) lose(cause *fault.PeerError, doomed uint64) {
 	}
 }
 
-func (w *Window) serveLost(_ *node.Peer, request *wire.Request) error {
+// news is a Lost request.
+type news struct {
+	window uint64
+	cause  *fault.PeerError
+	doomed uint64
+}
+
+func (w *Window) hear(n news) { go w.lose(w.blame(n.cause), n.doomed) }
+
+func serveLost(from *node.Peer, request *wire.Request) error {
 	text := make([]byte, request.Len())
 	if err := request.Read(text); err != nil {
 		return err
 	}
-	go w.lose(w.blame(&fault.PeerError{Rank: int(request.Args[0]), Cause: errors.New(string(text))}), max(request.Args[1], 1))
+	n := news{request.Object, &fault.PeerError{Rank: int(request.Args[0]), Cause: errors.New(string(text))}, max(request.Args[1], 1)}
+	registry.Lock()
+	defer registry.Unlock()
+	if w := registry.windows[n.window]; w == nil && registry.openings > 0 {
+		registry.early = append(registry.early, n)
+	} else if w != nil {
+		if _, member := w.rankOf(from); member {
+			w.hear(n)
+		}
+	}
 	return nil
 }

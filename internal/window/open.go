@@ -87,6 +87,8 @@ func (w *Window) Open(comm Comm, config Config) error {
 	if config.Host != nil {
 		w.Hosted, w.progress = true, config.Host.Progress
 	}
+	countOpenings(1)
+	defer countOpenings(-1)
 	if err := o.run(); err != nil {
 		w.abandon(err)
 		return err
@@ -287,7 +289,7 @@ func (o *opening) mapContiguous(offset uint64) error {
 		t := &o.Targets[rank]
 		t.Premapped, base = base, unsafe.Add(base, t.Size)
 	}
-	if o.Window.Base = o.self().Premapped; o.Size > 0 {
+	if o.Window.Base = o.self().Premapped; o.Size > 0 && o.contiguousSize() > heap.LargestKept {
 		heap.Place(o.Window.Base, o.Size, int(o.Node.Endpoint.NUMA))
 	}
 	return nil

@@ -12,6 +12,7 @@ type plan struct {
 	job      *launch.Job
 	timeout  time.Duration
 	victims  []int
+	flags    []string
 	confined bool // some rank may not see the files that the test sees
 }
 
@@ -54,6 +55,11 @@ func Prefix(command ...string) RankOption {
 // Attr starts a rank as another user or in new namespaces.
 func Attr(attr syscall.SysProcAttr) RankOption {
 	return func(p *plan, r *launch.Rank) { p.confined, r.Attr = true, attr }
+}
+
+// Flags passes the test's own flags on to the ranks.
+func Flags(flags ...string) Option {
+	return option(func(p *plan) { p.flags = append(p.flags, flags...) })
 }
 
 // Killed expects the given ranks to die of SIGKILL, and the others to pass.

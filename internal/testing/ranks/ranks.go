@@ -142,6 +142,7 @@ func (p *plan) setCommand(t *testing.T) {
 	program, err := os.Executable()
 	check(t, err)
 	p.job.Command = []string{program, "-test.v", "-test.run=" + strings.Join(levels, "/"), fmt.Sprint("-test.short=", testing.Short())}
+	p.job.Command = append(p.job.Command, p.flags...)
 	if !p.confined {
 		p.job.Command = append(p.job.Command, "-test.gocoverdir="+flag.Lookup("test.gocoverdir").Value.String())
 		return

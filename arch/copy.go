@@ -3,6 +3,8 @@ package arch
 import (
 	"sync/atomic"
 	"unsafe"
+
+	"github.com/shmrma/shmrma/internal/kernel"
 )
 
 // kernelCutoff is the size below which Go's memmove, which has no loop to set
@@ -10,11 +12,15 @@ import (
 const kernelCutoff = 512
 
 var (
-	copyKernel, streamKernel       = Find("copy"), Find("stream")
-	strided4Kernel, strided8Kernel = Find("strided/4"), Find("strided/8")
+	copyKernel, streamKernel       = kernel.Find("copy"), kernel.Find("stream")
+	strided4Kernel, strided8Kernel = kernel.Find("strided/4"), kernel.Find("strided/8")
+	maskedKernel                   = kernel.Find("masked")
 
 	streamCutoff atomic.Int64
 )
+
+// Name names the sets of kernels in use, such as "avx2+amd64", or is "portable".
+func Name() string { return kernel.Name() }
 
 func init() { SetStreamCutoff(0) }
 
@@ -39,10 +45,10 @@ func Copy(dst, src unsafe.Pointer, n int) {
 		copy(unsafe.Slice((*byte)(dst), n), unsafe.Slice((*byte)(src), n))
 	case n >= StreamCutoff():
 		streamKernel.Run(dst, src, n)
-	case n > chunk:
+	case n > kernel.Chunk:
 		copyKernel.Run(dst, src, n)
 	default:
-		call(copyKernel, dst, src, n, 0, 0)
+		copyKernel.Call(dst, src, n, 0)
 	}
 }
 
@@ -54,11 +60,14 @@ func overlap(a, b unsafe.Pointer, n int) bool {
 // them. A stride is the distance in bytes from one block to the next, and may
 // be zero or negative. A source block may overlap only its own destination.
 func CopyStrided(dst unsafe.Pointer, dstStride int, src unsafe.Pointer, srcStride, block, count int) {
-	switch {
+	switch span := (count-1)*dstStride + block; {
+	case maskedKernel != 0 && dstStride == srcStride && repeatsInLines(block, dstStride) &&
+		kernelCutoff <= span && span <= kernel.Chunk && !overlap(dst, src, span):
+		maskedKernel.Call(dst, src, span, ^uint64(0)/(1<<dstStride-1)*(1<<block-1))
 	case block == 8 && strided8Kernel != 0:
-		strided8Kernel.runStrided(dst, dstStride, src, srcStride, count)
+		strided8Kernel.RunStrided(dst, dstStride, src, srcStride, count)
 	case block == 4 && strided4Kernel != 0:
-		strided4Kernel.runStrided(dst, dstStride, src, srcStride, count)
+		strided4Kernel.RunStrided(dst, dstStride, src, srcStride, count)
 	case block == 8:
 		copyBlocks[[8]byte](dst, dstStride, src, srcStride, count)
 	case block == 4:
@@ -76,11 +85,9 @@ func CopyStrided(dst unsafe.Pointer, dstStride int, src unsafe.Pointer, srcStrid
 	}
 }
 
-func (k Kernel) runStrided(dst unsafe.Pointer, dstStride int, src unsafe.Pointer, srcStride, count int) {
-	const blocks = chunk / 64 // each may cost a cache line
-	for i := 0; i < count; i += blocks {
-		k.step(unsafe.Add(dst, i*dstStride), unsafe.Add(src, i*srcStride), min(blocks, count-i), dstStride, srcStride)
-	}
+// repeatsInLines reports whether every line of a strided layout looks the same, and holds several blocks.
+func repeatsInLines(block, stride int) bool {
+	return 0 < block && block <= stride && stride <= 32 && stride&(stride-1) == 0
 }
 
 // copyBlocks steps offsets, because a pointer stepped past the last block

@@ -8,7 +8,10 @@ import (
 	"unsafe"
 
 	"github.com/shmrma/shmrma/internal/element/guard"
+	"github.com/shmrma/shmrma/internal/kernel"
 )
+
+const chunk = kernel.Chunk
 
 func at(b []byte, offset int) unsafe.Pointer {
 	return unsafe.Add(unsafe.Pointer(unsafe.SliceData(b)), offset)
@@ -46,12 +49,14 @@ func TestCopy(t *testing.T) {
 	}
 }
 
-// C calls the kernels at sizes that Copy keeps from them.
-func TestCopyKernelsTakeShortLengths(t *testing.T) {
-	dst, src := guard.Pages(t, 4096, 1), guard.Pages(t, 4096, 2)
-	for _, name := range []string{"copy", "stream"} {
-		for n := 0; n < kernelCutoff && Find(name) != 0; n++ {
-			checkCopy(t, Find(name).Run, dst, src, n)
+// C calls the kernels at sizes that Copy keeps from them, and one set may hide another's.
+func TestCopyKernels(t *testing.T) {
+	dst, src := guard.Pages(t, 8192, 1), guard.Pages(t, 8192, 2)
+	for _, set := range kernel.Sets() {
+		for _, name := range []string{"copy", "stream"} {
+			for n := 0; n < 1500 && set.Usable && set.Kernels[name] != 0; n++ {
+				checkCopy(t, kernel.Func(set.Kernels[name]).Run, dst, src, n)
+			}
 		}
 	}
 }
@@ -90,6 +95,28 @@ func TestCopyStrided(t *testing.T) {
 				CopyStrided(at(window, to), strides[0], at(source, from), strides[1], block, count)
 				if !bytes.Equal(window, want) {
 					t.Fatalf("%d blocks of %d bytes at strides %v are wrong", count, block, strides)
+				}
+			}
+		}
+	}
+}
+
+// Equal short strides go by whole lines, at any alignment and right up to a guard page.
+func TestCopyStridedWithinLines(t *testing.T) {
+	dst, src := guard.Pages(t, 4096, 1), guard.Pages(t, 4096, 2)
+	for _, c := range []struct{ block, stride int }{{1, 2}, {3, 4}, {4, 8}, {8, 16}, {16, 16}, {8, 32}, {31, 32}} {
+		for n := range 400 {
+			count := (kernelCutoff-50+n)/c.stride + 1
+			span := (count-1)*c.stride + c.block
+			for _, offsets := range [][2]int{{n % 67, len(src) - span}, {len(dst) - span, n % 67}} {
+				copy(dst, src[n:])
+				want := slices.Clone(dst)
+				for i := range count {
+					copy(want[offsets[0]+i*c.stride:], src[offsets[1]+i*c.stride:][:c.block])
+				}
+				CopyStrided(at(dst, offsets[0]), c.stride, at(src, offsets[1]), c.stride, c.block, count)
+				if !bytes.Equal(dst, want) {
+					t.Fatalf("%d blocks of %+v at offsets %v are wrong", count, c, offsets)
 				}
 			}
 		}

@@ -4,7 +4,7 @@
 
 package amd64
 
-var entries [100]uintptr
+var entries [102]uintptr
 
 // Base returns the kernels that need no extension.
 func Base() map[string]uintptr {
@@ -71,55 +71,63 @@ func AVX2() map[string]uintptr {
 	}
 }
 
-// AVX512 returns the kernels that need AVX-512 F, BW, DQ and VL.
+// AVX512 returns the kernels that need AVX-512 F, BW, DQ and VL, and BMI2.
 func AVX512() map[string]uintptr {
 	return map[string]uintptr{
-		"bit and/uint8":      entries[53],
-		"bit or/uint8":       entries[54],
-		"bit xor/uint8":      entries[55],
-		"product/uint8":      entries[56],
-		"product/uint16":     entries[57],
-		"product/uint32":     entries[58],
-		"product/uint64":     entries[59],
-		"sum/uint8":          entries[60],
-		"min/int8":           entries[61],
-		"max/int8":           entries[62],
-		"min/uint8":          entries[63],
-		"max/uint8":          entries[64],
-		"logical and/uint8":  entries[65],
-		"logical or/uint8":   entries[66],
-		"logical xor/uint8":  entries[67],
-		"sum/uint16":         entries[68],
-		"min/int16":          entries[69],
-		"max/int16":          entries[70],
-		"min/uint16":         entries[71],
-		"max/uint16":         entries[72],
-		"logical and/uint16": entries[73],
-		"logical or/uint16":  entries[74],
-		"logical xor/uint16": entries[75],
-		"sum/uint32":         entries[76],
-		"min/int32":          entries[77],
-		"max/int32":          entries[78],
-		"min/uint32":         entries[79],
-		"max/uint32":         entries[80],
-		"logical and/uint32": entries[81],
-		"logical or/uint32":  entries[82],
-		"logical xor/uint32": entries[83],
-		"sum/uint64":         entries[84],
-		"min/int64":          entries[85],
-		"max/int64":          entries[86],
-		"min/uint64":         entries[87],
-		"max/uint64":         entries[88],
-		"logical and/uint64": entries[89],
-		"logical or/uint64":  entries[90],
-		"logical xor/uint64": entries[91],
-		"sum/float32":        entries[92],
-		"product/float32":    entries[93],
-		"min/float32":        entries[94],
-		"max/float32":        entries[95],
-		"sum/float64":        entries[96],
-		"product/float64":    entries[97],
-		"min/float64":        entries[98],
-		"max/float64":        entries[99],
+		"masked":             entries[53],
+		"bit and/uint8":      entries[54],
+		"bit or/uint8":       entries[55],
+		"bit xor/uint8":      entries[56],
+		"product/uint8":      entries[57],
+		"product/uint16":     entries[58],
+		"product/uint32":     entries[59],
+		"product/uint64":     entries[60],
+		"sum/uint8":          entries[61],
+		"min/int8":           entries[62],
+		"max/int8":           entries[63],
+		"min/uint8":          entries[64],
+		"max/uint8":          entries[65],
+		"logical and/uint8":  entries[66],
+		"logical or/uint8":   entries[67],
+		"logical xor/uint8":  entries[68],
+		"sum/uint16":         entries[69],
+		"min/int16":          entries[70],
+		"max/int16":          entries[71],
+		"min/uint16":         entries[72],
+		"max/uint16":         entries[73],
+		"logical and/uint16": entries[74],
+		"logical or/uint16":  entries[75],
+		"logical xor/uint16": entries[76],
+		"sum/uint32":         entries[77],
+		"min/int32":          entries[78],
+		"max/int32":          entries[79],
+		"min/uint32":         entries[80],
+		"max/uint32":         entries[81],
+		"logical and/uint32": entries[82],
+		"logical or/uint32":  entries[83],
+		"logical xor/uint32": entries[84],
+		"sum/uint64":         entries[85],
+		"min/int64":          entries[86],
+		"max/int64":          entries[87],
+		"min/uint64":         entries[88],
+		"max/uint64":         entries[89],
+		"logical and/uint64": entries[90],
+		"logical or/uint64":  entries[91],
+		"logical xor/uint64": entries[92],
+		"sum/float32":        entries[93],
+		"product/float32":    entries[94],
+		"min/float32":        entries[95],
+		"max/float32":        entries[96],
+		"sum/float64":        entries[97],
+		"product/float64":    entries[98],
+		"min/float64":        entries[99],
+		"max/float64":        entries[100],
+	}
+}
+
+// Skylake returns the kernels that need AVX2 and PREFETCHW.
+func Skylake() map[string]uintptr {
+	return map[string]uintptr{
+		"stream": entries[101],
 	}
 }

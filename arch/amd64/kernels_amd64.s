@@ -7676,6 +7676,68 @@ done:
 	VZEROUPPER
 	RET
 
+// func avx512_masked<>()
+TEXT ·avx512_masked<>(SB), NOSPLIT|NOFRAME, $0
+	PCALIGN    $0x40
+	MOVQ       CX, R8
+	MOVQ       DI, CX
+	ANDQ       $0x3f, CX
+	SUBQ       CX, DI
+	SUBQ       CX, SI
+	ADDQ       CX, DX
+	SHLXQ      CX, R8, AX
+	KMOVQ      AX, K1
+	VMOVDQU8.Z (SI), K1, Z0
+	VMOVDQU8   Z0, K1, (DI)
+	ADDQ       $0x00000040, DI
+	ADDQ       $0x00000040, SI
+	SUBQ       $0x40, DX
+	ROLQ       CL, R8
+	KMOVQ      R8, K1
+	SUBQ       $0x00000100, DX
+	JB         four_done
+	PCALIGN    $0x20
+
+four:
+	VMOVDQU8.Z (SI), K1, Z0
+	VMOVDQU8.Z 64(SI), K1, Z1
+	VMOVDQU8.Z 128(SI), K1, Z2
+	VMOVDQU8.Z 192(SI), K1, Z3
+	VMOVDQU8   Z0, K1, (DI)
+	VMOVDQU8   Z1, K1, 64(DI)
+	VMOVDQU8   Z2, K1, 128(DI)
+	VMOVDQU8   Z3, K1, 192(DI)
+	ADDQ       $0x00000100, DI
+	ADDQ       $0x00000100, SI
+	SUBQ       $0x00000100, DX
+	JAE        four
+
+four_done:
+	ADDQ    $0x00000100, DX
+	SUBQ    $0x00000040, DX
+	JB      one_done
+	PCALIGN $0x20
+
+one:
+	VMOVDQU8.Z (SI), K1, Z0
+	VMOVDQU8   Z0, K1, (DI)
+	ADDQ       $0x00000040, DI
+	ADDQ       $0x00000040, SI
+	SUBQ       $0x00000040, DX
+	JAE        one
+
+one_done:
+	ADDQ       $0x00000040, DX
+	JZ         done
+	BZHIQ      DX, R8, AX
+	KMOVQ      AX, K1
+	VMOVDQU8.Z (SI), K1, Z0
+	VMOVDQU8   Z0, K1, (DI)
+
+done:
+	VZEROUPPER
+	RET
+
 // func avx512_bit_and_uint8<>()
 TEXT ·avx512_bit_and_uint8<>(SB), NOSPLIT|NOFRAME, $0
 	PCALIGN      $0x40
@@ -7745,6 +7807,51 @@ head16:
 
 head32:
 aligned:
+	CMPQ    DX, $0x00004000
+	JB      short
+	SUBQ    $0x00000400, DX
+	JB      near
+	SUBQ    $0x00000100, DX
+	JB      far_done
+	PCALIGN $0x20
+
+far:
+	BYTE      $0x0f
+	WORD      $0x8f0d
+	LONG      $0x00000400
+	BYTE      $0x0f
+	WORD      $0x8f0d
+	LONG      $0x00000440
+	BYTE      $0x0f
+	WORD      $0x8f0d
+	LONG      $0x00000480
+	BYTE      $0x0f
+	WORD      $0x8f0d
+	LONG      $0x000004c0
+	VMOVDQU64 (SI), Z1
+	VPANDQ    (DI), Z1, Z0
+	VMOVDQU64 Z0, (DI)
+	VMOVDQU64 64(SI), Z1
+	VPANDQ    64(DI), Z1, Z0
+	VMOVDQU64 Z0, 64(DI)
+	VMOVDQU64 128(SI), Z1
+	VPANDQ    128(DI), Z1, Z0
+	VMOVDQU64 Z0, 128(DI)
+	VMOVDQU64 192(SI), Z1
+	VPANDQ    192(DI), Z1, Z0
+	VMOVDQU64 Z0, 192(DI)
+	ADDQ      $0x00000100, DI
+	ADDQ      $0x00000100, SI
+	SUBQ      $0x00000100, DX
+	JAE       far
+
+far_done:
+	ADDQ $0x00000100, DX
+
+near:
+	ADDQ $0x00000400, DX
+
+short:
 	SUBQ    $0x00000100, DX
 	JB      vectors_done
 	PCALIGN $0x20
@@ -7924,6 +8031,51 @@ head16:
 
 head32:
 aligned:
+	CMPQ    DX, $0x00004000
+	JB      short
+	SUBQ    $0x00000400, DX
+	JB      near
+	SUBQ    $0x00000100, DX
+	JB      far_done
+	PCALIGN $0x20
+
+far:
+	BYTE      $0x0f
+	WORD      $0x8f0d
+	LONG      $0x00000400
+	BYTE      $0x0f
+	WORD      $0x8f0d
+	LONG      $0x00000440
+	BYTE      $0x0f
+	WORD      $0x8f0d
+	LONG      $0x00000480
+	BYTE      $0x0f
+	WORD      $0x8f0d
+	LONG      $0x000004c0
+	VMOVDQU64 (SI), Z1
+	VPORQ     (DI), Z1, Z0
+	VMOVDQU64 Z0, (DI)
+	VMOVDQU64 64(SI), Z1
+	VPORQ     64(DI), Z1, Z0
+	VMOVDQU64 Z0, 64(DI)
+	VMOVDQU64 128(SI), Z1
+	VPORQ     128(DI), Z1, Z0
+	VMOVDQU64 Z0, 128(DI)
+	VMOVDQU64 192(SI), Z1
+	VPORQ     192(DI), Z1, Z0
+	VMOVDQU64 Z0, 192(DI)
+	ADDQ      $0x00000100, DI
+	ADDQ      $0x00000100, SI
+	SUBQ      $0x00000100, DX
+	JAE       far
+
+far_done:
+	ADDQ $0x00000100, DX
+
+near:
+	ADDQ $0x00000400, DX
+
+short:
 	SUBQ    $0x00000100, DX
 	JB      vectors_done
 	PCALIGN $0x20
@@ -8103,6 +8255,51 @@ head16:
 
 head32:
 aligned:
+	CMPQ    DX, $0x00004000
+	JB      short
+	SUBQ    $0x00000400, DX
+	JB      near
+	SUBQ    $0x00000100, DX
+	JB      far_done
+	PCALIGN $0x20
+
+far:
+	BYTE      $0x0f
+	WORD      $0x8f0d
+	LONG      $0x00000400
+	BYTE      $0x0f
+	WORD      $0x8f0d
+	LONG      $0x00000440
+	BYTE      $0x0f
+	WORD      $0x8f0d
+	LONG      $0x00000480
+	BYTE      $0x0f
+	WORD      $0x8f0d
+	LONG      $0x000004c0
+	VMOVDQU64 (SI), Z1
+	VPXORQ    (DI), Z1, Z0
+	VMOVDQU64 Z0, (DI)
+	VMOVDQU64 64(SI), Z1
+	VPXORQ    64(DI), Z1, Z0
+	VMOVDQU64 Z0, 64(DI)
+	VMOVDQU64 128(SI), Z1
+	VPXORQ    128(DI), Z1, Z0
+	VMOVDQU64 Z0, 128(DI)
+	VMOVDQU64 192(SI), Z1
+	VPXORQ    192(DI), Z1, Z0
+	VMOVDQU64 Z0, 192(DI)
+	ADDQ      $0x00000100, DI
+	ADDQ      $0x00000100, SI
+	SUBQ      $0x00000100, DX
+	JAE       far
+
+far_done:
+	ADDQ $0x00000100, DX
+
+near:
+	ADDQ $0x00000400, DX
+
+short:
 	SUBQ    $0x00000100, DX
 	JB      vectors_done
 	PCALIGN $0x20
@@ -8579,6 +8776,51 @@ head16:
 
 head32:
 aligned:
+	CMPQ    DX, $0x00004000
+	JB      short
+	SUBQ    $0x00000400, DX
+	JB      near
+	SUBQ    $0x00000100, DX
+	JB      far_done
+	PCALIGN $0x20
+
+far:
+	BYTE      $0x0f
+	WORD      $0x8f0d
+	LONG      $0x00000400
+	BYTE      $0x0f
+	WORD      $0x8f0d
+	LONG      $0x00000440
+	BYTE      $0x0f
+	WORD      $0x8f0d
+	LONG      $0x00000480
+	BYTE      $0x0f
+	WORD      $0x8f0d
+	LONG      $0x000004c0
+	VMOVDQU64 (SI), Z1
+	VPMULLW   (DI), Z1, Z0
+	VMOVDQU64 Z0, (DI)
+	VMOVDQU64 64(SI), Z1
+	VPMULLW   64(DI), Z1, Z0
+	VMOVDQU64 Z0, 64(DI)
+	VMOVDQU64 128(SI), Z1
+	VPMULLW   128(DI), Z1, Z0
+	VMOVDQU64 Z0, 128(DI)
+	VMOVDQU64 192(SI), Z1
+	VPMULLW   192(DI), Z1, Z0
+	VMOVDQU64 Z0, 192(DI)
+	ADDQ      $0x00000100, DI
+	ADDQ      $0x00000100, SI
+	SUBQ      $0x00000100, DX
+	JAE       far
+
+far_done:
+	ADDQ $0x00000100, DX
+
+near:
+	ADDQ $0x00000400, DX
+
+short:
 	SUBQ    $0x00000100, DX
 	JB      vectors_done
 	PCALIGN $0x20
@@ -8728,6 +8970,51 @@ head16:
 
 head32:
 aligned:
+	CMPQ    DX, $0x00004000
+	JB      short
+	SUBQ    $0x00000400, DX
+	JB      near
+	SUBQ    $0x00000100, DX
+	JB      far_done
+	PCALIGN $0x20
+
+far:
+	BYTE      $0x0f
+	WORD      $0x8f0d
+	LONG      $0x00000400
+	BYTE      $0x0f
+	WORD      $0x8f0d
+	LONG      $0x00000440
+	BYTE      $0x0f
+	WORD      $0x8f0d
+	LONG      $0x00000480
+	BYTE      $0x0f
+	WORD      $0x8f0d
+	LONG      $0x000004c0
+	VMOVDQU64 (SI), Z1
+	VPMULLD   (DI), Z1, Z0
+	VMOVDQU64 Z0, (DI)
+	VMOVDQU64 64(SI), Z1
+	VPMULLD   64(DI), Z1, Z0
+	VMOVDQU64 Z0, 64(DI)
+	VMOVDQU64 128(SI), Z1
+	VPMULLD   128(DI), Z1, Z0
+	VMOVDQU64 Z0, 128(DI)
+	VMOVDQU64 192(SI), Z1
+	VPMULLD   192(DI), Z1, Z0
+	VMOVDQU64 Z0, 192(DI)
+	ADDQ      $0x00000100, DI
+	ADDQ      $0x00000100, SI
+	SUBQ      $0x00000100, DX
+	JAE       far
+
+far_done:
+	ADDQ $0x00000100, DX
+
+near:
+	ADDQ $0x00000400, DX
+
+short:
 	SUBQ    $0x00000100, DX
 	JB      vectors_done
 	PCALIGN $0x20
@@ -8857,6 +9144,51 @@ head16:
 
 head32:
 aligned:
+	CMPQ    DX, $0x00004000
+	JB      short
+	SUBQ    $0x00000400, DX
+	JB      near
+	SUBQ    $0x00000100, DX
+	JB      far_done
+	PCALIGN $0x20
+
+far:
+	BYTE      $0x0f
+	WORD      $0x8f0d
+	LONG      $0x00000400
+	BYTE      $0x0f
+	WORD      $0x8f0d
+	LONG      $0x00000440
+	BYTE      $0x0f
+	WORD      $0x8f0d
+	LONG      $0x00000480
+	BYTE      $0x0f
+	WORD      $0x8f0d
+	LONG      $0x000004c0
+	VMOVDQU64 (SI), Z1
+	VPMULLQ   (DI), Z1, Z0
+	VMOVDQU64 Z0, (DI)
+	VMOVDQU64 64(SI), Z1
+	VPMULLQ   64(DI), Z1, Z0
+	VMOVDQU64 Z0, 64(DI)
+	VMOVDQU64 128(SI), Z1
+	VPMULLQ   128(DI), Z1, Z0
+	VMOVDQU64 Z0, 128(DI)
+	VMOVDQU64 192(SI), Z1
+	VPMULLQ   192(DI), Z1, Z0
+	VMOVDQU64 Z0, 192(DI)
+	ADDQ      $0x00000100, DI
+	ADDQ      $0x00000100, SI
+	SUBQ      $0x00000100, DX
+	JAE       far
+
+far_done:
+	ADDQ $0x00000100, DX
+
+near:
+	ADDQ $0x00000400, DX
+
+short:
 	SUBQ    $0x00000100, DX
 	JB      vectors_done
 	PCALIGN $0x20
@@ -9006,6 +9338,51 @@ head16:
 
 head32:
 aligned:
+	CMPQ    DX, $0x00004000
+	JB      short
+	SUBQ    $0x00000400, DX
+	JB      near
+	SUBQ    $0x00000100, DX
+	JB      far_done
+	PCALIGN $0x20
+
+far:
+	BYTE      $0x0f
+	WORD      $0x8f0d
+	LONG      $0x00000400
+	BYTE      $0x0f
+	WORD      $0x8f0d
+	LONG      $0x00000440
+	BYTE      $0x0f
+	WORD      $0x8f0d
+	LONG      $0x00000480
+	BYTE      $0x0f
+	WORD      $0x8f0d
+	LONG      $0x000004c0
+	VMOVDQU64 (SI), Z1
+	VPADDB    (DI), Z1, Z0
+	VMOVDQU64 Z0, (DI)
+	VMOVDQU64 64(SI), Z1
+	VPADDB    64(DI), Z1, Z0
+	VMOVDQU64 Z0, 64(DI)
+	VMOVDQU64 128(SI), Z1
+	VPADDB    128(DI), Z1, Z0
+	VMOVDQU64 Z0, 128(DI)
+	VMOVDQU64 192(SI), Z1
+	VPADDB    192(DI), Z1, Z0
+	VMOVDQU64 Z0, 192(DI)
+	ADDQ      $0x00000100, DI
+	ADDQ      $0x00000100, SI
+	SUBQ      $0x00000100, DX
+	JAE       far
+
+far_done:
+	ADDQ $0x00000100, DX
+
+near:
+	ADDQ $0x00000400, DX
+
+short:
 	SUBQ    $0x00000100, DX
 	JB      vectors_done
 	PCALIGN $0x20
@@ -9185,6 +9562,51 @@ head16:
 
 head32:
 aligned:
+	CMPQ    DX, $0x00004000
+	JB      short
+	SUBQ    $0x00000400, DX
+	JB      near
+	SUBQ    $0x00000100, DX
+	JB      far_done
+	PCALIGN $0x20
+
+far:
+	BYTE      $0x0f
+	WORD      $0x8f0d
+	LONG      $0x00000400
+	BYTE      $0x0f
+	WORD      $0x8f0d
+	LONG      $0x00000440
+	BYTE      $0x0f
+	WORD      $0x8f0d
+	LONG      $0x00000480
+	BYTE      $0x0f
+	WORD      $0x8f0d
+	LONG      $0x000004c0
+	VMOVDQU64 (SI), Z1
+	VPMINSB   (DI), Z1, Z0
+	VMOVDQU64 Z0, (DI)
+	VMOVDQU64 64(SI), Z1
+	VPMINSB   64(DI), Z1, Z0
+	VMOVDQU64 Z0, 64(DI)
+	VMOVDQU64 128(SI), Z1
+	VPMINSB   128(DI), Z1, Z0
+	VMOVDQU64 Z0, 128(DI)
+	VMOVDQU64 192(SI), Z1
+	VPMINSB   192(DI), Z1, Z0
+	VMOVDQU64 Z0, 192(DI)
+	ADDQ      $0x00000100, DI
+	ADDQ      $0x00000100, SI
+	SUBQ      $0x00000100, DX
+	JAE       far
+
+far_done:
+	ADDQ $0x00000100, DX
+
+near:
+	ADDQ $0x00000400, DX
+
+short:
 	SUBQ    $0x00000100, DX
 	JB      vectors_done
 	PCALIGN $0x20
@@ -9364,6 +9786,51 @@ head16:
 
 head32:
 aligned:
+	CMPQ    DX, $0x00004000
+	JB      short
+	SUBQ    $0x00000400, DX
+	JB      near
+	SUBQ    $0x00000100, DX
+	JB      far_done
+	PCALIGN $0x20
+
+far:
+	BYTE      $0x0f
+	WORD      $0x8f0d
+	LONG      $0x00000400
+	BYTE      $0x0f
+	WORD      $0x8f0d
+	LONG      $0x00000440
+	BYTE      $0x0f
+	WORD      $0x8f0d
+	LONG      $0x00000480
+	BYTE      $0x0f
+	WORD      $0x8f0d
+	LONG      $0x000004c0
+	VMOVDQU64 (SI), Z1
+	VPMAXSB   (DI), Z1, Z0
+	VMOVDQU64 Z0, (DI)
+	VMOVDQU64 64(SI), Z1
+	VPMAXSB   64(DI), Z1, Z0
+	VMOVDQU64 Z0, 64(DI)
+	VMOVDQU64 128(SI), Z1
+	VPMAXSB   128(DI), Z1, Z0
+	VMOVDQU64 Z0, 128(DI)
+	VMOVDQU64 192(SI), Z1
+	VPMAXSB   192(DI), Z1, Z0
+	VMOVDQU64 Z0, 192(DI)
+	ADDQ      $0x00000100, DI
+	ADDQ      $0x00000100, SI
+	SUBQ      $0x00000100, DX
+	JAE       far
+
+far_done:
+	ADDQ $0x00000100, DX
+
+near:
+	ADDQ $0x00000400, DX
+
+short:
 	SUBQ    $0x00000100, DX
 	JB      vectors_done
 	PCALIGN $0x20
@@ -9543,6 +10010,51 @@ head16:
 
 head32:
 aligned:
+	CMPQ    DX, $0x00004000
+	JB      short
+	SUBQ    $0x00000400, DX
+	JB      near
+	SUBQ    $0x00000100, DX
+	JB      far_done
+	PCALIGN $0x20
+
+far:
+	BYTE      $0x0f
+	WORD      $0x8f0d
+	LONG      $0x00000400
+	BYTE      $0x0f
+	WORD      $0x8f0d
+	LONG      $0x00000440
+	BYTE      $0x0f
+	WORD      $0x8f0d
+	LONG      $0x00000480
+	BYTE      $0x0f
+	WORD      $0x8f0d
+	LONG      $0x000004c0
+	VMOVDQU64 (SI), Z1
+	VPMINUB   (DI), Z1, Z0
+	VMOVDQU64 Z0, (DI)
+	VMOVDQU64 64(SI), Z1
+	VPMINUB   64(DI), Z1, Z0
+	VMOVDQU64 Z0, 64(DI)
+	VMOVDQU64 128(SI), Z1
+	VPMINUB   128(DI), Z1, Z0
+	VMOVDQU64 Z0, 128(DI)
+	VMOVDQU64 192(SI), Z1
+	VPMINUB   192(DI), Z1, Z0
+	VMOVDQU64 Z0, 192(DI)
+	ADDQ      $0x00000100, DI
+	ADDQ      $0x00000100, SI
+	SUBQ      $0x00000100, DX
+	JAE       far
+
+far_done:
+	ADDQ $0x00000100, DX
+
+near:
+	ADDQ $0x00000400, DX
+
+short:
 	SUBQ    $0x00000100, DX
 	JB      vectors_done
 	PCALIGN $0x20
@@ -9722,6 +10234,51 @@ head16:
 
 head32:
 aligned:
+	CMPQ    DX, $0x00004000
+	JB      short
+	SUBQ    $0x00000400, DX
+	JB      near
+	SUBQ    $0x00000100, DX
+	JB      far_done
+	PCALIGN $0x20
+
+far:
+	BYTE      $0x0f
+	WORD      $0x8f0d
+	LONG      $0x00000400
+	BYTE      $0x0f
+	WORD      $0x8f0d
+	LONG      $0x00000440
+	BYTE      $0x0f
+	WORD      $0x8f0d
+	LONG      $0x00000480
+	BYTE      $0x0f
+	WORD      $0x8f0d
+	LONG      $0x000004c0
+	VMOVDQU64 (SI), Z1
+	VPMAXUB   (DI), Z1, Z0
+	VMOVDQU64 Z0, (DI)
+	VMOVDQU64 64(SI), Z1
+	VPMAXUB   64(DI), Z1, Z0
+	VMOVDQU64 Z0, 64(DI)
+	VMOVDQU64 128(SI), Z1
+	VPMAXUB   128(DI), Z1, Z0
+	VMOVDQU64 Z0, 128(DI)
+	VMOVDQU64 192(SI), Z1
+	VPMAXUB   192(DI), Z1, Z0
+	VMOVDQU64 Z0, 192(DI)
+	ADDQ      $0x00000100, DI
+	ADDQ      $0x00000100, SI
+	SUBQ      $0x00000100, DX
+	JAE       far
+
+far_done:
+	ADDQ $0x00000100, DX
+
+near:
+	ADDQ $0x00000400, DX
+
+short:
 	SUBQ    $0x00000100, DX
 	JB      vectors_done
 	PCALIGN $0x20
@@ -10584,6 +11141,51 @@ head16:
 
 head32:
 aligned:
+	CMPQ    DX, $0x00004000
+	JB      short
+	SUBQ    $0x00000400, DX
+	JB      near
+	SUBQ    $0x00000100, DX
+	JB      far_done
+	PCALIGN $0x20
+
+far:
+	BYTE      $0x0f
+	WORD      $0x8f0d
+	LONG      $0x00000400
+	BYTE      $0x0f
+	WORD      $0x8f0d
+	LONG      $0x00000440
+	BYTE      $0x0f
+	WORD      $0x8f0d
+	LONG      $0x00000480
+	BYTE      $0x0f
+	WORD      $0x8f0d
+	LONG      $0x000004c0
+	VMOVDQU64 (SI), Z1
+	VPADDW    (DI), Z1, Z0
+	VMOVDQU64 Z0, (DI)
+	VMOVDQU64 64(SI), Z1
+	VPADDW    64(DI), Z1, Z0
+	VMOVDQU64 Z0, 64(DI)
+	VMOVDQU64 128(SI), Z1
+	VPADDW    128(DI), Z1, Z0
+	VMOVDQU64 Z0, 128(DI)
+	VMOVDQU64 192(SI), Z1
+	VPADDW    192(DI), Z1, Z0
+	VMOVDQU64 Z0, 192(DI)
+	ADDQ      $0x00000100, DI
+	ADDQ      $0x00000100, SI
+	SUBQ      $0x00000100, DX
+	JAE       far
+
+far_done:
+	ADDQ $0x00000100, DX
+
+near:
+	ADDQ $0x00000400, DX
+
+short:
 	SUBQ    $0x00000100, DX
 	JB      vectors_done
 	PCALIGN $0x20
@@ -10743,6 +11345,51 @@ head16:
 
 head32:
 aligned:
+	CMPQ    DX, $0x00004000
+	JB      short
+	SUBQ    $0x00000400, DX
+	JB      near
+	SUBQ    $0x00000100, DX
+	JB      far_done
+	PCALIGN $0x20
+
+far:
+	BYTE      $0x0f
+	WORD      $0x8f0d
+	LONG      $0x00000400
+	BYTE      $0x0f
+	WORD      $0x8f0d
+	LONG      $0x00000440
+	BYTE      $0x0f
+	WORD      $0x8f0d
+	LONG      $0x00000480
+	BYTE      $0x0f
+	WORD      $0x8f0d
+	LONG      $0x000004c0
+	VMOVDQU64 (SI), Z1
+	VPMINSW   (DI), Z1, Z0
+	VMOVDQU64 Z0, (DI)
+	VMOVDQU64 64(SI), Z1
+	VPMINSW   64(DI), Z1, Z0
+	VMOVDQU64 Z0, 64(DI)
+	VMOVDQU64 128(SI), Z1
+	VPMINSW   128(DI), Z1, Z0
+	VMOVDQU64 Z0, 128(DI)
+	VMOVDQU64 192(SI), Z1
+	VPMINSW   192(DI), Z1, Z0
+	VMOVDQU64 Z0, 192(DI)
+	ADDQ      $0x00000100, DI
+	ADDQ      $0x00000100, SI
+	SUBQ      $0x00000100, DX
+	JAE       far
+
+far_done:
+	ADDQ $0x00000100, DX
+
+near:
+	ADDQ $0x00000400, DX
+
+short:
 	SUBQ    $0x00000100, DX
 	JB      vectors_done
 	PCALIGN $0x20
@@ -10902,6 +11549,51 @@ head16:
 
 head32:
 aligned:
+	CMPQ    DX, $0x00004000
+	JB      short
+	SUBQ    $0x00000400, DX
+	JB      near
+	SUBQ    $0x00000100, DX
+	JB      far_done
+	PCALIGN $0x20
+
+far:
+	BYTE      $0x0f
+	WORD      $0x8f0d
+	LONG      $0x00000400
+	BYTE      $0x0f
+	WORD      $0x8f0d
+	LONG      $0x00000440
+	BYTE      $0x0f
+	WORD      $0x8f0d
+	LONG      $0x00000480
+	BYTE      $0x0f
+	WORD      $0x8f0d
+	LONG      $0x000004c0
+	VMOVDQU64 (SI), Z1
+	VPMAXSW   (DI), Z1, Z0
+	VMOVDQU64 Z0, (DI)
+	VMOVDQU64 64(SI), Z1
+	VPMAXSW   64(DI), Z1, Z0
+	VMOVDQU64 Z0, 64(DI)
+	VMOVDQU64 128(SI), Z1
+	VPMAXSW   128(DI), Z1, Z0
+	VMOVDQU64 Z0, 128(DI)
+	VMOVDQU64 192(SI), Z1
+	VPMAXSW   192(DI), Z1, Z0
+	VMOVDQU64 Z0, 192(DI)
+	ADDQ      $0x00000100, DI
+	ADDQ      $0x00000100, SI
+	SUBQ      $0x00000100, DX
+	JAE       far
+
+far_done:
+	ADDQ $0x00000100, DX
+
+near:
+	ADDQ $0x00000400, DX
+
+short:
 	SUBQ    $0x00000100, DX
 	JB      vectors_done
 	PCALIGN $0x20
@@ -11061,6 +11753,51 @@ head16:
 
 head32:
 aligned:
+	CMPQ    DX, $0x00004000
+	JB      short
+	SUBQ    $0x00000400, DX
+	JB      near
+	SUBQ    $0x00000100, DX
+	JB      far_done
+	PCALIGN $0x20
+
+far:
+	BYTE      $0x0f
+	WORD      $0x8f0d
+	LONG      $0x00000400
+	BYTE      $0x0f
+	WORD      $0x8f0d
+	LONG      $0x00000440
+	BYTE      $0x0f
+	WORD      $0x8f0d
+	LONG      $0x00000480
+	BYTE      $0x0f
+	WORD      $0x8f0d
+	LONG      $0x000004c0
+	VMOVDQU64 (SI), Z1
+	VPMINUW   (DI), Z1, Z0
+	VMOVDQU64 Z0, (DI)
+	VMOVDQU64 64(SI), Z1
+	VPMINUW   64(DI), Z1, Z0
+	VMOVDQU64 Z0, 64(DI)
+	VMOVDQU64 128(SI), Z1
+	VPMINUW   128(DI), Z1, Z0
+	VMOVDQU64 Z0, 128(DI)
+	VMOVDQU64 192(SI), Z1
+	VPMINUW   192(DI), Z1, Z0
+	VMOVDQU64 Z0, 192(DI)
+	ADDQ      $0x00000100, DI
+	ADDQ      $0x00000100, SI
+	SUBQ      $0x00000100, DX
+	JAE       far
+
+far_done:
+	ADDQ $0x00000100, DX
+
+near:
+	ADDQ $0x00000400, DX
+
+short:
 	SUBQ    $0x00000100, DX
 	JB      vectors_done
 	PCALIGN $0x20
@@ -11220,6 +11957,51 @@ head16:
 
 head32:
 aligned:
+	CMPQ    DX, $0x00004000
+	JB      short
+	SUBQ    $0x00000400, DX
+	JB      near
+	SUBQ    $0x00000100, DX
+	JB      far_done
+	PCALIGN $0x20
+
+far:
+	BYTE      $0x0f
+	WORD      $0x8f0d
+	LONG      $0x00000400
+	BYTE      $0x0f
+	WORD      $0x8f0d
+	LONG      $0x00000440
+	BYTE      $0x0f
+	WORD      $0x8f0d
+	LONG      $0x00000480
+	BYTE      $0x0f
+	WORD      $0x8f0d
+	LONG      $0x000004c0
+	VMOVDQU64 (SI), Z1
+	VPMAXUW   (DI), Z1, Z0
+	VMOVDQU64 Z0, (DI)
+	VMOVDQU64 64(SI), Z1
+	VPMAXUW   64(DI), Z1, Z0
+	VMOVDQU64 Z0, 64(DI)
+	VMOVDQU64 128(SI), Z1
+	VPMAXUW   128(DI), Z1, Z0
+	VMOVDQU64 Z0, 128(DI)
+	VMOVDQU64 192(SI), Z1
+	VPMAXUW   192(DI), Z1, Z0
+	VMOVDQU64 Z0, 192(DI)
+	ADDQ      $0x00000100, DI
+	ADDQ      $0x00000100, SI
+	SUBQ      $0x00000100, DX
+	JAE       far
+
+far_done:
+	ADDQ $0x00000100, DX
+
+near:
+	ADDQ $0x00000400, DX
+
+short:
 	SUBQ    $0x00000100, DX
 	JB      vectors_done
 	PCALIGN $0x20
@@ -11990,6 +12772,51 @@ head16:
 
 head32:
 aligned:
+	CMPQ    DX, $0x00004000
+	JB      short
+	SUBQ    $0x00000400, DX
+	JB      near
+	SUBQ    $0x00000100, DX
+	JB      far_done
+	PCALIGN $0x20
+
+far:
+	BYTE      $0x0f
+	WORD      $0x8f0d
+	LONG      $0x00000400
+	BYTE      $0x0f
+	WORD      $0x8f0d
+	LONG      $0x00000440
+	BYTE      $0x0f
+	WORD      $0x8f0d
+	LONG      $0x00000480
+	BYTE      $0x0f
+	WORD      $0x8f0d
+	LONG      $0x000004c0
+	VMOVDQU64 (SI), Z1
+	VPADDD    (DI), Z1, Z0
+	VMOVDQU64 Z0, (DI)
+	VMOVDQU64 64(SI), Z1
+	VPADDD    64(DI), Z1, Z0
+	VMOVDQU64 Z0, 64(DI)
+	VMOVDQU64 128(SI), Z1
+	VPADDD    128(DI), Z1, Z0
+	VMOVDQU64 Z0, 128(DI)
+	VMOVDQU64 192(SI), Z1
+	VPADDD    192(DI), Z1, Z0
+	VMOVDQU64 Z0, 192(DI)
+	ADDQ      $0x00000100, DI
+	ADDQ      $0x00000100, SI
+	SUBQ      $0x00000100, DX
+	JAE       far
+
+far_done:
+	ADDQ $0x00000100, DX
+
+near:
+	ADDQ $0x00000400, DX
+
+short:
 	SUBQ    $0x00000100, DX
 	JB      vectors_done
 	PCALIGN $0x20
@@ -12129,6 +12956,51 @@ head16:
 
 head32:
 aligned:
+	CMPQ    DX, $0x00004000
+	JB      short
+	SUBQ    $0x00000400, DX
+	JB      near
+	SUBQ    $0x00000100, DX
+	JB      far_done
+	PCALIGN $0x20
+
+far:
+	BYTE      $0x0f
+	WORD      $0x8f0d
+	LONG      $0x00000400
+	BYTE      $0x0f
+	WORD      $0x8f0d
+	LONG      $0x00000440
+	BYTE      $0x0f
+	WORD      $0x8f0d
+	LONG      $0x00000480
+	BYTE      $0x0f
+	WORD      $0x8f0d
+	LONG      $0x000004c0
+	VMOVDQU64 (SI), Z1
+	VPMINSD   (DI), Z1, Z0
+	VMOVDQU64 Z0, (DI)
+	VMOVDQU64 64(SI), Z1
+	VPMINSD   64(DI), Z1, Z0
+	VMOVDQU64 Z0, 64(DI)
+	VMOVDQU64 128(SI), Z1
+	VPMINSD   128(DI), Z1, Z0
+	VMOVDQU64 Z0, 128(DI)
+	VMOVDQU64 192(SI), Z1
+	VPMINSD   192(DI), Z1, Z0
+	VMOVDQU64 Z0, 192(DI)
+	ADDQ      $0x00000100, DI
+	ADDQ      $0x00000100, SI
+	SUBQ      $0x00000100, DX
+	JAE       far
+
+far_done:
+	ADDQ $0x00000100, DX
+
+near:
+	ADDQ $0x00000400, DX
+
+short:
 	SUBQ    $0x00000100, DX
 	JB      vectors_done
 	PCALIGN $0x20
@@ -12268,6 +13140,51 @@ head16:
 
 head32:
 aligned:
+	CMPQ    DX, $0x00004000
+	JB      short
+	SUBQ    $0x00000400, DX
+	JB      near
+	SUBQ    $0x00000100, DX
+	JB      far_done
+	PCALIGN $0x20
+
+far:
+	BYTE      $0x0f
+	WORD      $0x8f0d
+	LONG      $0x00000400
+	BYTE      $0x0f
+	WORD      $0x8f0d
+	LONG      $0x00000440
+	BYTE      $0x0f
+	WORD      $0x8f0d
+	LONG      $0x00000480
+	BYTE      $0x0f
+	WORD      $0x8f0d
+	LONG      $0x000004c0
+	VMOVDQU64 (SI), Z1
+	VPMAXSD   (DI), Z1, Z0
+	VMOVDQU64 Z0, (DI)
+	VMOVDQU64 64(SI), Z1
+	VPMAXSD   64(DI), Z1, Z0
+	VMOVDQU64 Z0, 64(DI)
+	VMOVDQU64 128(SI), Z1
+	VPMAXSD   128(DI), Z1, Z0
+	VMOVDQU64 Z0, 128(DI)
+	VMOVDQU64 192(SI), Z1
+	VPMAXSD   192(DI), Z1, Z0
+	VMOVDQU64 Z0, 192(DI)
+	ADDQ      $0x00000100, DI
+	ADDQ      $0x00000100, SI
+	SUBQ      $0x00000100, DX
+	JAE       far
+
+far_done:
+	ADDQ $0x00000100, DX
+
+near:
+	ADDQ $0x00000400, DX
+
+short:
 	SUBQ    $0x00000100, DX
 	JB      vectors_done
 	PCALIGN $0x20
@@ -12407,6 +13324,51 @@ head16:
 
 head32:
 aligned:
+	CMPQ    DX, $0x00004000
+	JB      short
+	SUBQ    $0x00000400, DX
+	JB      near
+	SUBQ    $0x00000100, DX
+	JB      far_done
+	PCALIGN $0x20
+
+far:
+	BYTE      $0x0f
+	WORD      $0x8f0d
+	LONG      $0x00000400
+	BYTE      $0x0f
+	WORD      $0x8f0d
+	LONG      $0x00000440
+	BYTE      $0x0f
+	WORD      $0x8f0d
+	LONG      $0x00000480
+	BYTE      $0x0f
+	WORD      $0x8f0d
+	LONG      $0x000004c0
+	VMOVDQU64 (SI), Z1
+	VPMINUD   (DI), Z1, Z0
+	VMOVDQU64 Z0, (DI)
+	VMOVDQU64 64(SI), Z1
+	VPMINUD   64(DI), Z1, Z0
+	VMOVDQU64 Z0, 64(DI)
+	VMOVDQU64 128(SI), Z1
+	VPMINUD   128(DI), Z1, Z0
+	VMOVDQU64 Z0, 128(DI)
+	VMOVDQU64 192(SI), Z1
+	VPMINUD   192(DI), Z1, Z0
+	VMOVDQU64 Z0, 192(DI)
+	ADDQ      $0x00000100, DI
+	ADDQ      $0x00000100, SI
+	SUBQ      $0x00000100, DX
+	JAE       far
+
+far_done:
+	ADDQ $0x00000100, DX
+
+near:
+	ADDQ $0x00000400, DX
+
+short:
 	SUBQ    $0x00000100, DX
 	JB      vectors_done
 	PCALIGN $0x20
@@ -12546,6 +13508,51 @@ head16:
 
 head32:
 aligned:
+	CMPQ    DX, $0x00004000
+	JB      short
+	SUBQ    $0x00000400, DX
+	JB      near
+	SUBQ    $0x00000100, DX
+	JB      far_done
+	PCALIGN $0x20
+
+far:
+	BYTE      $0x0f
+	WORD      $0x8f0d
+	LONG      $0x00000400
+	BYTE      $0x0f
+	WORD      $0x8f0d
+	LONG      $0x00000440
+	BYTE      $0x0f
+	WORD      $0x8f0d
+	LONG      $0x00000480
+	BYTE      $0x0f
+	WORD      $0x8f0d
+	LONG      $0x000004c0
+	VMOVDQU64 (SI), Z1
+	VPMAXUD   (DI), Z1, Z0
+	VMOVDQU64 Z0, (DI)
+	VMOVDQU64 64(SI), Z1
+	VPMAXUD   64(DI), Z1, Z0
+	VMOVDQU64 Z0, 64(DI)
+	VMOVDQU64 128(SI), Z1
+	VPMAXUD   128(DI), Z1, Z0
+	VMOVDQU64 Z0, 128(DI)
+	VMOVDQU64 192(SI), Z1
+	VPMAXUD   192(DI), Z1, Z0
+	VMOVDQU64 Z0, 192(DI)
+	ADDQ      $0x00000100, DI
+	ADDQ      $0x00000100, SI
+	SUBQ      $0x00000100, DX
+	JAE       far
+
+far_done:
+	ADDQ $0x00000100, DX
+
+near:
+	ADDQ $0x00000400, DX
+
+short:
 	SUBQ    $0x00000100, DX
 	JB      vectors_done
 	PCALIGN $0x20
@@ -13224,6 +14231,51 @@ head16:
 
 head32:
 aligned:
+	CMPQ    DX, $0x00004000
+	JB      short
+	SUBQ    $0x00000400, DX
+	JB      near
+	SUBQ    $0x00000100, DX
+	JB      far_done
+	PCALIGN $0x20
+
+far:
+	BYTE      $0x0f
+	WORD      $0x8f0d
+	LONG      $0x00000400
+	BYTE      $0x0f
+	WORD      $0x8f0d
+	LONG      $0x00000440
+	BYTE      $0x0f
+	WORD      $0x8f0d
+	LONG      $0x00000480
+	BYTE      $0x0f
+	WORD      $0x8f0d
+	LONG      $0x000004c0
+	VMOVDQU64 (SI), Z1
+	VPADDQ    (DI), Z1, Z0
+	VMOVDQU64 Z0, (DI)
+	VMOVDQU64 64(SI), Z1
+	VPADDQ    64(DI), Z1, Z0
+	VMOVDQU64 Z0, 64(DI)
+	VMOVDQU64 128(SI), Z1
+	VPADDQ    128(DI), Z1, Z0
+	VMOVDQU64 Z0, 128(DI)
+	VMOVDQU64 192(SI), Z1
+	VPADDQ    192(DI), Z1, Z0
+	VMOVDQU64 Z0, 192(DI)
+	ADDQ      $0x00000100, DI
+	ADDQ      $0x00000100, SI
+	SUBQ      $0x00000100, DX
+	JAE       far
+
+far_done:
+	ADDQ $0x00000100, DX
+
+near:
+	ADDQ $0x00000400, DX
+
+short:
 	SUBQ    $0x00000100, DX
 	JB      vectors_done
 	PCALIGN $0x20
@@ -13343,6 +14395,51 @@ head16:
 
 head32:
 aligned:
+	CMPQ    DX, $0x00004000
+	JB      short
+	SUBQ    $0x00000400, DX
+	JB      near
+	SUBQ    $0x00000100, DX
+	JB      far_done
+	PCALIGN $0x20
+
+far:
+	BYTE      $0x0f
+	WORD      $0x8f0d
+	LONG      $0x00000400
+	BYTE      $0x0f
+	WORD      $0x8f0d
+	LONG      $0x00000440
+	BYTE      $0x0f
+	WORD      $0x8f0d
+	LONG      $0x00000480
+	BYTE      $0x0f
+	WORD      $0x8f0d
+	LONG      $0x000004c0
+	VMOVDQU64 (SI), Z1
+	VPMINSQ   (DI), Z1, Z0
+	VMOVDQU64 Z0, (DI)
+	VMOVDQU64 64(SI), Z1
+	VPMINSQ   64(DI), Z1, Z0
+	VMOVDQU64 Z0, 64(DI)
+	VMOVDQU64 128(SI), Z1
+	VPMINSQ   128(DI), Z1, Z0
+	VMOVDQU64 Z0, 128(DI)
+	VMOVDQU64 192(SI), Z1
+	VPMINSQ   192(DI), Z1, Z0
+	VMOVDQU64 Z0, 192(DI)
+	ADDQ      $0x00000100, DI
+	ADDQ      $0x00000100, SI
+	SUBQ      $0x00000100, DX
+	JAE       far
+
+far_done:
+	ADDQ $0x00000100, DX
+
+near:
+	ADDQ $0x00000400, DX
+
+short:
 	SUBQ    $0x00000100, DX
 	JB      vectors_done
 	PCALIGN $0x20
@@ -13462,6 +14559,51 @@ head16:
 
 head32:
 aligned:
+	CMPQ    DX, $0x00004000
+	JB      short
+	SUBQ    $0x00000400, DX
+	JB      near
+	SUBQ    $0x00000100, DX
+	JB      far_done
+	PCALIGN $0x20
+
+far:
+	BYTE      $0x0f
+	WORD      $0x8f0d
+	LONG      $0x00000400
+	BYTE      $0x0f
+	WORD      $0x8f0d
+	LONG      $0x00000440
+	BYTE      $0x0f
+	WORD      $0x8f0d
+	LONG      $0x00000480
+	BYTE      $0x0f
+	WORD      $0x8f0d
+	LONG      $0x000004c0
+	VMOVDQU64 (SI), Z1
+	VPMAXSQ   (DI), Z1, Z0
+	VMOVDQU64 Z0, (DI)
+	VMOVDQU64 64(SI), Z1
+	VPMAXSQ   64(DI), Z1, Z0
+	VMOVDQU64 Z0, 64(DI)
+	VMOVDQU64 128(SI), Z1
+	VPMAXSQ   128(DI), Z1, Z0
+	VMOVDQU64 Z0, 128(DI)
+	VMOVDQU64 192(SI), Z1
+	VPMAXSQ   192(DI), Z1, Z0
+	VMOVDQU64 Z0, 192(DI)
+	ADDQ      $0x00000100, DI
+	ADDQ      $0x00000100, SI
+	SUBQ      $0x00000100, DX
+	JAE       far
+
+far_done:
+	ADDQ $0x00000100, DX
+
+near:
+	ADDQ $0x00000400, DX
+
+short:
 	SUBQ    $0x00000100, DX
 	JB      vectors_done
 	PCALIGN $0x20
@@ -13581,6 +14723,51 @@ head16:
 
 head32:
 aligned:
+	CMPQ    DX, $0x00004000
+	JB      short
+	SUBQ    $0x00000400, DX
+	JB      near
+	SUBQ    $0x00000100, DX
+	JB      far_done
+	PCALIGN $0x20
+
+far:
+	BYTE      $0x0f
+	WORD      $0x8f0d
+	LONG      $0x00000400
+	BYTE      $0x0f
+	WORD      $0x8f0d
+	LONG      $0x00000440
+	BYTE      $0x0f
+	WORD      $0x8f0d
+	LONG      $0x00000480
+	BYTE      $0x0f
+	WORD      $0x8f0d
+	LONG      $0x000004c0
+	VMOVDQU64 (SI), Z1
+	VPMINUQ   (DI), Z1, Z0
+	VMOVDQU64 Z0, (DI)
+	VMOVDQU64 64(SI), Z1
+	VPMINUQ   64(DI), Z1, Z0
+	VMOVDQU64 Z0, 64(DI)
+	VMOVDQU64 128(SI), Z1
+	VPMINUQ   128(DI), Z1, Z0
+	VMOVDQU64 Z0, 128(DI)
+	VMOVDQU64 192(SI), Z1
+	VPMINUQ   192(DI), Z1, Z0
+	VMOVDQU64 Z0, 192(DI)
+	ADDQ      $0x00000100, DI
+	ADDQ      $0x00000100, SI
+	SUBQ      $0x00000100, DX
+	JAE       far
+
+far_done:
+	ADDQ $0x00000100, DX
+
+near:
+	ADDQ $0x00000400, DX
+
+short:
 	SUBQ    $0x00000100, DX
 	JB      vectors_done
 	PCALIGN $0x20
@@ -13700,6 +14887,51 @@ head16:
 
 head32:
 aligned:
+	CMPQ    DX, $0x00004000
+	JB      short
+	SUBQ    $0x00000400, DX
+	JB      near
+	SUBQ    $0x00000100, DX
+	JB      far_done
+	PCALIGN $0x20
+
+far:
+	BYTE      $0x0f
+	WORD      $0x8f0d
+	LONG      $0x00000400
+	BYTE      $0x0f
+	WORD      $0x8f0d
+	LONG      $0x00000440
+	BYTE      $0x0f
+	WORD      $0x8f0d
+	LONG      $0x00000480
+	BYTE      $0x0f
+	WORD      $0x8f0d
+	LONG      $0x000004c0
+	VMOVDQU64 (SI), Z1
+	VPMAXUQ   (DI), Z1, Z0
+	VMOVDQU64 Z0, (DI)
+	VMOVDQU64 64(SI), Z1
+	VPMAXUQ   64(DI), Z1, Z0
+	VMOVDQU64 Z0, 64(DI)
+	VMOVDQU64 128(SI), Z1
+	VPMAXUQ   128(DI), Z1, Z0
+	VMOVDQU64 Z0, 128(DI)
+	VMOVDQU64 192(SI), Z1
+	VPMAXUQ   192(DI), Z1, Z0
+	VMOVDQU64 Z0, 192(DI)
+	ADDQ      $0x00000100, DI
+	ADDQ      $0x00000100, SI
+	SUBQ      $0x00000100, DX
+	JAE       far
+
+far_done:
+	ADDQ $0x00000100, DX
+
+near:
+	ADDQ $0x00000400, DX
+
+short:
 	SUBQ    $0x00000100, DX
 	JB      vectors_done
 	PCALIGN $0x20
@@ -14306,6 +15538,51 @@ head16:
 
 head32:
 aligned:
+	CMPQ    DX, $0x00004000
+	JB      short
+	SUBQ    $0x00000400, DX
+	JB      near
+	SUBQ    $0x00000100, DX
+	JB      far_done
+	PCALIGN $0x20
+
+far:
+	BYTE      $0x0f
+	WORD      $0x8f0d
+	LONG      $0x00000400
+	BYTE      $0x0f
+	WORD      $0x8f0d
+	LONG      $0x00000440
+	BYTE      $0x0f
+	WORD      $0x8f0d
+	LONG      $0x00000480
+	BYTE      $0x0f
+	WORD      $0x8f0d
+	LONG      $0x000004c0
+	VMOVDQU64 (SI), Z1
+	VADDPS    (DI), Z1, Z0
+	VMOVDQU64 Z0, (DI)
+	VMOVDQU64 64(SI), Z1
+	VADDPS    64(DI), Z1, Z0
+	VMOVDQU64 Z0, 64(DI)
+	VMOVDQU64 128(SI), Z1
+	VADDPS    128(DI), Z1, Z0
+	VMOVDQU64 Z0, 128(DI)
+	VMOVDQU64 192(SI), Z1
+	VADDPS    192(DI), Z1, Z0
+	VMOVDQU64 Z0, 192(DI)
+	ADDQ      $0x00000100, DI
+	ADDQ      $0x00000100, SI
+	SUBQ      $0x00000100, DX
+	JAE       far
+
+far_done:
+	ADDQ $0x00000100, DX
+
+near:
+	ADDQ $0x00000400, DX
+
+short:
 	SUBQ    $0x00000100, DX
 	JB      vectors_done
 	PCALIGN $0x20
@@ -14445,6 +15722,51 @@ head16:
 
 head32:
 aligned:
+	CMPQ    DX, $0x00004000
+	JB      short
+	SUBQ    $0x00000400, DX
+	JB      near
+	SUBQ    $0x00000100, DX
+	JB      far_done
+	PCALIGN $0x20
+
+far:
+	BYTE      $0x0f
+	WORD      $0x8f0d
+	LONG      $0x00000400
+	BYTE      $0x0f
+	WORD      $0x8f0d
+	LONG      $0x00000440
+	BYTE      $0x0f
+	WORD      $0x8f0d
+	LONG      $0x00000480
+	BYTE      $0x0f
+	WORD      $0x8f0d
+	LONG      $0x000004c0
+	VMOVDQU64 (SI), Z1
+	VMULPS    (DI), Z1, Z0
+	VMOVDQU64 Z0, (DI)
+	VMOVDQU64 64(SI), Z1
+	VMULPS    64(DI), Z1, Z0
+	VMOVDQU64 Z0, 64(DI)
+	VMOVDQU64 128(SI), Z1
+	VMULPS    128(DI), Z1, Z0
+	VMOVDQU64 Z0, 128(DI)
+	VMOVDQU64 192(SI), Z1
+	VMULPS    192(DI), Z1, Z0
+	VMOVDQU64 Z0, 192(DI)
+	ADDQ      $0x00000100, DI
+	ADDQ      $0x00000100, SI
+	SUBQ      $0x00000100, DX
+	JAE       far
+
+far_done:
+	ADDQ $0x00000100, DX
+
+near:
+	ADDQ $0x00000400, DX
+
+short:
 	SUBQ    $0x00000100, DX
 	JB      vectors_done
 	PCALIGN $0x20
@@ -14982,6 +16304,51 @@ head16:
 
 head32:
 aligned:
+	CMPQ    DX, $0x00004000
+	JB      short
+	SUBQ    $0x00000400, DX
+	JB      near
+	SUBQ    $0x00000100, DX
+	JB      far_done
+	PCALIGN $0x20
+
+far:
+	BYTE      $0x0f
+	WORD      $0x8f0d
+	LONG      $0x00000400
+	BYTE      $0x0f
+	WORD      $0x8f0d
+	LONG      $0x00000440
+	BYTE      $0x0f
+	WORD      $0x8f0d
+	LONG      $0x00000480
+	BYTE      $0x0f
+	WORD      $0x8f0d
+	LONG      $0x000004c0
+	VMOVDQU64 (SI), Z1
+	VADDPD    (DI), Z1, Z0
+	VMOVDQU64 Z0, (DI)
+	VMOVDQU64 64(SI), Z1
+	VADDPD    64(DI), Z1, Z0
+	VMOVDQU64 Z0, 64(DI)
+	VMOVDQU64 128(SI), Z1
+	VADDPD    128(DI), Z1, Z0
+	VMOVDQU64 Z0, 128(DI)
+	VMOVDQU64 192(SI), Z1
+	VADDPD    192(DI), Z1, Z0
+	VMOVDQU64 Z0, 192(DI)
+	ADDQ      $0x00000100, DI
+	ADDQ      $0x00000100, SI
+	SUBQ      $0x00000100, DX
+	JAE       far
+
+far_done:
+	ADDQ $0x00000100, DX
+
+near:
+	ADDQ $0x00000400, DX
+
+short:
 	SUBQ    $0x00000100, DX
 	JB      vectors_done
 	PCALIGN $0x20
@@ -15101,6 +16468,51 @@ head16:
 
 head32:
 aligned:
+	CMPQ    DX, $0x00004000
+	JB      short
+	SUBQ    $0x00000400, DX
+	JB      near
+	SUBQ    $0x00000100, DX
+	JB      far_done
+	PCALIGN $0x20
+
+far:
+	BYTE      $0x0f
+	WORD      $0x8f0d
+	LONG      $0x00000400
+	BYTE      $0x0f
+	WORD      $0x8f0d
+	LONG      $0x00000440
+	BYTE      $0x0f
+	WORD      $0x8f0d
+	LONG      $0x00000480
+	BYTE      $0x0f
+	WORD      $0x8f0d
+	LONG      $0x000004c0
+	VMOVDQU64 (SI), Z1
+	VMULPD    (DI), Z1, Z0
+	VMOVDQU64 Z0, (DI)
+	VMOVDQU64 64(SI), Z1
+	VMULPD    64(DI), Z1, Z0
+	VMOVDQU64 Z0, 64(DI)
+	VMOVDQU64 128(SI), Z1
+	VMULPD    128(DI), Z1, Z0
+	VMOVDQU64 Z0, 128(DI)
+	VMOVDQU64 192(SI), Z1
+	VMULPD    192(DI), Z1, Z0
+	VMOVDQU64 Z0, 192(DI)
+	ADDQ      $0x00000100, DI
+	ADDQ      $0x00000100, SI
+	SUBQ      $0x00000100, DX
+	JAE       far
+
+far_done:
+	ADDQ $0x00000100, DX
+
+near:
+	ADDQ $0x00000400, DX
+
+short:
 	SUBQ    $0x00000100, DX
 	JB      vectors_done
 	PCALIGN $0x20
@@ -15535,6 +16947,100 @@ done:
 	VZEROUPPER
 	RET
 
+// func skylake_stream<>()
+TEXT ·skylake_stream<>(SB), NOSPLIT|NOFRAME, $0
+	PCALIGN $0x40
+	CMPQ    DX, $0x00000080
+	JB      short
+	MOVQ    DI, AX
+	NEGQ    AX
+	ANDQ    $0x3f, AX
+	JZ      aligned
+	VMOVDQU (SI), Y0
+	VMOVDQU 32(SI), Y1
+	VMOVDQU Y0, (DI)
+	VMOVDQU Y1, 32(DI)
+	ADDQ    AX, DI
+	ADDQ    AX, SI
+	SUBQ    AX, DX
+
+aligned:
+	SUBQ    $0x00000400, DX
+	JB      near
+	SUBQ    $0x00000080, DX
+	JB      far_done
+	PCALIGN $0x20
+
+far:
+	BYTE       $0x0f
+	WORD       $0x8f0d
+	LONG       $0x00000400
+	BYTE       $0x0f
+	WORD       $0x8f0d
+	LONG       $0x00000440
+	PREFETCHT0 1024(SI)
+	PREFETCHT0 1088(SI)
+	VMOVDQU    (SI), Y0
+	VMOVDQU    32(SI), Y1
+	VMOVDQU    64(SI), Y2
+	VMOVDQU    96(SI), Y3
+	VMOVDQU    Y0, (DI)
+	VMOVDQU    Y1, 32(DI)
+	VMOVDQU    Y2, 64(DI)
+	VMOVDQU    Y3, 96(DI)
+	ADDQ       $0x00000080, DI
+	ADDQ       $0x00000080, SI
+	SUBQ       $0x00000080, DX
+	JAE        far
+
+far_done:
+	ADDQ $0x00000080, DX
+
+near:
+	ADDQ    $0x00000400, DX
+	SUBQ    $0x00000080, DX
+	JB      lines_done
+	PCALIGN $0x20
+
+lines:
+	VMOVDQU (SI), Y0
+	VMOVDQU 32(SI), Y1
+	VMOVDQU 64(SI), Y2
+	VMOVDQU 96(SI), Y3
+	VMOVDQU Y0, (DI)
+	VMOVDQU Y1, 32(DI)
+	VMOVDQU Y2, 64(DI)
+	VMOVDQU Y3, 96(DI)
+	ADDQ    $0x00000080, DI
+	ADDQ    $0x00000080, SI
+	SUBQ    $0x00000080, DX
+	JAE     lines
+
+lines_done:
+	ADDQ    $0x00000080, DX
+	JZ      done
+	LEAQ    -128(DI)(DX*1), DI
+	LEAQ    -128(SI)(DX*1), SI
+	VMOVDQU (SI), Y0
+	VMOVDQU 32(SI), Y1
+	VMOVDQU 64(SI), Y2
+	VMOVDQU 96(SI), Y3
+	VMOVDQU Y0, (DI)
+	VMOVDQU Y1, 32(DI)
+	VMOVDQU Y2, 64(DI)
+	VMOVDQU Y3, 96(DI)
+
+done:
+	VZEROUPPER
+	RET
+
+short:
+	SUBQ $0x01, DX
+	JB   done
+	MOVB (SI)(DX*1), AL
+	MOVB AL, (DI)(DX*1)
+	JMP  short
+
 DATA ·entries+0(SB)/8, $·base_cas_1<>(SB)
 DATA ·entries+8(SB)/8, $·base_cas_2<>(SB)
 DATA ·entries+16(SB)/8, $·base_strided_4<>(SB)
@@ -15588,51 +17094,53 @@ DATA ·entries+392(SB)/8, $·avx2_sum_float64<>(SB)
 DATA ·entries+400(SB)/8, $·avx2_product_float64<>(SB)
 DATA ·entries+408(SB)/8, $·avx2_min_float64<>(SB)
 DATA ·entries+416(SB)/8, $·avx2_max_float64<>(SB)
-DATA ·entries+424(SB)/8, $·avx512_bit_and_uint8<>(SB)
-DATA ·entries+432(SB)/8, $·avx512_bit_or_uint8<>(SB)
-DATA ·entries+440(SB)/8, $·avx512_bit_xor_uint8<>(SB)
-DATA ·entries+448(SB)/8, $·avx512_product_uint8<>(SB)
-DATA ·entries+456(SB)/8, $·avx512_product_uint16<>(SB)
-DATA ·entries+464(SB)/8, $·avx512_product_uint32<>(SB)
-DATA ·entries+472(SB)/8, $·avx512_product_uint64<>(SB)
-DATA ·entries+480(SB)/8, $·avx512_sum_uint8<>(SB)
-DATA ·entries+488(SB)/8, $·avx512_min_int8<>(SB)
-DATA ·entries+496(SB)/8, $·avx512_max_int8<>(SB)
-DATA ·entries+504(SB)/8, $·avx512_min_uint8<>(SB)
-DATA ·entries+512(SB)/8, $·avx512_max_uint8<>(SB)
-DATA ·entries+520(SB)/8, $·avx512_logical_and_uint8<>(SB)
-DATA ·entries+528(SB)/8, $·avx512_logical_or_uint8<>(SB)
-DATA ·entries+536(SB)/8, $·avx512_logical_xor_uint8<>(SB)
-DATA ·entries+544(SB)/8, $·avx512_sum_uint16<>(SB)
-DATA ·entries+552(SB)/8, $·avx512_min_int16<>(SB)
-DATA ·entries+560(SB)/8, $·avx512_max_int16<>(SB)
-DATA ·entries+568(SB)/8, $·avx512_min_uint16<>(SB)
-DATA ·entries+576(SB)/8, $·avx512_max_uint16<>(SB)
-DATA ·entries+584(SB)/8, $·avx512_logical_and_uint16<>(SB)
-DATA ·entries+592(SB)/8, $·avx512_logical_or_uint16<>(SB)
-DATA ·entries+600(SB)/8, $·avx512_logical_xor_uint16<>(SB)
-DATA ·entries+608(SB)/8, $·avx512_sum_uint32<>(SB)
-DATA ·entries+616(SB)/8, $·avx512_min_int32<>(SB)
-DATA ·entries+624(SB)/8, $·avx512_max_int32<>(SB)
-DATA ·entries+632(SB)/8, $·avx512_min_uint32<>(SB)
-DATA ·entries+640(SB)/8, $·avx512_max_uint32<>(SB)
-DATA ·entries+648(SB)/8, $·avx512_logical_and_uint32<>(SB)
-DATA ·entries+656(SB)/8, $·avx512_logical_or_uint32<>(SB)
-DATA ·entries+664(SB)/8, $·avx512_logical_xor_uint32<>(SB)
-DATA ·entries+672(SB)/8, $·avx512_sum_uint64<>(SB)
-DATA ·entries+680(SB)/8, $·avx512_min_int64<>(SB)
-DATA ·entries+688(SB)/8, $·avx512_max_int64<>(SB)
-DATA ·entries+696(SB)/8, $·avx512_min_uint64<>(SB)
-DATA ·entries+704(SB)/8, $·avx512_max_uint64<>(SB)
-DATA ·entries+712(SB)/8, $·avx512_logical_and_uint64<>(SB)
-DATA ·entries+720(SB)/8, $·avx512_logical_or_uint64<>(SB)
-DATA ·entries+728(SB)/8, $·avx512_logical_xor_uint64<>(SB)
-DATA ·entries+736(SB)/8, $·avx512_sum_float32<>(SB)
-DATA ·entries+744(SB)/8, $·avx512_product_float32<>(SB)
-DATA ·entries+752(SB)/8, $·avx512_min_float32<>(SB)
-DATA ·entries+760(SB)/8, $·avx512_max_float32<>(SB)
-DATA ·entries+768(SB)/8, $·avx512_sum_float64<>(SB)
-DATA ·entries+776(SB)/8, $·avx512_product_float64<>(SB)
-DATA ·entries+784(SB)/8, $·avx512_min_float64<>(SB)
-DATA ·entries+792(SB)/8, $·avx512_max_float64<>(SB)
-GLOBL ·entries(SB), NOPTR, $800
+DATA ·entries+424(SB)/8, $·avx512_masked<>(SB)
+DATA ·entries+432(SB)/8, $·avx512_bit_and_uint8<>(SB)
+DATA ·entries+440(SB)/8, $·avx512_bit_or_uint8<>(SB)
+DATA ·entries+448(SB)/8, $·avx512_bit_xor_uint8<>(SB)
+DATA ·entries+456(SB)/8, $·avx512_product_uint8<>(SB)
+DATA ·entries+464(SB)/8, $·avx512_product_uint16<>(SB)
+DATA ·entries+472(SB)/8, $·avx512_product_uint32<>(SB)
+DATA ·entries+480(SB)/8, $·avx512_product_uint64<>(SB)
+DATA ·entries+488(SB)/8, $·avx512_sum_uint8<>(SB)
+DATA ·entries+496(SB)/8, $·avx512_min_int8<>(SB)
+DATA ·entries+504(SB)/8, $·avx512_max_int8<>(SB)
+DATA ·entries+512(SB)/8, $·avx512_min_uint8<>(SB)
+DATA ·entries+520(SB)/8, $·avx512_max_uint8<>(SB)
+DATA ·entries+528(SB)/8, $·avx512_logical_and_uint8<>(SB)
+DATA ·entries+536(SB)/8, $·avx512_logical_or_uint8<>(SB)
+DATA ·entries+544(SB)/8, $·avx512_logical_xor_uint8<>(SB)
+DATA ·entries+552(SB)/8, $·avx512_sum_uint16<>(SB)
+DATA ·entries+560(SB)/8, $·avx512_min_int16<>(SB)
+DATA ·entries+568(SB)/8, $·avx512_max_int16<>(SB)
+DATA ·entries+576(SB)/8, $·avx512_min_uint16<>(SB)
+DATA ·entries+584(SB)/8, $·avx512_max_uint16<>(SB)
+DATA ·entries+592(SB)/8, $·avx512_logical_and_uint16<>(SB)
+DATA ·entries+600(SB)/8, $·avx512_logical_or_uint16<>(SB)
+DATA ·entries+608(SB)/8, $·avx512_logical_xor_uint16<>(SB)
+DATA ·entries+616(SB)/8, $·avx512_sum_uint32<>(SB)
+DATA ·entries+624(SB)/8, $·avx512_min_int32<>(SB)
+DATA ·entries+632(SB)/8, $·avx512_max_int32<>(SB)
+DATA ·entries+640(SB)/8, $·avx512_min_uint32<>(SB)
+DATA ·entries+648(SB)/8, $·avx512_max_uint32<>(SB)
+DATA ·entries+656(SB)/8, $·avx512_logical_and_uint32<>(SB)
+DATA ·entries+664(SB)/8, $·avx512_logical_or_uint32<>(SB)
+DATA ·entries+672(SB)/8, $·avx512_logical_xor_uint32<>(SB)
+DATA ·entries+680(SB)/8, $·avx512_sum_uint64<>(SB)
+DATA ·entries+688(SB)/8, $·avx512_min_int64<>(SB)
+DATA ·entries+696(SB)/8, $·avx512_max_int64<>(SB)
+DATA ·entries+704(SB)/8, $·avx512_min_uint64<>(SB)
+DATA ·entries+712(SB)/8, $·avx512_max_uint64<>(SB)
+DATA ·entries+720(SB)/8, $·avx512_logical_and_uint64<>(SB)
+DATA ·entries+728(SB)/8, $·avx512_logical_or_uint64<>(SB)
+DATA ·entries+736(SB)/8, $·avx512_logical_xor_uint64<>(SB)
+DATA ·entries+744(SB)/8, $·avx512_sum_float32<>(SB)
+DATA ·entries+752(SB)/8, $·avx512_product_float32<>(SB)
+DATA ·entries+760(SB)/8, $·avx512_min_float32<>(SB)
+DATA ·entries+768(SB)/8, $·avx512_max_float32<>(SB)
+DATA ·entries+776(SB)/8, $·avx512_sum_float64<>(SB)
+DATA ·entries+784(SB)/8, $·avx512_product_float64<>(SB)
+DATA ·entries+792(SB)/8, $·avx512_min_float64<>(SB)
+DATA ·entries+800(SB)/8, $·avx512_max_float64<>(SB)
+DATA ·entries+808(SB)/8, $·skylake_stream<>(SB)
+GLOBL ·entries(SB), NOPTR, $816

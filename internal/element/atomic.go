@@ -5,7 +5,7 @@ import (
 	"sync/atomic"
 	"unsafe"
 
-	"github.com/shmrma/shmrma/arch"
+	"github.com/shmrma/shmrma/internal/kernel"
 )
 
 // Update sets *p = *p op operand as one sequentially consistent atomic, and
@@ -41,15 +41,15 @@ func update(op Op, k Kind, p unsafe.Pointer, operand uint64) (old uint64) {
 		panicUndefined(op, k)
 	}
 	size := k.Size()
-	switch kernel := updateKernels[k][op]; {
+	switch entry := updateKernels[k][op]; {
 	case op == NoOp:
 		return load(size, p)
 	case op == Replace && size == 8:
 		return atomic.SwapUint64((*uint64)(p), operand)
 	case op == Replace && size == 4:
 		return uint64(atomic.SwapUint32((*uint32)(p), uint32(operand)))
-	case kernel != 0:
-		return kernel.Exchange(p, operand, 0)
+	case entry != 0:
+		return entry.Exchange(p, operand, 0)
 	}
 	for old = load(size, p); ; {
 		next := operand
@@ -105,15 +105,15 @@ func CompareAndSwap64(p unsafe.Pointer, expect, next uint64) (old uint64) {
 	return expect
 }
 
-var narrowKernels = [...]arch.Kernel{1: arch.Find("cas/1"), 2: arch.Find("cas/2")}
+var narrowKernels = [...]kernel.Func{1: kernel.Find("cas/1"), 2: kernel.Find("cas/2")}
 
 // Without assembly the swap covers the enclosing word. It succeeds only if the
 // neighbours are unchanged, so it loses no store of theirs.
 //
 //go:nocheckptr
 func compareAndSwapNarrow(size int, p unsafe.Pointer, expect, next uint64) uint64 {
-	if kernel := narrowKernels[size]; kernel != 0 {
-		return kernel.Exchange(p, expect, next)
+	if entry := narrowKernels[size]; entry != 0 {
+		return entry.Exchange(p, expect, next)
 	}
 	offset := int(uintptr(p) & 3)
 	word := (*uint32)(unsafe.Add(p, -offset))

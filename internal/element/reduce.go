@@ -5,18 +5,19 @@ import (
 	"unsafe"
 
 	"github.com/shmrma/shmrma/arch"
+	"github.com/shmrma/shmrma/internal/kernel"
 )
 
 // Zero marks the combinations that run in Go.
 var reduceKernels, updateKernels = findKernels()
 
-func findKernels() (reduce, update [kindCount][opCount]arch.Kernel) {
+func findKernels() (reduce, update [kindCount][opCount]kernel.Func) {
 	for k := range kindCount {
 		for op := range opCount {
 			if Allows(op, k) {
-				reduce[k][op] = arch.Find(reduceKernelName(op, k))
+				reduce[k][op] = kernel.Find(reduceKernelName(op, k))
 				if k <= Uint64 {
-					update[k][op] = arch.Find("atomic " + kernelName(op, k))
+					update[k][op] = kernel.Find("atomic " + kernelName(op, k))
 				}
 			}
 		}
@@ -51,10 +52,10 @@ func Reduce(op Op, k Kind, dst, src unsafe.Pointer, count int) {
 	if !Allows(op, k) {
 		panicUndefined(op, k)
 	}
-	switch kernel := reduceKernels[k][op]; {
+	switch entry := reduceKernels[k][op]; {
 	case count <= 0 || op == NoOp:
-	case kernel != 0:
-		kernel.Run(dst, src, count*k.Size())
+	case entry != 0:
+		entry.Run(dst, src, count*k.Size())
 	case op == Replace:
 		arch.Copy(dst, src, count*k.Size())
 	default:
@@ -72,13 +73,13 @@ func panicUndefined(op Op, k Kind) {
 //
 // that does what Reduce does without entering the Go runtime, or 0 if there is
 // none. For Replace it is the cached copy, whose ranges must not overlap;
-// arch.Find("stream") is the streaming one.
+// kernel.Find("stream") is the streaming one.
 func CEntry(op Op, k Kind) uintptr {
 	switch {
 	case !Allows(op, k):
 		return 0
 	case op == Replace:
-		return uintptr(arch.Find("copy"))
+		return uintptr(kernel.Find("copy"))
 	}
 	return uintptr(reduceKernels[k][op])
 }

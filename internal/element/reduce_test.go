@@ -12,6 +12,7 @@ import (
 
 	"github.com/shmrma/shmrma/arch"
 	"github.com/shmrma/shmrma/internal/element/guard"
+	"github.com/shmrma/shmrma/internal/kernel"
 	"github.com/shmrma/shmrma/internal/testing/need"
 )
 
@@ -72,10 +73,29 @@ func eachAllowed(visit func(Op, Kind)) {
 	}
 }
 
+// From 16 KiB on, a loop that prefetches hands over to the plain one.
+func TestKernelsTakeLongVectors(t *testing.T) {
+	const shortest, longest = 16<<10 - 64, 16<<10 + 512
+	eachAllowed(func(op Op, k Kind) {
+		if reduceKernels[k][op] == 0 {
+			return
+		}
+		a, b := awkward(k, longest, 1), awkward(k, longest, 2)
+		want := slices.Clone(a)
+		reducePortable(op, k, start(want), start(b), longest/k.Size())
+		for n := shortest; n <= longest; n += 48 {
+			got := slices.Clone(a)
+			if Reduce(op, k, start(got), start(b), n/k.Size()); !same(k, got[:n], want[:n]) || !bytes.Equal(got[n:], a[n:]) {
+				t.Fatalf("%v of %d bytes of %v is wrong", op, n, k)
+			}
+		}
+	})
+}
+
 func TestKernelsMatchPortable(t *testing.T) {
 	const longest, margin = 2200, 80 // two turns of the widest SVE loop
 	dst, src := guard.Pages(t, 4096, 1), guard.Pages(t, 4096, 2)
-	for _, set := range arch.Sets() {
+	for _, set := range kernel.Sets() {
 		if set.Kernels["sum/float64"] == 0 {
 			continue
 		}
@@ -83,17 +103,17 @@ func TestKernelsMatchPortable(t *testing.T) {
 			if !set.Usable {
 				need.Hardware(t, "this processor lacks "+set.Name)
 			}
-			tested := map[arch.Kernel]bool{}
+			tested := map[kernel.Func]bool{}
 			eachAllowed(func(op Op, k Kind) {
-				kernel := arch.Kernel(set.Kernels[reduceKernelName(op, k)])
-				if kernel == 0 {
+				entry := kernel.Func(set.Kernels[reduceKernelName(op, k)])
+				if entry == 0 {
 					return
 				}
 				stride := k.Size()
-				if testing.Short() || tested[kernel] {
+				if testing.Short() || tested[entry] {
 					stride *= 1 + 2*(24/stride)
 				}
-				tested[kernel] = true
+				tested[entry] = true
 				a, b := awkward(k, longest, 1), awkward(k, longest, 2)
 				want := slices.Clone(a)
 				reducePortable(op, k, start(want), start(b), longest/k.Size())
@@ -106,7 +126,7 @@ func TestKernelsMatchPortable(t *testing.T) {
 						to, from := dst[c[0]:][:n], src[c[1]:][:n]
 						copy(to, a)
 						copy(from, b)
-						kernel.Run(start(to), start(from), n)
+						entry.Run(start(to), start(from), n)
 						if !same(k, to, want[:n]) || !bytes.HasPrefix(blank, dst[low:c[0]]) || !bytes.HasPrefix(blank, dst[c[0]+n:high]) {
 							t.Fatalf("%v of %d bytes of %v is wrong at offsets %v", op, n, k, c)
 						}

@@ -46,7 +46,7 @@ func (c *court) play(t testing.TB, player, turns int) {
 	for turn := range uint64(turns) {
 		child.Must(t, c.players[player].turns.Await(turn+uint64(player), Watch{}))
 		if want := 2*turn + uint64(player); c.ball != want {
-			t.Fatalf("the ball is %d, want %d", c.ball, want)
+			t.Errorf("the ball is %d, want %d", c.ball, want)
 		}
 		c.ball++
 		c.players[1-player].turns.Add(1)

@@ -9,6 +9,7 @@ import (
 	"github.com/shmrma/shmrma/atomics"
 	"github.com/shmrma/shmrma/bench/internal/choice"
 	"github.com/shmrma/shmrma/comm"
+	"github.com/shmrma/shmrma/internal/kernel"
 	"github.com/shmrma/shmrma/internal/settings"
 	"github.com/shmrma/shmrma/internal/wait"
 	"github.com/shmrma/shmrma/osc"
@@ -63,7 +64,7 @@ func (s *Session) tuneStreaming(pair *comm.Comm, sizes []int) error {
 	if err != nil {
 		return err
 	}
-	if route != settings.Shm.String() || arch.Find("stream") == 0 {
+	if route != settings.Shm.String() || kernel.Find("stream") == 0 {
 		s.advise("STREAM_CUTOFF", "", "copies do not stream on the %s route with %s kernels", route, arch.Name())
 		return w.close()
 	}

@@ -5,9 +5,18 @@ import (
 	"github.com/mmcloughlin/avo/reg"
 )
 
+// How a copy writes its lines.
+type stores int
+
+const (
+	cached stores = iota
+	nonTemporal
+	prefetched
+)
+
 // contiguous copies the first 64 and the last 128 bytes at any alignment, and
 // what lies between by whole lines of the destination.
-func contiguous(name string, stream bool) {
+func contiguous(name string, how stores) {
 	move := func(vectors int, store func(...operand.Op)) {
 		for i := range vectors {
 			asm.VMOVDQU(at(src, 32*i), vector(i, 32))
@@ -18,7 +27,7 @@ func contiguous(name string, stream bool) {
 	}
 	unaligned := func(ops ...operand.Op) { asm.VMOVDQU(ops[0], ops[1]) }
 	aligned := unaligned
-	if stream {
+	if how == nonTemporal {
 		aligned = func(ops ...operand.Op) { asm.VMOVNTDQ(ops[0], ops[1]) }
 	}
 
@@ -34,13 +43,20 @@ func contiguous(name string, stream bool) {
 	asm.ADDQ(reg.RAX, src)
 	asm.SUBQ(reg.RAX, length)
 	asm.Label("aligned")
+	if how == prefetched {
+		prefetching(128, func() {
+			asm.PREFETCHT0(at(src, prefetchDistance))
+			asm.PREFETCHT0(at(src, prefetchDistance+64))
+			move(4, aligned)
+		})
+	}
 	repeat("lines", 128, func() { move(4, aligned) })
 	asm.JZ(operand.LabelRef("done"))
 	asm.LEAQ(at(dst, -128).Idx(length, 1), dst)
 	asm.LEAQ(at(src, -128).Idx(length, 1), src)
 	move(4, unaligned)
 	asm.Label("done")
-	if stream {
+	if how == nonTemporal {
 		asm.SFENCE()
 	}
 	asm.VZEROUPPER()
@@ -52,6 +68,43 @@ func contiguous(name string, stream bool) {
 	asm.MOVB(at(src, 0).Idx(length, 1), reg.AL)
 	asm.MOVB(reg.AL, at(dst, 0).Idx(length, 1))
 	asm.JMP(operand.LabelRef("short"))
+}
+
+// masked copies by whole lines of the destination. A masked access neither touches
+// nor faults on the bytes that it leaves out.
+func masked() {
+	pattern, skew, bits := reg.R8, reg.RCX, reg.RAX
+	move := func(lines int, mask reg.Register) {
+		for i := range lines {
+			asm.VMOVDQU8_Z(at(src, 64*i), mask, vector(i, 64))
+		}
+		for i := range lines {
+			asm.VMOVDQU8(vector(i, 64), mask, at(dst, 64*i))
+		}
+	}
+	begin("masked")
+	asm.MOVQ(reg.RCX, pattern)
+	asm.MOVQ(dst, skew)
+	asm.ANDQ(operand.U8(63), skew)
+	asm.SUBQ(skew, dst)
+	asm.SUBQ(skew, src)
+	asm.ADDQ(skew, length)
+	asm.SHLXQ(skew, pattern, bits)
+	asm.KMOVQ(bits, reg.K1)
+	move(1, reg.K1)
+	advance(64)
+	asm.SUBQ(operand.U8(64), length)
+	asm.ROLQ(reg.CL, pattern)
+	asm.KMOVQ(pattern, reg.K1)
+	repeat("four", 256, func() { move(4, reg.K1) })
+	repeat("one", 64, func() { move(1, reg.K1) })
+	asm.JZ(operand.LabelRef("done"))
+	asm.BZHIQ(length, pattern, bits)
+	asm.KMOVQ(bits, reg.K1)
+	move(1, reg.K1)
+	asm.Label("done")
+	asm.VZEROUPPER()
+	asm.RET()
 }
 
 // strided moves four blocks a turn. It does not prefetch: the loads are

@@ -30,11 +30,15 @@ func main() {
 		strided("8", asm.MOVQ, reg.RAX)
 	})
 	kernels.Set("AVX2", "AVX2", func() {
-		contiguous("copy", false)
-		contiguous("stream", true)
+		contiguous("copy", cached)
+		contiguous("stream", nonTemporal)
 		reductions(32)
 	})
-	kernels.Set("AVX512", "AVX-512 F, BW, DQ and VL", func() { reductions(64) })
+	kernels.Set("AVX512", "AVX-512 F, BW, DQ and VL, and BMI2", func() {
+		masked()
+		reductions(64)
+	})
+	kernels.Set("Skylake", "AVX2 and PREFETCHW", func() { contiguous("stream", prefetched) })
 
 	file, err := asm.Result()
 	check(err)
@@ -80,6 +84,28 @@ func repeat(label string, bytes int, body func()) {
 	asm.JAE(operand.LabelRef(label))
 	asm.Label(label + "_done")
 	asm.ADDQ(operand.U32(bytes), length)
+}
+
+// prefetchDistance is about as many lines as a core can have in flight.
+const prefetchDistance = 1024
+
+// prefetching is repeat with the destination's lines claimed ahead, which the hardware
+// does not do across a page. It leaves the end to a plain loop, and so takes no line
+// from outside the range.
+func prefetching(bytes int, body func()) {
+	asm.SUBQ(operand.U32(prefetchDistance), length)
+	asm.JB(operand.LabelRef("near"))
+	repeat("far", bytes, func() {
+		for line := 0; line < bytes; line += 64 {
+			// PREFETCHW offset(DI), which Go's assembler lacks.
+			emit("BYTE", operand.U8(0x0f))
+			emit("WORD", operand.U16(0x8f0d))
+			emit("LONG", operand.U32(prefetchDistance+line))
+		}
+		body()
+	})
+	asm.Label("near")
+	asm.ADDQ(operand.U32(prefetchDistance), length)
 }
 
 func compareAndSwap() {

@@ -192,11 +192,19 @@ func (r reduction) generate(width int) {
 	if width == 32 && strings.HasPrefix(r.name, "sum/") {
 		r.halfAligned()
 	}
-	repeat("vectors", 4*width, func() {
+	four := func() {
 		for i := range 4 {
 			r.piece(i*width, width)
 		}
-	})
+	}
+	if width == 64 && r.direct != "" {
+		// Another core has usually written the destination last. Short vectors gain too little.
+		asm.CMPQ(length, operand.U32(16<<10))
+		asm.JB(operand.LabelRef("short"))
+		prefetching(4*width, four)
+		asm.Label("short")
+	}
+	repeat("vectors", 4*width, four)
 	asm.JZ(operand.LabelRef("done"))
 	asm.Label("tail")
 	for bytes := 2 * width; bytes >= r.size; bytes /= 2 {

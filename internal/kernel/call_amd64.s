@@ -20,7 +20,3 @@ TEXT ·exchange(SB), NOSPLIT, $8-40
 	CALL AX
 	MOVQ AX, ret+32(FP)
 	RET
-
-TEXT ·pause(SB), NOSPLIT|NOFRAME, $0-0
-	PAUSE
-	RET

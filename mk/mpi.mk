@@ -11,7 +11,7 @@ STRICT := CFLAGS='-O2 -Werror'
 .PHONY: mpi mpi-arm64 install-mpi lint-mpi
 
 mpi:
-	@$(FOR_MPI) BUILD='$(BUILD)' MPICC='$(MPICC)'
+	+@$(FOR_MPI) BUILD='$(BUILD)' MPICC='$(MPICC)'
 
 install-mpi:
 	if [ -d $(BUILD)/lib/shmrma ]; then \
@@ -19,5 +19,5 @@ install-mpi:
 	fi
 
 lint-mpi:
-	@$(FOR_MPI) BUILD=$(BUILD)/lint MPICC=mpicc.openmpi $(STRICT) libraries tidy
-	@$(FOR_MPI) BUILD=$(BUILD)/lint MPICC=mpicc.mpich $(STRICT) libraries tidy ONLY='mpi/glue/datatype.c mpi/preload/preload.c'
+	+@$(FOR_MPI) BUILD=$(BUILD)/lint MPICC=mpicc.openmpi $(STRICT) libraries tidy
+	+@$(FOR_MPI) BUILD=$(BUILD)/lint MPICC=mpicc.mpich $(STRICT) libraries tidy ONLY='mpi/glue/datatype.c mpi/preload/preload.c'

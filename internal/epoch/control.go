@@ -21,11 +21,11 @@ type Control struct {
 // Signal picks a counter of a Line.
 type Signal uint8
 
-// The signals. The first three are raised only by the rank to which the Line belongs.
+// The signals. Each of the first three has a single raiser.
 const (
-	Arrived   Signal = iota // once in each barrier, if the schedule says so
-	Posted                  // that rank has exposed its window to this one
-	Completed               // that rank has ended its access to this one
+	Arrived   Signal = iota // by the Line's rank, once in each barrier if the schedule says so
+	Posted                  // this rank has posted for the Line's, or the reverse if that one is on another node
+	Completed               // the Line's rank has ended its access to this one
 	Notified                // by any rank, in a notification's Line
 	Signals
 )

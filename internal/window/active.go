@@ -79,9 +79,13 @@ func (w *Window) signal(t *Target, line int, signal epoch.Signal) error {
 	return nil
 }
 
-// await returns once one of this rank's counters has reached goal.
-func (w *Window) await(ctx context.Context, line int, signal epoch.Signal, goal uint64, byAgent bool) error {
-	counter := w.self().Control.Counter(line, signal)
+// counter returns one of the counters in this rank's control block.
+func (w *Window) counter(line int, signal epoch.Signal) *wait.Counter {
+	return w.self().Control.Counter(line, signal)
+}
+
+// await returns once a counter has reached goal.
+func (w *Window) await(ctx context.Context, counter *wait.Counter, goal uint64, byAgent bool) error {
 	if counter.Load() >= goal {
 		return nil
 	}
@@ -144,7 +148,11 @@ func (w *Window) Post(ranks []int) (err error) {
 	for _, rank := range ranks {
 		t := &w.Targets[rank]
 		t.Posts++
-		err = firstError(err, w.signal(t, w.Rank, epoch.Posted))
+		if t.Peer.Local() {
+			w.counter(rank, epoch.Posted).Add(1)
+		} else {
+			err = firstError(err, w.signal(t, w.Rank, epoch.Posted))
+		}
 	}
 	arch.StoreRelease32(&w.Exposure, Posted)
 	return err
@@ -158,8 +166,7 @@ func (w *Window) Start(ranks []int) error {
 	}
 	w.Accessed, err = w.admit(w.Accessed[:0], ranks)
 	for i := 0; err == nil && i < len(ranks); i++ {
-		t := &w.Targets[ranks[i]]
-		err = w.await(context.Background(), ranks[i], epoch.Posted, t.Starts+1, !t.Peer.Local())
+		err = w.awaitPost(ranks[i])
 	}
 	if err != nil {
 		arch.StoreRelease32(&w.Epoch, kept)
@@ -171,6 +178,19 @@ func (w *Window) Start(ranks []int) error {
 	}
 	arch.StoreRelease32(&w.Epoch, kept|Grouped)
 	return nil
+}
+
+// awaitPost reads a node-mate's post from the line that Complete then writes. One
+// line that goes back and forth is quicker than one for each direction.
+func (w *Window) awaitPost(rank int) error {
+	t := &w.Targets[rank]
+	if !t.Peer.Local() {
+		return w.await(context.Background(), w.counter(rank, epoch.Posted), t.Starts+1, true)
+	}
+	if _, err := t.Connect(); err != nil {
+		return err
+	}
+	return w.await(context.Background(), t.Control.Counter(w.Rank, epoch.Posted), t.Starts+1, false)
 }
 
 // Complete ends the epoch of Start, even if it returns an operation's error.
@@ -196,7 +216,7 @@ func (w *Window) Wait(ctx context.Context) error {
 	}
 	for _, rank := range w.Exposed {
 		t := &w.Targets[rank]
-		if err := w.await(ctx, int(rank), epoch.Completed, t.Posts, !t.Peer.Local()); err != nil {
+		if err := w.await(ctx, w.counter(int(rank), epoch.Completed), t.Posts, !t.Peer.Local()); err != nil {
 			arch.StoreRelease32(&w.Exposure, Posted)
 			return err
 		}
@@ -212,7 +232,7 @@ func (w *Window) Test() (bool, error) {
 	}
 	lost := w.lossError() // first: an origin that completed and then exited has not failed us
 	for _, rank := range w.Exposed {
-		if w.self().Control.Counter(int(rank), epoch.Completed).Load() < w.Targets[rank].Posts {
+		if w.counter(int(rank), epoch.Completed).Load() < w.Targets[rank].Posts {
 			arch.StoreRelease32(&w.Exposure, Posted)
 			return false, lost
 		}

@@ -49,7 +49,7 @@ func (w *Window) WaitNotify(ctx context.Context, counter, count int) error {
 	if err != nil {
 		return err
 	}
-	return w.await(ctx, line, epoch.Notified, uint64(max(count, 0)), w.visited.Load())
+	return w.await(ctx, w.counter(line, epoch.Notified), uint64(max(count, 0)), w.visited.Load())
 }
 
 // TestNotify reports whether WaitNotify would return at once.
@@ -59,7 +59,7 @@ func (w *Window) TestNotify(counter, count int) (bool, error) {
 		return false, err
 	}
 	lost := w.lossError()
-	if w.self().Control.Counter(line, epoch.Notified).Load() >= uint64(max(count, 0)) {
+	if w.counter(line, epoch.Notified).Load() >= uint64(max(count, 0)) {
 		return true, nil
 	}
 	return false, lost
@@ -71,5 +71,5 @@ func (w *Window) ResetNotify(counter int) (int, error) {
 	if err != nil {
 		return 0, err
 	}
-	return int(atomic.SwapUint64(&w.self().Control.Counter(line, epoch.Notified).Value, 0)), nil
+	return int(atomic.SwapUint64(&w.counter(line, epoch.Notified).Value, 0)), nil
 }

@@ -33,11 +33,11 @@ static bool spin_until(struct window *w, struct spin *spin, const struct wait_co
     return true;
 }
 
-/* The counter in owner's control block that only sender raises. */
-static struct wait_counter *counter_of(const struct window *w, int64_t owner, int64_t sender, int signal)
+/* A counter in owner's control block, on the line that it shares with peer. */
+static struct wait_counter *counter_of(const struct window *w, int64_t owner, int64_t peer, int signal)
 {
     struct epoch_line *lines = (struct epoch_line *)(w->targets[owner].target.control + 1);
-    return &lines[sender].counters[signal];
+    return &lines[peer].counters[signal];
 }
 
 /* Whether no access epoch but a fence's is open, no operation is queued and no rank is lost. */
@@ -118,13 +118,13 @@ int active_post(struct window *w, MPI_Group group, int assertions)
     if (failed.class != MPI_SUCCESS) {
         return window_fail(w, call, failed);
     }
-    if (unlikely(PEEK(words->exposure) != 0 || (PEEK(words->epoch) & WINDOW_FREED) || !are_connected(w, w->exposed, count))) {
+    if (unlikely(PEEK(words->exposure) != 0 || (PEEK(words->epoch) & WINDOW_FREED))) {
         return window_report(w, call, engine.post(words, w->exposed, count));
     }
     for (int i = 0; i < count; i++) {
         int rank = words->exposed.items[i] = w->exposed[i];
         w->targets[rank].posts++;
-        raise_counter(counter_of(w, rank, words->rank, EPOCH_POSTED));
+        raise_counter(counter_of(w, words->rank, rank, EPOCH_POSTED));
     }
     words->exposed.length = count;
     RELEASE(words->exposure, WINDOW_POSTED);
@@ -143,11 +143,11 @@ int active_start(struct window *w, MPI_Group group, int assertions)
     if (failed.class != MPI_SUCCESS) {
         return window_fail(w, call, failed);
     }
-    bool ready = is_quiet(w);
+    bool ready = is_quiet(w) && are_connected(w, w->accessed, count);
     struct spin spin = {0};
     for (int i = 0; ready && i < count; i++) {
         int rank = w->accessed[i];
-        ready = spin_until(w, &spin, counter_of(w, words->rank, rank, EPOCH_POSTED), w->targets[rank].starts + 1);
+        ready = spin_until(w, &spin, counter_of(w, rank, words->rank, EPOCH_POSTED), w->targets[rank].starts + 1);
     }
     if (unlikely(!ready)) {
         return window_report(w, call, engine.start_access(words, w->accessed, count));
@@ -166,8 +166,7 @@ int active_complete(struct window *w)
 {
     struct window_window *words = w->words;
     uint32_t epoch = PEEK(words->epoch);
-    if (unlikely(!(epoch & WINDOW_GROUPED) || PEEK(words->window.attention) != 0 ||
-                 !are_connected(w, words->accessed.items, words->accessed.length))) {
+    if (unlikely(!(epoch & WINDOW_GROUPED) || PEEK(words->window.attention) != 0)) {
         return window_report(w, "MPI_Win_complete", engine.complete(words));
     }
     for (int64_t i = 0; i < words->accessed.length; i++) {

@@ -65,8 +65,12 @@ static void publish_hints(ompi_win_t *win)
 {
     for (enum hint hint = 0; hint < HINTS; hint++) {
         char *value = window_of(win)->hints.values[hint];
-        if (value[0] != '\0') {
-            opal_info_set(win->super.s_info, hint_key(hint), value);
+        if (value[0] == '\0') {
+            continue;
+        }
+        opal_info_set(win->super.s_info, hint_key(hint), value);
+        /* Open MPI crashes on a subscription to a longer key. */
+        if (strlen(OPAL_INFO_SAVE_PREFIX) + strlen(hint_key(hint)) <= OPAL_MAX_INFO_KEY) {
             opal_infosubscribe_subscribe(&win->super, (char *)hint_key(hint), value, change_hint);
         }
     }

@@ -1,15 +1,12 @@
-#ifndef _GNU_SOURCE
-#define _GNU_SOURCE /* NOLINT: the C library's switch for mremap */
-#endif
-
 #include "fork.h"
 
 #include <errno.h>
+#include <linux/mman.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdlib.h>
-#include <sys/mman.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 static pthread_mutex_t one_fork = PTHREAD_MUTEX_INITIALIZER;
@@ -46,7 +43,8 @@ static void start_child(void)
     }
     for (size_t i = 0; i < plan.range_count; i++) {
         struct shmrma_fork_range range = plan.ranges[i];
-        if (mremap(range.copy, range.size, range.size, MREMAP_MAYMOVE | MREMAP_FIXED, range.address) == MAP_FAILED) {
+        /* UCX replaces the C library's mremap with one that drops the address. */
+        if (syscall(SYS_mremap, range.copy, range.size, range.size, MREMAP_MAYMOVE | MREMAP_FIXED, range.address) == -1) {
             static const char message[] =
                 "shmrma: a forked child cannot get its own copy of window memory (vm.max_map_count?); "
                 "set SHMRMA_ADOPT=never\n";

@@ -36,7 +36,8 @@ const allCases = "dynamic epochs errors large layouts progress sharing tolerated
 
 var (
 	everywhere = []cRun{
-		{"default", 2, "", allCases + "go_loads_with_the_first_window a_thousand_windows large_put_of_over_2_gib"},
+		{"default", 2, "", allCases + "a_thousand_windows large_put_of_over_2_gib"},
+		{"lazy", 2, "", "go_loads_with_the_first_window"},
 		{"threads", 2, "", "--threads threads epochs errors progress"},
 		{"adopted", 2, "SHMRMA_ADOPT=always", allCases + "--threads threads"},
 		{"four_ranks", 4, "", "epochs progress_in_every sharing_allocations windows_on windows_of windows_disabled"},
@@ -50,7 +51,10 @@ var (
 		{"adoption_by_mca", 2, "OMPI_MCA_osc_shmrma_adopt=never", "no_pointer_is_given"},
 		{"routes_by_mca", 2, "OMPI_MCA_osc_shmrma_routes=socket", "no_pointer_is_given"},
 	}
-	preloadedInstead = cRun{"preloaded", 2, "", allCases + "--threads threads go_loads_with_the_first_window"}
+	preloadedInstead = []cRun{
+		{"preloaded", 2, "", allCases + "--threads threads"},
+		{"preloaded_lazy", 2, "", "go_loads_with_the_first_window"},
+	}
 )
 
 func (h host) testC(t *testing.T) {
@@ -92,7 +96,9 @@ func (h host) testC(t *testing.T) {
 	for _, r := range withComponent {
 		run(r, cases)
 	}
-	run(preloadedInstead, "--preload", cases)
+	for _, r := range preloadedInstead {
+		run(r, "--preload", cases)
+	}
 	t.Run("ompi_info", func(t *testing.T) {
 		output := succeed(t, nil, h.shmrma, "wrap", need.Program(t, "ompi_info"), "--param", "osc", "all", "--level", "9")
 		wantIn(t, output, "MCA osc: shmrma", "MCA osc: sm", "osc_shmrma_adopt", "osc_shmrma_routes", "osc_shmrma_verbose")

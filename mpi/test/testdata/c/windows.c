@@ -194,6 +194,7 @@ CASE(windows_take_hints, ENGINE) {
 CASE(windows_are_placed_as_hinted, ENGINE | POINTERS) {
     struct window w = open_window_with(ALLOCATE, 4, info_of("mpi_minimum_memory_alignment", "8192"));
     SERVED(w.win);
+    expect_info(w.win, "mpi_minimum_memory_alignment", "8192");
     EQUAL((uintptr_t)w.base % 8192, 0);
     close_window(&w);
     w = open_window_with(SHARED, 4, info_of("alloc_shared_noncontig", "true"));

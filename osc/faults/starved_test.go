@@ -106,7 +106,7 @@ func TestTooFewDescriptorsFailAllRanks(t *testing.T) {
 			var w *osc.Window
 			data, err := make([]int64, 8), error(nil)
 			if world.Rank()%3 == 0 {
-				w, err = osc.Create(pair, data)
+				w, err = osc.Create(pair, data, osc.WithAdoption(osc.AdoptNever)) // the first adoption keeps a descriptor
 				must(t, pair.relay())
 			} else {
 				must(t, pair.relay())

@@ -50,6 +50,9 @@ func NewClient(conn io.ReadWriteCloser, explain func(error) error) *Client {
 	go func() {
 		cause := c.readReplies()
 		conn.Close()
+		c.writing.Lock()
+		cause = c.writer.cause(cause)
+		c.writing.Unlock()
 		c.abandon(explain(cause))
 	}()
 	return c
@@ -58,15 +61,17 @@ func NewClient(conn io.ReadWriteCloser, explain func(error) error) *Client {
 // Post queues a request that has no reply. Its payload, prefix then data, may be reused on return.
 func (c *Client) Post(h Header, prefix, data []byte) error {
 	c.writing.Lock()
-	defer c.writing.Unlock()
-	return c.settle(c.writer.write(h, prefix, data))
+	err := c.writer.write(h, prefix, data)
+	c.writing.Unlock()
+	return c.settle(err)
 }
 
 // Push sends what is queued.
 func (c *Client) Push() error {
 	c.writing.Lock()
-	defer c.writing.Unlock()
-	return c.settle(c.writer.push())
+	err := c.writer.push()
+	c.writing.Unlock()
+	return c.settle(err)
 }
 
 // Send is Post and Push.

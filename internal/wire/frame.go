@@ -9,6 +9,8 @@ package wire
 
 import (
 	"bufio"
+	"cmp"
+	"errors"
 	"io"
 	"net"
 	"unsafe"
@@ -82,6 +84,25 @@ func readHeader(r *bufio.Reader, h *Header) error {
 type frameWriter struct {
 	conn     io.Writer
 	buffered []byte
+	failure  error // the first
+}
+
+// cause returns why the connection ended, given the error of a read. The kernel reports
+// a timeout or a reset to one call alone. If that was a write, a read finds only the end.
+func (w *frameWriter) cause(read error) error {
+	if w.failure != nil && !errors.Is(w.failure, net.ErrClosed) && ended(read) {
+		return w.failure
+	}
+	return read
+}
+
+func ended(err error) bool {
+	return errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, net.ErrClosed)
+}
+
+func (w *frameWriter) sent(err error) error {
+	w.buffered, w.failure = w.buffered[:0], cmp.Or(w.failure, err)
+	return err
 }
 
 func (w *frameWriter) write(h Header, prefix, data []byte) error {
@@ -92,8 +113,7 @@ func (w *frameWriter) write(h Header, prefix, data []byte) error {
 		return nil
 	}
 	_, err := (&net.Buffers{w.buffered, data}).WriteTo(w.conn)
-	w.buffered = w.buffered[:0]
-	return err
+	return w.sent(err)
 }
 
 func (w *frameWriter) push() error {
@@ -101,6 +121,5 @@ func (w *frameWriter) push() error {
 		return nil
 	}
 	_, err := w.conn.Write(w.buffered)
-	w.buffered = w.buffered[:0]
-	return err
+	return w.sent(err)
 }

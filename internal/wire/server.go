@@ -31,6 +31,16 @@ type server struct {
 // coalesced for as long as more requests are at hand.
 func Serve(conn io.ReadWriter, handle func(*Request) error) error {
 	s := &server{writer: frameWriter{conn: conn}}
+	err := s.serve(conn, handle)
+	if !ended(err) {
+		return err // a deferred reply may be stuck in a write, holding the lock
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.writer.cause(err)
+}
+
+func (s *server) serve(conn io.Reader, handle func(*Request) error) error {
 	r := bufio.NewReaderSize(pushingReader{conn, s}, bufferSize/2)
 	request := &Request{server: s}
 	for {

@@ -207,3 +207,23 @@ func TestTheEndOfAConnectionFailsEveryRequest(t *testing.T) {
 		}
 	}
 }
+
+// timedOut is a connection whose first write takes the kernel's one report of a timeout.
+type timedOut struct{ net.Conn }
+
+func (c timedOut) Write([]byte) (int, error) {
+	return 0, errors.Join(c.Conn.(*net.UnixConn).CloseRead(), syscall.ETIMEDOUT)
+}
+
+func TestAWritesErrorExplainsTheEndThatAReadFinds(t *testing.T) {
+	client := NewClient(timedOut{socketPair(t)[0]}, asItIs)
+	if err := client.Do(new(Call), Header{}, nil); !errors.Is(err, syscall.ETIMEDOUT) {
+		t.Errorf("the client got %v", err)
+	}
+	ends := socketPair(t)
+	client = NewClient(ends[0], asItIs)
+	must(t, errors.Join(client.Start(new(Call), Header{}, nil, nil), client.Push()))
+	if err := Serve(timedOut{ends[1]}, echo); !errors.Is(err, syscall.ETIMEDOUT) {
+		t.Errorf("the server got %v", err)
+	}
+}

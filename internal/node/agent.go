@@ -4,7 +4,6 @@ import (
 	"errors"
 	"io"
 	"net"
-	"os"
 	"syscall"
 	"time"
 	"unsafe"
@@ -26,42 +25,21 @@ func Handle(kind wire.Kind, handler Handler) { handlers[kind] = handler }
 // listen serves a listener's connections for the life of the process.
 func (n *Node) listen(listener net.Listener) {
 	n.sockets.add(listener)
-	go n.accept(listener, openSpare())
+	go n.accept(listener)
 }
 
-func (n *Node) accept(listener net.Listener, spare *os.File) {
+func (n *Node) accept(listener net.Listener) {
 	for {
 		conn, err := listener.Accept()
-		if err == nil {
+		switch {
+		case err == nil && n.spare.keep() == nil:
 			go n.serve(conn)
-			continue
-		}
-		if errors.Is(err, syscall.EMFILE) {
-			spare.Close()
-			err = turnAway(listener)
-			spare = openSpare()
-		}
-		if err != nil {
+		case err == nil:
+			conn.Close()
+		case !errors.Is(err, syscall.EMFILE) || n.spare.turnAway(listener) != nil:
 			time.Sleep(retryTime)
 		}
 	}
-}
-
-// openSpare holds a descriptor for turnAway. Without one, callers wait out handshakeTime.
-func openSpare() *os.File {
-	spare, _ := os.Open("/")
-	return spare
-}
-
-// turnAway hangs up on the first caller in the backlog, which so gets an error at once.
-func turnAway(listener net.Listener) error {
-	return control(listener.(syscall.Conn), func(fd int) error {
-		caller, _, err := syscall.Accept4(fd, syscall.SOCK_CLOEXEC)
-		if err != nil {
-			return err
-		}
-		return syscall.Close(caller)
-	})
 }
 
 func (n *Node) serve(conn net.Conn) {

@@ -102,6 +102,9 @@ func (p *Peer) dial(link *Link) (err error) {
 	} else {
 		link.conn, err = p.dialTCP()
 	}
+	if err == nil {
+		err = p.node.spare.keep()
+	}
 	// The agent counts a connection, and mourns its end, only once it has echoed this byte.
 	var commitment [1]byte
 	if err == nil {
@@ -115,6 +118,11 @@ func (p *Peer) dial(link *Link) (err error) {
 	}
 	if link.conn != nil {
 		p.node.sockets.close(link.conn)
+	}
+	for _, mapper := range []*heap.Mapper{link.Heap, link.Adopted} {
+		if mapper != nil {
+			mapper.Segment().Close()
+		}
 	}
 	return err
 }
@@ -163,9 +171,6 @@ func (p *Peer) visit(conn *net.UnixConn, link *Link) error {
 		return err
 	}
 	if err := link.mapSegments(segments, uint32(reply.Visitor)); err != nil {
-		for _, segment := range segments {
-			segment.Close()
-		}
 		return err
 	}
 	if link.NoCMA = p.node.Permit(settings.CMA); link.NoCMA == nil {

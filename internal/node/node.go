@@ -68,6 +68,7 @@ type Node struct {
 	exposed  xpmem.ID
 	probe    [16]byte // read back by CMA, to tell this process from another with its PID
 	sockets  socketSet
+	spare    spare
 
 	mu       sync.Mutex
 	peers    map[wire.Key]*Peer
@@ -116,6 +117,9 @@ func (n *Node) start(worldRank int) (err error) {
 	}
 	rand.Read(n.probe[:])
 	if err := n.describe(worldRank); err != nil {
+		return err
+	}
+	if err := n.spare.keep(); err != nil {
 		return err
 	}
 	listener, err := net.ListenUnix("unix", socketName(n.Endpoint.Key))

@@ -211,6 +211,32 @@ func TestAnAgentWithoutDescriptorsTurnsEachCallerAway(t *testing.T) {
 	child.WantError(t, ping(p), fault.ErrPeerLost, "rank 1: its process has ended")
 }
 
+func TestANewConnectionDoesNotKeepTheSparesPlace(t *testing.T) {
+	child.Run(t, func() {
+		caller, owner := newNode(t, 0, "tcp"), newNode(t, 1, "tcp")
+		p := meet(t, caller, owner)
+		owner.Admit(caller.Endpoint)
+		restore := child.Limit(t, syscall.RLIMIT_NOFILE, 64)
+		time.Sleep(retryTime) // the listeners are asleep in Accept
+		last := 0
+		for fd, err := syscall.Dup(1); err == nil; fd, err = syscall.Dup(1) {
+			last = fd
+		}
+		// As if the spare were lent: there is room for the two ends of one connection.
+		caller.spare.mu.Lock()
+		must(t, errors.Join(caller.spare.file.Close(), syscall.Close(last)))
+		caller.spare.file = nil
+		caller.spare.mu.Unlock()
+		if ping(p) == nil {
+			t.Error("the connection has taken the spare's place")
+		}
+		restore()
+		if ping(p) != nil { // the agent may have been about to turn one more away
+			must(t, ping(p))
+		}
+	})
+}
+
 func swapEndpoints(t *testing.T, conn child.Conn, n *Node) (theirs Endpoint) {
 	_, err := conn.Write(wire.Bytes(&n.Endpoint))
 	must(t, err)

@@ -3,7 +3,6 @@ package osc
 import (
 	"context"
 
-	"github.com/shmrma/shmrma/internal/fault"
 	"github.com/shmrma/shmrma/internal/window"
 )
 
@@ -19,18 +18,18 @@ const (
 	NoSucceed                       // Fence: it opens no epoch
 )
 
-func asserted(assertions []Assertion, wanted Assertion) bool {
-	var all Assertion
+// union is small enough to leave its callers inlined.
+func union(assertions []Assertion) (all Assertion) {
 	for _, assertion := range assertions {
 		all |= assertion
 	}
-	return all&wanted != 0
+	return
 }
 
 // Fence is collective. It completes the operations of all ranks, and opens an epoch
 // in which each may access every other.
 func (w *Window) Fence(assertions ...Assertion) error {
-	return w.engine.Fence(asserted(assertions, NoSucceed))
+	return w.engine.Fence(union(assertions)&NoSucceed != 0)
 }
 
 // Post opens this rank's memory to the given ranks, which call [Window.Start]. It does
@@ -63,17 +62,7 @@ const (
 // Lock opens an access epoch to one rank, which need not take part. It returns with
 // the lock held. Locks are granted in the order of their requests, so none starves.
 func (w *Window) Lock(kind LockType, rank int, assertions ...Assertion) error {
-	if kind != Shared && kind != Exclusive {
-		return fault.New(ErrArgument, "the lock type %d is neither Shared nor Exclusive", kind)
-	}
-	return w.engine.Lock(uint32(kind)|unchecked(assertions), rank)
-}
-
-func unchecked(assertions []Assertion) uint32 {
-	if asserted(assertions, NoCheck) {
-		return window.Unchecked
-	}
-	return 0
+	return w.engine.Lock(uint32(kind), rank, union(assertions)&NoCheck != 0)
 }
 
 // Unlock completes the operations to a rank, and ends the epoch of [Window.Lock].
@@ -81,7 +70,7 @@ func (w *Window) Unlock(rank int) error { return w.engine.Unlock(rank) }
 
 // LockAll takes a shared lock on every rank. It is not collective.
 func (w *Window) LockAll(assertions ...Assertion) error {
-	return w.engine.LockAll(unchecked(assertions))
+	return w.engine.LockAll(union(assertions)&NoCheck != 0)
 }
 
 // UnlockAll completes all operations, and ends the epoch of [Window.LockAll].

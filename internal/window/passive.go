@@ -10,13 +10,17 @@ import (
 	"github.com/shmrma/shmrma/internal/wire"
 )
 
-// Lock opens an access epoch to one rank. access is LockedShared or LockedExclusive,
-// with Unchecked if the caller vouches that no lock conflicts.
-func (w *Window) Lock(access uint32, rank int) error {
-	if uint(rank) >= uint(len(w.Targets)) || access&Unchecked != 0 || atomic.LoadUint32(&w.Epoch)&^Fenced != Locking {
-		return w.lock(access, rank)
+// Lock opens an access epoch to one rank. access is LockedShared or LockedExclusive.
+// A caller that vouches that no lock conflicts may have it unchecked.
+func (w *Window) Lock(access uint32, rank int, unchecked bool) error {
+	if access != LockedExclusive && access != LockedShared {
+		return fault.New(fault.ErrArgument, "the lock type %d is neither Shared nor Exclusive", access)
 	}
-	t := &w.Targets[rank]
+	targets := w.Targets
+	if unchecked || uint(rank) >= uint(len(targets)) || atomic.LoadUint32(&w.Epoch)&^Fenced != Locking {
+		return w.lock(access|uncheckedIf(unchecked), rank)
+	}
+	t := &targets[rank]
 	if atomic.LoadUint32(&t.Access)|atomic.LoadUint32(&t.Attention) != 0 || !t.Connected() || t.Control == nil {
 		return w.lock(access, rank)
 	}
@@ -36,6 +40,13 @@ func (w *Window) Lock(access uint32, rank int) error {
 		return lockedAlready(rank)
 	}
 	return nil
+}
+
+func uncheckedIf(unchecked bool) uint32 {
+	if unchecked {
+		return Unchecked
+	}
+	return 0
 }
 
 func lockedAlready(rank int) error {
@@ -145,8 +156,9 @@ func (w *Window) release(t *Target, access uint32) error {
 	return firstError(t.Flush(), t.Agent().Wait(unlocking))
 }
 
-// LockAll opens a shared access epoch to every rank. access is zero or Unchecked.
-func (w *Window) LockAll(access uint32) error {
+// LockAll opens a shared access epoch to every rank.
+func (w *Window) LockAll(unchecked bool) error {
+	access := uncheckedIf(unchecked)
 	kept, err := w.beginEpoch("LockAll")
 	if err != nil {
 		return err

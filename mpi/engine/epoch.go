@@ -55,7 +55,7 @@ func shmrma_test(w unsafe.Pointer, done *C.int) C.struct_shmrma_outcome {
 
 //export shmrma_lock
 func shmrma_lock(w unsafe.Pointer, rank C.int, access C.uint32_t) C.struct_shmrma_outcome {
-	return outcome(windowAt(w).Lock(uint32(access), int(rank)))
+	return outcome(windowAt(w).Lock(uint32(access)&window.Locked, int(rank), access&window.Unchecked != 0))
 }
 
 //export shmrma_await_lock
@@ -75,7 +75,7 @@ func shmrma_unlock(w unsafe.Pointer, rank C.int) C.struct_shmrma_outcome {
 
 //export shmrma_lock_all
 func shmrma_lock_all(w unsafe.Pointer, access C.uint32_t) C.struct_shmrma_outcome {
-	return outcome(windowAt(w).LockAll(uint32(access)))
+	return outcome(windowAt(w).LockAll(access&window.Unchecked != 0))
 }
 
 //export shmrma_unlock_all

@@ -12,9 +12,6 @@ import (
 	"github.com/shmrma/shmrma/internal/wait"
 )
 
-// spansPerCall bounds the list that one batch hands to the kernel at a time.
-const spansPerCall = 1024
-
 // memory is an owner's memory as this process reaches it on the node: through a
 // mapping, or by CMA. Origins and the owner's agent run the same code on it.
 type memory struct {
@@ -22,6 +19,7 @@ type memory struct {
 	watch   *wait.Watch
 	shift   uintptr      // a local address minus the owner's
 	process *cma.Process // nil if mapped
+	target  *Target      // likewise
 	fragile bool         // an access may panic, which a pinned goroutine must not
 }
 
@@ -109,13 +107,10 @@ func (a Action) update(values, operand, result []byte) bool {
 func (m *memory) applyDense(a Action, address uint64, size int, operand, result []byte) error {
 	local := m.local(int(address))
 	switch {
+	case m.process != nil && a.Mode == Put:
+		return m.moveBlock(operand, address, true)
 	case m.process != nil:
-		return m.gated(func() error {
-			if a.Mode == Put {
-				return m.process.Write(operand, uintptr(address))
-			}
-			return m.process.Read(result, uintptr(address))
-		})
+		return m.moveBlock(result, address, false)
 	case a.Mode == Put:
 		arch.Copy(local, unsafe.Pointer(&operand[0]), size)
 		return nil
@@ -186,7 +181,7 @@ func lowBytes(word *uint64, size int) []byte { return (*[8]byte)(unsafe.Pointer(
 // move copies packed to the batch's runs, or from them.
 func (m *memory) move(b *batch, packed []byte, write bool) error {
 	if m.process != nil {
-		return m.gated(func() error { return m.moveByCMA(b, packed, write) })
+		return m.moveRuns(b, packed, write)
 	}
 	for _, run := range b.runs {
 		if local, dense := m.local(run.Offset), unsafe.Pointer(&packed[0]); write {
@@ -197,36 +192,4 @@ func (m *memory) move(b *batch, packed []byte, write bool) error {
 		packed = packed[run.Block*run.Count:]
 	}
 	return nil
-}
-
-func (m *memory) moveByCMA(b *batch, packed []byte, write bool) error {
-	b.spans = b.spans[:0]
-	size := 0
-	for _, run := range b.runs {
-		for i := range run.Count {
-			b.spans = append(b.spans, cma.Span{Address: uintptr(run.Offset + i*run.Stride), Length: run.Block})
-			if size += run.Block; len(b.spans) < spansPerCall && size < len(packed) {
-				continue
-			}
-			var err error
-			if write {
-				err = m.process.Scatter(packed[:size], b.spans)
-			} else {
-				err = m.process.Gather(packed[:size], b.spans)
-			}
-			if err != nil {
-				return err
-			}
-			packed, b.spans, size = packed[size:], b.spans[:0], 0
-		}
-	}
-	return nil
-}
-
-func (m *memory) gated(access func() error) error {
-	if err := m.guest.EnterGate(*m.watch); err != nil {
-		return err
-	}
-	defer m.guest.LeaveGate()
-	return access()
 }

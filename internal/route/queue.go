@@ -137,15 +137,20 @@ type Flushing struct {
 
 // StartFlush asks the agent to confirm the operations sent so far, if there are any.
 func (t *Target) StartFlush() Flushing {
+	f := t.queueFlush()
+	if f.call != nil && f.err == nil {
+		f.err = t.Agent().Push()
+	}
+	return f
+}
+
+func (t *Target) queueFlush() Flushing {
 	sent := t.queue.sent.Load()
 	if t.queue.flushed.Load() >= sent {
 		return Flushing{}
 	}
 	f := Flushing{target: t, call: new(wire.Call), sent: sent, since: time.Now()}
-	agent := t.link.Load().Agent
-	if f.err = agent.Start(f.call, wire.Header{Kind: wire.Flush, Object: t.Window.ID}, nil, nil); f.err == nil {
-		f.err = agent.Push()
-	}
+	f.err = t.Agent().Start(f.call, wire.Header{Kind: wire.Flush, Object: t.Window.ID}, nil, nil)
 	return f
 }
 
@@ -154,17 +159,17 @@ func (f Flushing) Wait() error {
 	if f.call == nil || f.err != nil {
 		return f.err
 	}
-	<-f.call.Done()
+	err := f.target.Agent().Wait(f.call)
 	q := &f.target.queue
 	raise(&q.flushed, f.sent)
 	if debt := q.debt.Load(); debt != nil {
 		charge(debt, f.since, 0)
 	}
-	return f.call.Err
+	return err
 }
 
 // Flush completes queued operations at the target.
-func (t *Target) Flush() error { return t.StartFlush().Wait() }
+func (t *Target) Flush() error { return t.queueFlush().Wait() }
 
 // FlushLocal returns once queued operations have delivered their results.
 func (t *Target) FlushLocal() error {

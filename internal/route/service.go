@@ -73,8 +73,8 @@ func (a Action) valid(size int) bool {
 // decode reads a frame's runs, and checks that no arithmetic on them can overflow.
 func (b *batch) decode(request *wire.Request) error {
 	count, size := request.Args[argRuns], request.Args[argSize]
-	if count == 0 || count > batchRuns+spareRuns || size > batchBytes {
-		return fault.New(fault.ErrProtocol, "%d runs of %d bytes; the limits are %d and %d", count, size, batchRuns+spareRuns, batchBytes)
+	if count == 0 || count > batchRuns+spareRuns || size > blockBytes {
+		return fault.New(fault.ErrProtocol, "%d runs of %d bytes; the limits are %d and %d", count, size, batchRuns+spareRuns, blockBytes)
 	}
 	b.runs = append(b.runs[:0], make([]layout.Run, count)...)
 	if err := request.Read(wire.SliceBytes(b.runs)); err != nil {
@@ -85,7 +85,7 @@ func (b *batch) decode(request *wire.Request) error {
 		if run.Count == 1 {
 			run.Stride, b.runs[i].Stride = 0, 0
 		}
-		if run.Block < 1 || run.Block > batchBytes || run.Count < 1 || run.Count > batchBytes ||
+		if run.Block < 1 || run.Block > blockBytes || run.Count < 1 || run.Count > blockBytes ||
 			run.Stride < -math.MaxInt/2/run.Count || run.Stride > math.MaxInt/2/run.Count {
 			return fault.New(fault.ErrProtocol, "a run of %+v", run)
 		}

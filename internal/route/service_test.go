@@ -84,7 +84,7 @@ func (s *servedPage) serve(t *testing.T, f transferFrame) error {
 		runs[i].Offset += int(uintptr(unsafe.Pointer(&s.memory[0])))
 	}
 	h := wire.Header{Kind: wire.Transfer, Flags: [3]uint8{uint8(f.Mode), uint8(f.Op), uint8(f.Kind)}, Args: [3]uint64{argRuns: f.count, argSize: f.size}}
-	call := &wire.Call{Into: make([]byte, f.resultSize(int(min(f.size, batchBytes))))}
+	call := &wire.Call{Into: make([]byte, f.resultSize(int(min(f.size, blockBytes))))}
 	_ = client.Start(call, h, wire.SliceBytes(runs), bytes.Repeat([]byte{1}, f.operand)) // a failure fails the Flush too
 	err := client.Do(new(wire.Call), wire.Header{Kind: wire.Flush}, nil)
 
@@ -104,7 +104,7 @@ func frameOf(a Action, runs ...layout.Run) transferFrame {
 	for _, run := range runs {
 		size += run.Block * run.Count
 	}
-	return transferFrame{a, uint64(len(runs)), uint64(size), runs, a.operandSize(min(max(size, 0), batchBytes))}
+	return transferFrame{a, uint64(len(runs)), uint64(size), runs, a.operandSize(min(max(size, 0), blockBytes))}
 }
 
 var transferFrames = func() map[error][]transferFrame {
@@ -123,7 +123,7 @@ var transferFrames = func() map[error][]transferFrame {
 			frameOf(get, block(math.MinInt, 8)),
 		},
 		fault.ErrProtocol: {
-			frameOf(put), frameOf(put, block(0, 0)), frameOf(put, block(8, -8), block(0, 16)), frameOf(get, block(0, batchBytes+1)),
+			frameOf(put), frameOf(put, block(0, 0)), frameOf(put, block(8, -8), block(0, 16)), frameOf(get, block(0, blockBytes+1)),
 			frameOf(put, layout.Run{Block: 8, Count: 3, Stride: math.MinInt}), frameOf(put, layout.Run{Block: 1 << 32, Count: 1 << 32}, one[0]),
 			frameOf(sum, block(0, 7)), frameOf(compare, block(0, 16)), frameOf(Action{Mode: modes}, one...),
 			frameOf(Action{Accumulate, 200, kind}, one...), frameOf(Action{Fetch, element.Sum, 200}, one...),

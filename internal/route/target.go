@@ -6,13 +6,11 @@
 package route
 
 import (
-	"errors"
 	"sync"
 	"sync/atomic"
 	"time"
 	"unsafe"
 
-	"github.com/shmrma/shmrma/cma"
 	"github.com/shmrma/shmrma/internal/arena"
 	"github.com/shmrma/shmrma/internal/epoch"
 	"github.com/shmrma/shmrma/internal/fault"
@@ -215,24 +213,6 @@ func (t *Target) copy(link *node.Link, x *Transfer, debt *atomic.Int64) (*wire.C
 	t.report(settings.Socket)
 	t.queue.debt.Store(debt)
 	return t.send(link.Agent, x)
-}
-
-func (t *Target) runByCMA(link *node.Link, x *Transfer) error {
-	// A dead peer's PID may belong to another process by now.
-	if err := t.Peer.Err(); err != nil {
-		return err
-	}
-	m := memory{guest: &t.Guest, watch: &t.Window.Watch, process: &link.CMA}
-	switch err := m.run(x); {
-	case err == nil:
-		return nil
-	case errors.Is(err, cma.ErrGone):
-		return t.Peer.Blame(err)
-	case errors.Is(err, cma.ErrFault):
-		return fault.New(fault.ErrRange, "rank %d: %w", t.Peer.Rank, err)
-	default:
-		return err
-	}
 }
 
 // Close gives back what the target holds. Mappings of segments stay, for other windows.

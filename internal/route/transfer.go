@@ -108,6 +108,7 @@ func (b *Buffer) bytes(offset, size int) []byte {
 // Limits of one batch, and so of one frame.
 const (
 	batchBytes = 256 << 10
+	blockBytes = 4 << 20 // if nothing is staged; writes of 256 KiB cost a TCP stream a third of its rate
 	batchRuns  = 2048
 	spareRuns  = 32 // to finish an element that has holes
 )
@@ -151,6 +152,9 @@ func (b *batch) next(x *Transfer) bool {
 	b.runs, b.size, b.offset = b.runs[:0], 0, b.offset+b.size
 	unit := x.elementSize()
 	limit := min(x.Size-b.offset, batchBytes/unit*unit)
+	if x.Target.Dense && (x.Mode == Put && x.Operand.Dense || x.Mode == Get && x.Result.Dense) {
+		limit = min(x.Size-b.offset, blockBytes)
+	}
 	for b.size < limit {
 		run, _ := b.target.Next(limit - b.size)
 		run.Offset += int(x.Target.Base)

@@ -4,8 +4,7 @@ import (
 	"bufio"
 	"io"
 	"sync"
-
-	"github.com/shmrma/shmrma/internal/fault"
+	"sync/atomic"
 )
 
 const maxErrorText = 4096
@@ -16,6 +15,9 @@ type Client struct {
 	room chan struct{} // one token for each unanswered call
 	dead chan struct{} // closed once err is set
 	err  error
+
+	idle   chan *replyReader // holds the reader while nobody uses it
+	needed chan struct{}     // ends the background reader's rest
 
 	writing sync.Mutex
 	writer  frameWriter
@@ -34,7 +36,8 @@ type Call struct {
 	Args [3]uint64 // of the reply
 	Err  error
 
-	done chan struct{}
+	done    chan struct{}
+	awaited atomic.Bool
 }
 
 // Done is closed when the reply has arrived or the connection has failed.
@@ -46,9 +49,10 @@ func NewClient(conn io.ReadWriteCloser, explain func(error) error) *Client {
 	c := &Client{
 		conn: conn, writer: frameWriter{conn: conn},
 		room: make(chan struct{}, MaxCalls), dead: make(chan struct{}), pending: map[uint64]*Call{},
+		idle: make(chan *replyReader, 1), needed: make(chan struct{}, 1),
 	}
 	go func() {
-		cause := c.readReplies()
+		cause := c.readInBackground(&replyReader{Reader: bufio.NewReaderSize(conn, bufferSize/8)})
 		conn.Close()
 		c.writing.Lock()
 		cause = c.writer.cause(cause)
@@ -61,6 +65,9 @@ func NewClient(conn io.ReadWriteCloser, explain func(error) error) *Client {
 // Post queues a request that has no reply. Its payload, prefix then data, may be reused on return.
 func (c *Client) Post(h Header, prefix, data []byte) error {
 	c.writing.Lock()
+	if !c.writer.holds(len(prefix) + len(data)) {
+		c.expectReplies()
+	}
 	err := c.writer.write(h, prefix, data)
 	c.writing.Unlock()
 	return c.settle(err)
@@ -68,6 +75,11 @@ func (c *Client) Post(h Header, prefix, data []byte) error {
 
 // Push sends what is queued.
 func (c *Client) Push() error {
+	c.expectReplies()
+	return c.push()
+}
+
+func (c *Client) push() error {
 	c.writing.Lock()
 	err := c.writer.push()
 	c.writing.Unlock()
@@ -102,7 +114,14 @@ func (c *Client) Start(call *Call, h Header, prefix, data []byte) error {
 
 // Wait pushes, and returns the outcome of a started call.
 func (c *Client) Wait(call *Call) error {
-	_ = c.Push() // a failure fails the call too
+	call.awaited.Store(true)
+	_ = c.push() // a failure fails the call too
+	select {
+	case <-call.done:
+	case r := <-c.idle:
+		c.readUntil(call, r)
+	}
+	c.expectReplies()
 	<-call.done
 	return call.Err
 }
@@ -136,6 +155,7 @@ func (c *Client) reserve() error {
 func (c *Client) settle(err error) error {
 	if err != nil {
 		c.conn.Close()
+		c.rouse()
 		<-c.dead
 	}
 	select {
@@ -156,53 +176,4 @@ func (c *Client) abandon(err error) {
 	}
 	c.pending = nil
 	close(c.dead)
-}
-
-func (c *Client) readReplies() error {
-	r := bufio.NewReaderSize(c.conn, bufferSize/8)
-	var h Header
-	var scratch []byte
-	for {
-		if err := readHeader(r, &h); err != nil {
-			return err
-		}
-		c.mu.Lock()
-		call := c.pending[h.call]
-		c.mu.Unlock()
-		if call == nil {
-			return fault.New(fault.ErrProtocol, "reply to unknown call %d", h.call)
-		}
-		if err := call.receive(r, &h, &scratch); err != nil {
-			return err
-		}
-		c.mu.Lock()
-		delete(c.pending, h.call)
-		c.mu.Unlock()
-		<-c.room
-		close(call.done)
-	}
-}
-
-func (c *Call) receive(r io.Reader, h *Header, scratch *[]byte) error {
-	length, failed := int(h.length), h.Flags[replyFailed] != 0
-	if want := max(len(c.Into), c.Size); !failed && length != want {
-		return fault.New(fault.ErrProtocol, "a reply has %d bytes instead of %d", length, want)
-	}
-	payload := c.Into
-	if failed || c.Sink != nil {
-		if cap(*scratch) < length {
-			*scratch = make([]byte, length)
-		}
-		payload = (*scratch)[:length]
-	}
-	if _, err := io.ReadFull(r, payload); err != nil {
-		return err
-	}
-	c.Args = h.Args
-	if failed {
-		c.Err = fault.Decode(h.Flags[replyCode], string(payload))
-	} else if c.Sink != nil {
-		c.Sink(payload)
-	}
-	return nil
 }

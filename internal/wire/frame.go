@@ -20,8 +20,8 @@ import (
 
 // Limits of the protocol.
 const (
-	MaxPayload = 1 << 20 // bytes in one frame
-	MaxCalls   = 1024    // unanswered calls on one connection
+	MaxPayload = 4<<20 + 64 // bytes in one frame: 4 MiB of data, and where it goes
+	MaxCalls   = 1024       // unanswered calls on one connection
 
 	bufferSize = 32 << 10
 )
@@ -105,10 +105,15 @@ func (w *frameWriter) sent(err error) error {
 	return err
 }
 
+// holds reports whether a frame with this payload would stay in the buffer.
+func (w *frameWriter) holds(length int) bool {
+	return len(w.buffered)+int(unsafe.Sizeof(Header{}))+length < bufferSize
+}
+
 func (w *frameWriter) write(h Header, prefix, data []byte) error {
 	h.length = uint32(len(prefix) + len(data))
-	w.buffered = append(append(w.buffered, Bytes(&h)...), prefix...)
-	if len(w.buffered)+len(data) < bufferSize {
+	held := w.holds(int(h.length))
+	if w.buffered = append(append(w.buffered, Bytes(&h)...), prefix...); held {
 		w.buffered = append(w.buffered, data...)
 		return nil
 	}

@@ -227,3 +227,52 @@ func TestAWritesErrorExplainsTheEndThatAReadFinds(t *testing.T) {
 		t.Errorf("the server got %v", err)
 	}
 }
+
+// With an endless rest, only the calls themselves can get their replies read.
+func TestNoReplyWaitsForTheRestingReader(t *testing.T) {
+	child.Run(t, func() {
+		restTime = time.Hour
+		time.AfterFunc(30*time.Second, func() { panic("a reply is unread") })
+		client, _, far := connect(t, echo)
+		rest := func() {
+			for len(client.idle) == 0 {
+				must(t, client.Do(new(Call), Header{}, nil))
+				time.Sleep(time.Millisecond)
+			}
+			must(t, client.Do(new(Call), Header{}, nil))
+		}
+		large := make([]byte, 1<<20)
+		for _, send := range []func(*Call) error{
+			func(c *Call) error { return errors.Join(client.Start(c, Header{}, nil, nil), client.Push()) },
+			func(c *Call) error { c.Into = make([]byte, len(large)); return client.Start(c, Header{}, nil, large) },
+			func(c *Call) error { // behind a call that has a waiter
+				var first Call
+				return errors.Join(client.Start(&first, Header{}, nil, nil), client.Start(c, Header{}, nil, nil), client.Wait(&first))
+			},
+		} {
+			rest()
+			var call Call
+			must(t, send(&call))
+			<-call.Done()
+			must(t, call.Err)
+		}
+		rest()
+		far.Close()
+		if client.Do(new(Call), Header{}, nil) == nil {
+			t.Error("a closed connection answered")
+		}
+	})
+}
+
+func TestAnIdleClientSeesItsConnectionEnd(t *testing.T) {
+	client, _, far := connect(t, echo)
+	for range 100 {
+		must(t, client.Do(new(Call), Header{}, nil))
+	}
+	far.Close()
+	select {
+	case <-client.dead:
+	case <-time.After(time.Minute):
+		t.Fatal("the end went unnoticed")
+	}
+}

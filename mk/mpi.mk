@@ -3,15 +3,44 @@
 MPICC ?= mpicc
 
 DEBIAN_PACKAGES += gcc gcc-aarch64-linux-gnu libc6-dev-arm64-cross clang-tidy libopenmpi-dev openmpi-bin libmpich-dev mpich
-LINT_TARGETS += lint-mpi
+DEPS_TARGETS += mpis-for-arm64
+LINT_TARGETS += lint-mpi mpi-arm64
 
 FOR_MPI = $(MAKE) --no-print-directory -f mpi/build.mk
 STRICT := CFLAGS='-O2 -Werror'
 
-.PHONY: mpi mpi-arm64 install-mpi lint-mpi
+ARM64_MPIS := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/shmrma/mpis-arm64
+ARM64_LIB := /usr/lib/aarch64-linux-gnu
+ARM64_INCLUDE := $(addprefix -isystem$(ARM64_MPIS)/usr/,include include/aarch64-linux-gnu)
+FOR_ARM64 = $(FOR_MPI) BUILD=$(BUILD)/arm64 ARCH=arm64 CC=aarch64-linux-gnu-gcc $(STRICT)
+
+.PHONY: mpi mpi-arm64 mpis-for-arm64 install-mpi lint-mpi
 
 mpi:
 	+@$(FOR_MPI) BUILD='$(BUILD)' MPICC='$(MPICC)'
+
+# Debian's arm64 wrappers cannot run here, so their flags are spelt out.
+mpi-arm64: $(ARM64_MPIS)
+	GOARCH=arm64 $(MAKE) --no-print-directory all BUILD=$(BUILD)/arm64
+	+@$(FOR_ARM64) MPICC='aarch64-linux-gnu-gcc -I$(ARM64_MPIS)/usr/include/aarch64-linux-gnu/mpich' \
+		MPI_LIBS='-L$(ARM64_MPIS)$(ARM64_LIB) -lmpich'
+	+@$(FOR_ARM64) MPICC='aarch64-linux-gnu-gcc $(addprefix -I$(ARM64_MPIS)$(ARM64_LIB)/openmpi/,include include/openmpi) $(ARM64_INCLUDE)' \
+		MPI_LIBS='-L$(ARM64_MPIS)$(ARM64_LIB)/openmpi/lib -lmpi' HOST_COMPONENTS=$(ARM64_LIB)/openmpi/lib/openmpi3
+
+mpis-for-arm64: $(ARM64_MPIS)
+
+# Unpacked, never installed, and with private package lists, so that the host needs no foreign architecture.
+$(ARM64_MPIS):
+	rm -rf $@.new
+	mkdir -p $@.new/lists/partial $@.new/cache
+	set -e; cd $@.new; touch status; \
+	apt() { apt-get -qq -oAPT::Architecture=arm64 -oAPT::Architectures=arm64 -oAPT::Sandbox::User=$$(id -un) \
+		-oDir::State::Lists="$$PWD/lists" -oDir::State::Status="$$PWD/status" -oDir::Cache="$$PWD/cache" "$$@"; }; \
+	apt --error-on=any update; \
+	apt download libopenmpi-dev libopenmpi3 libhwloc-dev libevent-dev libmpich-dev libmpich12; \
+	for package in *.deb; do dpkg-deb -x $$package root; done
+	mv $@.new/root $@
+	rm -rf $@.new
 
 install-mpi:
 	if [ -d $(BUILD)/lib/shmrma ]; then \

@@ -1,7 +1,10 @@
 # Builds what fits one MPI. mk/mpi.mk runs it from the top folder, with MPICC and BUILD set.
+# If MPICC is a bare cross-compiler, MPI_LIBS and HOST_COMPONENTS stand in for the MPI's tools.
 
 ARCH ?= $(shell go env GOARCH)
 CFLAGS ?= -O2 -g
+MPI_FLAGS = $(if $(MPI_LIBS),$(MPICC) $(MPI_LIBS),$(shell $(MPICC) -show))
+HOST_COMPONENTS = $(shell "$$(dirname "$$(command -v $(firstword $(MPICC)))")/ompi_info" --parsable --path pkglibdir | cut -d : -f 3-)
 
 hash := \#
 ask_mpi = $(shell printf '$(hash)include <mpi.h>\n$(1)\n' | $(MPICC) -E -P -x c - | tail -n 1)
@@ -62,7 +65,7 @@ $(LIB)/libshmrma-engine.so: $(SHARED)/words.h mpi/engine/engine.h mpi/fork/fork.
 # Another installation of the same version takes over the folder.
 $(WORK)/compiler: always
 	@mkdir -p $(@D) $(OUT)
-	@{ $(MPICC) -show; echo '$(CFLAGS) $(LDFLAGS)'; } >$@.new
+	@echo '$(subst ',,$(MPI_FLAGS) $(CFLAGS) $(LDFLAGS))' >$@.new
 	@if cmp -s $@.new $@; then rm $@.new; else rm -f $(OUT)/*; mv $@.new $@; fi
 
 $(WORK)/%.o: mpi/%.c $(wildcard mpi/*/*.h) $(SHARED)/words.h $(WORK)/compiler mpi/build.mk
@@ -70,7 +73,7 @@ $(WORK)/%.o: mpi/%.c $(wildcard mpi/*/*.h) $(SHARED)/words.h $(WORK)/compiler mp
 	$(MPICC) $(LANGUAGE) $(DEFINES) -fPIC -fvisibility=hidden $(CFLAGS) -c -o $@ $<
 
 $(OUT)/libshmrma-glue.so: $(call objects,mpi/preload/serve.c mpi/preload/handle.c) $(GLUE)
-	$(MPICC) $(LINK)
+	$(MPICC) $(LINK) $(MPI_LIBS)
 
 $(WORK)/preload/preload.o: $(OUT)/libshmrma-glue.so
 $(WORK)/preload/preload.o: private DEFINES = -DHOST_LIBRARY='"$(HOST_LIBRARY)"'
@@ -79,12 +82,12 @@ $(OUT)/libshmrma-mpi.so: $(WORK)/preload/preload.o
 	$(CC) $(LINK)
 
 $(OUT)/mca_osc_shmrma.so: $(call objects,mpi/component/*.c) $(GLUE)
-	$(MPICC) $(LINK)
+	$(MPICC) $(LINK) $(MPI_LIBS)
 
 $(OUT)/component-path: $(WORK)/compiler
-	"$$(dirname "$$(command -v $(firstword $(MPICC)))")/ompi_info" --parsable --path pkglibdir | cut -d : -f 3- | grep . >$@
+	echo '$(HOST_COMPONENTS)' | grep . >$@
 
 # The MPI's own headers are not ours to lint.
 tidy: $(SHARED)/words.h
 	clang-tidy --quiet $(or $(ONLY),$(wildcard $(patsubst %,mpi/%/*.c,glue fork preload $(FRONTS)))) -- $(LANGUAGE) -DHOST_LIBRARY='""' \
-		$(patsubst -I%,-isystem%,$(filter -I%,$(shell $(MPICC) -show)))
+		$(patsubst -I%,-isystem%,$(filter -I%,$(MPI_FLAGS)))

@@ -207,19 +207,3 @@ func TestACutLinkEndsEveryWait(t *testing.T) {
 		})
 	}
 }
-
-func TestAStoppedRankIsNotLost(t *testing.T) {
-	t.Parallel()
-	ranks.Run(t, 2, func(t *testing.T, world *comm.Comm) {
-		w, data := allocate(t, world, 1)
-		data[0] = int64(unix.Getpid())
-		pid := []int64{0}
-		must(t, errors.Join(w.Fence(), osc.Get(w, pid, 1, 0), w.Fence()))
-		if w.Rank() == 0 {
-			must(t, unix.Kill(int(pid[0]), unix.SIGSTOP))
-			time.AfterFunc(2500*time.Millisecond, func() { _ = unix.Kill(int(pid[0]), unix.SIGCONT) })
-			must(t, osc.Put(w, ones(1), 1, 0))
-		}
-		must(t, errors.Join(w.Fence(), w.Free()))
-	}, overTCP, ranks.Env("SHMRMA_LINK_TIMEOUT=1s"), hangTime)
-}

@@ -11,7 +11,7 @@
 //
 // If the ranks' arguments do not agree, the call fails on all of them, and the
 // communicator stays usable. The same goes for ranks that call different
-// collectives, unless one is Idup, or a Barrier across NUMA nodes or hosts.
+// collectives, unless one is a Barrier across NUMA nodes or hosts, which then hangs.
 //
 // If a rank dies, every collective that depends on it fails with a [*PeerError],
 // and so does each later one on that communicator.
@@ -71,6 +71,7 @@ type communicator struct {
 
 	mu       sync.Mutex // held throughout a collective, and guards the rest
 	sequence uint64     // counts the phases of collectives, equally on all ranks
+	idups    int        // under way on this channel
 	broken   error
 	outbox   mailbox.Outbox
 	links    []*mailbox.Link // by rank, from first use
@@ -116,12 +117,19 @@ func (c *Comm) Free() error {
 	s.stage.Store(freed)
 	s.withdraw()
 	s.scratch = nil
+	s.forgetIfUnused()
+	return nil
+}
+
+func (s *communicator) forgetIfUnused() {
+	if s.stage.Load() != freed || s.idups > 0 {
+		return
+	}
 	for _, link := range s.links {
 		if link != nil {
 			link.Forget(s.channel)
 		}
 	}
-	return nil
 }
 
 // lock returns the communicator, locked, if it may be used.

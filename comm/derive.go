@@ -35,8 +35,13 @@ type Request struct {
 // from then on, every copy works.
 func (c *Comm) Idup() (*Comm, *Request, error) {
 	r := &Request{done: make(chan struct{})}
+	var parent, twin *communicator
 	err := c.collective(func(s *communicator) error {
+		// The twin takes this phase of s, and so meets whichever call the other ranks make.
+		parent, twin = s, newCommunicator(s.group, s.channel)
+		twin.sequence, twin.barrier = s.sequence, s.barrier
 		s.sequence++
+		s.idups++
 		r.dup = s.derive(s.group, 0)
 		return nil
 	})
@@ -45,10 +50,14 @@ func (c *Comm) Idup() (*Comm, *Request, error) {
 	}
 	r.dup.stage.Store(incomplete)
 	go func() {
-		defer close(r.done)
-		r.dup.mu.Lock()
-		defer r.dup.mu.Unlock()
-		r.err = r.dup.run(func(s *communicator) error { return s.agree(call{Name: dupCall}, nil) })
+		if r.err = twin.run(func(s *communicator) error { return s.agree(call{Name: idupCall}, nil) }); r.err != nil {
+			r.dup.abort(r.err)
+		}
+		close(r.done)
+		parent.mu.Lock()
+		defer parent.mu.Unlock()
+		parent.idups--
+		parent.forgetIfUnused()
 	}()
 	return &Comm{r.dup}, r, nil
 }

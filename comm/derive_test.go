@@ -6,6 +6,7 @@ import (
 	"runtime"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/shmrma/shmrma/comm"
 	"github.com/shmrma/shmrma/internal/testing/ranks"
@@ -144,6 +145,43 @@ func TestIdupHandleMayBeCopiedEarly(t *testing.T) {
 		check(t, errors.Join(dup.Free(), request.Wait(t.Context())))
 		wantError(t, copied.Barrier(), comm.ErrFreed)
 	})
+}
+
+func TestIdupAgainstAnotherCallFailsOnAllRanks(t *testing.T) {
+	everywhere(t, func(t *testing.T, world *comm.Comm) {
+		for odd := 0; odd < world.Size() && world.Size() > 1; odd++ {
+			if world.Rank() == odd {
+				dup, request, err := world.Idup()
+				check(t, err)
+				wantError(t, request.Wait(t.Context()), comm.ErrMismatch, "Idup", "Bcast")
+				wantError(t, dup.Barrier(), comm.ErrMismatch)
+			} else {
+				wantError(t, world.Bcast(nil, 0), comm.ErrMismatch, "Idup")
+			}
+			check(t, exchange(world, odd, 100))
+		}
+	})
+}
+
+// Rank 1's messages reach rank 0 early, and lie there when it frees the parent.
+func TestIdupOutlivesItsParent(t *testing.T) {
+	ranks.Run(t, 2, func(t *testing.T, world *comm.Comm) {
+		for range 200 {
+			parent, err := world.Dup()
+			check(t, err)
+			check(t, parent.Barrier())
+			if world.Rank() == 0 {
+				check(t, world.Barrier())
+				time.Sleep(100 * time.Microsecond)
+			}
+			dup, request, err := parent.Idup()
+			check(t, errors.Join(err, parent.Free()))
+			if world.Rank() == 1 {
+				check(t, world.Barrier())
+			}
+			check(t, errors.Join(request.Wait(t.Context()), dup.Barrier(), dup.Free()))
+		}
+	}, ranks.Timeout(time.Minute))
 }
 
 func TestFreedCommunicatorsLeaveNothing(t *testing.T) {

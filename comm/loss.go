@@ -60,7 +60,7 @@ func breakAllWith(cause *PeerError) {
 }
 
 // abort breaks the communicator, after the collective that is under way.
-func (s *communicator) abort(cause *PeerError) {
+func (s *communicator) abort(cause error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.broken == nil && s.stage.Load() != freed {

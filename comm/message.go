@@ -27,6 +27,7 @@ const (
 	bcastCall
 	allreduceCall
 	dupCall
+	idupCall
 	splitCall
 )
 
@@ -42,6 +43,8 @@ func (c call) String() string {
 		return fmt.Sprintf("Allreduce of %d bytes of %v by %v", c.Length, c.Kind, c.Op)
 	case dupCall:
 		return "Dup"
+	case idupCall:
+		return "Idup"
 	case splitCall:
 		return "Split"
 	}

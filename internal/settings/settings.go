@@ -57,7 +57,7 @@ var Table = []Variable{
 		func(s *Settings, text string) (ok bool) { s.Verbose, ok = parseSwitch(text); return ok },
 	},
 	{
-		Prefix + "SPIN", "50us", durationForms,
+		Prefix + "SPIN", "250us", durationForms,
 		"how long a wait spins before it sleeps",
 		func(s *Settings, text string) (ok bool) { s.Spin, ok = parseDuration(text); return ok },
 	},

@@ -8,7 +8,7 @@ import (
 )
 
 func TestDefaults(t *testing.T) {
-	want := Settings{Routes: AllRoutes, Spin: 50 * time.Microsecond, AdoptCost: 3 * time.Millisecond, LinkTimeout: 10 * time.Second}
+	want := Settings{Routes: AllRoutes, Spin: 250 * time.Microsecond, AdoptCost: 3 * time.Millisecond, LinkTimeout: 10 * time.Second}
 	blank := []string{"SHMRMA_FORMER=", "OTHER=1"}
 	for _, v := range Table {
 		blank = append(blank, v.Name+"= ")

@@ -1,6 +1,7 @@
 // Package arena holds the words by which the processes of a node share one
-// owner's memory safely: the stripes, which make accumulates atomic on every route,
-// and the gate, which keeps CMA out while pages are swapped.
+// owner's memory safely: the stripes, which make accumulates atomic on every route;
+// the gate, which keeps CMA out while pages are swapped; and the desk, where a thread
+// that is waiting does tiny copies for its peers.
 //
 // Each process has one Arena, at the start of its heap. Every process that maps
 // it, the owner included, is a numbered visitor and writes only its own lines, so
@@ -39,6 +40,7 @@ type Arena struct {
 	KeepShut uint32 // a visitor cannot use membarrier, so no stripe may open
 	Swapping uint32 // the gate is shut
 	_        [arch.LineSize - 28]byte
+	Desk     Desk
 	Stripes  [Stripes]Stripe
 	Visitors [MaxVisitors]Visitor
 }

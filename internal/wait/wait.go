@@ -42,6 +42,19 @@ type Watch struct {
 	NoSpin   bool         // the waker is this process's agent, which may need this very core
 }
 
+// A Clerk has small jobs for threads that spin anyway.
+type Clerk interface {
+	// Attend reports whether jobs are expected, and whether it has just done one.
+	Attend() (staffed, busy bool)
+	// Leave ends a spin in which jobs were expected.
+	Leave()
+}
+
+var hired atomic.Pointer[Clerk]
+
+// Hire makes the spins of Until attend to c.
+func Hire(c Clerk) { hired.Store(&c) }
+
 // Word is a futex that changes whenever the awaited condition may have.
 type Word struct {
 	Value    *uint32
@@ -55,7 +68,11 @@ type Word struct {
 // waker changes Value and then reads Sleepers. All four are sequentially
 // consistent, so one side sees the other and no wake-up is lost.
 func Until(word Word, watch Watch, done func() bool) error {
-	if done() || !watch.NoSpin && spinUntil(word.Value, watch.Progress, done) {
+	return until(word, watch, hired.Load(), done)
+}
+
+func until(word Word, watch Watch, clerk *Clerk, done func() bool) error {
+	if done() || spinUntil(word.Value, watch, clerk, done) {
 		return nil
 	}
 	nap, limit := watchInterval, watchInterval
@@ -82,9 +99,10 @@ func Until(word Word, watch Watch, done func() bool) error {
 	}
 }
 
-// Poll is Until for a word whose writer makes no wake-up call.
+// Poll is Until for a word whose writer makes no wake-up call. Such waits are
+// inside the engine's own short locks, so they take on no jobs.
 func Poll(value *uint32, watch Watch, done func() bool) error {
-	return Until(Word{Value: value, Mask: shm.Everyone}, watch, done)
+	return until(Word{Value: value, Mask: shm.Everyone}, watch, nil, done)
 }
 
 func (w Word) sleep(seen uint32, nap time.Duration) {
@@ -95,9 +113,9 @@ func (w Word) sleep(seen uint32, nap time.Duration) {
 	shm.Wait(w.Value, seen, w.Mask, nap)
 }
 
-func spinUntil(value *uint32, progress func(), done func() bool) bool {
-	budget := Spin()
-	if budget == 0 {
+// spinUntil spins for as long as a clerk finds work, and then once more.
+func spinUntil(value *uint32, watch Watch, clerk *Clerk, done func() bool) bool {
+	if watch.NoSpin || Spin() == 0 {
 		return false
 	}
 	for range eagerPolls {
@@ -105,24 +123,41 @@ func spinUntil(value *uint32, progress func(), done func() bool) bool {
 			return true
 		}
 	}
+	for {
+		finished, worked := spinOnce(value, watch.Progress, clerk, done)
+		if finished || !worked || watch.Check != nil && watch.Check() != nil {
+			return finished
+		}
+	}
+}
+
+func spinOnce(value *uint32, progress func(), clerk *Clerk, done func() bool) (finished, worked bool) {
 	// An arm64 core rests until the word changes, which may outlast the budget and
 	// would starve a host MPI. Elsewhere a rest is only a pause.
 	rest := runtime.GOARCH == "arm64" && progress == nil
-	for start := time.Since(origin); time.Since(origin)-start < budget; {
+	var staffed, busy bool
+	for start := time.Since(origin); !finished && time.Since(origin)-start < Spin(); {
 		for range pausesPerRound {
 			seen := atomic.LoadUint32(value)
-			if done() {
-				return true
+			if finished = done(); finished {
+				break
 			}
-			if rest {
+			if clerk != nil {
+				staffed, busy = (*clerk).Attend()
+				worked = worked || busy
+			}
+			if rest && !staffed {
 				arch.Await(value, seen)
 				break
 			}
 			arch.Pause()
 		}
-		if progress != nil {
+		if progress != nil && !finished {
 			progress()
 		}
 	}
-	return done()
+	if staffed {
+		(*clerk).Leave()
+	}
+	return finished, worked
 }

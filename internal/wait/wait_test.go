@@ -163,3 +163,31 @@ func BenchmarkRoundTrip(b *testing.B) {
 	go c.play(b, 1, b.N)
 	c.play(b, 0, b.N)
 }
+
+type busyClerk struct{ attended, left int }
+
+func (c *busyClerk) Attend() (staffed, busy bool) {
+	c.attended++
+	return true, true
+}
+
+func (c *busyClerk) Leave() { c.left++ }
+
+func TestEndlessJobsDoNotHideAFailure(t *testing.T) {
+	set(t, time.Millisecond, time.Hour)
+	clerk := new(busyClerk)
+	Hire(clerk)
+	defer hired.Store(nil)
+	hopeless := Watch{Check: func() error { return errHopeless }}
+	child.WantError(t, Poll(new(uint32), hopeless, func() bool { return false }), errHopeless, "")
+	if clerk.attended != 0 {
+		t.Error("Poll took on jobs")
+	}
+	shared.Eventually(t, "a spin that attends", func() bool {
+		child.WantError(t, new(Counter).Await(1, hopeless), errHopeless, "")
+		return clerk.attended != 0
+	})
+	if clerk.left != 1 {
+		t.Errorf("the clerk left %d times, want once", clerk.left)
+	}
+}

@@ -4,10 +4,12 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/shmrma/shmrma/internal/arena"
 	"github.com/shmrma/shmrma/internal/epoch"
 	"github.com/shmrma/shmrma/internal/fault"
 	"github.com/shmrma/shmrma/internal/node"
 	"github.com/shmrma/shmrma/internal/route"
+	"github.com/shmrma/shmrma/internal/wait"
 	"github.com/shmrma/shmrma/internal/wire"
 )
 
@@ -59,6 +61,7 @@ func (w *Window) register() {
 	if registry.windows == nil {
 		registry.windows = map[uint64]*Window{}
 		w.Node.OnLoss(mournEverywhere)
+		wait.Hire(&arena.Clerk{Desk: &w.self().Guest.Arena.Desk, Run: runErrand})
 	}
 	registry.windows[w.ID] = w
 	for _, n := range registry.early {

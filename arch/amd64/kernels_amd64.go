@@ -4,21 +4,20 @@
 
 package amd64
 
+import "github.com/shmrma/shmrma/internal/kernel/catalog"
+
 var entries [102]uintptr
 
-// Base returns the kernels that need no extension.
-func Base() map[string]uintptr {
-	return map[string]uintptr{
+func init() {
+	// These need no extension.
+	catalog.Sets["Base"] = map[string]uintptr{
 		"cas/1":     entries[0],
 		"cas/2":     entries[1],
 		"strided/4": entries[2],
 		"strided/8": entries[3],
 	}
-}
-
-// AVX2 returns the kernels that need AVX2.
-func AVX2() map[string]uintptr {
-	return map[string]uintptr{
+	// These need AVX2.
+	catalog.Sets["AVX2"] = map[string]uintptr{
 		"copy":               entries[4],
 		"stream":             entries[5],
 		"bit and/uint8":      entries[6],
@@ -69,11 +68,8 @@ func AVX2() map[string]uintptr {
 		"min/float64":        entries[51],
 		"max/float64":        entries[52],
 	}
-}
-
-// AVX512 returns the kernels that need AVX-512 F, BW, DQ and VL, and BMI2.
-func AVX512() map[string]uintptr {
-	return map[string]uintptr{
+	// These need AVX-512 F, BW, DQ and VL, and BMI2.
+	catalog.Sets["AVX512"] = map[string]uintptr{
 		"masked":             entries[53],
 		"bit and/uint8":      entries[54],
 		"bit or/uint8":       entries[55],
@@ -123,11 +119,8 @@ func AVX512() map[string]uintptr {
 		"min/float64":        entries[99],
 		"max/float64":        entries[100],
 	}
-}
-
-// Skylake returns the kernels that need AVX2 and PREFETCHW.
-func Skylake() map[string]uintptr {
-	return map[string]uintptr{
+	// These need AVX2 and PREFETCHW.
+	catalog.Sets["Skylake"] = map[string]uintptr{
 		"stream": entries[101],
 	}
 }

@@ -4,19 +4,18 @@
 
 package arm64
 
+import "github.com/shmrma/shmrma/internal/kernel/catalog"
+
 var entries [91]uintptr
 
-// Base returns the kernels that need no extension.
-func Base() map[string]uintptr {
-	return map[string]uintptr{
+func init() {
+	// These need no extension.
+	catalog.Sets["Base"] = map[string]uintptr{
 		"cas/1": entries[0],
 		"cas/2": entries[1],
 	}
-}
-
-// LSE returns the kernels that need the large system extensions.
-func LSE() map[string]uintptr {
-	return map[string]uintptr{
+	// These need the large system extensions.
+	catalog.Sets["LSE"] = map[string]uintptr{
 		"cas/1":                 entries[2],
 		"atomic sum/uint8":      entries[3],
 		"atomic replace/uint8":  entries[4],
@@ -56,11 +55,8 @@ func LSE() map[string]uintptr {
 		"atomic bit or/uint64":  entries[38],
 		"atomic bit xor/uint64": entries[39],
 	}
-}
-
-// SVE returns the kernels that need SVE, of any vector length.
-func SVE() map[string]uintptr {
-	return map[string]uintptr{
+	// These need SVE, of any vector length.
+	catalog.Sets["SVE"] = map[string]uintptr{
 		"copy":               entries[40],
 		"stream":             entries[41],
 		"strided/4":          entries[42],

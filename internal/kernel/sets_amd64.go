@@ -5,16 +5,17 @@ package kernel
 import (
 	"github.com/klauspost/cpuid/v2"
 
-	"github.com/shmrma/shmrma/arch/amd64"
+	_ "github.com/shmrma/shmrma/arch/amd64" // fills the catalog
+	"github.com/shmrma/shmrma/internal/kernel/catalog"
 )
 
 // Sets returns the sets built for this architecture, best first.
 func Sets() []Set {
 	return []Set{
 		// On these Xeons, one core's non-temporal stores are slower than prefetched ordinary ones.
-		{"skylake", cpuid.CPU.VendorID == cpuid.Intel && cpuid.CPU.Family == 6 && cpuid.CPU.Model == 85 && cpuid.CPU.Supports(cpuid.AVX2), amd64.Skylake()},
-		{"avx512", cpuid.CPU.Supports(cpuid.AVX2, cpuid.BMI2, cpuid.AVX512F, cpuid.AVX512BW, cpuid.AVX512DQ, cpuid.AVX512VL), amd64.AVX512()},
-		{"avx2", cpuid.CPU.Supports(cpuid.AVX2), amd64.AVX2()},
-		{"amd64", true, amd64.Base()},
+		{"skylake", cpuid.CPU.VendorID == cpuid.Intel && cpuid.CPU.Family == 6 && cpuid.CPU.Model == 85 && cpuid.CPU.Supports(cpuid.AVX2), catalog.Sets["Skylake"]},
+		{"avx512", cpuid.CPU.Supports(cpuid.AVX2, cpuid.BMI2, cpuid.AVX512F, cpuid.AVX512BW, cpuid.AVX512DQ, cpuid.AVX512VL), catalog.Sets["AVX512"]},
+		{"avx2", cpuid.CPU.Supports(cpuid.AVX2), catalog.Sets["AVX2"]},
+		{"amd64", true, catalog.Sets["Base"]},
 	}
 }

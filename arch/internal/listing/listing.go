@@ -10,6 +10,8 @@ import (
 	"strings"
 )
 
+const catalog = "github.com/shmrma/shmrma/internal/kernel/catalog"
+
 // A Listing collects the kernels of one architecture, set by set.
 type Listing struct {
 	symbols []string
@@ -17,12 +19,12 @@ type Listing struct {
 	set     string
 }
 
-// Set lists the kernels that define adds under an exported function.
+// Set lists the kernels that define adds in the catalog.
 func (l *Listing) Set(name, needs string, define func()) {
 	l.set = name
-	fmt.Fprintf(&l.maps, "\n// %s returns the kernels that need %s.\nfunc %[1]s() map[string]uintptr {\nreturn map[string]uintptr{\n", name, needs)
+	fmt.Fprintf(&l.maps, "// These need %s.\ncatalog.Sets[%q] = map[string]uintptr{\n", needs, name)
 	define()
-	l.maps.WriteString("}\n}\n")
+	l.maps.WriteString("}\n")
 }
 
 // Add lists a kernel and returns the file-local symbol to define for it.
@@ -41,7 +43,8 @@ func (l *Listing) Write(arch, assembly string) error {
 		assembly += fmt.Sprintf("DATA ·entries+%d(SB)/8, $·%s(SB)\n", 8*i, symbol)
 	}
 	assembly += fmt.Sprintf("GLOBL ·entries(SB), NOPTR, $%d\n", 8*len(l.symbols))
-	source, err := format.Source(fmt.Appendf(nil, "%spackage %s\n\nvar entries [%d]uintptr\n%s", header, arch, len(l.symbols), &l.maps))
+	source, err := format.Source(fmt.Appendf(nil, "%spackage %s\n\nimport %q\n\nvar entries [%d]uintptr\n\nfunc init() {\n%s}\n",
+		header, arch, catalog, len(l.symbols), &l.maps))
 	return errors.Join(err,
 		os.WriteFile("kernels_"+arch+".s", []byte(assembly), 0o644),
 		os.WriteFile("kernels_"+arch+".go", source, 0o644))

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"runtime/debug"
 
 	"github.com/spf13/cobra"
 
@@ -12,7 +13,9 @@ import (
 )
 
 func main() {
+	build, _ := debug.ReadBuildInfo()
 	root := &cobra.Command{
+		Version:       build.Main.Version,
 		Use:           "shmrma",
 		Short:         "One-sided communication over shared memory",
 		SilenceUsage:  true,

@@ -15,13 +15,27 @@ var multiProcessPackages = []string{
 	module + "shm",
 	module + "cma",
 	module + "internal/adopt",
+	module + "osc",
+}
+
+// tooSlow matches long tests that add little here: other tests take the same routes, and
+// a leak does not depend on the processor.
+const tooSlow = `TestBehaviour/^(socket|tcp)$|TestCyclesLeaveNothingBehind|TestCreateAndFreeStayFlat`
+
+// neverSkipped need several NUMA nodes, which the guest may be alone in having.
+var neverSkipped = []string{
+	"TestPagesStayOnTheirNode",
+	"TestAllocatedPagesAreOnTheOwnersNUMANode",
+	"TestControlWordsAreOnTheOwnersNUMANode",
+	"TestAdoptedPagesStayOnTheOwnersNUMANode",
 }
 
 func TestMultiProcessPackagesOnA64FX(t *testing.T) {
 	var console bytes.Buffer
 	c := Default()
+	c.Nodes = 2
 	c.Packages = multiProcessPackages
-	c.Flags = []string{"-test.short"}
+	c.Flags = []string{"-test.short", "-test.skip=" + tooSlow}
 	c.Timeout = 6 * time.Minute
 	c.Console = &console
 	dependOnSources(t, c)
@@ -36,6 +50,11 @@ func TestMultiProcessPackagesOnA64FX(t *testing.T) {
 	for _, result := range report {
 		if result.Passed == 0 {
 			t.Errorf("no test of %s passed", result.Package)
+		}
+	}
+	for _, name := range neverSkipped {
+		if !strings.Contains(console.String(), "--- PASS: "+name+" ") {
+			t.Errorf("%s did not run", name)
 		}
 	}
 }

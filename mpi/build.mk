@@ -28,7 +28,7 @@ LIBRARIES := $(OUT)/libshmrma-mpi.so $(OUT)/libshmrma-glue.so
 # The component is written against the internals of Open MPI 4.
 ifneq ($(filter openmpi-4.%,$(NAME)),)
 ifneq ($(call ask_mpi,$(hash)if __has_include(<ompi/win/win.h>)\nfound\n$(hash)else\nmissing\n$(hash)endif),missing)
-LIBRARIES += $(OUT)/mca_osc_shmrma.so $(OUT)/component-path
+LIBRARIES += $(OUT)/mca_osc_shmrma.so $(OUT)/libshmrma-shortcut.so $(OUT)/component-path
 FRONTS := component
 endif
 endif
@@ -41,6 +41,7 @@ GO_SOURCES := go.mod $(shell find arch cma internal shm xpmem mpi/engine mpi/wor
 ABI = $(shell cat $(SHARED)/words.h mpi/engine/engine.h mpi/fork/fork.h | sha256sum | cut -c 1-16)
 HOST_LIBRARY = $(shell readelf -d $(OUT)/libshmrma-glue.so | sed -n 's/.*NEEDED.*\[\(libmpi.*\)\]/\1/p' | head -n 1)
 LANGUAGE = -std=gnu11 -D_GNU_SOURCE -I$(SHARED) -DABI='"$(ABI)"' -Wall -Wextra
+COMPILE = $(MPICC) $(LANGUAGE) -fPIC -fvisibility=hidden $(CFLAGS) -c -o $@ $<
 # Threads and signal handlers outlive a dlclose.
 LINK = -shared -pthread -Wl,-z,nodelete -Wl,--as-needed $(LDFLAGS) -o $@ $^ -ldl
 
@@ -70,15 +71,15 @@ $(WORK)/compiler: always
 
 $(WORK)/%.o: mpi/%.c $(wildcard mpi/*/*.h) $(SHARED)/words.h $(WORK)/compiler mpi/build.mk
 	@mkdir -p $(@D)
-	$(MPICC) $(LANGUAGE) $(DEFINES) -fPIC -fvisibility=hidden $(CFLAGS) -c -o $@ $<
+	$(COMPILE)
 
 $(OUT)/libshmrma-glue.so: $(call objects,mpi/preload/serve.c mpi/preload/handle.c) $(GLUE)
 	$(MPICC) $(LINK) $(MPI_LIBS)
 
-$(WORK)/preload/preload.o: $(OUT)/libshmrma-glue.so
-$(WORK)/preload/preload.o: private DEFINES = -DHOST_LIBRARY='"$(HOST_LIBRARY)"'
+$(WORK)/mpi.o $(WORK)/shortcut.o: mpi/preload/preload.c $(OUT)/libshmrma-glue.so
+	$(COMPILE) -DHOST_LIBRARY='"$(HOST_LIBRARY)"' $(if $(filter shortcut.o,$(@F)),-DSHORTCUT)
 
-$(OUT)/libshmrma-mpi.so: $(WORK)/preload/preload.o
+$(OUT)/libshmrma-mpi.so $(OUT)/libshmrma-shortcut.so: $(OUT)/libshmrma-%.so: $(WORK)/%.o
 	$(CC) $(LINK)
 
 $(OUT)/mca_osc_shmrma.so: $(call objects,mpi/component/*.c) $(GLUE)

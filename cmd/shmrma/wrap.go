@@ -58,11 +58,13 @@ func wrap(command []string, name string, preload bool) error {
 	if err != nil {
 		return err
 	}
-	front, enable := "component", build.enableComponent
+	front := "component"
 	if preload || !build.component {
-		front, enable = "preload library", build.enablePreload
+		front, err = "preload library", build.preload(preloadFile)
+	} else {
+		err = errors.Join(build.enableComponent(), build.preload(shortcutFile))
 	}
-	if err := enable(); err != nil {
+	if err != nil {
 		return err
 	}
 	if config.Verbose {
@@ -104,11 +106,11 @@ func (b mpiBuild) enableComponent() error {
 	return err
 }
 
-// enablePreload puts the library last, so that a profiler or a sanitizer still sees every call.
-func (b mpiBuild) enablePreload() error {
-	library := filepath.Join(b.folder, preloadFile)
+// preload puts the library last, so that a profiler or a sanitizer still sees every call.
+func (b mpiBuild) preload(file string) error {
+	library := filepath.Join(b.folder, file)
 	if strings.Contains(library, " ") { // a separator in LD_PRELOAD, but not in the search path
-		library = preloadFile
+		library = file
 		if err := os.Setenv("LD_LIBRARY_PATH", joinList(":", b.folder, os.Getenv("LD_LIBRARY_PATH"))); err != nil {
 			return err
 		}

@@ -15,6 +15,7 @@ const (
 	engineFile    = "libshmrma-engine.so"
 	preloadFile   = "libshmrma-mpi.so"
 	componentFile = "mca_osc_shmrma.so"
+	shortcutFile  = "libshmrma-shortcut.so"
 )
 
 // An mpiBuild is what `make mpi` made for one MPI.

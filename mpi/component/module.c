@@ -2,8 +2,8 @@
 
 #include <ompi/request/request.h>
 
-#include "../glue/access.h"
 #include "../glue/active.h"
+#include "../glue/common.h"
 #include "../glue/passive.h"
 
 /* Open MPI runs the handler itself, on the class that an entry returns. */
@@ -46,46 +46,42 @@ static int detach(ompi_win_t *win, const void *base)
     return window_detach(window_of(win), base);
 }
 
-#define ORIGIN_PARAMETERS const void *origin, int origin_count, MPI_Datatype origin_type
-#define RESULT_PARAMETERS void *result, int result_count, MPI_Datatype result_type
-#define TARGET_PARAMETERS int rank, ptrdiff_t disp, int target_count, MPI_Datatype target_type
-
-static int put(ORIGIN_PARAMETERS, TARGET_PARAMETERS, ompi_win_t *win)
+static int put(ORIGIN_PARAMETERS(int), TARGET_PARAMETERS(int), ompi_win_t *win)
 {
-    return access_put(window_of(win), "MPI_Put", ORIGIN, rank, TARGET, NULL);
+    return common_put(ORIGIN_ARGUMENTS, TARGET_ARGUMENTS, window_of(win));
 }
 
-static int rput(ORIGIN_PARAMETERS, TARGET_PARAMETERS, ompi_win_t *win, MPI_Request *request)
+static int rput(ORIGIN_PARAMETERS(int), TARGET_PARAMETERS(int), ompi_win_t *win, MPI_Request *request)
 {
     return access_put(window_of(win), "MPI_Rput", ORIGIN, rank, TARGET, request);
 }
 
-static int get(RESULT_PARAMETERS, TARGET_PARAMETERS, ompi_win_t *win)
+static int get(RESULT_PARAMETERS(int), TARGET_PARAMETERS(int), ompi_win_t *win)
 {
-    return access_get(window_of(win), "MPI_Get", RESULT, rank, TARGET, NULL);
+    return common_get(RESULT_ARGUMENTS, TARGET_ARGUMENTS, window_of(win));
 }
 
-static int rget(RESULT_PARAMETERS, TARGET_PARAMETERS, ompi_win_t *win, MPI_Request *request)
+static int rget(RESULT_PARAMETERS(int), TARGET_PARAMETERS(int), ompi_win_t *win, MPI_Request *request)
 {
     return access_get(window_of(win), "MPI_Rget", RESULT, rank, TARGET, request);
 }
 
-static int accumulate(ORIGIN_PARAMETERS, TARGET_PARAMETERS, MPI_Op op, ompi_win_t *win)
+static int accumulate(ORIGIN_PARAMETERS(int), TARGET_PARAMETERS(int), MPI_Op op, ompi_win_t *win)
 {
-    return access_accumulate(window_of(win), "MPI_Accumulate", ORIGIN, rank, TARGET, op, NULL);
+    return common_accumulate(ORIGIN_ARGUMENTS, TARGET_ARGUMENTS, op, window_of(win));
 }
 
-static int raccumulate(ORIGIN_PARAMETERS, TARGET_PARAMETERS, MPI_Op op, ompi_win_t *win, MPI_Request *request)
+static int raccumulate(ORIGIN_PARAMETERS(int), TARGET_PARAMETERS(int), MPI_Op op, ompi_win_t *win, MPI_Request *request)
 {
     return access_accumulate(window_of(win), "MPI_Raccumulate", ORIGIN, rank, TARGET, op, request);
 }
 
-static int get_accumulate(ORIGIN_PARAMETERS, RESULT_PARAMETERS, TARGET_PARAMETERS, MPI_Op op, ompi_win_t *win)
+static int get_accumulate(ORIGIN_PARAMETERS(int), RESULT_PARAMETERS(int), TARGET_PARAMETERS(int), MPI_Op op, ompi_win_t *win)
 {
     return access_fetch(window_of(win), "MPI_Get_accumulate", ORIGIN, RESULT, rank, TARGET, op, NULL);
 }
 
-static int rget_accumulate(ORIGIN_PARAMETERS, RESULT_PARAMETERS, TARGET_PARAMETERS, MPI_Op op, ompi_win_t *win,
+static int rget_accumulate(ORIGIN_PARAMETERS(int), RESULT_PARAMETERS(int), TARGET_PARAMETERS(int), MPI_Op op, ompi_win_t *win,
                            MPI_Request *request)
 {
     return access_fetch(window_of(win), "MPI_Rget_accumulate", ORIGIN, RESULT, rank, TARGET, op, request);
@@ -94,13 +90,13 @@ static int rget_accumulate(ORIGIN_PARAMETERS, RESULT_PARAMETERS, TARGET_PARAMETE
 static int fetch_and_op(const void *origin, void *result, MPI_Datatype type, int rank, ptrdiff_t disp, MPI_Op op,
                         ompi_win_t *win)
 {
-    return access_fetch_one(window_of(win), origin, result, type, rank, disp, op);
+    return common_fetch(origin, result, type, rank, disp, op, window_of(win));
 }
 
 static int compare_and_swap(const void *origin, const void *expected, void *result, MPI_Datatype type, int rank,
                             ptrdiff_t disp, ompi_win_t *win)
 {
-    return access_compare(window_of(win), origin, expected, result, type, rank, disp);
+    return common_compare(origin, expected, result, type, rank, disp, window_of(win));
 }
 
 static int fence(int assertions, ompi_win_t *win)

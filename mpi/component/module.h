@@ -12,7 +12,7 @@ struct module {
     struct window window;
 };
 
-extern const ompi_osc_base_module_t module_entries;
+extern __attribute__((visibility("hidden"))) const ompi_osc_base_module_t module_entries;
 
 static inline struct window *window_of(ompi_win_t *win)
 {

@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "datatype.h"
+#include "parameters.h"
 #include "predefined.h"
 #include "stripe.h"
 #include "thread.h"
@@ -18,7 +19,7 @@ struct data {
     MPI_Datatype type;
 };
 
-/* For the fronts, whose parameters have these names. */
+/* Of the names in parameters.h. */
 #define ORIGIN ((struct data){origin, origin_count, origin_type})
 #define RESULT ((struct data){result, result_count, result_type})
 #define TARGET ((struct data){(void *)disp, target_count, target_type})
@@ -45,39 +46,54 @@ struct spot {
 };
 
 /*
+ * A negative displacement or count makes a number that no window reaches.
+ *
  * Ordering: as for route.View. The load of size acquires a static view, and with it guest.
  * Every load of a dynamic one is an acquire, so none passes the second load of sequence.
  */
-FAST_PATH bool locate(const struct window *w, struct data target, int rank, struct spot *spot)
+FAST_PATH bool locate_bytes(const struct window *w, int rank, MPI_Aint disp, uint64_t bytes, struct spot *spot)
 {
-    const struct datatype *type = datatype_find(target.type);
-    if (unlikely(type == NULL) || !window_within(w, rank, WINDOW_ACCESSIBLE) ||
-        unlikely(__builtin_mul_overflow((uint64_t)target.count, type->engine.dense_size, &spot->bytes))) {
+    if (!window_within(w, rank, WINDOW_ACCESSIBLE)) {
         return false;
     }
     const struct window_target *t = &w->targets[(unsigned)rank];
     const struct route_view *view = &t->target.view;
-    uint64_t offset = 0;
-    spot->type = &type->engine;
+    spot->bytes = bytes;
     spot->guest = &t->target.guest;
     if (w->dynamic) {
         uint64_t sequence = ACQUIRE(view->sequence);
         uint64_t limit = ACQUIRE(view->size);
-        spot->address = (uintptr_t)target.address;
-        offset = spot->address - ACQUIRE(view->start);
+        uint64_t offset = (uint64_t)disp - ACQUIRE(view->start);
+        if (unlikely(offset >= limit) || unlikely(bytes - 1 >= limit - offset)) {
+            return false;
+        }
+        spot->address = (uint64_t)disp;
         spot->local = (void *)(ACQUIRE(view->base) + offset);
-        return likely(offset < limit && spot->bytes - 1 < limit - offset) &&
-               likely(ACQUIRE(view->generation) == ACQUIRE(*view->current)) &&
+        return likely(ACQUIRE(view->generation) == ACQUIRE(*view->current)) &&
                likely((sequence & ~1ULL) == ACQUIRE(view->sequence));
     }
+    int64_t offset = 0;
+    if (unlikely(__builtin_mul_overflow(disp, (int64_t)t->unit, &offset))) {
+        return false;
+    }
     uint64_t limit = ACQUIRE(view->size);
-    if (unlikely(__builtin_mul_overflow((uintptr_t)target.address, t->unit, &offset)) ||
-        unlikely(offset >= limit || spot->bytes - 1 >= limit - offset)) {
+    if (unlikely((uint64_t)offset >= limit) || unlikely(bytes - 1 >= limit - offset)) {
         return false;
     }
     spot->local = (void *)(view->base + offset);
     spot->address = t->target.description.address + offset;
     return true;
+}
+
+FAST_PATH bool locate(const struct window *w, struct data target, int rank, struct spot *spot)
+{
+    const struct datatype *type = datatype_find(target.type);
+    int64_t bytes = 0;
+    if (unlikely(type == NULL) || unlikely(__builtin_mul_overflow(target.count, (int64_t)type->engine.dense_size, &bytes))) {
+        return false;
+    }
+    spot->type = &type->engine;
+    return locate_bytes(w, rank, (MPI_Aint)target.address, bytes, spot);
 }
 
 FAST_PATH bool mirrors(struct data local, struct data target)
@@ -130,42 +146,55 @@ FAST_PATH int access_get(struct window *w, const char *call, struct data result,
         w, &(struct operation){call, ROUTE_GET, .result = result, .target = target, .rank = rank, .request = request});
 }
 
-/* Whether the spot is one aligned element of a size for which C has hardware atomics. */
+/* Whether the spot is aligned, and of a size for which C has hardware atomics. */
 FAST_PATH bool is_word(const struct spot *spot)
 {
-    return likely(spot->bytes == spot->type->element_size) && likely(spot->bytes == 8 || spot->bytes == 4) &&
-           likely((spot->address & (spot->bytes - 1)) == 0);
+    return likely(spot->bytes == 8 || spot->bytes == 4) && likely((spot->address & (spot->bytes - 1)) == 0);
+}
+
+FAST_PATH bool is_one_word(const struct spot *spot)
+{
+    return likely(spot->bytes == spot->type->element_size) && is_word(spot);
 }
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are types */
 #define DEFINE_ATOMICS(bits, word, real, REAL)                                                                    \
-    FAST_PATH void update##bits(word *p, const void *operand, void *result, unsigned op,                          \
-                                const struct shmrma_type *type)                                                   \
+    FAST_PATH void add##bits(word *p, const void *operand, void *result, bool is_real)                            \
     {                                                                                                             \
         union {                                                                                                   \
             word integer;                                                                                         \
             real number;                                                                                          \
-        } value = {0}, old, next;                                                                                 \
+        } value, next;                                                                                            \
+        memcpy(&value, operand, sizeof value);                                                                    \
+        word old = is_real ? __atomic_load_n(p, __ATOMIC_SEQ_CST)                                                 \
+                           : __atomic_fetch_add(p, value.integer, __ATOMIC_SEQ_CST);                              \
+        for (bool done = !is_real; !done;) {                                                                      \
+            next.integer = old;                                                                                   \
+            next.number += value.number;                                                                          \
+            done = likely(__atomic_compare_exchange_n(p, &old, next.integer, false, __ATOMIC_SEQ_CST,             \
+                                                      __ATOMIC_SEQ_CST));                                         \
+        }                                                                                                         \
+        if (result != NULL) {                                                                                     \
+            memcpy(result, &old, sizeof old);                                                                     \
+        }                                                                                                         \
+    }                                                                                                             \
+                                                                                                                  \
+    FAST_PATH void update##bits(word *p, const void *operand, void *result, unsigned op,                          \
+                                const struct shmrma_type *type)                                                   \
+    {                                                                                                             \
+        if (op == ELEMENT_SUM && (type->kind <= ELEMENT_UINT64 || type->kind == REAL)) {                          \
+            add##bits(p, operand, result, type->kind == REAL);                                                    \
+            return;                                                                                               \
+        }                                                                                                         \
+        word value = 0;                                                                                           \
         if (op != ELEMENT_NO_OP) {                                                                                \
             memcpy(&value, operand, sizeof value);                                                                \
         }                                                                                                         \
-        if (op == ELEMENT_SUM && type->kind <= ELEMENT_UINT64) {                                                  \
-            old.integer = __atomic_fetch_add(p, value.integer, __ATOMIC_SEQ_CST);                                 \
-        } else if (op == ELEMENT_REPLACE) {                                                                       \
-            old.integer = __atomic_exchange_n(p, value.integer, __ATOMIC_SEQ_CST);                                \
-        } else {                                                                                                  \
-            old.integer = __atomic_load_n(p, __ATOMIC_SEQ_CST);                                                   \
-            while (op != ELEMENT_NO_OP) {                                                                         \
-                if (op == ELEMENT_SUM && type->kind == REAL) {                                                    \
-                    next.number = old.number + value.number;                                                      \
-                } else {                                                                                          \
-                    next.integer = (word)reduce_word(type->reduce[op], old.integer, value.integer, sizeof value); \
-                }                                                                                                 \
-                if (__atomic_compare_exchange_n(p, &old.integer, next.integer, false, __ATOMIC_SEQ_CST,           \
-                                                __ATOMIC_SEQ_CST)) {                                              \
-                    break;                                                                                        \
-                }                                                                                                 \
-            }                                                                                                     \
+        word old = op == ELEMENT_REPLACE ? __atomic_exchange_n(p, value, __ATOMIC_SEQ_CST)                        \
+                                         : __atomic_load_n(p, __ATOMIC_SEQ_CST);                                  \
+        for (bool done = op == ELEMENT_REPLACE || op == ELEMENT_NO_OP; !done;) {                                  \
+            word next = (word)reduce_word(type->reduce[op], old, value, sizeof value);                            \
+            done = __atomic_compare_exchange_n(p, &old, next, false, __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST);         \
         }                                                                                                         \
         if (result != NULL) {                                                                                     \
             memcpy(result, &old, sizeof old);                                                                     \
@@ -199,7 +228,7 @@ FAST_PATH bool update(const struct window *w, const void *operand, void *result,
         unlikely(op != ELEMENT_NO_OP && spot.type->reduce[op] == NULL)) {
         return false;
     }
-    if (!is_word(&spot)) {
+    if (!is_one_word(&spot)) {
         return update_vector(spot, operand, result, op);
     }
     uint32_t *hold = stripe_enter_single(spot.guest, spot.address);
@@ -235,20 +264,13 @@ FAST_PATH int access_fetch(struct window *w, const char *call, struct data origi
     return access_by_engine(w, &(struct operation){call, ROUTE_FETCH, op, origin, result, target, rank, NULL, request});
 }
 
-FAST_PATH int access_fetch_one(struct window *w, const void *origin, void *result, MPI_Datatype type, int rank,
-                               MPI_Aint disp, MPI_Op op)
-{
-    return access_fetch(w, "MPI_Fetch_and_op", (struct data){origin, 1, type}, (struct data){result, 1, type}, rank,
-                        (struct data){(void *)disp, 1, type}, op, NULL);
-}
-
 FAST_PATH int access_compare(struct window *w, const void *origin, const void *expected, void *result, MPI_Datatype type,
                              int rank, MPI_Aint disp)
 {
     struct data target = {(void *)disp, 1, type};
     struct spot spot;
     uint32_t *hold = NULL;
-    if (likely(origin != NULL && expected != NULL && result != NULL) && locate(w, target, rank, &spot) && is_word(&spot) &&
+    if (likely(origin != NULL && expected != NULL && result != NULL) && locate(w, target, rank, &spot) && is_one_word(&spot) &&
         likely(spot.type->comparable) && likely((hold = stripe_enter_single(spot.guest, spot.address)) != NULL)) {
         if (likely(spot.bytes == 8)) {
             swap64(spot.local, origin, expected, result);

@@ -124,6 +124,18 @@ static struct shmrma_recipe measure(MPI_Datatype type)
     };
 }
 
+static enum word classify(const struct shmrma_type *type)
+{
+    switch (type->comparable ? type->kind : ELEMENT_MIXED) {
+    case ELEMENT_INT32:
+    case ELEMENT_UINT32: return WORD_INT32;
+    case ELEMENT_INT64:
+    case ELEMENT_UINT64: return WORD_INT64;
+    case ELEMENT_FLOAT64: return WORD_FLOAT64;
+    default: return WORD_NONE;
+    }
+}
+
 /* NOLINTNEXTLINE(misc-no-recursion): as deep as the program has nested its datatypes */
 static struct failure decode(MPI_Datatype type, const struct datatype **decoded)
 {
@@ -169,6 +181,7 @@ static struct failure decode(MPI_Datatype type, const struct datatype **decoded)
     if (record->opaque) {
         record->engine.ops = 1 << ELEMENT_REPLACE | 1 << ELEMENT_NO_OP;
     }
+    record->word = classify(&record->engine);
     remember(type, record);
     *decoded = record;
     return NO_FAILURE;

@@ -6,7 +6,11 @@
 #include "failure.h"
 #include "handles.h"
 
+/* The predefined types that programs count with. Signs do not matter to a sum or a comparison. */
+enum word { WORD_NONE, WORD_INT32, WORD_INT64, WORD_FLOAT64 };
+
 struct datatype {
+    enum word word;
     struct shmrma_type engine;
     bool predefined;
     bool opaque; /* it holds a type without arithmetic in the engine, such as MPI_REAL2 */
@@ -18,6 +22,12 @@ extern __attribute__((visibility("hidden"))) struct handle_map datatypes;
 static inline const struct datatype *datatype_find(MPI_Datatype type)
 {
     return handle_find(&datatypes, (uintptr_t)type);
+}
+
+static inline enum word word_of(MPI_Datatype type)
+{
+    const struct datatype *found = datatype_find(type);
+    return __builtin_expect(found != NULL, true) ? found->word : WORD_NONE;
 }
 
 struct failure datatype_decode(MPI_Datatype type, const struct datatype **decoded);

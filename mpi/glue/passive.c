@@ -30,7 +30,7 @@ static bool granted(const struct epoch_lock *lock, uint32_t weight, uint32_t tic
 
 __attribute__((noinline)) static int await_grant(struct window *w, int rank, uint32_t access, uint32_t ticket)
 {
-    struct window_target *t = &w->targets[rank];
+    struct window_target *t = &w->targets[(unsigned)rank];
     for (struct spin spin = {0}; !granted(&t->target.control->lock, weight_of(access), ticket);) {
         if (!spin_again(w, &spin)) {
             int class = window_report(w, "MPI_Win_lock", engine.await_lock(w->words, rank, weight_of(access), ticket));
@@ -69,7 +69,7 @@ int passive_lock(struct window *w, int type, int rank, int assertions)
                  (assertions & ~MPI_MODE_NOCHECK) || (PEEK(w->words->epoch) & ~WINDOW_FENCED) != WINDOW_LOCKING)) {
         return lock_by_engine(w, type, rank, assertions, access);
     }
-    struct window_target *t = &w->targets[rank];
+    struct window_target *t = &w->targets[(unsigned)rank];
     struct epoch_control *control = ACQUIRE(t->target.control);
     if (unlikely(control == NULL || (PEEK(t->access) | PEEK(t->target.attention)) != 0)) {
         return lock_by_engine(w, type, rank, assertions, access);
@@ -101,7 +101,7 @@ int passive_unlock(struct window *w, int rank)
     if (!window_within(w, rank, WINDOW_LOCKED)) {
         return unlock_by_engine(w, rank);
     }
-    struct window_target *t = &w->targets[rank];
+    struct window_target *t = &w->targets[(unsigned)rank];
     uint32_t access = PEEK(t->access);
     if (unlikely(PEEK(t->target.attention) != 0)) {
         return unlock_by_engine(w, rank);
@@ -155,7 +155,7 @@ int passive_sync(struct window *w)
     return count_poll(w);
 }
 
-int let_others_run(struct window *w)
+__attribute__((noinline)) int let_others_run(struct window *w)
 {
     window_drive_host(w);
     if (w->spin_ns == 0) {

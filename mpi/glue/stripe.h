@@ -25,8 +25,8 @@ FAST_PATH void stripe_leave(uint32_t *hold)
     RELEASE(*hold, 0);
 }
 
-/* Permits one hardware atomic. */
-FAST_PATH uint32_t *stripe_enter_single(const struct arena_guest *guest, uint64_t address)
+/* Permits one hardware atomic, if the stripe is open. */
+FAST_PATH uint32_t *stripe_announce(const struct arena_guest *guest, uint64_t address)
 {
     if (likely(thread.slot != 0)) {
         uint32_t index = stripe_of(address);
@@ -38,5 +38,12 @@ FAST_PATH uint32_t *stripe_enter_single(const struct arena_guest *guest, uint64_
         }
         stripe_leave(slot);
     }
-    return stripe_lock_single(guest, address);
+    return NULL;
+}
+
+/* Permits one hardware atomic. */
+FAST_PATH uint32_t *stripe_enter_single(const struct arena_guest *guest, uint64_t address)
+{
+    uint32_t *hold = stripe_announce(guest, address);
+    return likely(hold != NULL) ? hold : stripe_lock_single(guest, address);
 }

@@ -9,26 +9,21 @@
 
 #include <mpi.h>
 
-/* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are types and lists */
-#define ORIGIN_PARAMETERS(COUNT) const void *origin, COUNT origin_count, MPI_Datatype origin_type
-#define RESULT_PARAMETERS(COUNT) void *result, COUNT result_count, MPI_Datatype result_type
-#define TARGET_PARAMETERS(COUNT) int rank, MPI_Aint disp, COUNT target_count, MPI_Datatype target_type
-#define ORIGIN_ARGUMENTS origin, origin_count, origin_type
-#define RESULT_ARGUMENTS result, result_count, result_type
-#define TARGET_ARGUMENTS rank, disp, target_count, target_type
+#include "../glue/parameters.h"
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are types and lists */
 #define TRANSFER_CALLS(X, c, COUNT)                                                                                    \
     X(Put##c, (ORIGIN_PARAMETERS(COUNT), TARGET_PARAMETERS(COUNT), MPI_Win win),                                       \
-      (ORIGIN_ARGUMENTS, TARGET_ARGUMENTS, win), access_put(w, "MPI_Put", ORIGIN, rank, TARGET, NULL))                 \
+      (ORIGIN_ARGUMENTS, TARGET_ARGUMENTS, win), common_put(ORIGIN_ARGUMENTS, TARGET_ARGUMENTS, w))                    \
     X(Rput##c, (ORIGIN_PARAMETERS(COUNT), TARGET_PARAMETERS(COUNT), MPI_Win win, MPI_Request *request),                \
       (ORIGIN_ARGUMENTS, TARGET_ARGUMENTS, win, request), access_put(w, "MPI_Rput", ORIGIN, rank, TARGET, request))    \
     X(Get##c, (RESULT_PARAMETERS(COUNT), TARGET_PARAMETERS(COUNT), MPI_Win win),                                       \
-      (RESULT_ARGUMENTS, TARGET_ARGUMENTS, win), access_get(w, "MPI_Get", RESULT, rank, TARGET, NULL))                 \
+      (RESULT_ARGUMENTS, TARGET_ARGUMENTS, win), common_get(RESULT_ARGUMENTS, TARGET_ARGUMENTS, w))                    \
     X(Rget##c, (RESULT_PARAMETERS(COUNT), TARGET_PARAMETERS(COUNT), MPI_Win win, MPI_Request *request),                \
       (RESULT_ARGUMENTS, TARGET_ARGUMENTS, win, request), access_get(w, "MPI_Rget", RESULT, rank, TARGET, request))    \
     X(Accumulate##c, (ORIGIN_PARAMETERS(COUNT), TARGET_PARAMETERS(COUNT), MPI_Op op, MPI_Win win),                     \
       (ORIGIN_ARGUMENTS, TARGET_ARGUMENTS, op, win),                                                                   \
-      access_accumulate(w, "MPI_Accumulate", ORIGIN, rank, TARGET, op, NULL))                                          \
+      common_accumulate(ORIGIN_ARGUMENTS, TARGET_ARGUMENTS, op, w))                                                    \
     X(Raccumulate##c,                                                                                                  \
       (ORIGIN_PARAMETERS(COUNT), TARGET_PARAMETERS(COUNT), MPI_Op op, MPI_Win win, MPI_Request *request),              \
       (ORIGIN_ARGUMENTS, TARGET_ARGUMENTS, op, win, request),                                                          \
@@ -68,16 +63,15 @@
     X(Win_create_dynamic, (MPI_Info info, MPI_Comm comm, MPI_Win *win), (info, comm, win),                             \
       handle_open(MPI_WIN_FLAVOR_DYNAMIC, &(void *){NULL}, 0, 1, info, comm, win))
 
-#define WINDOW_CALLS(X)                                                                                                \
+#define FREQUENT_CALLS(X)                                                                                              \
     TRANSFER_CALLS(X, , int)                                                                                           \
-    LARGE_WINDOW_CALLS(X)                                                                                              \
     X(Fetch_and_op,                                                                                                    \
       (const void *origin, void *result, MPI_Datatype type, int rank, MPI_Aint disp, MPI_Op op, MPI_Win win),          \
-      (origin, result, type, rank, disp, op, win), access_fetch_one(w, origin, result, type, rank, disp, op))          \
+      (origin, result, type, rank, disp, op, win), common_fetch(origin, result, type, rank, disp, op, w))              \
     X(Compare_and_swap,                                                                                                \
       (const void *origin, const void *expected, void *result, MPI_Datatype type, int rank, MPI_Aint disp,             \
        MPI_Win win),                                                                                                   \
-      (origin, expected, result, type, rank, disp, win), access_compare(w, origin, expected, result, type, rank, disp)) \
+      (origin, expected, result, type, rank, disp, win), common_compare(origin, expected, result, type, rank, disp, w)) \
     X(Win_fence, (int assertions, MPI_Win win), (assertions, win), active_fence(w, assertions))                        \
     X(Win_post, (MPI_Group group, int assertions, MPI_Win win), (group, assertions, win),                              \
       active_post(w, group, assertions))                                                                               \
@@ -95,7 +89,11 @@
     X(Win_flush_local, (int rank, MPI_Win win), (rank, win), passive_flush(w, rank, true))                             \
     X(Win_flush_all, (MPI_Win win), (win), passive_flush_all(w, false))                                                \
     X(Win_flush_local_all, (MPI_Win win), (win), passive_flush_all(w, true))                                           \
-    X(Win_sync, (MPI_Win win), (win), passive_sync(w))                                                                 \
+    X(Win_sync, (MPI_Win win), (win), passive_sync(w))
+
+#define WINDOW_CALLS(X)                                                                                                \
+    FREQUENT_CALLS(X)                                                                                                  \
+    LARGE_WINDOW_CALLS(X)                                                                                              \
     X(Win_attach, (MPI_Win win, void *base, MPI_Aint size), (win, base, size), window_attach(w, base, size))           \
     X(Win_detach, (MPI_Win win, const void *base), (win, base), window_detach(w, base))                                \
     X(Win_shared_query, (MPI_Win win, int rank, MPI_Aint *size, int *unit, void *base), (win, rank, size, unit, base), \
@@ -120,5 +118,5 @@ struct calls {
     void (*correct_fortran_attribute)(MPI_Fint win, int key, MPI_Aint *value);
 };
 
-/* The one symbol of libshmrma-glue.so. It takes the host's calls, and returns its own. */
+/* The entry of libshmrma-glue.so, and of the component. It takes the host's calls, and returns its own. */
 __attribute__((visibility("default"))) const struct calls *shmrma_bind(const struct calls *hosts);

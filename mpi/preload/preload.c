@@ -1,6 +1,8 @@
 /*
  * libshmrma-mpi.so, for LD_PRELOAD. It links no MPI, so it does nothing in a process that
  * has none, and an interpreter may load its MPI late. The first call loads the glue.
+ *
+ * With SHORTCUT it is libshmrma-shortcut.so, which leads only the frequent calls to the component.
  */
 #include <pthread.h>
 #include <unistd.h>
@@ -9,6 +11,14 @@
 #include "calls.h"
 
 #define EXPORT __attribute__((visibility("default")))
+
+#ifdef SHORTCUT
+#define TAKEN_CALLS FREQUENT_CALLS
+#define SERVER "mca_osc_shmrma.so"
+#else
+#define TAKEN_CALLS ALL_CALLS
+#define SERVER "libshmrma-glue.so"
+#endif
 
 static struct calls calls;
 static void *host_library;
@@ -34,14 +44,14 @@ static void bind_calls(void)
                         "this build is for " HOST_LIBRARY ", and the program uses another MPI; run make mpi with its compiler");
     struct calls hosts = {0};
 #define FIND(name, ...) hosts.name = host_symbol(host_library, "PMPI_" #name);
-    ALL_CALLS(FIND)
+    TAKEN_CALLS(FIND)
     char path[PATH_MAX];
-    path_beside(path, "libshmrma-glue.so");
+    path_beside(path, SERVER);
     void *glue = must(dlopen(path, RTLD_NOW | RTLD_LOCAL), "run make mpi again for this MPI");
     const struct calls *ours = ((__typeof__(shmrma_bind) *)host_symbol(glue, "shmrma_bind"))(&hosts);
     calls.correct_fortran_attribute = ours->correct_fortran_attribute;
 #define PUBLISH(name, ...) __atomic_store_n(&calls.name, ours->name, __ATOMIC_RELEASE);
-    ALL_CALLS(PUBLISH)
+    TAKEN_CALLS(PUBLISH)
 }
 
 static void load_glue(void)
@@ -63,13 +73,13 @@ static void load_glue(void)
     }                                                                    \
     EXPORT int MPI_##name parameters __attribute__((alias("PMPI_" #name)));
 /* NOLINTEND(bugprone-macro-parentheses) */
-ALL_CALLS(FORWARD)
+TAKEN_CALLS(FORWARD)
 
 #define FIRST(name, ...) .name = first_##name,
-static struct calls calls = {ALL_CALLS(FIRST)};
+static struct calls calls = {TAKEN_CALLS(FIRST)};
 
 /* Both MPIs' Fortran bindings read attributes without calling MPI_Win_get_attr. */
-#ifdef OPEN_MPI
+#if defined(OPEN_MPI) && !defined(SHORTCUT)
 
 EXPORT void pmpi_win_get_attr_(MPI_Fint *win, MPI_Fint *key, MPI_Aint *value, MPI_Fint *found, MPI_Fint *error)
 {
@@ -87,7 +97,7 @@ EXPORT void pmpi_win_get_attr_(MPI_Fint *win, MPI_Fint *key, MPI_Aint *value, MP
 
 EXPORT __typeof__(pmpi_win_get_attr_) mpi_win_get_attr_ __attribute__((alias("pmpi_win_get_attr_")));
 
-#else
+#elif !defined(OPEN_MPI)
 
 /* The Fortran key of a predefined attribute is one more than the C key. */
 EXPORT int MPII_Win_get_attr(MPI_Win win, int key, void *value, int *found, int representation)

@@ -1,6 +1,6 @@
 /* Sends each call to the engine or to the host, by its window. */
-#include "../glue/access.h"
 #include "../glue/active.h"
+#include "../glue/common.h"
 #include "../glue/passive.h"
 #include "handle.h"
 

@@ -36,7 +36,7 @@ const allCases = "dynamic epochs errors large layouts progress sharing tolerated
 
 var (
 	everywhere = []cRun{
-		{"default", 2, "", allCases + "a_thousand_windows large_put_of_over_2_gib"},
+		{"default", 2, "", allCases + "a_lock_on_no_process a_thousand_windows large_put_of_over_2_gib"},
 		{"lazy", 2, "", "go_loads_with_the_first_window"},
 		{"threads", 2, "", "--threads threads epochs errors progress"},
 		{"adopted", 2, "SHMRMA_ADOPT=always", allCases + "--threads threads"},
@@ -51,6 +51,7 @@ var (
 		{"adoption_by_mca", 2, "OMPI_MCA_osc_shmrma_adopt=never", "no_pointer_is_given"},
 		{"routes_by_mca", 2, "OMPI_MCA_osc_shmrma_routes=socket", "no_pointer_is_given"},
 	}
+	withoutShortcut  = cRun{"component_alone", 2, "SHMRMA_ADOPT=always", allCases + "--threads threads"}
 	preloadedInstead = []cRun{
 		{"preloaded", 2, "", allCases + "--threads threads"},
 		{"preloaded_lazy", 2, "", "go_loads_with_the_first_window"},
@@ -96,6 +97,7 @@ func (h host) testC(t *testing.T) {
 	for _, r := range withComponent {
 		run(r, cases)
 	}
+	run(withoutShortcut, "env", "-u", "LD_PRELOAD", cases)
 	for _, r := range preloadedInstead {
 		run(r, "--preload", cases)
 	}

@@ -223,3 +223,38 @@ CASE(epochs_lose_no_update, PORTABLE) {
         close_window(&w);
     }
 }
+
+// Runs of single elements open the stripe, and each vector has to shut it against them.
+CASE(epochs_lose_no_update_of_a_busy_word, ENGINE | POINTERS) {
+    enum { ROUNDS = 6, SINGLES = 20000, VECTORS = 200, WIDTH = 512 };
+    static int64_t wide[WIDTH] = {1};
+    static int32_t narrow[WIDTH] = {1};
+    static double real[WIDTH] = {1};
+    const struct {
+        MPI_Datatype type;
+        const void *one;
+    } kinds[] = {{MPI_INT64_T, wide}, {MPI_INT32_T, narrow}, {MPI_DOUBLE, real}};
+    for (int k = 0; k < COUNT(kinds); k++) {
+        MPI_Datatype type = kinds[k].type;
+        struct window w = open_window(ALLOCATE, sizeof wide);
+        MPI_Win_lock_all(0, w.win);
+        for (int round = 0; round < ROUNDS; round++) {
+            for (int i = 0; i < SINGLES; i++) {
+                int64_t old;
+                MPI_Accumulate(kinds[k].one, 1, type, 0, 0, 1, type, MPI_SUM, w.win);
+                MPI_Fetch_and_op(kinds[k].one, &old, type, 0, 0, MPI_SUM, w.win);
+                MPI_Win_flush(0, w.win);
+            }
+            for (int i = 0; i < VECTORS * (rank + 1); i++) {
+                MPI_Accumulate(kinds[k].one, WIDTH, type, 0, 0, WIDTH, type, MPI_SUM, w.win);
+            }
+        }
+        MPI_Win_unlock_all(w.win);
+        barrier();
+        if (rank == 0) {
+            long got = type == MPI_DOUBLE ? (long)*(double *)w.base : type == MPI_INT32_T ? *(int32_t *)w.base : *(int64_t *)w.base;
+            EQUAL(got, ROUNDS * ranks * (2 * SINGLES + VECTORS * (ranks + 1) / 2));
+        }
+        close_window(&w);
+    }
+}

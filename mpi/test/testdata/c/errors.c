@@ -75,6 +75,45 @@ CASE(errors_in_operations, ENGINE) {
     MPI_Type_free(&wide);
 }
 
+// Once the memory is mapped and its stripe is open, C alone stands between a call and that memory.
+static void misuse_warm_window(enum flavor flavor, MPI_Datatype type, int size) {
+    struct window w = open_recording(flavor);
+    MPI_Aint at = w.at[right];
+    int64_t zero = 0, ones[3] = {-1, -1, -1}, old[3];
+    MPI_Win_lock_all(0, w.win);
+    for (int i = 0; i < 2000; i++) {
+        MPI_Fetch_and_op(&zero, old, type, right, at, MPI_SUM, w.win);
+    }
+    const MPI_Aint outside[] = {at + 16, at + 17 - size, INT64_MAX - 7};
+    for (int i = 0; i < COUNT(outside); i++) {
+        FAILS(MPI_ERR_RMA_RANGE, MPI_Put(ones, 1, type, right, outside[i], 1, type, w.win));
+        FAILS(MPI_ERR_RMA_RANGE, MPI_Get(old, 1, type, right, outside[i], 1, type, w.win));
+        FAILS(MPI_ERR_RMA_RANGE, MPI_Accumulate(ones, 1, type, right, outside[i], 1, type, MPI_SUM, w.win));
+        FAILS(MPI_ERR_RMA_RANGE, MPI_Fetch_and_op(ones, old, type, right, outside[i], MPI_SUM, w.win));
+    }
+    FAILS(MPI_ERR_COUNT, MPI_Put(ones, -1, type, right, at + 8, -1, type, w.win));
+    FAILS(MPI_ERR_RANK, MPI_Fetch_and_op(ones, old, type, ranks, at, MPI_SUM, w.win));
+    FAILS(MPI_ERR_BUFFER, MPI_Fetch_and_op(NULL, old, type, right, at, MPI_SUM, w.win));
+    FAILS(MPI_ERR_BUFFER, MPI_Fetch_and_op(ones, NULL, type, right, at, MPI_SUM, w.win));
+    if (type != MPI_DOUBLE) {
+        FAILS(MPI_ERR_RMA_RANGE, MPI_Compare_and_swap(ones, &zero, old, type, right, at + 16, w.win));
+        FAILS(MPI_ERR_BUFFER, MPI_Compare_and_swap(ones, NULL, old, type, right, at, w.win));
+    }
+    MPI_Win_set_errhandler(w.win, MPI_ERRORS_RETURN); // the class depends on who checks first
+    CHECK(MPI_Put(ones, 1, type, right, at - size, 1, type, w.win) != MPI_SUCCESS);
+    MPI_Win_unlock_all(w.win);
+    CHECK(MPI_Fetch_and_op(ones, old, type, right, at, MPI_SUM, w.win) != MPI_SUCCESS);
+    close_unharmed(&w);
+}
+
+CASE(errors_on_a_warm_window, ENGINE | POINTERS) {
+    EACH_FLAVOR(flavor) {
+        misuse_warm_window(flavor, MPI_INT, 4);
+        misuse_warm_window(flavor, MPI_INT64_T, 8);
+        misuse_warm_window(flavor, MPI_DOUBLE, 8);
+    }
+}
+
 CASE(errors_in_epochs, ENGINE) {
     int one = 1;
     EACH_FLAVOR(flavor) {

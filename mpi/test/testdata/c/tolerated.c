@@ -41,13 +41,17 @@ CASE(tolerated_false_promises, ENGINE) {
     close_window(&w);
 }
 
-CASE(tolerated_lock_on_no_process, ENGINE) {
+// Open MPI's bindings refuse this, so it also shows that a call has gone round them.
+CASE(a_lock_on_no_process, ENGINE | NAMED) {
     struct window w = open_window(CREATE, 4);
-#ifndef OPEN_MPI // whose own argument checks refuse it
     EQUAL(MPI_Win_lock(MPI_LOCK_EXCLUSIVE, MPI_PROC_NULL, 0, w.win), MPI_SUCCESS);
     EQUAL(MPI_Win_flush(MPI_PROC_NULL, w.win), MPI_SUCCESS);
     EQUAL(MPI_Win_unlock(MPI_PROC_NULL, w.win), MPI_SUCCESS);
-#endif
+    close_window(&w);
+}
+
+CASE(tolerated_flush_of_no_process, ENGINE) {
+    struct window w = open_window(CREATE, 4);
     MPI_Win_lock_all(0, w.win);
     EQUAL(MPI_Win_flush(MPI_PROC_NULL, w.win), MPI_SUCCESS);
     MPI_Win_unlock_all(w.win);

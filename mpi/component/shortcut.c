@@ -1,0 +1,48 @@
+/*
+ * Where libshmrma-shortcut.so leads the frequent calls. Open MPI's bindings take half as
+ * long as a small operation, to check arguments that the glue and the engine check anyway.
+ */
+#include "module.h"
+
+#include <ompi/errhandler/errhandler.h>
+
+#include "../glue/active.h"
+#include "../glue/common.h"
+#include "../glue/passive.h"
+#include "../preload/calls.h"
+
+static struct calls host;
+
+/* MPI_WIN_NULL has no module, and a monitoring component replaces the entries. */
+FAST_PATH bool is_ours(const ompi_win_t *win)
+{
+    return likely(win != NULL) && likely(win->w_osc_module != NULL) && likely(win->w_osc_module->osc_put == module_entries.osc_put);
+}
+
+__attribute__((cold, noinline)) static int raise_error(ompi_win_t *win, int class, const char *call)
+{
+    OMPI_ERRHANDLER_RETURN(class, win, class, call);
+}
+
+/* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are lists */
+#define SERVE(name, parameters, arguments, action)                                           \
+    static int name parameters                                                               \
+    {                                                                                        \
+        if (!is_ours(win)) {                                                                 \
+            return host.name arguments;                                                      \
+        }                                                                                    \
+        struct window *w = window_of(win);                                                   \
+        int class = action;                                                                  \
+        return likely(class == MPI_SUCCESS) ? class : raise_error(win, class, "MPI_" #name); \
+    }
+/* NOLINTEND(bugprone-macro-parentheses) */
+
+FREQUENT_CALLS(SERVE)
+
+const struct calls *shmrma_bind(const struct calls *hosts)
+{
+#define ENTRY(name, ...) .name = (name),
+    static const struct calls ours = {FREQUENT_CALLS(ENTRY)};
+    host = *hosts;
+    return &ours;
+}

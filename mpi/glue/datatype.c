@@ -97,7 +97,7 @@ static MPI_Datatype *get_contents(MPI_Datatype type, struct envelope e, struct s
 
 static void free_contents(struct shmrma_recipe *r, MPI_Datatype *parts)
 {
-    for (int64_t i = 0; i < r->part_count; i++) {
+    for (int64_t i = 0; parts != NULL && i < r->part_count; i++) {
         struct envelope e;
         if (get_envelope(parts[i], &e) == MPI_SUCCESS && translate(e.combiner) != SHMRMA_ELEMENT) {
             PMPI_Type_free(&parts[i]);

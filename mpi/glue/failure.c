@@ -7,14 +7,14 @@
 
 enum { LONGEST_TEXT = 1024 };
 
-struct failure failure(int class, const char *format, ...)
+char *failure_text(const char *format, ...)
 {
-    struct failure made = {class, allocate(LONGEST_TEXT, 1)};
+    char *text = allocate(LONGEST_TEXT, 1);
     va_list values;
     va_start(values, format);
-    (void)vsnprintf(made.text, LONGEST_TEXT, format, values);
+    (void)vsnprintf(text, LONGEST_TEXT, format, values);
     va_end(values);
-    return made;
+    return text;
 }
 
 struct failure failure_of(struct shmrma_outcome outcome)

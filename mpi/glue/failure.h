@@ -15,7 +15,10 @@ struct failure {
 
 #define NO_FAILURE ((struct failure){MPI_SUCCESS, NULL})
 
-__attribute__((format(printf, 2, 3))) struct failure failure(int class, const char *format, ...);
+/* Takes a class, and then what printf takes. */
+#define failure(class, ...) ((struct failure){class, failure_text(__VA_ARGS__)})
+
+__attribute__((format(printf, 1, 2))) char *failure_text(const char *format, ...);
 
 struct failure failure_of(struct shmrma_outcome outcome);
 

@@ -70,7 +70,7 @@ static inline int engine_rank(int rank)
     if (rank == WINDOW_PROC_NULL) {
         return rank + 1; /* as wrong, but not special */
     }
-    return rank == MPI_PROC_NULL ? WINDOW_PROC_NULL : rank;
+    return rank == MPI_PROC_NULL ? (int)WINDOW_PROC_NULL : rank;
 }
 
 /* The program orders its own threads' epoch calls, so a load of Epoch or Access needs no barrier. */

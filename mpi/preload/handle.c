@@ -151,7 +151,10 @@ int handle_get_group(struct window *w, MPI_Group *group)
 
 int handle_get_info(struct window *w, MPI_Info *info)
 {
-    int code = info == NULL ? refuse_null(w, "MPI_Win_get_info") : PMPI_Info_create(info);
+    if (info == NULL) {
+        return refuse_null(w, "MPI_Win_get_info");
+    }
+    int code = PMPI_Info_create(info);
     for (enum hint hint = 0; code == MPI_SUCCESS && hint < HINTS; hint++) {
         if (w->hints.values[hint][0] != '\0') {
             code = PMPI_Info_set(*info, hint_key(hint), w->hints.values[hint]);

@@ -85,7 +85,10 @@ func (a *Arena) Admit() (uint32, error) {
 }
 
 // Bury records that a visitor has died, which voids its holds.
-func (a *Arena) Bury(id uint32) { atomic.StoreUint32(&a.Visitors[id-1].Dead, 1) }
+func (a *Arena) Bury(id uint32) {
+	a.Desk.settle() // or its last write could land on that of the stripe's next holder
+	atomic.StoreUint32(&a.Visitors[id-1].Dead, 1)
+}
 
 // Visit checks a mapped arena and returns the handle of the visitor with this ID.
 func (a *Arena) Visit(id uint32) (Guest, error) {

@@ -16,11 +16,13 @@ import (
 // the errand in, and sets offered. A clerk takes it from there to running, and then
 // sets done or refused; or the origin takes it back first. Either way the origin
 // vacates it. So an errand runs at most once, and never after Offer has returned
-// false. An origin that dies leaves the desk blocked, and others use CMA.
+// false. An origin that dies leaves the desk blocked, and others use CMA; its errand
+// is settled before its stripes are broken.
 //
 // Ordering: every change of Turn is a release, and every look at it an acquire. A
 // clerk's store thus precedes whatever the origin does after Offer. Staffing is only a
-// hint. A clerk is a thread of the owner, so the freeze stops it, and it needs no gate.
+// hint. The origin offers from inside the gate: during a fork, a clerk would reach the
+// owner's private copy of an adopted page.
 
 // The values of Turn.
 const (
@@ -92,6 +94,13 @@ func (d *Desk) Offer(e *Errand, ownerLost func() error) (bool, error) {
 	e.Data = d.errand.Data
 	arch.StoreRelease32(&d.turn, vacant)
 	return ran, nil
+}
+
+// settle returns once no errand offered so far can run. A live origin repeats its own by CMA.
+func (d *Desk) settle() {
+	atomic.CompareAndSwapUint32(&d.turn, offered, refused)
+	// Without a Check, the wait cannot fail.
+	_ = wait.Poll(&d.turn, wait.Watch{}, func() bool { return atomic.LoadUint32(&d.turn) != running })
 }
 
 // Clerk is the owner's side of a desk. Any number of threads may use it.

@@ -122,3 +122,24 @@ func TestOriginStopsWaitingForADeadClerk(t *testing.T) {
 	})
 	child.WantError(t, err, errImpatient, "")
 }
+
+// A dead origin may have held a stripe, whose next holder must not be overwritten.
+func TestErrandOfADeadOriginEndsBeforeItsBurial(t *testing.T) {
+	_, origin := alone(t)
+	a, d := origin.Arena, &origin.Arena.Desk
+	d.Staffing, d.turn = Staffed, running
+	wantBlockedUntil(t, func() { a.Bury(origin.ID) }, func() {
+		if origin.Visitor.dead() {
+			t.Error("its holds are void while its errand runs")
+		}
+		atomic.StoreUint32(&d.turn, done)
+	})
+
+	d.turn = offered
+	a.Bury(origin.ID)
+	clerk := Clerk{Desk: d, Run: func(e Errand) ([ErrandBytes]byte, bool) {
+		t.Error("its errand ran afterwards")
+		return e.Data, true
+	}}
+	clerk.Attend()
+}

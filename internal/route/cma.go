@@ -32,6 +32,10 @@ func (t *Target) runByCMA(link *node.Link, x *Transfer) error {
 
 // moveBlock copies data to the owner's address, or from it.
 func (m *memory) moveBlock(data []byte, address uint64, write bool) error {
+	if err := m.guest.EnterGate(*m.watch); err != nil {
+		return err
+	}
+	defer m.guest.LeaveGate()
 	if len(data) <= arena.ErrandBytes {
 		e := arena.Errand{Window: m.target.Window.ID, Address: address, Size: uint32(len(data)), Write: write}
 		if write {
@@ -45,12 +49,10 @@ func (m *memory) moveBlock(data []byte, address uint64, write bool) error {
 			return err
 		}
 	}
-	return m.gated(func() error {
-		if write {
-			return m.process.Write(data, uintptr(address))
-		}
-		return m.process.Read(data, uintptr(address))
-	})
+	if write {
+		return m.process.Write(data, uintptr(address))
+	}
+	return m.process.Read(data, uintptr(address))
 }
 
 // moveRuns is moveBlock for the runs of a batch.
@@ -58,10 +60,10 @@ func (m *memory) moveRuns(b *batch, packed []byte, write bool) error {
 	if len(b.runs) == 1 && b.runs[0].Count == 1 {
 		return m.moveBlock(packed, uint64(b.runs[0].Offset), write)
 	}
-	return m.gated(func() error { return m.moveSpans(b, packed, write) })
-}
-
-func (m *memory) moveSpans(b *batch, packed []byte, write bool) error {
+	if err := m.guest.EnterGate(*m.watch); err != nil {
+		return err
+	}
+	defer m.guest.LeaveGate()
 	b.spans = b.spans[:0]
 	size := 0
 	for _, run := range b.runs {
@@ -83,12 +85,4 @@ func (m *memory) moveSpans(b *batch, packed []byte, write bool) error {
 		}
 	}
 	return nil
-}
-
-func (m *memory) gated(access func() error) error {
-	if err := m.guest.EnterGate(*m.watch); err != nil {
-		return err
-	}
-	defer m.guest.LeaveGate()
-	return access()
 }

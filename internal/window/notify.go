@@ -28,6 +28,9 @@ func (w *Window) CheckNotify(rank, counter int) error {
 }
 
 // Notify raises a rank's counter once this rank's earlier operations are visible there.
+//
+// Ordering: mapped and CMA operations are over, and the counter's release publishes them.
+// Behind queued ones the signal joins the queue, and the agent's release publishes both kinds.
 func (w *Window) Notify(rank, counter int) error {
 	t, err := w.accessible(rank)
 	if t == nil {

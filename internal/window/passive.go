@@ -192,6 +192,9 @@ func (w *Window) releaseAll(ranks int, access uint32) (err error) {
 }
 
 // Flush completes the operations to a rank, there and here.
+//
+// Ordering: a mapped operation is plain accesses, which only a full barrier keeps ahead
+// of a later load. A queued one precedes the agent's reply, which the socket's locks order.
 func (w *Window) Flush(rank int) error {
 	arch.Fence() // first, so that the checks overlap with the next operation's
 	if t := w.within(rank, Passive); t == nil || atomic.LoadUint32(&t.Attention) != 0 {

@@ -48,9 +48,12 @@ static int make_handle(struct handle *h, MPI_Comm comm)
     h->self = h->owns_self ? MPI_COMM_NULL : common;
     int code = h->self == MPI_COMM_NULL ? make_self(&h->window, comm, &h->self) : MPI_SUCCESS;
     if (code == MPI_SUCCESS) {
-        void *base = NULL;
         common = h->owns_self ? common : h->self;
-        code = host.Win_allocate_shared(0, 1, MPI_INFO_NULL, h->self, &base, &h->window.handle);
+#ifdef OPEN_MPI /* which may have no component for another flavor on one process */
+        code = host.Win_allocate_shared(0, 1, MPI_INFO_NULL, h->self, &(void *){NULL}, &h->window.handle);
+#else /* MPICH crashes if it runs out of handles while it makes a shared window */
+        code = host.Win_create(NULL, 0, 1, MPI_INFO_NULL, h->self, &h->window.handle);
+#endif
     }
     pthread_mutex_unlock(&one_collective);
     return code;

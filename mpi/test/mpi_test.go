@@ -88,6 +88,9 @@ func (h host) testC(t *testing.T) {
 		}
 		wantIn(t, output, "shmrma: rank", "MPI_Put")
 	})
+	t.Run("out_of_handles", func(t *testing.T) {
+		wantIn(t, succeed(t, nil, h.launch(2, cases, "more_windows_than_handles")...), "PASS more_windows")
+	})
 	t.Run("without_a_launcher", func(t *testing.T) {
 		wantIn(t, succeed(t, nil, h.shmrma, "wrap", cases, "the_engine_serves_one_rank"), "PASS the_engine")
 	})

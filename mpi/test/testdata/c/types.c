@@ -199,10 +199,14 @@ static void try_types(const struct type *types, int count) {
         struct window w = open_window(flavor, BYTES + 32);
         MPI_Win_lock_all(0, w.win);
         for (int i = 0; i < count; i++) {
-            if (types[i].handle != MPI_DATATYPE_NULL) { // an optional type that this MPI lacks
+            int size = 0; // an optional type that this MPI lacks is null, or empty
+            if (types[i].handle != MPI_DATATYPE_NULL) {
+                MPI_Type_size(types[i].handle, &size);
+            }
+            if (size > 0) {
                 try_operations(&w, &types[i], 0);
             }
-            if (types[i].handle != MPI_DATATYPE_NULL && !bare) {
+            if (size > 0 && !bare) {
                 try_operations(&w, &types[i], 3);
             }
         }

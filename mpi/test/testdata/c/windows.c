@@ -102,6 +102,29 @@ CASE(a_thousand_windows, NAMED) {
     }
 }
 
+// MPICH has about 2,000 handles, and an extra window makes one rank run out first.
+CASE(more_windows_than_handles, ENGINE | NAMED) {
+    static MPI_Win wins[2100];
+    int mine = 0, count = 0, least;
+    MPI_Comm comm;
+    MPI_Comm_dup(MPI_COMM_WORLD, &comm);
+    MPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN);
+    MPI_Win extra = rank == 1 ? create_window(&mine, sizeof mine, 1, MPI_COMM_SELF) : MPI_WIN_NULL;
+    while (count < COUNT(wins) && MPI_Win_create(&mine, sizeof mine, 1, MPI_INFO_NULL, comm, &wins[count]) == MPI_SUCCESS) {
+        count++;
+    }
+    MPI_Allreduce(&count, &least, 1, MPI_INT, MPI_MIN, comm);
+    CHECKF(count == least && count > 2000, "%d windows here, and %d on another rank", count, least);
+    put_and_check(wins[least - 1], right, &mine);
+    while (count > 0) {
+        MPI_Win_free(&wins[--count]);
+    }
+    if (rank == 1) {
+        MPI_Win_free(&extra);
+    }
+    MPI_Comm_free(&comm);
+}
+
 static void *attribute(MPI_Win win, int key) {
     void *value;
     int found;

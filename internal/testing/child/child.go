@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"regexp"
+	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -49,7 +50,7 @@ func Start(t testing.TB, body func(parent Conn), options ...func(*exec.Cmd)) *Pr
 	program, err := os.Executable()
 	Must(t, err)
 	pattern := "^" + strings.ReplaceAll(regexp.QuoteMeta(t.Name()), "/", "$/^") + "$"
-	p.Cmd = exec.Command(program, "-test.run="+pattern, "-test.v", "-test.timeout=10m")
+	p.Cmd = exec.Command(program, "-test.run="+pattern, "-test.v", "-test.timeout=10m", "-test.short="+strconv.FormatBool(testing.Short()))
 	p.Cmd.Env = append(os.Environ(), variable+"="+t.Name(), "GORACE=atexit_sleep_ms=0")
 	p.Cmd.ExtraFiles = []*os.File{theirs}
 	p.Cmd.Stdout, p.Cmd.Stderr = &p.output, &p.output

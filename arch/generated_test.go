@@ -69,6 +69,7 @@ func mnemonics(listing string) (code []byte, source string) {
 
 // GNU as made the words, so LLVM is a second opinion.
 func TestEncodingsMatchLLVM(t *testing.T) {
+	need.Program(t, "llvm-mc-19")
 	code, source := mnemonics(read(t, "arm64/kernels_arm64.s"))
 	object := filter(t, source, "llvm-mc-19", "-triple=aarch64", "-mcpu=a64fx", "-filetype=obj")
 	want := filter(t, object, "llvm-objcopy-19", "-Obinary", "-j.text", "-", "-")
@@ -104,6 +105,7 @@ func modelledCycles(t *testing.T, loop string) float64 {
 }
 
 func TestModelRanksSVECopyAheadOfGo(t *testing.T) {
+	need.Program(t, "llvm-mca-19")
 	kernel := between(t, read(t, "arm64/kernels_arm64.s"), "sve_copy<>", "TEXT")
 	_, sveLoop := mnemonics(between(t, kernel, "// 1:", "\t// 2:"))
 	sve := modelledCycles(t, sveLoop) / 4 // four vectors of 64 bytes

@@ -18,6 +18,8 @@ mount -t tmpfs tmpfs /dev/shm
 mount -t tmpfs tmpfs /tmp
 exec </dev/null >/dev/console 2>&1
 ip link set lo up
+# It ignores the peer of a veth, so tests must not take it for the real one.
+rm /bin/ip
 hostname localhost
 
 if [ -e /module.ko ]; then

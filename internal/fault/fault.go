@@ -67,7 +67,7 @@ func Decode(code uint8, text string) error {
 	if int(code) >= len(sentinels) {
 		code = 0
 	}
-	if sentinels[code] == ErrPeerLost {
+	if errors.Is(sentinels[code], ErrPeerLost) {
 		_, named, _ := strings.Cut(text, ErrPeerLost.Error()+": rank ")
 		number, cause, _ := strings.Cut(named, ": ")
 		if rank, err := strconv.Atoi(number); err == nil {

@@ -2,7 +2,6 @@ package route
 
 import (
 	"errors"
-	"fmt"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -170,7 +169,8 @@ func (t *Target) Route(address uint64) (route settings.Route, reasons string, er
 		if refusal == nil {
 			return settings.Route(route), strings.Join(refusals, "; "), nil
 		}
-		refusals = append(refusals, fmt.Sprintf("%v: %v", settings.Route(route), refusal))
+		name := settings.Route(route).String() + ": "
+		refusals = append(refusals, name+strings.TrimPrefix(refusal.Error(), name))
 	}
 	reasons = strings.Join(refusals, "; ")
 	return 0, reasons, fault.New(fault.ErrNoRoute, "to rank %d: %s", t.Peer.Rank, reasons)

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"runtime"
 	"sync"
 	"unsafe"
 
@@ -45,7 +46,7 @@ func openDevice() (device, error) {
 	opened.Lock()
 	defer opened.Unlock()
 	if !opened.ok {
-		fd, err := unix.Open(devicePath, unix.O_RDWR|unix.O_CLOEXEC, 0)
+		fd, err := openUndisturbed()
 		if errors.Is(err, unix.ENOENT) {
 			return 0, fmt.Errorf("%w: there is no %s; is the xpmem kernel module loaded?", ErrUnavailable, devicePath)
 		}
@@ -62,6 +63,21 @@ func openDevice() (device, error) {
 		return 0, fmt.Errorf("%w: the driver has interface version %d, not %d", ErrUnavailable, version>>16, interfaceMajor)
 	}
 	return opened.device, nil
+}
+
+// openUndisturbed blocks signals, such as those of Go's scheduler: the driver
+// reports an interrupted open as EFAULT, which nobody restarts.
+func openUndisturbed() (fd int, err error) {
+	var all, before unix.Sigset_t
+	all.Val[0] = math.MaxUint64
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	if err := unix.PthreadSigmask(unix.SIG_BLOCK, &all, &before); err != nil {
+		return 0, err
+	}
+	fd, err = unix.Open(devicePath, unix.O_RDWR|unix.O_CLOEXEC, 0)
+	_ = unix.PthreadSigmask(unix.SIG_SETMASK, &before, nil) // it has just worked
+	return fd, err
 }
 
 func (d device) ioctl(command uintptr, argument unsafe.Pointer) (uintptr, error) {

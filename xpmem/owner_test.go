@@ -29,6 +29,8 @@ func TestMain(m *testing.M) {
 	switch os.Getenv(roleVariable) {
 	case "owner":
 		serve()
+	case "signalled":
+		exposeAmidSignals()
 	case "closer":
 		must(Expose())
 		must(os.Open(devicePath)).Close()
@@ -48,6 +50,26 @@ func must[T any](value T, err error) T {
 		panic(err)
 	}
 	return value
+}
+
+func exposeAmidSignals() {
+	// The driver looks for a signal at each mapping, and shared ones do not merge.
+	for range 2000 {
+		must(unix.Mmap(-1, 0, 1, unix.PROT_READ, unix.MAP_SHARED|unix.MAP_ANONYMOUS))
+	}
+	runtime.LockOSThread()
+	thread := unix.Gettid()
+	var sent atomic.Int64
+	go func() {
+		for unix.Tgkill(os.Getpid(), thread, unix.SIGURG) == nil {
+			sent.Add(1)
+			_ = unix.Nanosleep(&unix.Timespec{Nsec: 20_000}, nil) // only a pause
+		}
+	}()
+	for sent.Load() == 0 {
+		runtime.Gosched()
+	}
+	must(Expose())
 }
 
 func pattern(i int) byte { return byte(i % 251) }

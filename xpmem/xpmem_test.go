@@ -37,6 +37,15 @@ func TestExposeReturnsOneID(t *testing.T) {
 	}
 }
 
+func TestSignalsDoNotFailTheFirstOpen(t *testing.T) {
+	needDevice(t)
+	for range 5 {
+		if err := child("signalled").Run(); err != nil {
+			t.Fatal(err)
+		}
+	}
+}
+
 func TestReadAndWriteAtAnyAlignment(t *testing.T) {
 	o := startOwner(t)
 	page, edge := os.Getpagesize(), int(pageSize-o.Heap%pageSize)

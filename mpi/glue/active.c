@@ -200,6 +200,18 @@ int active_test(struct window *w, int *done)
     if (done == NULL) {
         return window_fail(w, call, failure(MPI_ERR_ARG, "the pointer for the flag is null"));
     }
-    int class = window_report(w, call, engine.test(w->words, done));
-    return class == MPI_SUCCESS && !*done ? let_others_run(w) : class;
+    struct window_window *words = w->words;
+    if (unlikely(PEEK(words->exposure) != WINDOW_POSTED || (PEEK(words->window.attention) & ROUTE_BROKEN))) {
+        return window_report(w, call, engine.test(words, done));
+    }
+    for (int64_t i = 0; i < words->exposed.length; i++) {
+        int rank = words->exposed.items[i];
+        if (ACQUIRE(counter_of(w, words->rank, rank, EPOCH_COMPLETED)->value) < w->targets[rank].posts) {
+            *done = false;
+            return let_others_run(w);
+        }
+    }
+    RELEASE(words->exposure, 0);
+    *done = true;
+    return MPI_SUCCESS;
 }

@@ -9,7 +9,8 @@
  *
  * Ordering: a grant is an acquiring load of completions, before the holder's accesses.
  * A release is a sequentially consistent addition after them, and precedes the load
- * of sleepers, so no wake-up is lost.
+ * of sleepers, so no wake-up is lost. That load is an acquire, so the pair also keeps
+ * every later access behind the holder's, as a flush must.
  */
 
 static int report_poll(struct window *w, const char *call, struct shmrma_outcome outcome)
@@ -28,20 +29,31 @@ static bool granted(const struct epoch_lock *lock, uint32_t weight, uint32_t tic
     return ahead == 0 || (weight == EPOCH_SHARED && (uint16_t)ahead == 0);
 }
 
-__attribute__((noinline)) static int await_grant(struct window *w, int rank, uint32_t access, uint32_t ticket)
+static int await_grant(struct window *w, const char *call, int rank, uint32_t weight, uint32_t ticket)
 {
-    struct window_target *t = &w->targets[(unsigned)rank];
-    for (struct spin spin = {0}; !granted(&t->target.control->lock, weight_of(access), ticket);) {
+    for (struct spin spin = {0}; !granted(&w->targets[rank].target.control->lock, weight, ticket);) {
         if (!spin_again(w, &spin)) {
-            int class = window_report(w, "MPI_Win_lock", engine.await_lock(w->words, rank, weight_of(access), ticket));
-            if (class != MPI_SUCCESS) {
-                return class;
-            }
+            return window_report(w, call, engine.await_lock(w->words, rank, weight, ticket));
         }
     }
-    t->ticket = ticket;
-    RELEASE(t->access, access);
     return MPI_SUCCESS;
+}
+
+__attribute__((noinline)) static int finish_lock(struct window *w, int rank, uint32_t access, uint32_t ticket)
+{
+    int class = await_grant(w, "MPI_Win_lock", rank, weight_of(access), ticket);
+    if (class == MPI_SUCCESS) {
+        w->targets[rank].ticket = ticket;
+        RELEASE(w->targets[rank].access, access);
+    }
+    return class;
+}
+
+/* Returns whether a waiter is asleep. */
+FAST_PATH bool release(struct epoch_lock *lock, uint32_t weight)
+{
+    __atomic_fetch_add(&lock->completions, weight, __ATOMIC_SEQ_CST);
+    return unlikely(__atomic_load_n(&lock->sleepers, __ATOMIC_SEQ_CST) != 0);
 }
 
 static struct failure check_assertions(int assertions)
@@ -77,7 +89,7 @@ int passive_lock(struct window *w, int type, int rank, int assertions)
     if (likely(assertions == 0)) {
         uint32_t ticket = __atomic_fetch_add(&control->lock.requests, weight_of(access), __ATOMIC_SEQ_CST);
         if (unlikely(!granted(&control->lock, weight_of(access), ticket))) {
-            return await_grant(w, rank, access, ticket);
+            return finish_lock(w, rank, access, ticket);
         }
         t->ticket = ticket;
     }
@@ -110,26 +122,66 @@ int passive_unlock(struct window *w, int rank)
     if (unlikely(access & WINDOW_UNCHECKED)) {
         return flush_mapped(w, false);
     }
-    struct epoch_lock *lock = &t->target.control->lock;
-    __atomic_fetch_add(&lock->completions, weight_of(access), __ATOMIC_SEQ_CST);
-#ifndef __x86_64__
-    full_barrier(); /* there the addition alone would let a later access pass an earlier one */
-#endif
-    return likely(__atomic_load_n(&lock->sleepers, __ATOMIC_SEQ_CST) == 0) ? count_poll(w) : wake_waiters(w, rank);
+    return release(&t->target.control->lock, weight_of(access)) ? wake_waiters(w, rank) : count_poll(w);
+}
+
+/* Whether C can reach every rank's lock, with no operation queued and no rank lost. */
+static bool reaches_all(const struct window *w)
+{
+    for (unsigned rank = 0; rank < w->ranks; rank++) {
+        if (ACQUIRE(w->targets[rank].target.control) == NULL) {
+            return false;
+        }
+    }
+    return PEEK(w->words->window.attention) == 0;
+}
+
+static void release_shared(struct window *w, unsigned ranks)
+{
+    for (unsigned rank = 0; rank < ranks; rank++) {
+        if (release(&w->targets[rank].target.control->lock, EPOCH_SHARED)) {
+            engine.wake_lock(w->words, (int)rank);
+        }
+    }
 }
 
 int passive_lock_all(struct window *w, int assertions)
 {
+    static const char call[] = "MPI_Win_lock_all";
     struct failure failed = check_assertions(assertions);
-    if (failed.class == MPI_SUCCESS) {
-        failed = failure_of(engine.lock_all(w->words, assertions != 0 ? WINDOW_UNCHECKED : 0));
+    if (failed.class != MPI_SUCCESS) {
+        return window_fail(w, call, failed);
     }
-    return window_fail(w, "MPI_Win_lock_all", failed);
+    uint32_t epoch = PEEK(w->words->epoch);
+    uint32_t unchecked = assertions != 0 ? WINDOW_UNCHECKED : 0;
+    if (unlikely((epoch & ~WINDOW_FENCED) != 0 || !reaches_all(w))) {
+        return window_report(w, call, engine.lock_all(w->words, unchecked));
+    }
+    /* Ascending, as in the engine, so that callers cannot block each other through queued exclusive requests. */
+    for (unsigned rank = 0; !unchecked && rank < w->ranks; rank++) {
+        uint32_t ticket = __atomic_fetch_add(&w->targets[rank].target.control->lock.requests, EPOCH_SHARED, __ATOMIC_SEQ_CST);
+        int class = await_grant(w, call, (int)rank, EPOCH_SHARED, ticket);
+        if (unlikely(class != MPI_SUCCESS)) {
+            release_shared(w, rank);
+            return class;
+        }
+    }
+    RELEASE(w->words->epoch, epoch | WINDOW_LOCKED_ALL | unchecked);
+    return MPI_SUCCESS;
 }
 
 int passive_unlock_all(struct window *w)
 {
-    return report_poll(w, "MPI_Win_unlock_all", engine.unlock_all(w->words));
+    uint32_t epoch = PEEK(w->words->epoch);
+    if (unlikely(!(epoch & WINDOW_LOCKED_ALL) || !reaches_all(w))) {
+        return report_poll(w, "MPI_Win_unlock_all", engine.unlock_all(w->words));
+    }
+    RELEASE(w->words->epoch, epoch & WINDOW_FENCED);
+    if (epoch & WINDOW_UNCHECKED) {
+        return flush_mapped(w, false);
+    }
+    release_shared(w, w->ranks);
+    return count_poll(w);
 }
 
 int flush_by_engine(struct window *w, int rank, bool local)

@@ -258,3 +258,27 @@ CASE(epochs_lose_no_update_of_a_busy_word, ENGINE | POINTERS) {
         close_window(&w);
     }
 }
+
+// A writer keeps two words equal, so a reader under lock_all that sees them differ was not kept out.
+CASE(epochs_of_lock_all_against_a_writer, ENGINE) {
+    struct window w = open_window(ALLOCATE, 2 * sizeof(long));
+    int last = ranks - 1;
+    for (long i = 1; i <= (pointers ? 5000 : 100); i++) {
+        if (rank == 0) {
+            MPI_Win_lock(MPI_LOCK_EXCLUSIVE, last, 0, w.win);
+            MPI_Put(&i, 1, MPI_LONG, last, 0, 1, MPI_LONG, w.win);
+            MPI_Win_flush(last, w.win);
+            MPI_Put(&i, 1, MPI_LONG, last, sizeof i, 1, MPI_LONG, w.win);
+            MPI_Win_unlock(last, w.win);
+        } else {
+            long first, second;
+            MPI_Win_lock_all(0, w.win);
+            MPI_Get(&first, 1, MPI_LONG, last, 0, 1, MPI_LONG, w.win);
+            MPI_Win_flush(last, w.win);
+            MPI_Get(&second, 1, MPI_LONG, last, sizeof i, 1, MPI_LONG, w.win);
+            MPI_Win_unlock_all(w.win);
+            EQUAL(first, second);
+        }
+    }
+    close_window(&w);
+}

@@ -5,7 +5,6 @@ import (
 	"os"
 	"strings"
 	"testing"
-	"time"
 )
 
 const module = "github.com/shmrma/shmrma/"
@@ -36,7 +35,6 @@ func TestMultiProcessPackagesOnA64FX(t *testing.T) {
 	c.Nodes = 2
 	c.Packages = multiProcessPackages
 	c.Flags = []string{"-test.short", "-test.skip=" + tooSlow}
-	c.Timeout = 6 * time.Minute
 	c.Console = &console
 	dependOnSources(t, c)
 	report, err := run(t.Context(), t, c)

@@ -187,8 +187,11 @@ func TestAnAgentWithoutDescriptorsTurnsEachCallerAway(t *testing.T) {
 		n := newNode(t, 1, "socket")
 		n.Admit(swapEndpoints(t, parent, n))
 		restore := child.Limit(t, syscall.RLIMIT_NOFILE, 64)
-		for err := error(nil); err == nil; {
-			_, err = syscall.Dup(1)
+		// One failed Dup proves nothing: a listener's Accept reserves a number for a moment.
+		for fd := range 64 {
+			for syscall.Fstat(fd, new(syscall.Stat_t)) != nil {
+				_, _ = syscall.Dup(1)
+			}
 		}
 		parent.Tell(0)
 		parent.Hear()

@@ -6,12 +6,12 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
-	"syscall"
 	"testing"
 	"time"
 
 	"github.com/shmrma/shmrma/atomics"
 	"github.com/shmrma/shmrma/comm"
+	"github.com/shmrma/shmrma/internal/testing/child"
 	"github.com/shmrma/shmrma/internal/testing/ranks"
 )
 
@@ -145,13 +145,8 @@ func TestARankOutOfDescriptorsFailsAllRanks(t *testing.T) {
 	ranks.Run(t, n, func(t *testing.T, world *comm.Comm) {
 		far, err := world.Split(world.Rank()%3, 0)
 		check(t, err)
-		var limit syscall.Rlimit
-		check(t, syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit))
 		if world.Rank() == poor {
-			check(t, syscall.Setrlimit(syscall.RLIMIT_NOFILE, &syscall.Rlimit{Cur: 64, Max: limit.Max}))
-			for err == nil {
-				_, err = syscall.Dup(1)
-			}
+			child.ExhaustDescriptors(t, 64)
 		}
 		check(t, world.Barrier())
 		if err := far.Barrier(); (err != nil) != (world.Rank()%3 == poor) {

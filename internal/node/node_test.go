@@ -186,13 +186,7 @@ func TestAnAgentWithoutDescriptorsTurnsEachCallerAway(t *testing.T) {
 	owner := child.Start(t, func(parent child.Conn) {
 		n := newNode(t, 1, "socket")
 		n.Admit(swapEndpoints(t, parent, n))
-		restore := child.Limit(t, syscall.RLIMIT_NOFILE, 64)
-		// One failed Dup proves nothing: a listener's Accept reserves a number for a moment.
-		for fd := range 64 {
-			for syscall.Fstat(fd, new(syscall.Stat_t)) != nil {
-				_, _ = syscall.Dup(1)
-			}
-		}
+		_, restore := child.ExhaustDescriptors(t, 64)
 		parent.Tell(0)
 		parent.Hear()
 		restore()
@@ -219,15 +213,11 @@ func TestANewConnectionDoesNotKeepTheSparesPlace(t *testing.T) {
 		caller, owner := newNode(t, 0, "tcp"), newNode(t, 1, "tcp")
 		p := meet(t, caller, owner)
 		owner.Admit(caller.Endpoint)
-		restore := child.Limit(t, syscall.RLIMIT_NOFILE, 64)
 		time.Sleep(retryTime) // the listeners are asleep in Accept
-		last := 0
-		for fd, err := syscall.Dup(1); err == nil; fd, err = syscall.Dup(1) {
-			last = fd
-		}
+		taken, restore := child.ExhaustDescriptors(t, 64)
 		// As if the spare were lent: there is room for the two ends of one connection.
 		caller.spare.mu.Lock()
-		must(t, errors.Join(caller.spare.file.Close(), syscall.Close(last)))
+		must(t, errors.Join(caller.spare.file.Close(), syscall.Close(taken[0])))
 		caller.spare.file = nil
 		caller.spare.mu.Unlock()
 		if ping(p) == nil {

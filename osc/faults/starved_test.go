@@ -77,11 +77,7 @@ func TestTooLittleMemoryFailsAllRanks(t *testing.T) {
 
 // leaveDescriptors uses up all but a few.
 func leaveDescriptors(t *testing.T, free int) (restore func()) {
-	raise := child.Limit(t, syscall.RLIMIT_NOFILE, 128)
-	var taken []int
-	for fd, err := syscall.Dup(1); err == nil; fd, err = syscall.Dup(1) {
-		taken = append(taken, fd)
-	}
+	taken, raise := child.ExhaustDescriptors(t, 128)
 	for _, fd := range taken[:free] {
 		must(t, syscall.Close(fd))
 	}

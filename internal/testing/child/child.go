@@ -165,3 +165,17 @@ func WantError(t testing.TB, err, sentinel error, cause string) {
 		t.Fatalf("got error %q, want %q mentioning %q", err, sentinel, cause)
 	}
 }
+
+// ExhaustDescriptors lowers the limit of descriptors, and takes all that are free below it.
+func ExhaustDescriptors(t testing.TB, limit int) (taken []int, raise func()) {
+	raise = Limit(t, syscall.RLIMIT_NOFILE, uint64(limit))
+	// One failed Dup proves nothing: a listener's Accept reserves a number for a moment.
+	for fd := range limit {
+		for syscall.Fstat(fd, new(syscall.Stat_t)) != nil {
+			if duplicate, err := syscall.Dup(1); err == nil {
+				taken = append(taken, duplicate)
+			}
+		}
+	}
+	return taken, raise
+}

@@ -25,8 +25,36 @@ uint64_t reduce_word(shmrma_kernel kernel, uint64_t old, uint64_t operand, size_
     return old;
 }
 
+/* Adds to one aligned integer of one or two bytes, or returns false with nothing done. */
+static bool add_narrow(struct spot spot, const void *operand, void *result)
+{
+    uint32_t *hold = stripe_enter_single(spot.guest, spot.address);
+    if (hold == NULL) {
+        return false;
+    }
+    uint16_t value = 0;
+    uint16_t old = 0;
+    if (spot.bytes == 1) {
+        old = __atomic_fetch_add((uint8_t *)spot.local, *(const uint8_t *)operand, __ATOMIC_SEQ_CST);
+    } else {
+        memcpy(&value, operand, sizeof value);
+        old = __atomic_fetch_add((uint16_t *)spot.local, value, __ATOMIC_SEQ_CST);
+    }
+    stripe_leave(hold);
+    if (result != NULL && spot.bytes == 1) {
+        *(uint8_t *)result = (uint8_t)old;
+    } else if (result != NULL) {
+        memcpy(result, &old, sizeof old);
+    }
+    return true;
+}
+
 bool update_vector(struct spot spot, const void *operand, void *result, unsigned op)
 {
+    if (spot.bytes <= 2 && spot.bytes == spot.type->element_size && (spot.address & (spot.bytes - 1)) == 0 && op == ELEMENT_SUM &&
+        spot.type->kind <= ELEMENT_UINT64) {
+        return add_narrow(spot, operand, result);
+    }
     bool reads_operand = op != ELEMENT_NO_OP;
     if (spot.address >> ARENA_STRIPE_SHIFT != (spot.address + spot.bytes - 1) >> ARENA_STRIPE_SHIFT ||
         (reads_operand && (overlap(operand, spot.local, spot.bytes) || overlap(operand, result, spot.bytes)))) {

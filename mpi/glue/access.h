@@ -218,7 +218,7 @@ uint64_t reduce_word(shmrma_kernel kernel, uint64_t old, uint64_t operand, size_
 DEFINE_ATOMICS(32, uint32_t, float, ELEMENT_FLOAT32)
 DEFINE_ATOMICS(64, uint64_t, double, ELEMENT_FLOAT64)
 
-/* Updates elements under their stripe's lock, or returns false with nothing done. */
+/* Updates what is not one word, mostly under the stripe's lock, or returns false with nothing done. */
 bool update_vector(struct spot spot, const void *operand, void *result, unsigned op);
 
 FAST_PATH bool update(const struct window *w, const void *operand, void *result, int rank, struct data target, unsigned op)

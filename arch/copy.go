@@ -7,14 +7,9 @@ import (
 	"github.com/shmrma/shmrma/internal/kernel"
 )
 
-// kernelCutoff is the size below which Go's memmove, which has no loop to set
-// up, is as fast as a kernel.
-const kernelCutoff = 512
-
 var (
 	copyKernel, streamKernel       = kernel.Find("copy"), kernel.Find("stream")
 	strided4Kernel, strided8Kernel = kernel.Find("strided/4"), kernel.Find("strided/8")
-	maskedKernel                   = kernel.Find("masked")
 
 	streamCutoff atomic.Int64
 )
@@ -41,7 +36,7 @@ func Copy(dst, src unsafe.Pointer, n int) {
 	switch {
 	case n == 8:
 		*(*[8]byte)(dst) = *(*[8]byte)(src)
-	case n < kernelCutoff || copyKernel == 0 || overlap(dst, src, n):
+	case n < kernel.Cutoff || copyKernel == 0 || overlap(dst, src, n):
 		copy(unsafe.Slice((*byte)(dst), n), unsafe.Slice((*byte)(src), n))
 	case n >= StreamCutoff():
 		streamKernel.Run(dst, src, n)
@@ -60,10 +55,10 @@ func overlap(a, b unsafe.Pointer, n int) bool {
 // them. A stride is the distance in bytes from one block to the next, and may
 // be zero or negative. A source block may overlap only its own destination.
 func CopyStrided(dst unsafe.Pointer, dstStride int, src unsafe.Pointer, srcStride, block, count int) {
-	switch span := (count-1)*dstStride + block; {
-	case maskedKernel != 0 && dstStride == srcStride && repeatsInLines(block, dstStride) &&
-		kernelCutoff <= span && span <= kernel.Chunk && !overlap(dst, src, span):
-		maskedKernel.Call(dst, src, span, ^uint64(0)/(1<<dstStride-1)*(1<<block-1))
+	span := (count-1)*dstStride + block
+	switch mask := kernel.Mask(block, dstStride, span); {
+	case mask != 0 && dstStride == srcStride && !overlap(dst, src, span):
+		kernel.Masked.Call(dst, src, span, mask)
 	case block == 8 && strided8Kernel != 0:
 		strided8Kernel.RunStrided(dst, dstStride, src, srcStride, count)
 	case block == 4 && strided4Kernel != 0:
@@ -83,11 +78,6 @@ func CopyStrided(dst unsafe.Pointer, dstStride int, src unsafe.Pointer, srcStrid
 			Copy(unsafe.Add(dst, i*dstStride), unsafe.Add(src, i*srcStride), block)
 		}
 	}
-}
-
-// repeatsInLines reports whether every line of a strided layout looks the same, and holds several blocks.
-func repeatsInLines(block, stride int) bool {
-	return 0 < block && block <= stride && stride <= 32 && stride&(stride-1) == 0
 }
 
 // copyBlocks steps offsets, because a pointer stepped past the last block

@@ -63,7 +63,7 @@ func TestCopyKernels(t *testing.T) {
 
 func TestCopyOverlapping(t *testing.T) {
 	memory := guard.Pages(t, 16384, 1)
-	for _, n := range []int{8, 100, kernelCutoff, 5000} {
+	for _, n := range []int{8, 100, kernel.Cutoff, 5000} {
 		for _, shift := range []int{-n, 1 - n, -33, -1, 0, 1, 33, n - 1, n} {
 			want := slices.Clone(memory)
 			copy(want[5001+shift:], want[5001:][:n])
@@ -106,7 +106,7 @@ func TestCopyStridedWithinLines(t *testing.T) {
 	dst, src := guard.Pages(t, 4096, 1), guard.Pages(t, 4096, 2)
 	for _, c := range []struct{ block, stride int }{{1, 2}, {3, 4}, {4, 8}, {8, 16}, {16, 16}, {8, 32}, {31, 32}} {
 		for n := range 400 {
-			count := (kernelCutoff-50+n)/c.stride + 1
+			count := (kernel.Cutoff-50+n)/c.stride + 1
 			span := (count-1)*c.stride + c.block
 			for _, offsets := range [][2]int{{n % 67, len(src) - span}, {len(dst) - span, n % 67}} {
 				copy(dst, src[n:])

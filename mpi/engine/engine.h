@@ -87,6 +87,13 @@ struct shmrma_recipe {
     int order_c, distribute_block, distribute_cyclic, default_darg;
 };
 
+/* One instance of a datatype of evenly spaced blocks, as a call that copies it between two buffers of that type. */
+struct shmrma_blocks {
+    void (*copy)(void *to, const void *from, uint64_t length, uint64_t pattern, uint64_t again); /* or NULL */
+    uint64_t low, high; /* the bounds of the data; copy starts at low */
+    uint64_t length, pattern; /* bytes and a mask, or blocks and their stride, which it takes for each side */
+};
+
 struct shmrma_type {
     uint64_t dense_size; /* of one instance, if any number are one block at offset 0; else 0 */
     uint8_t kind, element_size;
@@ -94,6 +101,7 @@ struct shmrma_type {
     uint16_t ops;    /* a bit for each operation that is defined on the kind */
     void *layout;    /* stays until shmrma_forget */
     shmrma_kernel reduce[SHMRMA_MAX_OPS];
+    struct shmrma_blocks blocks;
 };
 
 struct shmrma_data {

@@ -126,8 +126,36 @@ static struct failure transfer(struct window *w, const struct operation *o)
     return failure_of(engine.transfer(w->words, &x));
 }
 
-int access_by_engine(struct window *w, const struct operation *o)
+/* Puts or gets one instance of evenly spaced blocks, or returns false with nothing done. */
+static bool copy_blocks(const struct window *w, const struct operation *o)
 {
+    bool put = o->mode == ROUTE_PUT;
+    struct data local = put ? o->origin : o->result;
+    if ((!put && o->mode != ROUTE_GET) || !mirrors(local, o->target) || local.count != 1) {
+        return false;
+    }
+    const struct datatype *type = datatype_find(local.type);
+    if (type == NULL) {
+        return false;
+    }
+    const struct shmrma_blocks *blocks = &type->engine.blocks;
+    struct spot spot;
+    if (blocks->copy == NULL || !locate_bytes(w, o->rank, (MPI_Aint)o->target.address, blocks->high, &spot) ||
+        overlap(local.address, spot.local, blocks->high)) {
+        return false;
+    }
+    char *near = (char *)local.address + blocks->low;
+    char *far = (char *)spot.local + blocks->low;
+    thread.has_stored |= put;
+    blocks->copy(put ? far : near, put ? near : far, blocks->length, blocks->pattern, blocks->pattern);
+    return true;
+}
+
+int access_otherwise(struct window *w, const struct operation *o)
+{
+    if (copy_blocks(w, o)) {
+        return finish(w, o->request, MPI_SUCCESS);
+    }
     if (o->request != NULL) {
         *o->request = MPI_REQUEST_NULL;
     }

@@ -1,6 +1,6 @@
 /*
- * Puts, gets and atomics. C serves those with one dense datatype on a mapped target.
- * All else, every error included, goes to the engine.
+ * Puts, gets and atomics. On a mapped target C serves those with one dense datatype, and puts and
+ * gets with one datatype of evenly spaced blocks. All else, every error included, goes to the engine.
  */
 #pragma once
 
@@ -34,7 +34,7 @@ struct operation {
     MPI_Request *request; /* NULL unless the call returns one */
 };
 
-__attribute__((cold)) int access_by_engine(struct window *w, const struct operation *o);
+__attribute__((cold)) int access_otherwise(struct window *w, const struct operation *o);
 
 /* Some bytes of a target, as this process has mapped them. */
 struct spot {
@@ -131,7 +131,7 @@ FAST_PATH int access_put(struct window *w, const char *call, struct data origin,
         thread.has_stored = true;
         return finish(w, request, copy(spot.local, origin.address, spot.bytes));
     }
-    return access_by_engine(
+    return access_otherwise(
         w, &(struct operation){call, ROUTE_PUT, .origin = origin, .target = target, .rank = rank, .request = request});
 }
 
@@ -142,7 +142,7 @@ FAST_PATH int access_get(struct window *w, const char *call, struct data result,
     if (mirrors(result, target) && locate(w, target, rank, &spot)) {
         return finish(w, request, copy((void *)result.address, spot.local, spot.bytes));
     }
-    return access_by_engine(
+    return access_otherwise(
         w, &(struct operation){call, ROUTE_GET, .result = result, .target = target, .rank = rank, .request = request});
 }
 
@@ -250,7 +250,7 @@ FAST_PATH int access_accumulate(struct window *w, const char *call, struct data 
     if (mirrors(origin, target) && update(w, origin.address, NULL, rank, target, op_of(op))) {
         return finish(w, request, MPI_SUCCESS);
     }
-    return access_by_engine(
+    return access_otherwise(
         w, &(struct operation){call, ROUTE_ACCUMULATE, op, origin, .target = target, .rank = rank, .request = request});
 }
 
@@ -261,7 +261,7 @@ FAST_PATH int access_fetch(struct window *w, const char *call, struct data origi
         update(w, origin.address, (void *)result.address, rank, target, op_of(op))) {
         return finish(w, request, MPI_SUCCESS);
     }
-    return access_by_engine(w, &(struct operation){call, ROUTE_FETCH, op, origin, result, target, rank, NULL, request});
+    return access_otherwise(w, &(struct operation){call, ROUTE_FETCH, op, origin, result, target, rank, NULL, request});
 }
 
 FAST_PATH int access_compare(struct window *w, const void *origin, const void *expected, void *result, MPI_Datatype type,
@@ -280,6 +280,6 @@ FAST_PATH int access_compare(struct window *w, const void *origin, const void *e
         stripe_leave(hold);
         return MPI_SUCCESS;
     }
-    return access_by_engine(w, &(struct operation){"MPI_Compare_and_swap", ROUTE_COMPARE, MPI_REPLACE, {origin, 1, type},
+    return access_otherwise(w, &(struct operation){"MPI_Compare_and_swap", ROUTE_COMPARE, MPI_REPLACE, {origin, 1, type},
                                                    {result, 1, type}, target, rank, expected, NULL});
 }

@@ -229,11 +229,12 @@ CASE(epochs_lose_no_update_of_a_busy_word, ENGINE | POINTERS) {
     enum { ROUNDS = 6, SINGLES = 20000, VECTORS = 200, WIDTH = 512 };
     static int64_t wide[WIDTH] = {1};
     static int32_t narrow[WIDTH] = {1};
+    static int16_t half[WIDTH] = {1};
     static double real[WIDTH] = {1};
     const struct {
         MPI_Datatype type;
         const void *one;
-    } kinds[] = {{MPI_INT64_T, wide}, {MPI_INT32_T, narrow}, {MPI_DOUBLE, real}};
+    } kinds[] = {{MPI_INT64_T, wide}, {MPI_INT32_T, narrow}, {MPI_INT16_T, half}, {MPI_DOUBLE, real}};
     for (int k = 0; k < COUNT(kinds); k++) {
         MPI_Datatype type = kinds[k].type;
         struct window w = open_window(ALLOCATE, sizeof wide);
@@ -252,8 +253,12 @@ CASE(epochs_lose_no_update_of_a_busy_word, ENGINE | POINTERS) {
         MPI_Win_unlock_all(w.win);
         barrier();
         if (rank == 0) {
-            long got = type == MPI_DOUBLE ? (long)*(double *)w.base : type == MPI_INT32_T ? *(int32_t *)w.base : *(int64_t *)w.base;
-            EQUAL(got, ROUNDS * ranks * (2 * SINGLES + VECTORS * (ranks + 1) / 2));
+            long want = ROUNDS * ranks * (2 * SINGLES + VECTORS * (ranks + 1) / 2);
+            if (type == MPI_DOUBLE) {
+                EQUAL(*(double *)w.base, want);
+            } else { // the other elements stay zero
+                EQUAL(*(int64_t *)w.base, type == MPI_INT16_T ? (uint16_t)want : want);
+            }
         }
         close_window(&w);
     }

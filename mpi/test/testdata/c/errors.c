@@ -91,6 +91,12 @@ static void misuse_warm_window(enum flavor flavor, MPI_Datatype type, int size) 
         FAILS(MPI_ERR_RMA_RANGE, MPI_Accumulate(ones, 1, type, right, outside[i], 1, type, MPI_SUM, w.win));
         FAILS(MPI_ERR_RMA_RANGE, MPI_Fetch_and_op(ones, old, type, right, outside[i], MPI_SUM, w.win));
     }
+    MPI_Datatype spaced; // its last byte is the first one past the window
+    MPI_Type_create_hvector(2, 1, 17 - size, type, &spaced);
+    MPI_Type_commit(&spaced);
+    FAILS(MPI_ERR_RMA_RANGE, MPI_Get(old, 1, spaced, right, at, 1, spaced, w.win));
+    FAILS(MPI_ERR_RMA_RANGE, MPI_Put(ones, 1, spaced, right, at, 1, spaced, w.win));
+    MPI_Type_free(&spaced);
     FAILS(MPI_ERR_COUNT, MPI_Put(ones, -1, type, right, at + 8, -1, type, w.win));
     FAILS(MPI_ERR_RANK, MPI_Fetch_and_op(ones, old, type, ranks, at, MPI_SUM, w.win));
     FAILS(MPI_ERR_BUFFER, MPI_Fetch_and_op(NULL, old, type, right, at, MPI_SUM, w.win));

@@ -34,6 +34,9 @@ static int make_layouts(struct layout *all) {
     MPI_Datatype transposed = MAKE(create_resized, tall, 0, sizeof(int));
     MAKE(contiguous, 2, transposed);
     MAKE(vector, 3, 2, 4, padded);
+    MAKE(vector, 70, 1, 2, MPI_INT);
+    MAKE(create_subarray, 2, (int[]){40, 4}, (int[]){37, 3}, (int[]){2, 1}, MPI_ORDER_C, MPI_INT);
+    MAKE(create_subarray, 2, (int[]){9, 7}, (int[]){6, 1}, (int[]){2, 5}, MPI_ORDER_C, MPI_INT);
     MAKE(dup, column);
     MAKE(dup, MPI_INT);
 #if MPI_VERSION >= 4
@@ -149,6 +152,7 @@ CASE(layouts_of_every_constructor, PORTABLE) {
                 try_sides(&w, all[i].name, plain, derived, sparse);
                 try_sides(&w, all[i].name, derived, plain, derived);
                 try_sides(&w, all[i].name, sparse, derived, derived);
+                try_sides(&w, all[i].name, derived, derived, derived);
             }
         }
         MPI_Win_unlock_all(w.win);

@@ -226,7 +226,7 @@ CASE(epochs_lose_no_update, PORTABLE) {
 
 // Runs of single elements open the stripe, and each vector has to shut it against them.
 CASE(epochs_lose_no_update_of_a_busy_word, ENGINE | POINTERS) {
-    enum { ROUNDS = 6, SINGLES = 20000, VECTORS = 200, WIDTH = 512 };
+    enum { ROUNDS = 6, SINGLES = 20000, VECTORS = 200, WIDTH = 512, APART = 320 << 10 };
     static int64_t wide[WIDTH] = {1};
     static int32_t narrow[WIDTH] = {1};
     static int16_t half[WIDTH] = {1};
@@ -237,27 +237,29 @@ CASE(epochs_lose_no_update_of_a_busy_word, ENGINE | POINTERS) {
     } kinds[] = {{MPI_INT64_T, wide}, {MPI_INT32_T, narrow}, {MPI_INT16_T, half}, {MPI_DOUBLE, real}};
     for (int k = 0; k < COUNT(kinds); k++) {
         MPI_Datatype type = kinds[k].type;
-        struct window w = open_window(ALLOCATE, sizeof wide);
+        MPI_Aint at = (k + 1) * (MPI_Aint)APART; // a stripe that was often shut is slow to open
+        struct window w = open_window(ALLOCATE, at + (MPI_Aint)sizeof wide);
         MPI_Win_lock_all(0, w.win);
         for (int round = 0; round < ROUNDS; round++) {
             for (int i = 0; i < SINGLES; i++) {
                 int64_t old;
-                MPI_Accumulate(kinds[k].one, 1, type, 0, 0, 1, type, MPI_SUM, w.win);
-                MPI_Fetch_and_op(kinds[k].one, &old, type, 0, 0, MPI_SUM, w.win);
+                MPI_Accumulate(kinds[k].one, 1, type, 0, at, 1, type, MPI_SUM, w.win);
+                MPI_Fetch_and_op(kinds[k].one, &old, type, 0, at, MPI_SUM, w.win);
                 MPI_Win_flush(0, w.win);
             }
             for (int i = 0; i < VECTORS * (rank + 1); i++) {
-                MPI_Accumulate(kinds[k].one, WIDTH, type, 0, 0, WIDTH, type, MPI_SUM, w.win);
+                MPI_Accumulate(kinds[k].one, WIDTH, type, 0, at, WIDTH, type, MPI_SUM, w.win);
             }
         }
         MPI_Win_unlock_all(w.win);
         barrier();
         if (rank == 0) {
-            long want = ROUNDS * ranks * (2 * SINGLES + VECTORS * (ranks + 1) / 2);
+            long want = (long)ROUNDS * ranks * (2 * SINGLES + VECTORS * (ranks + 1) / 2);
+            void *word = (char *)w.base + at;
             if (type == MPI_DOUBLE) {
-                EQUAL(*(double *)w.base, want);
+                EQUAL(*(double *)word, want);
             } else { // the other elements stay zero
-                EQUAL(*(int64_t *)w.base, type == MPI_INT16_T ? (uint16_t)want : want);
+                EQUAL(*(int64_t *)word, type == MPI_INT16_T ? (uint16_t)want : want);
             }
         }
         close_window(&w);

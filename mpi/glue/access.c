@@ -25,35 +25,55 @@ uint64_t reduce_word(shmrma_kernel kernel, uint64_t old, uint64_t operand, size_
     return old;
 }
 
-/* Adds to one aligned integer of one or two bytes, or returns false with nothing done. */
-static bool add_narrow(struct spot spot, const void *operand, void *result)
+/* No floating-point kind is this narrow. */
+DEFINE_ATOMICS(8, uint8_t, uint8_t, ELEMENT_MIXED)
+DEFINE_ATOMICS(16, uint16_t, uint16_t, ELEMENT_MIXED)
+
+static bool is_one_narrow(const struct spot *spot)
+{
+    return spot->bytes <= 2 && spot->bytes == spot->type->element_size && (spot->address & (spot->bytes - 1)) == 0;
+}
+
+/* These two return false with nothing done. */
+static bool update_narrow(struct spot spot, const void *operand, void *result, unsigned op)
 {
     uint32_t *hold = stripe_enter_single(spot.guest, spot.address);
     if (hold == NULL) {
         return false;
     }
-    uint16_t value = 0;
-    uint16_t old = 0;
     if (spot.bytes == 1) {
-        old = __atomic_fetch_add((uint8_t *)spot.local, *(const uint8_t *)operand, __ATOMIC_SEQ_CST);
+        update8(spot.local, operand, result, op, spot.type);
     } else {
-        memcpy(&value, operand, sizeof value);
-        old = __atomic_fetch_add((uint16_t *)spot.local, value, __ATOMIC_SEQ_CST);
+        update16(spot.local, operand, result, op, spot.type);
     }
     stripe_leave(hold);
-    if (result != NULL && spot.bytes == 1) {
-        *(uint8_t *)result = (uint8_t)old;
-    } else if (result != NULL) {
-        memcpy(result, &old, sizeof old);
+    return true;
+}
+
+static bool swap_narrow(const struct window *w, const struct operation *o)
+{
+    struct spot spot;
+    if (o->mode != ROUTE_COMPARE || o->origin.address == NULL || o->expected == NULL || o->result.address == NULL ||
+        !locate(w, o->target, o->rank, &spot) || !is_one_narrow(&spot) || !spot.type->comparable) {
+        return false;
     }
+    uint32_t *hold = stripe_enter_single(spot.guest, spot.address);
+    if (hold == NULL) {
+        return false;
+    }
+    if (spot.bytes == 1) {
+        swap8(spot.local, o->origin.address, o->expected, (void *)o->result.address);
+    } else {
+        swap16(spot.local, o->origin.address, o->expected, (void *)o->result.address);
+    }
+    stripe_leave(hold);
     return true;
 }
 
 bool update_vector(struct spot spot, const void *operand, void *result, unsigned op)
 {
-    if (spot.bytes <= 2 && spot.bytes == spot.type->element_size && (spot.address & (spot.bytes - 1)) == 0 && op == ELEMENT_SUM &&
-        spot.type->kind <= ELEMENT_UINT64) {
-        return add_narrow(spot, operand, result);
+    if (is_one_narrow(&spot)) {
+        return update_narrow(spot, operand, result, op);
     }
     bool reads_operand = op != ELEMENT_NO_OP;
     if (spot.address >> ARENA_STRIPE_SHIFT != (spot.address + spot.bytes - 1) >> ARENA_STRIPE_SHIFT ||
@@ -153,7 +173,7 @@ static bool copy_blocks(const struct window *w, const struct operation *o)
 
 int access_otherwise(struct window *w, const struct operation *o)
 {
-    if (copy_blocks(w, o)) {
+    if (swap_narrow(w, o) || copy_blocks(w, o)) {
         return finish(w, o->request, MPI_SUCCESS);
     }
     if (o->request != NULL) {

@@ -224,6 +224,40 @@ CASE(epochs_lose_no_update, PORTABLE) {
     }
 }
 
+// Neighbours in one word: two counters that swaps raise, and a byte in which each rank flips its own bit.
+CASE(epochs_lose_no_update_of_narrow_elements, ENGINE | POINTERS) {
+    enum { UPDATES = 200001 };
+    struct window w = open_window(ALLOCATE, 4);
+    uint16_t half = 0, seen_half;
+    uint8_t byte = 0, seen_byte, bit = (uint8_t)(1 << rank), bits;
+    int wrong_bits = 0;
+    MPI_Win_lock_all(0, w.win);
+    for (int i = 0; i < UPDATES; i++) {
+        do {
+            seen_half = half;
+            MPI_Compare_and_swap(&(uint16_t){(uint16_t)(half + 1)}, &seen_half, &half, MPI_UINT16_T, 0, w.at[0], w.win);
+            MPI_Win_flush(0, w.win);
+        } while (half != seen_half);
+        do {
+            seen_byte = byte;
+            MPI_Compare_and_swap(&(uint8_t){(uint8_t)(byte + 1)}, &seen_byte, &byte, MPI_UINT8_T, 0, w.at[0] + 2, w.win);
+            MPI_Win_flush(0, w.win);
+        } while (byte != seen_byte);
+        MPI_Fetch_and_op(&bit, &bits, MPI_UINT8_T, 0, w.at[0] + 3, MPI_BXOR, w.win);
+        MPI_Win_flush(0, w.win);
+        wrong_bits += ((bits & bit) != 0) != i % 2;
+    }
+    MPI_Win_unlock_all(w.win);
+    barrier();
+    EQUAL(wrong_bits, 0);
+    if (rank == 0) {
+        EQUAL(((uint16_t *)w.base)[0], (uint16_t)(UPDATES * ranks));
+        EQUAL(((uint8_t *)w.base)[2], (uint8_t)(UPDATES * ranks));
+        EQUAL(((uint8_t *)w.base)[3], (1 << ranks) - 1);
+    }
+    close_window(&w);
+}
+
 // Runs of single elements open the stripe, and each vector has to shut it against them.
 CASE(epochs_lose_no_update_of_a_busy_word, ENGINE | POINTERS) {
     enum { ROUNDS = 6, SINGLES = 20000, VECTORS = 200, WIDTH = 512, APART = 320 << 10 };

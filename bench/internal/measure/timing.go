@@ -54,16 +54,22 @@ func (t Trial) Batch(c *comm.Comm, n int) (time.Duration, error) {
 	return time.Duration(slowest), err
 }
 
-// calibrate doubles a batch until it lasts long enough.
+// calibrate doubles a batch until it lasts long enough twice, since one stall would end it early.
 func (t Trial) calibrate(c *comm.Comm, least time.Duration) (n int, err error) {
 	if _, err := t.Batch(c, 1); err != nil || t.Single {
 		return 1, err
 	}
-	for n = 1; ; n *= 2 {
-		if elapsed, err := t.Batch(c, n); err != nil || elapsed >= least {
-			return n, err
+	n = 1
+	for long := 0; long < 2; {
+		elapsed, err := t.Batch(c, n)
+		if err != nil {
+			return 0, err
+		}
+		if long++; elapsed < least {
+			n, long = 2*n, 0
 		}
 	}
+	return n, nil
 }
 
 // Median is the usual [Meter]. The trials take turns, so that a drift in the machine's speed hits all alike.

@@ -33,6 +33,24 @@ func TestMedianTakesTheSlowerRankAndFillsItsBatches(t *testing.T) {
 	})
 }
 
+func TestOneStallDoesNotEndCalibration(t *testing.T) {
+	inTwoRanks(t, func(t *testing.T, s *Session) {
+		const least = time.Millisecond
+		calls := 0
+		stallsOnce := Trial{Loop: func(n int) error {
+			if calls++; calls == 2 || n >= 64 { // the first call only warms up
+				compute(least)
+			}
+			return nil
+		}}
+		_, err := stallsOnce.calibrate(s.World, least)
+		must(t, err)
+		if calls <= 2 {
+			t.Errorf("calibration ended with the stall, after %d batches", calls)
+		}
+	})
+}
+
 func TestCrossover(t *testing.T) {
 	cached := []float64{10, 10, 10, 10, 10}
 	for _, test := range []struct {

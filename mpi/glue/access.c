@@ -26,8 +26,8 @@ uint64_t reduce_word(shmrma_kernel kernel, uint64_t old, uint64_t operand, size_
 }
 
 /* No floating-point kind is this narrow. */
-DEFINE_ATOMICS(8, uint8_t, uint8_t, ELEMENT_MIXED)
-DEFINE_ATOMICS(16, uint16_t, uint16_t, ELEMENT_MIXED)
+DEFINE_ATOMICS(8, uint8_t, uint8_t)
+DEFINE_ATOMICS(16, uint16_t, uint16_t)
 
 static bool is_one_narrow(const struct spot *spot)
 {

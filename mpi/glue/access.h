@@ -158,7 +158,7 @@ FAST_PATH bool is_one_word(const struct spot *spot)
 }
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are types */
-#define DEFINE_ATOMICS(bits, word, real, REAL)                                                                    \
+#define DEFINE_ATOMICS(bits, word, real)                                                                          \
     FAST_PATH void add##bits(word *p, const void *operand, void *result, bool is_real)                            \
     {                                                                                                             \
         union {                                                                                                   \
@@ -182,8 +182,8 @@ FAST_PATH bool is_one_word(const struct spot *spot)
     FAST_PATH void update##bits(word *p, const void *operand, void *result, unsigned op,                          \
                                 const struct shmrma_type *type)                                                   \
     {                                                                                                             \
-        if (op == ELEMENT_SUM && (type->kind <= ELEMENT_UINT64 || type->kind == REAL)) {                          \
-            add##bits(p, operand, result, type->kind == REAL);                                                    \
+        if (op == ELEMENT_SUM && type->kind <= ELEMENT_FLOAT64) {                                                 \
+            add##bits(p, operand, result, type->kind > ELEMENT_UINT64);                                           \
             return;                                                                                               \
         }                                                                                                         \
         word value = 0;                                                                                           \
@@ -215,8 +215,8 @@ FAST_PATH bool is_one_word(const struct spot *spot)
 /* Runs a kernel on one element, held in the low bytes of a word. */
 uint64_t reduce_word(shmrma_kernel kernel, uint64_t old, uint64_t operand, size_t bytes);
 
-DEFINE_ATOMICS(32, uint32_t, float, ELEMENT_FLOAT32)
-DEFINE_ATOMICS(64, uint64_t, double, ELEMENT_FLOAT64)
+DEFINE_ATOMICS(32, uint32_t, float)
+DEFINE_ATOMICS(64, uint64_t, double)
 
 /* Updates what is not one word, mostly under the stripe's lock, or returns false with nothing done. */
 bool update_vector(struct spot spot, const void *operand, void *result, unsigned op);

@@ -8,7 +8,7 @@ import (
 	"os"
 	"time"
 
-	"github.com/schollz/progressbar/v3"
+	"github.com/cheggaaa/pb/v3"
 	"golang.org/x/term"
 
 	"github.com/shmrma/shmrma/atomics"
@@ -90,11 +90,11 @@ func (r *request) measure(world *comm.Comm) (*bench.Report, error) {
 	if world.Rank() != 0 || !term.IsTerminal(int(os.Stderr.Fd())) {
 		return r.benchmark.Run(world, nil)
 	}
-	bar := progressbar.NewOptions(1, progressbar.OptionSetWriter(os.Stderr), progressbar.OptionSetDescription("measuring"),
-		progressbar.OptionShowCount(), progressbar.OptionClearOnFinish())
-	defer bar.Finish() //nolint:errcheck // a bar that cannot be drawn spoils no result
+	// A static bar draws only when told to, so no goroutine wakes during a measurement.
+	bar := pb.ProgressBarTemplate(`measuring {{bar .}} {{counters .}}`).New(0).
+		Set(pb.Static, true).Set(pb.CleanOnFinish, true).Start()
+	defer func() { bar.Finish().Write() }()
 	return r.benchmark.Run(world, func(done, total int) {
-		bar.ChangeMax(total)
-		_ = bar.Set(done)
+		bar.SetTotal(int64(total)).SetCurrent(int64(done)).Write()
 	})
 }

@@ -324,7 +324,7 @@ func TestProgressBarOnATerminal(t *testing.T) {
 	terminal.Close()
 	shown, _ := io.ReadAll(screen) // ends with EIO, once the last rank has gone
 	child.Must(t, cmd.Wait())
-	wantMatch(t, string(shown), `measuring .*2 / 3`)
+	wantMatch(t, string(shown), `measuring +67%.*2 / 3`)
 	if strings.Contains(output.String(), "measuring") {
 		t.Errorf("the bar is in the output:\n%s", &output)
 	}

@@ -91,7 +91,7 @@ func (r *request) measure(world *comm.Comm) (*bench.Report, error) {
 		return r.benchmark.Run(world, nil)
 	}
 	// A static bar draws only when told to, so no goroutine wakes during a measurement.
-	bar := pb.ProgressBarTemplate(`measuring {{bar .}} {{counters .}}`).New(0).
+	bar := pb.ProgressBarTemplate(`measuring {{percent . "%.0f%%"}} {{bar .}} {{counters .}}`).New(0).
 		Set(pb.Static, true).Set(pb.CleanOnFinish, true).Start()
 	defer func() { bar.Finish().Write() }()
 	return r.benchmark.Run(world, func(done, total int) {

@@ -35,6 +35,8 @@ endif
 
 objects = $(patsubst mpi/%.c,$(WORK)/%.o,$(wildcard $(1)))
 GLUE := $(call objects,mpi/glue/*.c mpi/fork/*.c)
+# In the process from its start, before any MPI or Go.
+RESIDENT := $(call objects,mpi/resident/*.c)
 GO_SOURCES := go.mod $(shell find arch cma internal shm xpmem mpi/engine mpi/words \
 	\( -name testing -o -name testdata \) -prune -o \( -name '*.go' -o -name '*.s' \) ! -name '*_test.go' -print)
 
@@ -79,7 +81,7 @@ $(OUT)/libshmrma-glue.so: $(call objects,mpi/preload/serve.c mpi/preload/handle.
 $(WORK)/mpi.o $(WORK)/shortcut.o: mpi/preload/preload.c $(OUT)/libshmrma-glue.so
 	$(COMPILE) -DHOST_LIBRARY='"$(HOST_LIBRARY)"' $(if $(filter shortcut.o,$(@F)),-DSHORTCUT)
 
-$(OUT)/libshmrma-mpi.so $(OUT)/libshmrma-shortcut.so: $(OUT)/libshmrma-%.so: $(WORK)/%.o
+$(OUT)/libshmrma-mpi.so $(OUT)/libshmrma-shortcut.so: $(OUT)/libshmrma-%.so: $(WORK)/%.o $(RESIDENT)
 	$(CC) $(LINK)
 
 $(OUT)/mca_osc_shmrma.so: $(call objects,mpi/component/*.c) $(GLUE)
@@ -90,5 +92,5 @@ $(OUT)/component-path: $(WORK)/compiler
 
 # The MPI's own headers are not ours to lint.
 tidy: $(SHARED)/words.h
-	clang-tidy --quiet $(or $(ONLY),$(wildcard $(patsubst %,mpi/%/*.c,glue fork preload $(FRONTS)))) -- $(LANGUAGE) -DHOST_LIBRARY='""' \
+	clang-tidy --quiet $(or $(ONLY),$(wildcard $(patsubst %,mpi/%/*.c,glue fork preload resident $(FRONTS)))) -- $(LANGUAGE) -DHOST_LIBRARY='""' \
 		$(patsubst -I%,-isystem%,$(filter -I%,$(MPI_FLAGS)))

@@ -1,6 +1,7 @@
 package test
 
 import (
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -58,28 +59,39 @@ var (
 	}
 )
 
-func (h host) testC(t *testing.T) {
+// cases returns the program of testdata/c, which it compiles on first use.
+func (h host) cases(t *testing.T) string {
+	program := filepath.Join(h.folder, "cases")
+	if _, err := os.Stat(program); err == nil {
+		return program
+	}
 	sources, err := filepath.Glob("testdata/c/*.c")
 	child.Must(t, err)
 	// Some MPIs deprecate MPI_Info_get, and others have nothing else.
-	cases := h.compile(t, h.mpicc, "cases", append(sources, "-pthread", "-Wall", "-Wextra", "-Werror", "-Wno-deprecated-declarations")...)
-	run := func(r cRun, program ...string) {
-		t.Run(r.name, func(t *testing.T) {
-			arguments := strings.Fields(r.arguments)
-			output := succeed(t, strings.Fields(r.env), h.launch(r.ranks, append(program, arguments...)...)...)
-			for _, word := range arguments {
-				if word[0] != '-' {
-					wantIn(t, output, "PASS "+word)
-				}
+	return h.compile(t, h.mpicc, "cases", append(sources, "-pthread", "-Wall", "-Wextra", "-Werror", "-Wno-deprecated-declarations")...)
+}
+
+// run launches the cases as a subtest. Options of wrap, or a command that starts the program, may come before them.
+func (h host) run(t *testing.T, r cRun, before ...string) {
+	t.Run(r.name, func(t *testing.T) {
+		arguments := strings.Fields(r.arguments)
+		output := succeed(t, strings.Fields(r.env), h.launch(r.ranks, slices.Concat(before, []string{h.cases(t)}, arguments)...)...)
+		for _, word := range arguments {
+			if word[0] != '-' {
+				wantIn(t, output, "PASS "+word)
 			}
-			if strings.Contains(output, "shmrma:") {
-				t.Error("the engine spoke unasked")
-			}
-			t.Log(output)
-		})
-	}
+		}
+		if strings.Contains(output, "shmrma:") {
+			t.Error("the engine spoke unasked")
+		}
+		t.Log(output)
+	})
+}
+
+func (h host) testC(t *testing.T) {
+	cases := h.cases(t)
 	for _, r := range everywhere {
-		run(r, cases)
+		h.run(t, r)
 	}
 	t.Run("fatal_error", func(t *testing.T) {
 		output, err := execute(t, nil, h.launch(2, cases, "a_put_out_of_range_is_fatal")...)
@@ -98,11 +110,11 @@ func (h host) testC(t *testing.T) {
 		return
 	}
 	for _, r := range withComponent {
-		run(r, cases)
+		h.run(t, r)
 	}
-	run(withoutShortcut, "env", "-u", "LD_PRELOAD", cases)
+	h.run(t, withoutShortcut, "env", "-u", "LD_PRELOAD")
 	for _, r := range preloadedInstead {
-		run(r, "--preload", cases)
+		h.run(t, r, "--preload")
 	}
 	t.Run("ompi_info", func(t *testing.T) {
 		output := succeed(t, nil, h.shmrma, "wrap", need.Program(t, "ompi_info"), "--param", "osc", "all", "--level", "9")

@@ -8,8 +8,13 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/shmrma/shmrma/internal/adopt/holders"
 	"github.com/shmrma/shmrma/internal/adopt/vma"
 )
+
+// ErrBusy accompanies ErrRefused or ErrStillShared when the obstacle may pass,
+// as a transfer under way does. Without it, trying again soon is in vain.
+var ErrBusy = holders.ErrBusy
 
 // checkMappings says why the pages of r cannot be adopted, if they cannot.
 func (s *Space) checkMappings(r vma.Range, mappings []vma.Mapping) error {
@@ -88,7 +93,7 @@ func checkFreezable() (status, error) {
 
 // checkSwappable also looks for pinned pages, which a device would go on using
 // after the swap. The kernel tells only how many there are.
-func checkSwappable() error {
+func checkSwappable(_ vma.Range) error {
 	s, err := checkFreezable()
 	if pinned := s.field("VmPin"); len(pinned) > 0 && pinned[0] != "0" {
 		return fmt.Errorf("the process has %s KiB pinned for RDMA or io_uring, which may include these pages", pinned[0])

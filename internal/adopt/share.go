@@ -19,7 +19,7 @@ func (s *Space) shareAll(r vma.Range) (touched bool, err error) {
 		return false, err
 	}
 	if slices.ContainsFunc(mappings, func(m vma.Mapping) bool { return !s.owns(m) }) {
-		if err := checkSwappable(); err != nil {
+		if err := checkSwappable(r); err != nil {
 			return false, err
 		}
 		if err := s.segment.Grow(int64(r.End)); err != nil {

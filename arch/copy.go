@@ -19,8 +19,8 @@ func Name() string { return kernel.Name() }
 
 func init() { SetStreamCutoff(0) }
 
-// SetStreamCutoff sets the size from which Copy avoids reading the destination
-// into the cache. Zero or less restores the processor's default.
+// SetStreamCutoff sets the size from which Copy keeps the destination
+// out of the cache. Zero or less restores the processor's default.
 func SetStreamCutoff(bytes int) {
 	if bytes <= 0 {
 		bytes = defaultStreamCutoff()

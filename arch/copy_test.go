@@ -3,7 +3,9 @@ package arch
 import (
 	"bytes"
 	"fmt"
+	"math"
 	"slices"
+	"sync/atomic"
 	"testing"
 	"unsafe"
 
@@ -58,6 +60,33 @@ func TestCopyKernels(t *testing.T) {
 				checkCopy(t, kernel.Func(set.Kernels[name]).Run, dst, src, n)
 			}
 		}
+	}
+}
+
+// A peer may poll the memory that a put is filling.
+func TestCopyShowsOnlyOldAndNewBytes(t *testing.T) {
+	const size = 64 << 10
+	dst, src := guard.Pages(t, size, 1), guard.Pages(t, size, 2)
+	for i := range size {
+		dst[i], src[i] = 0xff, 0xff
+	}
+	defer SetStreamCutoff(0)
+	SetStreamCutoff(1)
+	var copied atomic.Bool
+	go func() {
+		defer copied.Store(true)
+		for range 2000 {
+			Copy(at(dst, 0), at(src, 0), size)
+		}
+	}()
+	strange := 0
+	for !copied.Load() {
+		if atomic.LoadUint64((*uint64)(at(dst, size/2))) != math.MaxUint64 {
+			strange++
+		}
+	}
+	if strange > 0 {
+		t.Errorf("%d loads gave bytes that nobody wrote", strange)
 	}
 }
 

@@ -217,33 +217,15 @@ TEXT ·sve_copy<>(SB), NOSPLIT|NOFRAME, $0
 	WORD $0xd65f03c0 // ret
 
 TEXT ·sve_stream<>(SB), NOSPLIT|NOFRAME, $0
-	WORD $0xd53b00e5 // mrs x5, dczid_el0
-	WORD $0xd2800086 // mov x6, #4
-	WORD $0x9ac520c6 // lsl x6, x6, x5
-	WORD $0xd10004c9 // sub x9, x6, #1
-	WORD $0x8b090007 // add x7, x0, x9
-	WORD $0x8a2900e7 // bic x7, x7, x9
-	WORD $0x8b020008 // add x8, x0, x2
-	WORD $0x8a290108 // bic x8, x8, x9
-	WORD $0xf27c00bf // tst x5, #16
-	WORD $0x9a9f0108 // csel x8, x8, xzr, eq
 	WORD $0x2518e3e0 // ptrue p0.b
 	WORD $0x04bf5083 // rdvl x3, #4
 	WORD $0xeb030042 // subs x2, x2, x3
-	WORD $0x540002e3 // b.lo 2f
+	WORD $0x54000223 // b.lo 2f
 	// 1:
-	WORD $0x91400409 // add x9, x0, #4096
-	WORD $0xeb08013f // cmp x9, x8
-	WORD $0x9a883129 // csel x9, x9, x8, lo
-	WORD $0x14000003 // b 6f
-	// 5:
-	WORD $0xd50b7427 // dc zva, x7
-	WORD $0x8b0600e7 // add x7, x7, x6
-	// 6:
-	WORD $0xeb0900ff // cmp x7, x9
-	WORD $0x54ffffa3 // b.lo 5b
 	WORD $0xf9880023 // prfm pldl2strm, [x1, #4096]
+	WORD $0xf9880013 // prfm pstl2strm, [x0, #4096]
 	WORD $0xf9820021 // prfm pldl1strm, [x1, #1024]
+	WORD $0xf9820011 // prfm pstl1strm, [x0, #1024]
 	WORD $0xa400a020 // ld1b {z0.b}, p0/z, [x1, #0, mul vl]
 	WORD $0xa401a021 // ld1b {z1.b}, p0/z, [x1, #1, mul vl]
 	WORD $0xa402a022 // ld1b {z2.b}, p0/z, [x1, #2, mul vl]
@@ -255,7 +237,7 @@ TEXT ·sve_stream<>(SB), NOSPLIT|NOFRAME, $0
 	WORD $0x8b030000 // add x0, x0, x3
 	WORD $0x8b030021 // add x1, x1, x3
 	WORD $0xeb030042 // subs x2, x2, x3
-	WORD $0x54fffd62 // b.hs 1b
+	WORD $0x54fffe22 // b.hs 1b
 	// 2:
 	WORD $0xab030042 // adds x2, x2, x3
 	WORD $0x54000100 // b.eq 4f

@@ -43,32 +43,13 @@ func copies() {
 	four := unrolled("ld1b {z{i}.b}, p0/z, [x1, #{i}, mul vl]") + unrolled("st1b {z{i}.b}, p0, [x0, #{i}, mul vl]")
 	define("copy", sweep(four, one))
 
-	// DC ZVA claims a block of the destination without reading it. It runs 4 KiB
-	// ahead of the stores, at x7, over whole blocks inside the range only. The
-	// source is prefetched 4 KiB ahead into L2 and 1 KiB ahead into L1.
-	// A concurrent reader may see the zeros, as it may see any torn value.
-	define("stream", `
-		mrs x5, dczid_el0
-		mov x6, #4
-		lsl x6, x6, x5
-		sub x9, x6, #1
-		add x7, x0, x9
-		bic x7, x7, x9
-		add x8, x0, x2
-		bic x8, x8, x9
-		tst x5, #16
-		csel x8, x8, xzr, eq
-		`+sweep(`
-		add x9, x0, #4096
-		cmp x9, x8
-		csel x9, x9, x8, lo
-		b 6f
-		5:; dc zva, x7
-		add x7, x7, x6
-		6:; cmp x7, x9
-		b.lo 5b
+	// Both sides are prefetched 4 KiB ahead into L2, and 1 KiB ahead into L1. DC ZVA would
+	// spare reading the destination, but shows a peer that polls it zeros that nobody wrote.
+	define("stream", sweep(`
 		prfm pldl2strm, [x1, #4096]
-		prfm pldl1strm, [x1, #1024];`+four, one))
+		prfm pstl2strm, [x0, #4096]
+		prfm pldl1strm, [x1, #1024]
+		prfm pstl1strm, [x0, #1024];`+four, one))
 
 	// Blocks sit in 64-bit lanes, so that any stride fits.
 	for _, block := range [][2]string{{"4", "w"}, {"8", "d"}} {

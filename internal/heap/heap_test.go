@@ -56,8 +56,8 @@ func TestBlocksAreZeroedAlignedAndDisjoint(t *testing.T) {
 				if b.Size != size || uintptr(b.Pointer)%arch.LineSize != 0 || !holdsOnly(b.Bytes(), 0) {
 					t.Fatalf("%+v is misaligned or dirty, or not of %d bytes", b, size)
 				}
-				if offset, ok := h.Offset(uintptr(b.Pointer), size); !ok || offset != b.Offset {
-					t.Fatalf("%+v is found at %d, %v", b, offset, ok)
+				if segment, offset := Locate(uintptr(b.Pointer), size); segment != h.Segment() || offset != b.Offset {
+					t.Fatalf("%+v is found at %d of %v", b, offset, segment)
 				}
 				fill(b.Bytes(), mark(b))
 				live = append(live, b)
@@ -111,13 +111,13 @@ func TestPeerReachesAnyRangeByItsOffset(t *testing.T) {
 	peer.Wait()
 }
 
-func TestOffsetKnowsOnlyTheHeap(t *testing.T) {
+func TestLocateKnowsOnlyWhatIsMapped(t *testing.T) {
 	h := newHeap(t)
 	b, private := alloc(t, h, 100), make([]byte, 100)
-	if _, ok := h.Offset(uintptr(unsafe.Pointer(&private[0])), len(private)); ok {
+	if segment, _ := Locate(uintptr(unsafe.Pointer(&private[0])), len(private)); segment != nil {
 		t.Error("private memory has an offset")
 	}
-	if _, ok := h.Offset(uintptr(b.Pointer), 1<<40); ok {
+	if segment, _ := Locate(uintptr(b.Pointer), 1<<40); segment != nil {
 		t.Error("a range that leaves the heap has an offset")
 	}
 }

@@ -5,6 +5,8 @@ import (
 	"sync"
 	"unsafe"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/shmrma/shmrma/internal/fault"
 	"github.com/shmrma/shmrma/shm"
 )
@@ -19,9 +21,10 @@ const smallestTile = 24
 // A range is served by the tile of the next power of two in which it starts. A
 // mapping covers two tiles, so it holds any range that starts in the first.
 type Mapper struct {
-	segment *shm.Segment
-	mu      sync.RWMutex
-	tiles   map[tile][]byte
+	segment   *shm.Segment
+	hugeShift int // the log2 of a hugetlb segment's page size, or zero
+	mu        sync.RWMutex
+	tiles     map[tile][]byte
 }
 
 type tile struct {
@@ -31,7 +34,12 @@ type tile struct {
 
 // NewMapper takes over segment.
 func NewMapper(segment *shm.Segment) *Mapper {
-	return &Mapper{segment: segment, tiles: map[tile][]byte{}}
+	m := &Mapper{segment: segment, tiles: map[tile][]byte{}}
+	var system unix.Statfs_t
+	if unix.Fstatfs(segment.Fd(), &system) == nil && system.Type == unix.HUGETLBFS_MAGIC {
+		m.hugeShift = bits.TrailingZeros64(uint64(system.Bsize))
+	}
+	return m
 }
 
 // Segment returns the segment that m maps.
@@ -39,7 +47,7 @@ func (m *Mapper) Segment() *shm.Segment { return m.segment }
 
 // Map returns the local address of the size bytes at offset.
 func (m *Mapper) Map(offset uint64, size int) (unsafe.Pointer, error) {
-	shift := uint(max(smallestTile, bits.Len(uint(max(size, 1)-1))))
+	shift := uint(max(smallestTile, m.hugeShift, bits.Len(uint(max(size, 1)-1))))
 	key := tile{shift, offset >> shift}
 	m.mu.RLock()
 	mapping := m.tiles[key]
@@ -59,22 +67,18 @@ func (m *Mapper) add(key tile) ([]byte, error) {
 	if mapping := m.tiles[key]; mapping != nil {
 		return mapping, nil
 	}
-	mapping, err := m.segment.Map(int64(key.index<<key.shift), 2<<key.shift)
+	mapping, err := m.mapTiles(int64(key.index<<key.shift), 2<<key.shift)
 	if err == nil {
 		m.tiles[key] = mapping
+		addExtent(mapping, m.segment, key.index<<key.shift)
 	}
 	return mapping, err
 }
 
-// Offset returns where in the segment the given memory lies, if m has mapped it.
-func (m *Mapper) Offset(address uintptr, size int) (uint64, bool) {
-	m.mu.RLock()
-	defer m.mu.RUnlock()
-	for key, mapping := range m.tiles {
-		within := address - uintptr(unsafe.Pointer(&mapping[0]))
-		if within < uintptr(len(mapping)) && size <= len(mapping)-int(within) {
-			return key.index<<key.shift + uint64(within), true
-		}
+// mapTiles reserves no huge pages. That is the owner's business, and tiles are mostly holes.
+func (m *Mapper) mapTiles(offset int64, length int) ([]byte, error) {
+	if m.hugeShift == 0 {
+		return m.segment.Map(offset, length)
 	}
-	return 0, false
+	return unix.Mmap(m.segment.Fd(), offset, length, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED|unix.MAP_NORESERVE)
 }

@@ -53,7 +53,15 @@ func (n *Node) serve(conn net.Conn) {
 	}
 	p := n.peer(key)
 	if local, ok := conn.(*net.UnixConn); ok {
-		err = n.welcome(p, local)
+		var request visit
+		if _, err := io.ReadFull(conn, wire.Bytes(&request)); err != nil {
+			return
+		}
+		if request.OnlyFor != 0 {
+			_ = n.offers.handOver(local, request.OnlyFor) // the caller notices a failure
+			return
+		}
+		err = n.welcome(p, local, request)
 	}
 	var commitment [1]byte
 	if err == nil {
@@ -73,11 +81,7 @@ func (n *Node) serve(conn net.Conn) {
 	_ = p.lose(err) // reported through Peer.Err
 }
 
-func (n *Node) welcome(p *Peer, conn *net.UnixConn) error {
-	var request visit
-	if _, err := io.ReadFull(conn, wire.Bytes(&request)); err != nil {
-		return err
-	}
+func (n *Node) welcome(p *Peer, conn *net.UnixConn, request visit) error {
 	if request.LacksBarrier != 0 {
 		if err := n.guest.KeepShut(); err != nil {
 			return err

@@ -32,21 +32,26 @@ type Link struct {
 	Agent *wire.Client // nil for Self
 
 	// The rest is set only on the same node.
-	Heap    *heap.Mapper
-	Guest   arena.Guest
-	Adopted *heap.Mapper // by the peer's addresses; nil if the peer never adopts
+	Heap  *heap.Mapper
+	Guest arena.Guest
 
 	CMA     cma.Process
 	NoCMA   error
 	XPMEM   *xpmem.Process
 	NoXPMEM error
 
-	conn net.Conn
+	peer    *Peer
+	conn    net.Conn
+	adopted *heap.Mapper // nil if the peer never adopts
+	fetched fetched
 }
 
 // After the handshake a node-mate sends a visit, and the agent a welcome and its segments.
 type (
-	visit   struct{ LacksBarrier uint64 }
+	visit struct {
+		LacksBarrier uint32
+		OnlyFor      SegmentID // if set, the agent sends just that segment, and hangs up
+	}
 	welcome struct {
 		Visitor      uint64 // zero if the arena is full
 		Exposed      xpmem.ID
@@ -69,7 +74,7 @@ func (p *Peer) Connect() (*Link, error) {
 	if err := p.Err(); err != nil {
 		return nil, err
 	}
-	link := new(Link)
+	link := &Link{peer: p}
 	err := p.dial(link)
 	switch {
 	case err == nil:
@@ -119,7 +124,7 @@ func (p *Peer) dial(link *Link) (err error) {
 	if link.conn != nil {
 		p.node.sockets.close(link.conn)
 	}
-	for _, mapper := range []*heap.Mapper{link.Heap, link.Adopted} {
+	for _, mapper := range []*heap.Mapper{link.Heap, link.adopted} {
 		if mapper != nil {
 			mapper.Segment().Close()
 		}
@@ -127,13 +132,18 @@ func (p *Peer) dial(link *Link) (err error) {
 	return err
 }
 
-func (p *Peer) dialUnix(link *Link) error {
+func (p *Peer) callAgent() (*net.UnixConn, error) {
 	conn, err := net.DialUnix("unix", nil, socketName(p.Key))
 	// The backlog is full. It holds only 128 before Linux 5.4.
 	for start := time.Now(); errors.Is(err, syscall.EAGAIN) && time.Since(start) < handshakeTime; {
 		time.Sleep(retryTime)
 		conn, err = net.DialUnix("unix", nil, socketName(p.Key))
 	}
+	return conn, err
+}
+
+func (p *Peer) dialUnix(link *Link) error {
+	conn, err := p.callAgent()
 	if err != nil {
 		return err
 	}
@@ -188,7 +198,7 @@ func (l *Link) mapSegments(segments []*shm.Segment, visitor uint32) error {
 	}
 	l.Heap = heap.NewMapper(segments[0])
 	if len(segments) > 1 {
-		l.Adopted = heap.NewMapper(segments[1])
+		l.adopted = heap.NewMapper(segments[1])
 	}
 	theirs, err := l.Heap.Map(0, int(unsafe.Sizeof(arena.Arena{})))
 	if err == nil {

@@ -69,6 +69,7 @@ type Node struct {
 	probe    [16]byte // read back by CMA, to tell this process from another with its PID
 	sockets  socketSet
 	spare    spare
+	offers   offers
 
 	mu       sync.Mutex
 	peers    map[wire.Key]*Peer
@@ -132,7 +133,7 @@ func (n *Node) start(worldRank int) (err error) {
 	}
 	n.openRoutes()
 	n.Self = n.Admit(n.Endpoint)
-	n.Self.link.Store(&Link{Heap: n.Heap.Mapper, Guest: n.guest})
+	n.Self.link.Store(&Link{Heap: n.Heap.Mapper, Guest: n.guest, peer: n.Self})
 	if n.Settings.StreamCutoff != 0 {
 		arch.SetStreamCutoff(n.Settings.StreamCutoff)
 	}

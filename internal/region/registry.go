@@ -67,14 +67,14 @@ func (g *Registry) Attach(base unsafe.Pointer, size int) error {
 		return fault.New(fault.ErrArgument, "a region of %d bytes at %#x", size, start)
 	}
 	state := Private
-	heapOffset, inHeap := g.node.Heap.Offset(uintptr(base), size)
-	if inHeap {
-		state = InHeap
+	place, shared := g.node.Locate(uintptr(base), size)
+	if shared {
+		state = BornShared
 	} else if g.forbidden() != nil {
 		state = Refused
 	}
 	a := &attachment{base: base, size: size}
-	if err := g.enter(a, state, heapOffset); err != nil {
+	if err := g.enter(a, state, place); err != nil {
 		return err
 	}
 	if state == Private && g.policy == settings.AdoptAlways && size > 0 {
@@ -90,7 +90,7 @@ func (g *Registry) forbidden() error {
 	return g.node.NoAdoption
 }
 
-func (g *Registry) enter(a *attachment, state State, heapOffset uint64) (err error) {
+func (g *Registry) enter(a *attachment, state State, place node.Place) (err error) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if g.closed() {
@@ -106,9 +106,8 @@ func (g *Registry) enter(a *attachment, state State, heapOffset uint64) (err err
 	atomic.AddUint32(&g.table.Sequence, 1)
 	a.record.start.Store(start)
 	a.record.end.Store(start + uint64(a.size))
-	a.record.heapOffset.Store(heapOffset)
 	a.record.debt.Store(0)
-	a.record.state.Store(uint32(state))
+	a.record.settle(state, place)
 	a.record.priority = rand.Uint64()
 	atomic.StoreUint32(&g.table.Root, g.insert(g.table.Root, a.index))
 	atomic.AddUint32(&g.table.Sequence, 1)
@@ -247,7 +246,7 @@ func (g *Registry) adoptable(address uint64) (*attachment, error) {
 		return nil, errClosed
 	}
 	found, err := g.Find(address)
-	if err != nil || found.State == InHeap {
+	if err != nil || found.State == BornShared {
 		return nil, err
 	}
 	if err := g.forbidden(); err != nil {
@@ -275,7 +274,7 @@ func (g *Registry) adopt(a *attachment) (err error) {
 		return err
 	}
 	a.refusal = nil
-	a.record.state.Store(uint32(Adopted))
+	a.record.settle(Adopted, node.Place{Segment: node.AdoptedSegment, Offset: uint64(uintptr(a.base))})
 	g.node.Logf("adopted %d bytes at %p", a.size, a.base)
 	return nil
 }

@@ -85,8 +85,8 @@ func TestHeapMemoryNeedsNoAdoption(t *testing.T) {
 	child.Must(t, err)
 	start := attach(t, g, block.Bytes()[100:])
 	child.Must(t, g.Adopt(start))
-	if r := wantState(t, g, start, InHeap); r.HeapOffset != block.Offset+100 {
-		t.Errorf("offset %d, want %d", r.HeapOffset, block.Offset+100)
+	if r := wantState(t, g, start, BornShared); r.Place.Offset != block.Offset+100 {
+		t.Errorf("offset %d, want %d", r.Place.Offset, block.Offset+100)
 	}
 }
 

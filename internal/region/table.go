@@ -12,6 +12,7 @@ import (
 	"github.com/shmrma/shmrma/internal/fault"
 	"github.com/shmrma/shmrma/internal/heap"
 	"github.com/shmrma/shmrma/internal/layout"
+	"github.com/shmrma/shmrma/internal/node"
 	"github.com/shmrma/shmrma/internal/wait"
 )
 
@@ -20,10 +21,10 @@ type State uint32
 
 // The states. Private changes to Adopted or Refused, and Refused to Adopted.
 const (
-	Private State = iota // the program's own memory
-	Refused              // the same, and adoption is off or has failed
-	Adopted              // in the owner's adoption segment, at its own address
-	InHeap               // in the owner's heap
+	Private    State = iota // the program's own memory
+	Refused                 // the same, and adoption is off or has failed
+	Adopted                 // the same, moved to its Place
+	BornShared              // at its Place from the start
 )
 
 const (
@@ -49,20 +50,28 @@ type Table struct {
 
 type record struct {
 	start, end  atomic.Uint64
-	heapOffset  atomic.Uint64
+	offset      atomic.Uint64
 	debt        atomic.Int64
 	left, right atomic.Uint32
 	endsLast    atomic.Uint32
 	state       atomic.Uint32
 	priority    uint64
-	_           uint64
+	segment     atomic.Uint32
+	_           uint32
+}
+
+// settle stores the state last, and readers load it first, so that they never pair it with an older Place.
+func (c *record) settle(state State, place node.Place) {
+	c.segment.Store(uint32(place.Segment))
+	c.offset.Store(place.Offset)
+	c.state.Store(uint32(state))
 }
 
 // Region is a consistent copy of one record.
 type Region struct {
 	Start, End uint64 // the owner's addresses
 	State      State
-	HeapOffset uint64
+	Place      node.Place // of Start, if Adopted or BornShared
 	Generation uint64
 	Debt       *atomic.Int64 // nanoseconds that a mapping would have saved its origins
 
@@ -125,18 +134,18 @@ func (r *Reader) search(address uint64) (best Region, err error) {
 	consider := func(index uint32) {
 		if c := at(index); c.end.Load() > best.End {
 			best = Region{Start: c.start.Load(), End: c.end.Load(), State: State(c.state.Load()),
-				HeapOffset: c.heapOffset.Load(), Debt: &c.debt, index: index}
+				Place: node.Place{Segment: node.SegmentID(c.segment.Load()), Offset: c.offset.Load()}, Debt: &c.debt, index: index}
 		}
 	}
 	for index, depth := atomic.LoadUint32(&r.table.Root), 0; index != 0 && depth < maxDepth; depth++ {
-		node := at(index)
-		if node.start.Load() > address {
-			index = node.left.Load()
+		here := at(index)
+		if here.start.Load() > address {
+			index = here.left.Load()
 			continue
 		}
 		consider(index)
-		consider(at(node.left.Load()).endsLast.Load())
-		index = node.right.Load()
+		consider(at(here.left.Load()).endsLast.Load())
+		index = here.right.Load()
 	}
 	best.Generation = atomic.LoadUint64(&r.table.Generation)
 	return best, err

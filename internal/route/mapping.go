@@ -73,10 +73,8 @@ func (t *Target) mapShared(link *node.Link, r *region.Region) (uintptr, error) {
 		return uintptr(r.Start), nil
 	case !t.Window.MustShare && !n.Settings.Routes.Has(settings.Shm):
 		refusal = errShmLeftOut
-	case r.State == region.InHeap:
-		base, refusal = link.Heap.Map(r.HeapOffset, r.Size())
-	case r.State == region.Adopted:
-		base, refusal = link.Adopted.Map(r.Start, r.Size())
+	case r.State == region.BornShared, r.State == region.Adopted:
+		base, refusal = link.Map(r.Place, r.Size())
 	case r.State == region.Refused:
 		refusal = errRefused
 	default:
@@ -117,7 +115,7 @@ func (t *Target) Share(address uint64) (pointer unsafe.Pointer, size int, refusa
 		return nil, 0, nil, err
 	}
 	base, refusal := t.mapShared(link, &r)
-	if r.State != region.InHeap && link.Agent != nil && !errors.Is(refusal, errShmLeftOut) {
+	if r.State != region.BornShared && link.Agent != nil && !errors.Is(refusal, errShmLeftOut) {
 		// Asked even of an adopted region: the owner checks that the pages are still its own.
 		if r, refusal, err = t.adopt(link, address); err != nil {
 			return nil, 0, nil, err

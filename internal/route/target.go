@@ -173,7 +173,7 @@ func (t *Target) Do(x *Transfer) (*wire.Call, error) {
 
 func (t *Target) find(address uint64) (region.Region, error) {
 	if t.Premapped != nil {
-		return region.Region{Start: t.Address, End: t.Address + t.Size, State: region.InHeap}, nil
+		return region.Region{Start: t.Address, End: t.Address + t.Size, State: region.BornShared}, nil
 	}
 	return t.regions.Find(address)
 }

@@ -44,13 +44,24 @@ type Config struct {
 	Nodes     int    // NUMA nodes, which share the CPUs and memory evenly
 	CPUs      int
 	MemoryMiB int
+	// RDMA gives an amd64 machine the Soft-RoCE device rxe0, which reaches only itself,
+	// and the host's files to read. The folder of a Kernel is then one from `make guest-rdma`.
+	RDMA bool
 
+	Commands []Command     // they need RDMA, and run before the packages
 	Packages []string      // patterns, as for go test
 	Flags    []string      // for each test binary, such as -test.short
 	Env      []string      // NAME=value; nothing is inherited
-	Timeout  time.Duration // for each package
+	Timeout  time.Duration // for each package and command
 
 	Console io.Writer // receives all that the guest prints; optional
+}
+
+// A Command is a program of the host's, which counts as one test and passes by its exit status.
+// It may write to $TMPDIR.
+type Command struct {
+	Name  string // one word
+	Words []string
 }
 
 // Default returns a small A64FX with no tests.
@@ -74,11 +85,11 @@ func Run(ctx context.Context, c Config) (Report, error) {
 	}
 	defer os.RemoveAll(dir)
 	initramfs := filepath.Join(dir, "initramfs")
-	packages, err := c.buildImage(ctx, busybox, filepath.Join(dir, "root"), initramfs)
+	packages, err := c.buildImage(ctx, kernel, busybox, filepath.Join(dir, "root"), initramfs)
 	if err != nil {
 		return nil, err
 	}
-	limit := bootAllowance + time.Duration(len(packages))*c.Timeout
+	limit := bootAllowance + time.Duration(len(c.Commands)+len(packages))*c.Timeout
 	ctx, cancel := context.WithTimeoutCause(ctx, limit, fmt.Errorf("it was still running after %v", limit))
 	defer cancel()
 	return c.boot(ctx, kernel, initramfs)
@@ -99,7 +110,13 @@ func (c Config) validate() error {
 	if c.Timeout <= 0 {
 		return fmt.Errorf("%w: the timeout %v is not positive", ErrConfig, c.Timeout)
 	}
-	if len(c.Packages) == 0 {
+	if c.RDMA && c.Arch != "amd64" {
+		return fmt.Errorf("%w: RDMA needs amd64, not %s", ErrConfig, c.Arch)
+	}
+	if len(c.Commands) > 0 && !c.RDMA {
+		return fmt.Errorf("%w: commands need the host's files, which come with RDMA", ErrConfig)
+	}
+	if len(c.Packages)+len(c.Commands) == 0 {
 		return fmt.Errorf("%w: no packages", ErrConfig)
 	}
 	for _, variable := range c.Env {
@@ -127,11 +144,15 @@ func (c Config) prerequisites() (kernel, busybox string, err error) {
 	if err != nil {
 		return "", "", err
 	}
-	cache = filepath.Join(cache, "shmrma", "guest", c.Arch)
+	kind := c.Arch
+	if c.RDMA {
+		kind = "rdma"
+	}
+	cache = filepath.Join(cache, "shmrma", "guest", kind)
 	kernel, busybox = cmp.Or(c.Kernel, filepath.Join(cache, "vmlinuz")), filepath.Join(cache, "busybox")
 	for _, path := range []string{kernel, busybox} {
 		if _, err := os.Stat(path); err != nil {
-			return "", "", fmt.Errorf("%w: %s; run `make guest-%s`", ErrMissing, path, c.Arch)
+			return "", "", fmt.Errorf("%w: %s; run `make guest-%s`", ErrMissing, path, kind)
 		}
 	}
 	return kernel, busybox, nil

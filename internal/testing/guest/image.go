@@ -6,25 +6,39 @@ import (
 	_ "embed"
 	"fmt"
 	"io/fs"
+	"math"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 )
 
 //go:embed init.sh
 var initScript []byte
 
+//go:embed rdma.sh
+var rdmaScript []byte
+
 // buildImage fills the folder root, packs it into initramfs, and returns the packages in it.
-func (c Config) buildImage(ctx context.Context, busybox, root, initramfs string) ([]string, error) {
-	const withTests = "{{if or .TestGoFiles .XTestGoFiles}}{{.ImportPath}} {{.Dir}}{{end}}"
-	list, err := c.goCommand(ctx, append([]string{"list", "-f", withTests, "--"}, c.Packages...)...)
+func (c Config) buildImage(ctx context.Context, kernel, busybox, root, initramfs string) ([]string, error) {
+	list, err := c.listPackages(ctx)
 	if err != nil {
 		return nil, err
 	}
 	var packages []string
 	var plan bytes.Buffer
+	if c.RDMA {
+		if err := os.CopyFS(filepath.Join(root, "modules"), os.DirFS(filepath.Join(filepath.Dir(kernel), "modules"))); err != nil {
+			return nil, fmt.Errorf("%w: the modules beside %s: %w", ErrConfig, kernel, err)
+		}
+		plan.Write(rdmaScript)
+	}
+	for _, command := range c.Commands {
+		limit := strconv.Itoa(int(math.Ceil(c.Timeout.Seconds())))
+		fmt.Fprintln(&plan, shellCommand(slices.Concat([]string{"run_command", command.Name, limit, "env"}, c.Env, command.Words)))
+	}
 	for line := range strings.Lines(list) {
 		name, source, _ := strings.Cut(strings.TrimSuffix(line, "\n"), " ")
 		if err := c.addPackage(ctx, name, source, filepath.Join(root, "tests", name)); err != nil {
@@ -36,7 +50,7 @@ func (c Config) buildImage(ctx context.Context, busybox, root, initramfs string)
 			[]string{"/tests/" + name + "/" + binaryName, "-test.v=test2json", "-test.paniconexit0", "-test.timeout=" + c.Timeout.String()},
 			c.Flags)))
 	}
-	if len(packages) == 0 {
+	if len(packages) == 0 && len(c.Packages) > 0 {
 		return nil, fmt.Errorf("%w: no test files for %s in %s", ErrConfig, c.Arch, strings.Join(c.Packages, " "))
 	}
 
@@ -49,8 +63,10 @@ func (c Config) buildImage(ctx context.Context, busybox, root, initramfs string)
 			return nil, err
 		}
 	}
-	if err := os.Mkdir(filepath.Join(root, "bin"), 0o755); err != nil {
-		return nil, err
+	for _, folder := range []string{"bin", "tests"} {
+		if err := os.MkdirAll(filepath.Join(root, folder), 0o755); err != nil {
+			return nil, err
+		}
 	}
 	for name, content := range files {
 		if err := os.WriteFile(filepath.Join(root, name), content, 0o755); err != nil {
@@ -58,6 +74,15 @@ func (c Config) buildImage(ctx context.Context, busybox, root, initramfs string)
 		}
 	}
 	return packages, pack(ctx, root, initramfs)
+}
+
+// listPackages returns a line with the name and folder of each package that has tests.
+func (c Config) listPackages(ctx context.Context) (string, error) {
+	if len(c.Packages) == 0 {
+		return "", nil
+	}
+	const withTests = "{{if or .TestGoFiles .XTestGoFiles}}{{.ImportPath}} {{.Dir}}{{end}}"
+	return c.goCommand(ctx, append([]string{"list", "-f", withTests, "--"}, c.Packages...)...)
 }
 
 const binaryName = "package.test"

@@ -20,6 +20,9 @@ const kernelOptions = "loglevel=1 oops=panic panic=-1 cryptomgr.notests"
 
 func (c Config) emulatorArguments(kernel, initramfs string) []string {
 	m := machines[c.Arch]
+	if c.RDMA {
+		m.cpu = "Nehalem" // has no AVX, which is slow to emulate
+	}
 	cores, memory := c.CPUs/c.Nodes, c.MemoryMiB/c.Nodes
 	arguments := []string{
 		"-machine", m.board, "-cpu", m.cpu, "-accel", "tcg,thread=multi",
@@ -27,6 +30,9 @@ func (c Config) emulatorArguments(kernel, initramfs string) []string {
 		"-m", strconv.Itoa(memory * c.Nodes),
 		"-nodefaults", "-nic", "none", "-display", "none", "-serial", "stdio", "-no-reboot",
 		"-kernel", kernel, "-initrd", initramfs, "-append", "console=" + m.console + " " + kernelOptions,
+	}
+	if c.RDMA {
+		arguments = append(arguments, "-virtfs", "local,path=/,mount_tag=host,security_model=none,readonly=on,multidevs=remap")
 	}
 	for node := range c.Nodes {
 		arguments = append(arguments,

@@ -57,6 +57,18 @@ func (t *pageTable) find(address uintptr) *page {
 	return nil
 }
 
+// anyIn tells whether a page of r is adopted.
+func (t *pageTable) anyIn(r vma.Range) bool {
+	for at := r.Start; at < r.End; at += pageSize {
+		if b := t.block(at); b == nil {
+			at |= blockBytes - pageSize
+		} else if b.at(at).origin != nil {
+			return true
+		}
+	}
+	return false
+}
+
 // add records those pages of r that have no record.
 func (t *pageTable) add(r vma.Range, from *origin) {
 	if t.blocks == nil {

@@ -22,6 +22,9 @@ func (s *Space) shareAll(r vma.Range) (touched bool, err error) {
 		if err := checkSwappable(r); err != nil {
 			return false, err
 		}
+		if err := s.budget.spend(s.maps); err != nil {
+			return false, err
+		}
 		if err := s.segment.Grow(int64(r.End)); err != nil {
 			return false, err
 		}
@@ -47,8 +50,7 @@ func (s *Space) shareAll(r vma.Range) (touched bool, err error) {
 }
 
 func (s *Space) share(m vma.Mapping, c chunk, own policy) error {
-	// A peer with a stale pointer may have written where untouched pages rely on zeros.
-	if err := s.discard(m.Range); err != nil {
+	if err := s.reset(m.Range); err != nil {
 		return err
 	}
 	if err := s.prepare(m.Range, own.orHomeOf(m), hugeIn(m.Range)); err != nil {

@@ -37,6 +37,7 @@ type Space struct {
 	gate          sync.Locker
 	segment       *shm.Segment
 	device, inode uint64
+	block         uintptr // the unit in which the segment's memory is freed
 
 	mu     sync.Mutex // taken before the gate
 	maps   *vma.Maps  // opened by the first adoption and kept, for releasing
@@ -44,6 +45,9 @@ type Space struct {
 	serial uint64 // of the latest lease
 	quarry quarry
 	fork   forkState
+
+	budget   mappingBudget
+	retrying []func() // to call when no page is shared without a lease
 }
 
 // NewSpace returns an empty space. The gate is held around every swap, and
@@ -58,7 +62,7 @@ func NewSpace(gate sync.Locker) (*Space, error) {
 		segment.Close()
 		return nil, fmt.Errorf("identify the adoption segment: %w", err)
 	}
-	return &Space{gate: gate, segment: segment, device: info.Dev, inode: info.Ino}, nil
+	return &Space{gate: gate, segment: segment, device: info.Dev, inode: info.Ino, block: blockSize(uintptr(info.Blksize))}, nil
 }
 
 // Segment returns the sparse segment in which a page's offset is its address.
@@ -88,12 +92,16 @@ func (s *Space) Adopt(address, size uintptr) (*Lease, error) {
 	if touched, err := s.shareAll(lease.pages()); err != nil {
 		if touched {
 			if stuck := s.unshareIdle(lease.pages()); stuck != nil {
+				lease.split()
 				return nil, fmt.Errorf("%w: %w; undoing that: %w", ErrStillShared, err, stuck)
 			}
 		}
 		return nil, fmt.Errorf("%w: %w", ErrRefused, err)
 	}
 	lease.count(+1)
+	if address%pageSize != 0 { // as after malloc's header; a page that is aligned may be huge
+		lease.split()
+	}
 	return lease, nil
 }
 
@@ -120,7 +128,7 @@ func (l *Lease) Check() error {
 
 // Release makes the pages that no other lease holds private again. Peers must
 // have finished with the buffer. An error matches ErrStillShared; calling
-// Release again tries again, and is otherwise harmless.
+// Release again, or Retry, tries again.
 func (l *Lease) Release() error {
 	s := l.space
 	s.mu.Lock()
@@ -130,6 +138,7 @@ func (l *Lease) Release() error {
 		l.count(-1)
 	}
 	if err := s.unshareIdle(l.pages()); err != nil {
+		l.split()
 		return fmt.Errorf("%w: %w", ErrStillShared, err)
 	}
 	return nil
@@ -185,12 +194,8 @@ func (s *Space) survey(r vma.Range) (mappings []vma.Mapping, err error) {
 func (s *Space) forget(r vma.Range) {
 	for _, run := range s.pages.runs(r, func(*page) bool { return true }) {
 		s.pages.remove(run.Range)
-		_ = s.discard(run.Range) // This only frees memory: the next adoption discards again.
+		_ = s.discard(run.Range) // This only frees memory: the next adoption resets it.
 	}
-}
-
-func (s *Space) discard(r vma.Range) error {
-	return s.segment.Discard(int64(r.Start), int64(r.Size()))
 }
 
 func (s *Space) swap(swap freeze.Swap) error {

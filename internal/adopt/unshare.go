@@ -21,7 +21,7 @@ func (s *Space) eachMapping(r vma.Range, match func(*page) bool, visit func(vma.
 		if err != nil {
 			return err
 		}
-		for _, m := range mappings {
+		for _, m := range s.joinSplit(mappings) {
 			if s.owns(m) {
 				if err := visit(m, run.origin.policy); err != nil {
 					return err
@@ -44,7 +44,8 @@ func (s *Space) unshare(m vma.Mapping, own policy) error {
 			return err
 		}
 	}
-	if len(hugeIn(m.Range)) > 0 {
+	huge := len(hugeIn(m.Range)) > 0 // Freeing part of a huge page would break it up.
+	if huge {
 		advise(staging, unix.MADV_HUGEPAGE)
 	}
 	locked := isLocked(m.Range)
@@ -59,7 +60,7 @@ func (s *Space) unshare(m vma.Mapping, own policy) error {
 			placement.apply(staging) // Splitting it would keep the pieces apart.
 		}
 		c.populate(piece.Start, unix.MADV_POPULATE_WRITE) // out of the pause
-		if err := s.swap(freeze.Swap{Mapping: part, Method: freeze.Unshare, Staging: piece.Start, KeepStaging: quarried}); err != nil {
+		if err := s.swap(freeze.Swap{Mapping: part, Method: freeze.Unshare, Staging: piece.Start, KeepStaging: quarried, DropZeros: !huge}); err != nil {
 			if quarried {
 				s.quarry.drop()
 			} else {

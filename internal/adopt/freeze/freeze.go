@@ -55,6 +55,7 @@ type Swap struct {
 	Method            Method
 	Staging, Baseline uintptr
 	KeepStaging       bool // leave an empty mapping at Staging (MREMAP_DONTUNMAP)
+	DropZeros         bool // an Unshare frees the pages that hold only zeros
 }
 
 // patience is how long threads may take to stop. One in uninterruptible sleep holds up the rest.

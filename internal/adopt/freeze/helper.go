@@ -67,6 +67,9 @@ func (w *workspace) swap(s *Swap) step {
 		w.errno = store(w, s)
 	case Unshare:
 		w.errno = LoadData(orders.segment, s.Start, s.End, s.Staging)
+		if s.DropZeros {
+			dropZeros(w, s)
+		}
 	case Borrow:
 		// Peers are writing, so two reads of the segment would differ.
 		w.errno = transfer(unix.SYS_PREAD64, orders.segment, s.Baseline, size, s.Start)
@@ -96,13 +99,16 @@ func (w *workspace) swap(s *Swap) step {
 }
 
 // unchanged catches a thread that has freed the buffer since the swap was planned.
-// Before Linux 6.11 it sees only holes.
+// Before Linux 6.11 it sees only holes, unless the swap is a release.
 //
 //go:nosplit
 //go:norace
 func (w *workspace) unchanged(s *Swap) bool {
 	q := &w.query
-	for at := s.Start; at < s.End && q.Find(orders.maps, at) == 0; at = q.End {
+	for at := s.Start; at < s.End; at = q.End {
+		if q.Find(orders.maps, at) != 0 {
+			return mapped(s) && (s.Method != Unshare || listed(w, s))
+		}
 		if q.Inode != s.Inode || q.Access != uint64(s.Access) {
 			return false
 		}

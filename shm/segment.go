@@ -10,6 +10,7 @@ package shm
 import (
 	"errors"
 	"fmt"
+	"math/bits"
 	"os"
 
 	"github.com/edsrzf/mmap-go"
@@ -32,8 +33,19 @@ type Segment struct {
 }
 
 // Create makes a segment of size bytes. The name only labels it in /proc.
-func Create(name string, size int64) (*Segment, error) {
-	fd, err := unix.MemfdCreate(name, unix.MFD_CLOEXEC|unix.MFD_ALLOW_SEALING)
+func Create(name string, size int64) (*Segment, error) { return create(name, size, 0) }
+
+// CreateHuge is Create with hugetlb pages of pageSize bytes, of which sizes and
+// offsets must be multiples. [Segment.Map] reserves them from the kernel's pool.
+func CreateHuge(name string, size int64, pageSize int) (*Segment, error) {
+	if pageSize <= os.Getpagesize() || bits.OnesCount(uint(pageSize)) != 1 || size%int64(pageSize) != 0 {
+		return nil, fmt.Errorf("%w: %d bytes in huge pages of %d", ErrRange, size, pageSize)
+	}
+	return create(name, size, unix.MFD_HUGETLB|bits.TrailingZeros(uint(pageSize))<<unix.MFD_HUGE_SHIFT)
+}
+
+func create(name string, size int64, flags int) (*Segment, error) {
+	fd, err := unix.MemfdCreate(name, unix.MFD_CLOEXEC|unix.MFD_ALLOW_SEALING|flags)
 	if errors.Is(err, unix.EMFILE) {
 		return nil, errDescriptors()
 	}

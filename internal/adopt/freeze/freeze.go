@@ -17,6 +17,7 @@
 package freeze
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -47,6 +48,12 @@ const (
 	// Return ends a Borrow. It writes the bytes that differ from Baseline through
 	// Staging, a mapping of the segment, and maps the segment again.
 	Return
+	// ShareHuge is Share for hugetlb memory. It copies through Staging, a mapping of the segment.
+	ShareHuge
+	// Move copies any pages to Staging, and moves that over them.
+	Move
+	// Refill puts private hugetlb pages in place without mremap; see Refilling.
+	Refill
 )
 
 // A Swap is one exchange.
@@ -55,6 +62,8 @@ type Swap struct {
 	Method            Method
 	Staging, Baseline uintptr
 	KeepStaging       bool // leave an empty mapping at Staging (MREMAP_DONTUNMAP)
+	Segment           int  // the descriptor, if not the one given to Run
+	Refilling         *Refilling
 	DropZeros         bool // an Unshare frees the pages that hold only zeros
 }
 
@@ -67,11 +76,11 @@ const attempts = 5
 // orders is what the helper reads. It may lie in the very pages being swapped.
 var orders struct {
 	sync.Mutex
-	swaps                         []Swap
-	segment, tasks, maps, pagemap int // descriptors; pagemap may be -1
-	pid, caller                   uintptr
-	pageSize                      uintptr
-	work                          *workspace
+	swaps                []Swap
+	tasks, maps, pagemap int // descriptors; pagemap may be -1
+	pid, caller          uintptr
+	pageSize             uintptr
+	work                 *workspace
 }
 
 // workspace is all that the helper writes. It is a shared mapping, which is never swapped.
@@ -135,7 +144,10 @@ func Run(segment int, maps *vma.Maps, swaps ...Swap) (done int, err error) {
 		return 0, fmt.Errorf("open /proc/self/task: %w", err)
 	}
 	defer unix.Close(orders.tasks)
-	orders.swaps, orders.segment, orders.maps, orders.pid = swaps, segment, maps.Fd(), uintptr(os.Getpid())
+	for i := range swaps {
+		swaps[i].Segment = cmp.Or(swaps[i].Segment, segment)
+	}
+	orders.swaps, orders.maps, orders.pid = swaps, maps.Fd(), uintptr(os.Getpid())
 
 	w := orders.work
 	w.done = 0
@@ -165,7 +177,7 @@ func Run(segment int, maps *vma.Maps, swaps ...Swap) (done int, err error) {
 
 func replaced(maps *vma.Maps, swap Swap) bool {
 	now, _ := maps.In(swap.Range)
-	return len(now) > 0 && now[0].Access != swap.Access
+	return len(now) > 0 && (now[0].Access != swap.Access || now[0].Inode != swap.Inode)
 }
 
 func runHelper(skipUntouched bool) error {

@@ -63,16 +63,18 @@ func (w *workspace) swap(s *Swap) step {
 	}
 	size := s.End - s.Start
 	switch s.Method {
+	case ShareHuge, Move, Refill:
+		return swapHuge(w, s)
 	case Share:
 		w.errno = store(w, s)
 	case Unshare:
-		w.errno = LoadData(orders.segment, s.Start, s.End, s.Staging)
+		w.errno = LoadData(s.Segment, s.Start, s.End, s.Staging)
 		if s.DropZeros {
 			dropZeros(w, s)
 		}
 	case Borrow:
 		// Peers are writing, so two reads of the segment would differ.
-		w.errno = transfer(unix.SYS_PREAD64, orders.segment, s.Baseline, size, s.Start)
+		w.errno = transfer(unix.SYS_PREAD64, s.Segment, s.Baseline, size, s.Start)
 		for i := uintptr(0); i < size; i += 8 {
 			*word(s.Staging + i) = *word(s.Baseline + i)
 		}
@@ -138,7 +140,7 @@ func (w *workspace) storeTouched(s *Swap) syscall.Errno {
 		}
 		for i := range count {
 			if w.entries[i]&presentOrSwapped == 0 {
-				if errno := transfer(unix.SYS_PWRITE64, orders.segment, from, at-from, from); errno != 0 {
+				if errno := transfer(unix.SYS_PWRITE64, s.Segment, from, at-from, from); errno != 0 {
 					return errno
 				}
 				from = at + page
@@ -146,7 +148,7 @@ func (w *workspace) storeTouched(s *Swap) syscall.Errno {
 			at += page
 		}
 	}
-	return transfer(unix.SYS_PWRITE64, orders.segment, from, s.End-from, from)
+	return transfer(unix.SYS_PWRITE64, s.Segment, from, s.End-from, from)
 }
 
 // LoadData reads a range of the segment into zeroed memory, leaving out its holes.
@@ -200,7 +202,7 @@ func merge(s *Swap) {
 //go:norace
 func mapSegment(s *Swap) syscall.Errno {
 	_, _, errno := syscall.RawSyscall6(unix.SYS_MMAP, s.Start, s.End-s.Start, uintptr(s.Access.Protection()),
-		unix.MAP_SHARED|unix.MAP_FIXED, uintptr(orders.segment), s.Start)
+		unix.MAP_SHARED|unix.MAP_FIXED|unix.MAP_NORESERVE, uintptr(s.Segment), s.Start)
 	return errno
 }
 

@@ -30,6 +30,17 @@ func WithAdoption(policy Adoption) Option {
 	}}
 }
 
+// WithHugePages overrides SHMRMA_HUGE_PAGES for this rank's memory in an allocate or shared
+// window; in a contiguous one, rank 0 decides. If the kernel's hugetlb pool has too few
+// pages when the window is made, it gets small ones.
+func WithHugePages(wanted bool) Option {
+	policy := settings.HugeNever
+	if wanted {
+		policy = settings.HugeAlways
+	}
+	return Option{func(c *window.Config) { c.HugePages = &policy }}
+}
+
 // WithAlignment aligns allocated memory to a power of two, up to 1 GiB. In a
 // contiguous shared window it holds for the first element, and up to the page size.
 func WithAlignment(bytes int) Option { return Option{func(c *window.Config) { c.Alignment = bytes }} }

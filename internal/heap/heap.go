@@ -27,6 +27,7 @@ type Heap struct {
 	*Mapper
 	home   int // NUMA node
 	memory int // of the machine, in bytes
+	huge   hugeHeaps
 
 	mu        sync.Mutex
 	used, end uint64
@@ -38,6 +39,7 @@ type Block struct {
 	Pointer unsafe.Pointer
 	Offset  uint64
 	Size    int
+	huge    *Heap // which it came from, if it has hugetlb pages
 }
 
 // New makes a heap whose pages prefer the NUMA node home, whoever touches them first.
@@ -99,13 +101,16 @@ func (h *Heap) extend(size int, span uint64) (Block, error) {
 		h.end = end
 	}
 	h.used = offset + span
-	return Block{pointer, offset, size}, nil
+	return Block{Pointer: pointer, Offset: offset, Size: size}, nil
 }
 
 // Free makes a block available again. The zero Block is ignored.
 func (h *Heap) Free(block Block) {
 	if block.Pointer == nil {
 		return
+	}
+	if block.huge != nil {
+		h, block.huge = block.huge, nil
 	}
 	class := classOf(block.Size)
 	if block.Size > LargestKept {

@@ -21,6 +21,7 @@ var ErrInvalid = errors.New("invalid setting")
 type Settings struct {
 	Routes       RouteSet
 	Adopt        Adoption
+	HugePages    HugePages
 	Verbose      bool
 	Spin         time.Duration
 	AdoptCost    time.Duration // per MiB, adoption plus release
@@ -50,6 +51,15 @@ var Table = []Variable{
 		Prefix + "ADOPT", "auto", adoptionForms,
 		"when memory that the program owns is turned into shared memory",
 		func(s *Settings, text string) (ok bool) { s.Adopt, ok = parseAdoption(text); return ok },
+	},
+	{
+		Prefix + "HUGE_PAGES", "auto", adoptionForms,
+		"when allocate and shared windows get hugetlb pages",
+		func(s *Settings, text string) bool {
+			policy, err := ParseHugePages(text)
+			s.HugePages = policy
+			return err == nil
+		},
 	},
 	{
 		Prefix + "VERBOSE", "0", switchForms,

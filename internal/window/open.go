@@ -45,8 +45,9 @@ type Config struct {
 	Size          int            // in bytes
 	Unit          int            // bytes in one displacement; ignored if Dynamic
 	Alignment     int
-	Noncontiguous bool               // for Shared; it counts if all ranks set it
-	Adoption      *settings.Adoption // nil leaves it to the settings
+	Noncontiguous bool                // for Shared; it counts if all ranks set it
+	Adoption      *settings.Adoption  // nil leaves it to the settings
+	HugePages     *settings.HugePages // likewise; in a contiguous window, rank 0's counts
 	Notifications int
 	Host          *Host
 	Invalid       error // what the caller found wrong, so that all ranks fail together
@@ -66,7 +67,8 @@ type offer struct {
 // acceptance is the second round, which also says that the sender's agent knows the window.
 type acceptance struct {
 	Listener node.Address
-	Offset   uint64 // of a contiguous window, in rank 0's heap
+	Offset   uint64 // of a contiguous window, in rank 0's Segment
+	Segment  node.SegmentID
 	MustDial bool
 }
 
@@ -120,7 +122,7 @@ func (o *opening) run() error {
 	}
 	err = o.connectNeighbours(true)
 	if err == nil && o.contiguous {
-		err = o.mapContiguous(acceptances[0].Offset)
+		err = o.mapContiguous(node.Place{Segment: acceptances[0].Segment, Offset: acceptances[0].Offset})
 	}
 	addresses, err := agree(o.comm, uint64(uintptr(o.Window.Base)), err)
 	for rank := 0; err == nil && o.contiguous && rank < len(addresses); rank++ {
@@ -179,7 +181,7 @@ func (o *opening) expose() (err error) {
 	}
 	if o.Config.Flavor != Create {
 		var skip int
-		if o.data, skip, err = allocate(o.Node.Heap, o.Size, o.Alignment); err != nil {
+		if o.data, skip, err = o.allocate(o.Size, o.Alignment); err != nil {
 			return err
 		}
 		o.Window.Base = unsafe.Add(o.data.Pointer, skip)
@@ -235,7 +237,9 @@ func (o *opening) accept() (own acceptance, err error) {
 		own.Listener, err = o.Node.Listen()
 	}
 	if o.contiguous && o.Rank == 0 {
-		own.Offset, err = o.allocateContiguous()
+		var place node.Place
+		place, err = o.allocateContiguous()
+		own.Segment, own.Offset = place.Segment, place.Offset
 	}
 	return own, cmp.Or(err, o.connectNeighbours(false))
 }
@@ -266,22 +270,26 @@ func (o *opening) contiguousSize() (total int) {
 	return total
 }
 
-func (o *opening) allocateContiguous() (offset uint64, err error) {
+func (o *opening) allocateContiguous() (place node.Place, err error) {
 	var alignment uint64
+	parts := make([]heap.Part, len(o.offers))
 	for rank := range o.offers {
 		alignment = max(alignment, o.offers[rank].Alignment)
+		parts[rank] = heap.Part{Size: int(o.offers[rank].Size), Node: int(o.offers[rank].NUMA)}
 	}
 	var skip int
-	o.whole, skip, err = allocate(o.Node.Heap, o.contiguousSize(), int(alignment))
-	return o.whole.Offset + uint64(skip), err
+	if o.whole, skip, err = o.allocate(o.contiguousSize(), int(alignment), parts...); err == nil {
+		place, _ = o.Node.Locate(uintptr(o.whole.Pointer)+uintptr(skip), 0)
+	}
+	return place, err
 }
 
-func (o *opening) mapContiguous(offset uint64) error {
+func (o *opening) mapContiguous(place node.Place) error {
 	link, err := o.Targets[0].Connect()
 	if err != nil {
 		return err
 	}
-	base, err := link.Heap.Map(offset, o.contiguousSize()+1) // an empty last part has an address too
+	base, err := link.Map(place, o.contiguousSize()+1) // an empty last part has an address too
 	if err != nil {
 		return err
 	}

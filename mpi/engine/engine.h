@@ -49,6 +49,7 @@ struct shmrma_opening {
     int64_t size, unit, alignment;
     bool noncontiguous;
     char *adoption;
+    char *huge_pages; /* empty leaves it to the setting */
 
     int rank, ranks, world_rank;
     int (*allgather)(void *comm, void *own, void *all, int bytes);

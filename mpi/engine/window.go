@@ -41,11 +41,16 @@ func shmrma_open(o *C.struct_shmrma_opening) C.struct_shmrma_outcome {
 	progress, context := o.progress, o.host
 	host := &window.Host{WorldRank: int(o.world_rank), Progress: func() { C.progress(progress, context) }}
 	adoption, invalid := settings.ParseAdoption(C.GoString(o.adoption))
+	var hugePages *settings.HugePages
+	if text := C.GoString(o.huge_pages); text != "" && invalid == nil {
+		hugePages = new(settings.HugePages)
+		*hugePages, invalid = settings.ParseHugePages(text)
+	}
 	w := &window.Window{Handle: host}
 	err := w.Open(hostComm{o}, window.Config{
 		Flavor: window.Flavor(o.flavor), Base: pointer(o.base), Size: int(o.size), Unit: int(o.unit),
 		Alignment: int(o.alignment), Noncontiguous: bool(o.noncontiguous), Adoption: &adoption,
-		Host: host, Invalid: invalid,
+		HugePages: hugePages, Host: host, Invalid: invalid,
 	})
 	if err == nil {
 		o.window = lend(w, unsafe.SliceData(w.Targets), unsafe.SliceData(w.Steps), unsafe.SliceData(w.Accessed), unsafe.SliceData(w.Exposed))

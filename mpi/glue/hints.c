@@ -47,7 +47,7 @@ static const char *parse_alignment(const char *value)
     return __builtin_popcountll(bytes) == 1 && bytes <= WINDOW_MAX_ALIGNMENT ? value : NULL;
 }
 
-static const char *parse_adoption(const char *value)
+static const char *parse_policy(const char *value)
 {
     return is_one_of(value, "auto always never") ? value : NULL;
 }
@@ -65,7 +65,8 @@ static const struct {
     [HINT_SAME_DISP_UNIT] = {"same_disp_unit", "false", parse_switch, NULL},
     [HINT_NONCONTIGUOUS] = {"alloc_shared_noncontig", "false", parse_switch, NULL},
     [HINT_ALIGNMENT] = {"mpi_minimum_memory_alignment", "", parse_alignment, NULL},
-    [HINT_ADOPT] = {"shmrma_adopt", "", parse_adoption, "auto, always or never"},
+    [HINT_ADOPT] = {"shmrma_adopt", "", parse_policy, "auto, always or never"},
+    [HINT_HUGE_PAGES] = {"shmrma_huge_pages", "", parse_policy, "auto, always or never"},
     [HINT_DISABLE] = {"shmrma_disable", "false", parse_switch, "true or false"},
 };
 

@@ -18,6 +18,7 @@ enum hint {
     HINT_NONCONTIGUOUS,
     HINT_ALIGNMENT,
     HINT_ADOPT, /* empty until the engine's setting is known */
+    HINT_HUGE_PAGES, /* empty leaves it to the setting */
     HINT_DISABLE,
     HINTS,
 };

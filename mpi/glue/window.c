@@ -121,6 +121,7 @@ static struct failure enter_engine(struct window *w, MPI_Comm comm, struct shmrm
     o->alignment = strtoll(w->hints.values[HINT_ALIGNMENT], NULL, 10);
     o->noncontiguous = hint_is_true(&w->hints, HINT_NONCONTIGUOUS);
     o->adoption = adoption;
+    o->huge_pages = w->hints.values[HINT_HUGE_PAGES];
     o->allgather = allgather;
     o->progress = window_drive_host;
     o->host = w;

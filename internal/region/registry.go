@@ -3,12 +3,10 @@ package region
 import (
 	"errors"
 	"math/rand/v2"
-	"runtime"
 	"sync"
 	"sync/atomic"
 	"unsafe"
 
-	"github.com/shmrma/shmrma/internal/adopt"
 	"github.com/shmrma/shmrma/internal/fault"
 	"github.com/shmrma/shmrma/internal/heap"
 	"github.com/shmrma/shmrma/internal/node"
@@ -35,22 +33,14 @@ type Registry struct {
 }
 
 type attachment struct {
-	base    unsafe.Pointer // keeps Go memory alive
-	size    int
-	index   uint32
-	record  *record
-	earlier *attachment // with the same start
-
-	mu       sync.Mutex // held while adopting
-	detached bool
-	refusal  error
-	lease    *adopt.Lease
-	pinner   *runtime.Pinner
+	Range
+	base     unsafe.Pointer // keeps Go memory alive
+	index    uint32
+	priority uint64 // in the treap
+	record   *record
+	earlier  *attachment // with the same start
+	adoption
 }
-
-// stranded holds the Pinners of Go memory whose pages could not be made private again. The
-// runtime expects pages that it returns to the kernel to read as zero, and shared ones do not.
-var stranded sync.Map
 
 // NewRegistry manages a zeroed table.
 func NewRegistry(n *node.Node, table *Table, policy settings.Adoption) *Registry {
@@ -73,12 +63,12 @@ func (g *Registry) Attach(base unsafe.Pointer, size int) error {
 	} else if g.forbidden() != nil {
 		state = Refused
 	}
-	a := &attachment{base: base, size: size}
+	a := &attachment{Range: Range{start, start + uint64(size)}, base: base, priority: rand.Uint64()}
 	if err := g.enter(a, state, place); err != nil {
 		return err
 	}
 	if state == Private && g.policy == settings.AdoptAlways && size > 0 {
-		_ = g.adopt(a) // a refusal leaves the region on a copy route
+		_ = g.adoptAll(a) // a refusal leaves the region on a copy route
 	}
 	return nil
 }
@@ -99,16 +89,15 @@ func (g *Registry) enter(a *attachment, state State, place node.Place) (err erro
 	if a.index, err = g.newIndex(); err != nil {
 		return err
 	}
-	start := uint64(uintptr(a.base))
-	a.record, a.earlier = g.at(a.index), g.byStart[start]
-	g.byIndex[a.index], g.byStart[start] = a, a
+	a.record, a.earlier = g.at(a.index), g.byStart[a.Start]
+	g.byIndex[a.index], g.byStart[a.Start] = a, a
 
 	atomic.AddUint32(&g.table.Sequence, 1)
-	a.record.start.Store(start)
-	a.record.end.Store(start + uint64(a.size))
-	a.record.debt.Store(0)
+	a.record.start.Store(a.Start)
+	a.record.end.Store(a.End)
+	a.record.parts.Store(0)
+	a.record.asked.Store(0)
 	a.record.settle(state, place)
-	a.record.priority = rand.Uint64()
 	atomic.StoreUint32(&g.table.Root, g.insert(g.table.Root, a.index))
 	atomic.AddUint32(&g.table.Sequence, 1)
 	return nil
@@ -149,7 +138,7 @@ func (g *Registry) DetachSized(base unsafe.Pointer, size int) error {
 		g.mu.Unlock()
 		return fault.New(fault.ErrRange, "no attachment starts at %#x", start)
 	}
-	g.shrink(func() uint32 { return g.remove(g.table.Root, a.index) })
+	g.shrink(func() uint32 { return g.remove(g.table.Root, a.index) }, a)
 	g.mu.Unlock()
 
 	g.release(a)
@@ -158,6 +147,7 @@ func (g *Registry) DetachSized(base unsafe.Pointer, size int) error {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if !g.closed() {
+		g.node.Heap.Free(a.parts)
 		g.byIndex[a.index] = nil
 		g.unused = append(g.unused, a.index)
 	}
@@ -170,8 +160,8 @@ func (g *Registry) unlink(start uint64, size int) *attachment {
 	if newest == nil {
 		return nil
 	}
-	for later := newest; later.size != size && later.earlier != nil; later = later.earlier {
-		if a := later.earlier; a.size == size {
+	for later := newest; later.Size() != size && later.earlier != nil; later = later.earlier {
+		if a := later.earlier; a.Size() == size {
 			later.earlier = a.earlier
 			return a
 		}
@@ -183,9 +173,13 @@ func (g *Registry) unlink(start uint64, size int) *attachment {
 }
 
 // shrink removes regions from the table, by a function that returns the new root.
-func (g *Registry) shrink(remove func() uint32) {
+func (g *Registry) shrink(remove func() uint32, gone ...*attachment) {
 	atomic.AddUint32(&g.table.Sequence, 1)
-	atomic.AddUint64(&g.table.Generation, 1)
+	for _, a := range gone {
+		if a != nil {
+			atomic.AddUint64(&a.record.generation, 1)
+		}
+	}
 	atomic.StoreUint32(&g.table.Root, remove())
 	atomic.AddUint32(&g.table.Sequence, 1)
 }
@@ -194,7 +188,7 @@ func (g *Registry) shrink(remove func() uint32) {
 // its chunks are never reused.
 func (g *Registry) Abandon() {
 	g.mu.Lock()
-	g.shrink(func() uint32 { return 0 })
+	g.shrink(func() uint32 { return 0 }, g.byIndex...)
 	g.blocks, g.byStart = nil, nil
 	g.mu.Unlock()
 	g.Close()
@@ -208,6 +202,9 @@ func (g *Registry) Close() {
 	for _, a := range g.byIndex {
 		if a != nil {
 			g.release(a)
+			if !g.closed() {
+				g.node.Heap.Free(a.parts)
+			}
 		}
 	}
 	for _, block := range g.blocks {
@@ -217,88 +214,3 @@ func (g *Registry) Close() {
 }
 
 func (g *Registry) closed() bool { return g.byStart == nil }
-
-// Adopt makes the region that Find gives for address mappable, or says why not.
-func (g *Registry) Adopt(address uint64) error {
-	a, err := g.adoptable(address)
-	if a == nil {
-		return err
-	}
-	return g.adopt(a)
-}
-
-// Refusal says why the region at address is in the state Refused.
-func (g *Registry) Refusal(address uint64) error {
-	a, err := g.adoptable(address)
-	if a == nil {
-		return err
-	}
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	return a.refusal
-}
-
-// adoptable returns nil for a region that needs no adoption, or may have none.
-func (g *Registry) adoptable(address uint64) (*attachment, error) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if g.closed() {
-		return nil, errClosed
-	}
-	found, err := g.Find(address)
-	if err != nil || found.State == BornShared {
-		return nil, err
-	}
-	if err := g.forbidden(); err != nil {
-		return nil, err
-	}
-	return g.byIndex[found.index], nil
-}
-
-func (g *Registry) adopt(a *attachment) (err error) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	if a.detached {
-		return fault.New(fault.ErrRange, "the region at %p has been detached", a.base)
-	}
-	if a.lease != nil {
-		return a.lease.Check()
-	}
-	a.pinner = new(runtime.Pinner)
-	a.pinner.Pin(a.base)
-	if a.lease, err = g.node.Space.Adopt(uintptr(a.base), uintptr(a.size)); err != nil {
-		a.unpin(err)
-		a.refusal = err
-		a.record.state.Store(uint32(Refused))
-		g.node.Logf("did not adopt %d bytes at %p: %v", a.size, a.base, err)
-		return err
-	}
-	a.refusal = nil
-	a.record.settle(Adopted, node.Place{Segment: node.AdoptedSegment, Offset: uint64(uintptr(a.base))})
-	g.node.Logf("adopted %d bytes at %p", a.size, a.base)
-	return nil
-}
-
-func (g *Registry) release(a *attachment) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	lease := a.lease
-	a.detached, a.lease = true, nil
-	if lease == nil {
-		return
-	}
-	err := lease.Release()
-	if err != nil {
-		g.node.Logf("%d bytes at %p stay shared: %v", a.size, a.base, err)
-	}
-	a.unpin(err)
-}
-
-// unpin ends the pin, unless the outcome of adopting or releasing has left pages shared.
-func (a *attachment) unpin(outcome error) {
-	if errors.Is(outcome, adopt.ErrStillShared) {
-		stranded.Store(a.pinner, nil)
-	} else {
-		a.pinner.Unpin()
-	}
-}

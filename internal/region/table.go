@@ -8,7 +8,6 @@ import (
 	"sync/atomic"
 	"unsafe"
 
-	"github.com/shmrma/shmrma/arch"
 	"github.com/shmrma/shmrma/internal/fault"
 	"github.com/shmrma/shmrma/internal/heap"
 	"github.com/shmrma/shmrma/internal/layout"
@@ -19,13 +18,17 @@ import (
 // State says how a node-mate can map a region.
 type State uint32
 
-// The states. Private changes to Adopted or Refused, and Refused to Adopted.
+// The states. Only the last two are final. In the others, some parts may be adopted.
 const (
 	Private    State = iota // the program's own memory
+	Postponed               // the same, and an adoption has been refused for a reason that may pass
 	Refused                 // the same, and adoption is off or has failed
-	Adopted                 // the same, moved to its Place
+	Adopted                 // the same, all moved to its Place
 	BornShared              // at its Place from the start
 )
+
+// Adoptable reports whether it is worth asking for more of a region.
+func (s State) Adoptable() bool { return s <= Postponed }
 
 const (
 	firstChunk = 8  // records; each further chunk doubles
@@ -40,24 +43,22 @@ const (
 // Ordering: Sequence is a sequence lock, odd while the owner writes. All accesses to
 // it and to the records are sequentially consistent.
 type Table struct {
-	Generation uint64 // raised by each detach, before the memory is released
-	_          [arch.LineSize - 8]byte
-	Sequence   uint32
-	Root       uint32
-	Chunks     [chunks]uint64 // heap offsets
-	_          [256 - 8 - 8*chunks]byte
+	Sequence uint32
+	Root     uint32
+	Chunks   [chunks]uint64 // heap offsets
+	_        [256 - 8 - 8*chunks]byte
 }
 
 type record struct {
 	start, end  atomic.Uint64
 	offset      atomic.Uint64
-	debt        atomic.Int64
+	generation  uint64        // raised by each detach, before the memory is released
+	parts       atomic.Uint64 // the heap offset of the bitmap, or zero
 	left, right atomic.Uint32
 	endsLast    atomic.Uint32
 	state       atomic.Uint32
-	priority    uint64
 	segment     atomic.Uint32
-	_           uint32
+	asked       atomic.Uint32 // set by an origin that sends a Request, and cleared by the owner
 }
 
 // settle stores the state last, and readers load it first, so that they never pair it with an older Place.
@@ -69,21 +70,16 @@ func (c *record) settle(state State, place node.Place) {
 
 // Region is a consistent copy of one record.
 type Region struct {
-	Start, End uint64 // the owner's addresses
-	State      State
-	Place      node.Place // of Start, if Adopted or BornShared
+	Range
+	State State
+	Place node.Place // of Start, for what is Mappable
+	// The region has not been detached while the word at Current equals Generation.
+	Current    *uint64
 	Generation uint64
-	Debt       *atomic.Int64 // nanoseconds that a mapping would have saved its origins
 
-	index uint32
-}
-
-// Size returns the region's length in bytes.
-func (r *Region) Size() int { return int(r.End - r.Start) }
-
-// Holds reports whether the size bytes at address lie in the region.
-func (r *Region) Holds(address uint64, size int) bool {
-	return address >= r.Start && address <= r.End && uint64(size) <= r.End-address
+	index  uint32
+	parts  uint64
+	record *record
 }
 
 // Reader searches a Table. It is safe for concurrent use.
@@ -98,9 +94,6 @@ type Reader struct {
 func NewReader(table *Table, mapper *heap.Mapper, watch wait.Watch) *Reader {
 	return &Reader{table: table, heap: mapper, watch: watch}
 }
-
-// Generation returns the word that changes when a Region may have been detached.
-func (r *Reader) Generation() *uint64 { return &r.table.Generation }
 
 // Find returns, of the regions that hold the byte at address, the one that ends last.
 func (r *Reader) Find(address uint64) (found Region, err error) {
@@ -133,8 +126,9 @@ func (r *Reader) search(address uint64) (best Region, err error) {
 	}
 	consider := func(index uint32) {
 		if c := at(index); c.end.Load() > best.End {
-			best = Region{Start: c.start.Load(), End: c.end.Load(), State: State(c.state.Load()),
-				Place: node.Place{Segment: node.SegmentID(c.segment.Load()), Offset: c.offset.Load()}, Debt: &c.debt, index: index}
+			best = Region{Range: Range{c.start.Load(), c.end.Load()}, State: State(c.state.Load()), parts: c.parts.Load(), index: index, record: c}
+			best.Place = node.Place{Segment: node.SegmentID(c.segment.Load()), Offset: c.offset.Load()}
+			best.Current, best.Generation = &c.generation, atomic.LoadUint64(&c.generation)
 		}
 	}
 	for index, depth := atomic.LoadUint32(&r.table.Root), 0; index != 0 && depth < maxDepth; depth++ {
@@ -147,7 +141,6 @@ func (r *Reader) search(address uint64) (best Region, err error) {
 		consider(at(here.left.Load()).endsLast.Load())
 		index = here.right.Load()
 	}
-	best.Generation = atomic.LoadUint64(&r.table.Generation)
 	return best, err
 }
 

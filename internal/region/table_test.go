@@ -66,7 +66,6 @@ func TestTableAgreesWithAList(t *testing.T) {
 		g, reader := NewRegistry(n, table, settings.AdoptNever), NewReader(table, n.Heap.Mapper, wait.Watch{})
 		defer g.Close()
 		var list naive
-		var detaches uint64
 		t.Repeat(map[string]func(*rapid.T){
 			"attach": func(t *rapid.T) {
 				for range rapid.IntRange(1, 3).Draw(t, "regions") {
@@ -85,7 +84,7 @@ func TestTableAgreesWithAList(t *testing.T) {
 				err, want := g.DetachSized(pointer(chosen.start), chosen.end-chosen.start), fault.ErrRange
 				for i, s := range slices.Backward(list) {
 					if s == chosen || s.start == chosen.start && !slices.Contains(list, chosen) {
-						list, want, detaches = slices.Delete(list, i, i+1), nil, detaches+1
+						list, want = slices.Delete(list, i, i+1), nil
 						break
 					}
 				}
@@ -110,7 +109,7 @@ func TestTableAgreesWithAList(t *testing.T) {
 					if end == 0 && errors.Is(err, fault.ErrRange) {
 						continue
 					}
-					if err != nil || got.start > offset || got.end != end || !slices.Contains(list, got) || r.Generation != detaches {
+					if err != nil || got.start > offset || got.end != end || !slices.Contains(list, got) || r.Generation != *r.Current {
 						t.Fatalf("at %d of %v: got %v in generation %d, %v", offset, list, got, r.Generation, err)
 					}
 				}
@@ -197,7 +196,7 @@ func TestAbandonedTableStaysEmpty(t *testing.T) {
 
 	next := NewRegistry(n, new(Table), settings.AdoptNever)
 	child.Must(t, next.Attach(pointer(0), 8))
-	if r, _ := next.Find(address(0)); r.Debt == before.Debt || *reader.Generation() == before.Generation {
+	if r, _ := next.Find(address(0)); r.record == before.record || *before.Current == before.Generation {
 		t.Error("a late peer would keep its view, or write to another window's record")
 	}
 }

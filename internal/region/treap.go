@@ -13,6 +13,8 @@ func (g *Registry) before(a, b uint32) bool {
 	return startA < startB || startA == startB && a < b
 }
 
+func (g *Registry) outranks(a, b uint32) bool { return g.byIndex[a].priority > g.byIndex[b].priority }
+
 // link gives a node its children, and returns it.
 func (g *Registry) link(index, left, right uint32) uint32 {
 	last := index
@@ -34,7 +36,7 @@ func (g *Registry) children(index uint32) (left, right uint32) {
 }
 
 func (g *Registry) insert(root, index uint32) uint32 {
-	if root == 0 || g.at(index).priority > g.at(root).priority {
+	if root == 0 || g.outranks(index, root) {
 		below, above := g.split(root, index)
 		return g.link(index, below, above)
 	}
@@ -73,7 +75,7 @@ func (g *Registry) merge(below, above uint32) uint32 {
 	if below == 0 || above == 0 {
 		return below | above
 	}
-	if g.at(below).priority > g.at(above).priority {
+	if g.outranks(below, above) {
 		left, right := g.children(below)
 		return g.link(below, left, g.merge(right, above))
 	}

@@ -3,8 +3,6 @@ package route
 import (
 	"errors"
 	"strings"
-	"sync/atomic"
-	"time"
 	"unsafe"
 
 	"github.com/shmrma/shmrma/internal/fault"
@@ -14,85 +12,50 @@ import (
 	"github.com/shmrma/shmrma/internal/wire"
 )
 
-const (
-	// adoptionOverhead is two freezes and a request, whatever the region's size.
-	adoptionOverhead = time.Millisecond
-	// Above this size, a mapping would have saved only about half of a copy route's time.
-	largeTransfer = 4 << 10
-)
-
 var (
 	errNotAdopted = errors.New("the region has not been adopted yet")
 	errRefused    = errors.New("the owner does not adopt the region")
 	errOtherNode  = errors.New("the rank is on another node")
 )
 
-func charge(debt *atomic.Int64, since time.Time, size int) {
-	saved := time.Since(since)
-	if size > largeTransfer {
-		saved /= 2
-	}
-	debt.Add(int64(saved))
-}
-
-// adoptionPays reports whether a mapping would by now have saved the region's origins
-// what adopting and releasing it costs. Waiting that long loses at most half
-// against the better of adopting at once and never.
-func (t *Target) adoptionPays(link *node.Link, r *region.Region) bool {
-	cost := float64(adoptionOverhead) + float64(t.Window.Node.Settings.AdoptCost)*float64(r.Size())/(1<<20)
-	return t.adoptable(link, r) && (float64(r.Debt.Load()) >= cost || !t.canCopy(link))
-}
-
-func (t *Target) adoptable(link *node.Link, r *region.Region) bool {
-	return r.State == region.Private && link.Agent != nil && t.Window.Node.Settings.Routes.Has(settings.Shm)
-}
-
 func (t *Target) canCopy(link *node.Link) bool {
 	return link.NoCMA == nil || t.Window.Node.Settings.Routes.Has(settings.Socket)
 }
 
-// adopt asks the owner to adopt the region at address, and returns that region
-// afterwards. A refusal is no error.
-func (t *Target) adopt(link *node.Link, address uint64) (r region.Region, refusal, err error) {
-	refusal = link.Agent.Do(new(wire.Call), wire.Header{Kind: wire.Adopt, Object: t.Window.ID, Args: [3]uint64{address}}, nil)
-	if errors.Is(refusal, fault.ErrPeerLost) {
-		return r, nil, refusal
-	}
-	r, err = t.find(address)
-	return r, refusal, err
-}
-
-// mapShared returns the local address of a region on the shm route, or why it has none.
-func (t *Target) mapShared(link *node.Link, r *region.Region) (uintptr, error) {
+// mapShared returns the local address of a region on the shm route, and the part of it that
+// may be used there, which holds the size bytes at address. Or it says why there is none.
+func (t *Target) mapShared(link *node.Link, r *region.Region, address uint64, size int) (uintptr, region.Range, error) {
+	mapped := t.regions.Mappable(r, address)
 	var base unsafe.Pointer
 	var refusal error
 	switch n := t.Window.Node; {
 	case t.Premapped != nil:
 		base = t.Premapped
 	case link.Agent == nil:
-		return uintptr(r.Start), nil
+		return uintptr(r.Start), r.Range, nil
 	case !t.Window.MustShare && !n.Settings.Routes.Has(settings.Shm):
 		refusal = errShmLeftOut
-	case r.State == region.BornShared, r.State == region.Adopted:
+	case mapped.Size() > 0 && mapped.Holds(address, size):
 		base, refusal = link.Map(r.Place, r.Size())
-	case r.State == region.Refused:
+	case r.State != region.Private:
 		refusal = errRefused
 	default:
 		refusal = errNotAdopted
 	}
-	return uintptr(base), refusal
+	return uintptr(base), mapped, refusal
 }
 
 var errShmLeftOut = errors.New("SHMRMA_ROUTES leaves out shm")
 
-// publish opens the fast paths to a mapped region.
-func (t *Target) publish(route settings.Route, base uintptr, r *region.Region) error {
+// publish opens the fast paths to what is mapped of a region, whose start has the local address base.
+func (t *Target) publish(route settings.Route, base uintptr, r *region.Region, mapped region.Range) error {
 	if err := t.leaveQueue(); err != nil {
 		return err
 	}
+	span := Span{uint64(mapped.Size()), base + uintptr(mapped.Start-r.Start), mapped.Start, r.Current, r.Generation}
 	t.mu.Lock()
-	if t.Window.Dynamic || t.View.Size == 0 {
-		t.View.set(base, r.Start, uint64(r.Size()), r.Generation)
+	if t.Window.Dynamic || mapped.Start != t.Address || !t.View.extendFront(span) {
+		t.View.add(span, t.Window.Dynamic)
 	}
 	t.mu.Unlock()
 	t.report(route)
@@ -114,18 +77,18 @@ func (t *Target) Share(address uint64) (pointer unsafe.Pointer, size int, refusa
 	if err != nil {
 		return nil, 0, nil, err
 	}
-	base, refusal := t.mapShared(link, &r)
+	base, _, refusal := t.mapShared(link, &r, r.Start, r.Size())
 	if r.State != region.BornShared && link.Agent != nil && !errors.Is(refusal, errShmLeftOut) {
 		// Asked even of an adopted region: the owner checks that the pages are still its own.
 		if r, refusal, err = t.adopt(link, address); err != nil {
 			return nil, 0, nil, err
 		}
 		if refusal == nil {
-			base, refusal = t.mapShared(link, &r)
+			base, _, refusal = t.mapShared(link, &r, r.Start, r.Size())
 		}
 	}
 	if refusal == nil {
-		err = t.publish(settings.Shm, base, &r)
+		err = t.publish(settings.Shm, base, &r, r.Range)
 	} else if attached, noXPMEM := t.attach(link, &r); noXPMEM == nil {
 		base, err = attached, t.enterXPMEM(attached, &r)
 	} else {
@@ -151,10 +114,9 @@ func (t *Target) Route(address uint64) (route settings.Route, reasons string, er
 			return 0, "", err
 		}
 	}
-	_, noShm := t.mapShared(link, &r)
+	_, _, noShm := t.mapShared(link, &r, address, 1)
 	if errors.Is(noShm, errRefused) {
-		header := wire.Header{Kind: wire.Adopt, Object: t.Window.ID, Args: [3]uint64{address, onlyExplain}}
-		if refusal := link.Agent.Do(new(wire.Call), header, nil); refusal != nil {
+		if refusal := link.Agent.Do(new(wire.Call), t.adoptFrame(explain, address), nil); refusal != nil {
 			noShm = refusal
 		}
 	}

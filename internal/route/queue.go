@@ -16,14 +16,11 @@ const (
 	argBlocking        // 1 if an error needs no second report at the next Flush
 )
 
-// onlyExplain, as an Adopt frame's second argument, asks for the last refusal.
-const onlyExplain = 1
-
 // queue tracks the operations that have gone to a target's agent.
 type queue struct {
 	sent, flushed atomic.Uint64
-	fetched       atomic.Uint64                // the value of sent at the newest that has a result
-	debt          atomic.Pointer[atomic.Int64] // of the region last used
+	fetched       atomic.Uint64 // the value of sent at the newest that has a result
+	adoptable     atomic.Bool   // the region last used, so that waiting for the agent counts towards that
 	// A mapped operation could overtake a queued one. Once this is set, either
 	// leaveQueue or the sender sees the other's work, and flushes.
 	overtaken atomic.Bool
@@ -131,7 +128,7 @@ type Flushing struct {
 	target *Target
 	call   *wire.Call
 	sent   uint64
-	since  time.Time
+	since  time.Duration
 	err    error
 }
 
@@ -149,7 +146,7 @@ func (t *Target) queueFlush() Flushing {
 	if t.queue.flushed.Load() >= sent {
 		return Flushing{}
 	}
-	f := Flushing{target: t, call: new(wire.Call), sent: sent, since: time.Now()}
+	f := Flushing{target: t, call: new(wire.Call), sent: sent, since: clock()}
 	f.err = t.Agent().Start(f.call, wire.Header{Kind: wire.Flush, Object: t.Window.ID}, nil, nil)
 	return f
 }
@@ -162,8 +159,8 @@ func (f Flushing) Wait() error {
 	err := f.target.Agent().Wait(f.call)
 	q := &f.target.queue
 	raise(&q.flushed, f.sent)
-	if debt := q.debt.Load(); debt != nil {
-		charge(debt, f.since, 0)
+	if q.adoptable.Load() {
+		f.target.heat.lose(f.since, 0)
 	}
 	return err
 }
@@ -189,11 +186,11 @@ func raise(count *atomic.Uint64, to uint64) {
 func (t *Target) Await(call *wire.Call) error {
 	select {
 	case <-call.Done():
-		return call.Err // the window may be gone, and the debt's memory with it
+		return call.Err
 	default:
 	}
-	if debt := t.queue.debt.Load(); debt != nil {
-		defer charge(debt, time.Now(), 0)
+	if t.queue.adoptable.Load() {
+		defer t.heat.lose(clock(), 0)
 	}
 	return t.link.Load().Agent.Wait(call)
 }

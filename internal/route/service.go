@@ -140,14 +140,3 @@ func (s *Service) Flush(from *node.Peer, request *wire.Request) error {
 	request.Reply().Status(err)
 	return nil
 }
-
-// Adoption returns the work that an Adopt request asks for, which may take long.
-func (s *Service) Adoption(request *wire.Request) func() error {
-	address, explain := request.Args[0], request.Args[1] == onlyExplain
-	return func() error {
-		if explain {
-			return s.Regions.Refusal(address)
-		}
-		return s.Regions.Adopt(address)
-	}
-}

@@ -8,7 +8,6 @@ package route
 import (
 	"sync"
 	"sync/atomic"
-	"time"
 	"unsafe"
 
 	"github.com/shmrma/shmrma/internal/arena"
@@ -63,6 +62,7 @@ type Target struct {
 	regions *region.Reader
 	logged  atomic.Uint32 // the route last reported, plus one
 	queue   queue
+	heat    heat
 	xpmem   attachments
 	mu      sync.Mutex // held to connect, and to write View
 }
@@ -85,9 +85,6 @@ func (t *Target) Connect() (*node.Link, error) {
 		}
 		t.Guest, t.Control = link.Guest, (*epoch.Control)(control)
 		t.regions = region.NewReader(&t.Control.Regions, link.Heap, t.Window.Watch)
-		if t.Window.Dynamic {
-			t.View.Current = t.regions.Generation()
-		}
 	}
 	t.link.Store(link)
 	return link, nil
@@ -114,17 +111,23 @@ func (t *Target) mapped(local uintptr, address uint64) memory {
 	return memory{guest: &t.Guest, watch: &t.Window.Watch, shift: local - uintptr(address)}
 }
 
-func (t *Target) viewed(address uint64, size int) (local uintptr, ok bool) {
+// Locate returns the local address of size bytes, at least one, at the owner's address, if View has them.
+func (t *Target) Locate(address uint64, size int) (local uintptr, ok bool) {
 	if t.Window.Dynamic {
-		return t.View.Dynamic(address, uint64(size))
+		local, ok = t.View.Dynamic(address, uint64(size))
+	} else {
+		local, ok = t.View.Static(address-t.Address, uint64(size))
 	}
-	return t.View.Static(address-t.Address, uint64(size))
+	if ok {
+		return local, true
+	}
+	return t.View.Search(address, uint64(size))
 }
 
 // Do carries out a transfer. If its result is still to come, it returns the call that brings it.
 func (t *Target) Do(x *Transfer) (*wire.Call, error) {
 	low, size := x.span()
-	if local, ok := t.viewed(low, size); ok {
+	if local, ok := t.Locate(low, size); ok {
 		m := t.mapped(local, low)
 		return nil, m.run(x)
 	}
@@ -148,15 +151,15 @@ func (t *Target) Do(x *Transfer) (*wire.Call, error) {
 		if err := t.verify(x, t.regions.Verify); err != nil {
 			return nil, err
 		}
-		return t.copy(link, x, nil)
+		return t.copy(link, x, false)
 	}
-	if t.adoptionPays(link, &r) {
+	if t.adoptable(link, &r) && !t.canCopy(link) {
 		if r, _, err = t.adopt(link, low); err != nil {
 			return nil, err
 		}
 	}
-	if base, refusal := t.mapShared(link, &r); refusal == nil {
-		if err := t.publish(settings.Shm, base, &r); err != nil {
+	if base, mapped, refusal := t.mapShared(link, &r, low, size); refusal == nil {
+		if err := t.publish(settings.Shm, base, &r, mapped); err != nil {
 			return nil, err
 		}
 		m := t.mapped(base, r.Start)
@@ -165,15 +168,21 @@ func (t *Target) Do(x *Transfer) (*wire.Call, error) {
 	if mapped, err := t.runByXPMEM(link, &r, x); mapped {
 		return nil, err
 	}
-	if !t.adoptable(link, &r) {
-		return t.copy(link, x, nil) // spares reading the clock
+	// The owner's addresses reach adopted and private parts alike, under the same stripes.
+	if !t.adoptable(link, &r) || r.Asked() {
+		return t.copy(link, x, false)
 	}
-	return t.copy(link, x, r.Debt)
+	since := clock()
+	call, err := t.copy(link, x, true)
+	if err == nil {
+		t.charge(link, &r, x, since)
+	}
+	return call, err
 }
 
 func (t *Target) find(address uint64) (region.Region, error) {
 	if t.Premapped != nil {
-		return region.Region{Start: t.Address, End: t.Address + t.Size, State: region.BornShared}, nil
+		return region.Region{Range: region.Range{Start: t.Address, End: t.Address + t.Size}, State: region.BornShared}, nil
 	}
 	return t.regions.Find(address)
 }
@@ -190,14 +199,11 @@ func (t *Target) verify(x *Transfer, check func([]layout.Run) error) error {
 	return nil
 }
 
-// copy takes a route that needs no mapping, and charges its time to debt, if there is one.
-func (t *Target) copy(link *node.Link, x *Transfer, debt *atomic.Int64) (*wire.Call, error) {
+// copy takes a route that needs no mapping.
+func (t *Target) copy(link *node.Link, x *Transfer, adoptable bool) (*wire.Call, error) {
 	if link.Agent == nil {
 		m := t.mapped(0, 0)
 		return nil, m.run(x)
-	}
-	if debt != nil {
-		defer charge(debt, time.Now(), x.Size)
 	}
 	if link.NoCMA == nil {
 		t.report(settings.CMA)
@@ -211,7 +217,7 @@ func (t *Target) copy(link *node.Link, x *Transfer, debt *atomic.Int64) (*wire.C
 		return nil, fault.New(fault.ErrNoRoute, "to rank %d: an operation that spans attachments needs cma or socket; cma: %v", t.Peer.Rank, link.NoCMA)
 	}
 	t.report(settings.Socket)
-	t.queue.debt.Store(debt)
+	t.queue.adoptable.Store(adoptable)
 	return t.send(link.Agent, x)
 }
 

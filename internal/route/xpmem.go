@@ -71,7 +71,7 @@ func (t *Target) attach(link *node.Link, r *region.Region) (uintptr, error) {
 func (t *Target) enterXPMEM(base uintptr, r *region.Region) error {
 	if !t.Window.Dynamic {
 		if t.Window.Hosted {
-			return t.publish(settings.XPMEM, base, r)
+			return t.publish(settings.XPMEM, base, r, r.Range)
 		}
 		t.xpmem.whole.Store(base)
 	}

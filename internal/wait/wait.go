@@ -68,11 +68,18 @@ type Word struct {
 // waker changes Value and then reads Sleepers. All four are sequentially
 // consistent, so one side sees the other and no wake-up is lost.
 func Until(word Word, watch Watch, done func() bool) error {
+	if done() || spinEagerly(watch, done) {
+		return nil
+	}
+	if !watch.NoSpin {
+		beginIdle()
+		defer endIdle()
+	}
 	return until(word, watch, hired.Load(), done)
 }
 
 func until(word Word, watch Watch, clerk *Clerk, done func() bool) error {
-	if done() || spinUntil(word.Value, watch, clerk, done) {
+	if spinUntil(word.Value, watch, clerk, done) {
 		return nil
 	}
 	nap, limit := watchInterval, watchInterval
@@ -102,6 +109,9 @@ func until(word Word, watch Watch, clerk *Clerk, done func() bool) error {
 // Poll is Until for a word whose writer makes no wake-up call. Such waits are
 // inside the engine's own short locks, so they take on no jobs.
 func Poll(value *uint32, watch Watch, done func() bool) error {
+	if done() || spinEagerly(watch, done) {
+		return nil
+	}
 	return until(Word{Value: value, Mask: shm.Everyone}, watch, nil, done)
 }
 
@@ -113,8 +123,7 @@ func (w Word) sleep(seen uint32, nap time.Duration) {
 	shm.Wait(w.Value, seen, w.Mask, nap)
 }
 
-// spinUntil spins for as long as a clerk finds work, and then once more.
-func spinUntil(value *uint32, watch Watch, clerk *Clerk, done func() bool) bool {
+func spinEagerly(watch Watch, done func() bool) bool {
 	if watch.NoSpin || Spin() == 0 {
 		return false
 	}
@@ -122,6 +131,14 @@ func spinUntil(value *uint32, watch Watch, clerk *Clerk, done func() bool) bool 
 		if done() {
 			return true
 		}
+	}
+	return false
+}
+
+// spinUntil spins for as long as a clerk finds work, and then once more.
+func spinUntil(value *uint32, watch Watch, clerk *Clerk, done func() bool) bool {
+	if watch.NoSpin || Spin() == 0 {
+		return false
 	}
 	for {
 		finished, worked := spinOnce(value, watch.Progress, clerk, done)

@@ -25,7 +25,7 @@ func (t *Target) offset(disp int) uint64 {
 	return offset
 }
 
-// Copy is a Put or a Get of size bytes. It does without locate, whose call would cost a fifth of its time.
+// Copy is a Put or a Get of size bytes. It tries the front before locate, whose call would cost a fifth of its time.
 func (w *Window) Copy(data unsafe.Pointer, size, rank, disp int, mode route.Mode) error {
 	var local uintptr
 	var mapped bool
@@ -37,7 +37,10 @@ func (w *Window) Copy(data unsafe.Pointer, size, rank, disp int, mode route.Mode
 		local, mapped = t.View.Static(t.offset(disp), uint64(size))
 	}
 	if !mapped {
-		return w.doDense(route.Action{Mode: mode, Kind: element.Uint8}, data, size, rank, disp)
+		var t *Target
+		if t, local, _ = w.locate(rank, disp, size); t == nil {
+			return w.doDense(route.Action{Mode: mode, Kind: element.Uint8}, data, size, rank, disp)
+		}
 	}
 	to, from := route.Pointer(local), data
 	if mode == route.Get {
@@ -56,17 +59,20 @@ func (w *Window) locate(rank, disp, size int) (t *Target, local uintptr, address
 	if t = w.within(rank, Accessible); t == nil {
 		return nil, 0, 0
 	}
-	if w.Dynamic {
-		if local, mapped := t.View.Dynamic(uint64(disp), uint64(size)); mapped {
-			return t, local, uint64(disp)
+	var mapped bool
+	if address = uint64(disp); w.Dynamic {
+		local, mapped = t.View.Dynamic(address, uint64(size))
+	} else {
+		offset := t.offset(disp)
+		local, mapped = t.View.Static(offset, uint64(size))
+		address = t.Address + offset
+	}
+	if !mapped {
+		if local, mapped = t.View.Search(address, uint64(size)); !mapped {
+			return nil, 0, 0
 		}
-		return nil, 0, 0
 	}
-	offset := t.offset(disp)
-	if local, mapped := t.View.Static(offset, uint64(size)); mapped {
-		return t, local, t.Address + offset
-	}
-	return nil, 0, 0
+	return t, local, address
 }
 
 // A Word is one of the atomics on eight bytes that programs use most.

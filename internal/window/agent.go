@@ -161,7 +161,7 @@ func (w *Window) later(request *wire.Request, work func() error) {
 }
 
 func (w *Window) serveAdopt(_ *node.Peer, request *wire.Request) error {
-	w.later(request, w.service.Adoption(request))
+	request.Reply().Later(w.service.Adoption(request))
 	return nil
 }
 

@@ -160,12 +160,13 @@ static bool copy_blocks(const struct window *w, const struct operation *o)
     }
     const struct shmrma_blocks *blocks = &type->engine.blocks;
     struct spot spot;
-    if (blocks->copy == NULL || !locate_bytes(w, o->rank, (MPI_Aint)o->target.address, blocks->high, &spot) ||
-        overlap(local.address, spot.local, blocks->high)) {
+    char *near = (char *)local.address + blocks->low;
+    if (blocks->copy == NULL ||
+        !locate_span(w, o->rank, (MPI_Aint)o->target.address, (int64_t)blocks->low, blocks->high - blocks->low, WHOLE_VIEW, &spot) ||
+        overlap(near, spot.local, spot.bytes)) {
         return false;
     }
-    char *near = (char *)local.address + blocks->low;
-    char *far = (char *)spot.local + blocks->low;
+    char *far = spot.local;
     thread.has_stored |= put;
     blocks->copy(put ? far : near, put ? near : far, blocks->length, blocks->pattern, blocks->pattern);
     return true;

@@ -11,6 +11,7 @@
 #include "predefined.h"
 #include "stripe.h"
 #include "thread.h"
+#include "view.h"
 #include "window.h"
 
 struct data {
@@ -45,13 +46,15 @@ struct spot {
     const struct arena_guest *guest;
 };
 
+/* How much of a view to try. Searching its list takes more registers than a function without a frame has. */
+enum reach { FRONT_ONLY, WHOLE_VIEW };
+
 /*
- * A negative displacement or count makes a number that no window reaches.
- *
- * Ordering: as for route.View. The load of size acquires a static view, and with it guest.
- * Every load of a dynamic one is an acquire, so none passes the second load of sequence.
+ * Finds the bytes that start low bytes after a displacement. A negative displacement
+ * or count makes a number that no window reaches. Finding them acquires guest.
  */
-FAST_PATH bool locate_bytes(const struct window *w, int rank, MPI_Aint disp, uint64_t bytes, struct spot *spot)
+FAST_PATH bool locate_span(const struct window *w, int rank, MPI_Aint disp, int64_t low, uint64_t bytes, enum reach reach,
+                           struct spot *spot)
 {
     if (!window_within(w, rank, WINDOW_ACCESSIBLE)) {
         return false;
@@ -60,32 +63,23 @@ FAST_PATH bool locate_bytes(const struct window *w, int rank, MPI_Aint disp, uin
     const struct route_view *view = &t->target.view;
     spot->bytes = bytes;
     spot->guest = &t->target.guest;
+    bool found = false;
     if (w->dynamic) {
-        uint64_t sequence = ACQUIRE(view->sequence);
-        uint64_t limit = ACQUIRE(view->size);
-        uint64_t offset = (uint64_t)disp - ACQUIRE(view->start);
-        if (unlikely(offset >= limit) || unlikely(bytes - 1 >= limit - offset)) {
+        spot->address = (uint64_t)disp + (uint64_t)low;
+        found = view_dynamic(view, spot->address, bytes, &spot->local);
+    } else {
+        int64_t offset = 0;
+        if (unlikely(__builtin_mul_overflow(disp, (int64_t)t->unit, &offset)) ||
+            (low != 0 && unlikely(disp < 0 || __builtin_add_overflow(offset, low, &offset)))) {
             return false;
         }
-        spot->address = (uint64_t)disp;
-        spot->local = (void *)(ACQUIRE(view->base) + offset);
-        return likely(ACQUIRE(view->generation) == ACQUIRE(*view->current)) &&
-               likely((sequence & ~1ULL) == ACQUIRE(view->sequence));
+        found = view_static(view, offset, bytes, &spot->local);
+        spot->address = t->target.description.address + offset;
     }
-    int64_t offset = 0;
-    if (unlikely(__builtin_mul_overflow(disp, (int64_t)t->unit, &offset))) {
-        return false;
-    }
-    uint64_t limit = ACQUIRE(view->size);
-    if (unlikely((uint64_t)offset >= limit) || unlikely(bytes - 1 >= limit - offset)) {
-        return false;
-    }
-    spot->local = (void *)(view->base + offset);
-    spot->address = t->target.description.address + offset;
-    return true;
+    return likely(found) || (reach == WHOLE_VIEW && view_search(view, spot->address, bytes, &spot->local));
 }
 
-FAST_PATH bool locate(const struct window *w, struct data target, int rank, struct spot *spot)
+FAST_PATH bool locate_within(const struct window *w, struct data target, int rank, enum reach reach, struct spot *spot)
 {
     const struct datatype *type = datatype_find(target.type);
     int64_t bytes = 0;
@@ -93,7 +87,12 @@ FAST_PATH bool locate(const struct window *w, struct data target, int rank, stru
         return false;
     }
     spot->type = &type->engine;
-    return locate_bytes(w, rank, (MPI_Aint)target.address, bytes, spot);
+    return locate_span(w, rank, (MPI_Aint)target.address, 0, bytes, reach, spot);
+}
+
+FAST_PATH bool locate(const struct window *w, struct data target, int rank, struct spot *spot)
+{
+    return locate_within(w, target, rank, WHOLE_VIEW, spot);
 }
 
 FAST_PATH bool mirrors(struct data local, struct data target)

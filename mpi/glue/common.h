@@ -23,7 +23,7 @@ FAST_PATH int common_put(ORIGIN_PARAMETERS(MPI_Count), TARGET_PARAMETERS(MPI_Cou
     if (!mirrors(ORIGIN, TARGET)) {
         return general_put(ORIGIN_ARGUMENTS, TARGET_ARGUMENTS, w);
     }
-    if (!locate(w, TARGET, rank, &spot)) {
+    if (!locate_within(w, TARGET, rank, FRONT_ONLY, &spot)) {
         return general_put(MIRRORED(origin), w);
     }
     thread.has_stored = true;
@@ -36,13 +36,17 @@ FAST_PATH int common_get(RESULT_PARAMETERS(MPI_Count), TARGET_PARAMETERS(MPI_Cou
     if (!mirrors(RESULT, TARGET)) {
         return general_get(RESULT_ARGUMENTS, TARGET_ARGUMENTS, w);
     }
-    return locate(w, TARGET, rank, &spot) ? copy(result, spot.local, spot.bytes) : general_get(MIRRORED(result), w);
+    if (!locate_within(w, TARGET, rank, FRONT_ONLY, &spot)) {
+        return general_get(MIRRORED(result), w);
+    }
+    return copy(result, spot.local, spot.bytes);
 }
 
 /* Permits one hardware atomic on an aligned element under an open stripe, or returns NULL. */
 FAST_PATH uint32_t *enter_word(const struct window *w, int rank, MPI_Aint disp, uint64_t bytes, struct spot *spot)
 {
-    return locate_bytes(w, rank, disp, bytes, spot) && is_word(spot) ? stripe_announce(spot->guest, spot->address) : NULL;
+    bool found = locate_span(w, rank, disp, 0, bytes, FRONT_ONLY, spot);
+    return found && is_word(spot) ? stripe_announce(spot->guest, spot->address) : NULL;
 }
 
 FAST_PATH bool add_word(const struct window *w, const void *operand, void *result, int rank, MPI_Aint disp, enum word word)

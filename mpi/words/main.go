@@ -33,7 +33,7 @@ var structures = []string{
 	"wait.Counter",
 	"arena.Slot", "arena.Visitor", "arena.Stripe", "arena.Desk", "arena.Arena", "arena.Guest",
 	"epoch.Lock", "epoch.Line", "epoch.Control",
-	"route.View", "route.Description", "route.Window", "route.Target",
+	"route.Span", "route.View", "route.Description", "route.Window", "route.Target",
 	"window.Step", "window.Target", "window.Window",
 }
 

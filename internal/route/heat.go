@@ -1,0 +1,115 @@
+package route
+
+import (
+	"maps"
+	"math/bits"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/shmrma/shmrma/internal/region"
+)
+
+const (
+	// adoptionOverhead is two freezes and a request, whatever the size.
+	adoptionOverhead = time.Millisecond
+	// Above this size, a mapping would have saved only about half of a copy route's time.
+	largeTransfer = 4 << 10
+	// samplePeriod is how much lost time is laid to one operation, as by a profiler.
+	samplePeriod = 100 * time.Microsecond
+	maxBlocks    = 1 << 15
+)
+
+// heat finds the memory of a target that is worth adopting.
+//
+// Each aligned block of a power of two bytes has a debt: the time that a mapping would
+// have saved this origin there. The largest block whose debt reaches the cost of adopting
+// and releasing it is asked for. Waiting that long loses at most half against the better of
+// adopting it at once and never. A hot spot pays for a small block first, and traffic
+// that is spread evenly pays first for the largest, which needs the overhead only once.
+// Larger blocks keep their debts, so under a moving spot the requests double in size.
+type heat struct {
+	unsampled atomic.Int64 // nanoseconds
+
+	mu    sync.Mutex
+	first time.Duration // the clock at the first sample
+	debts map[block]time.Duration
+}
+
+type block struct {
+	region     *uint64 // these two tell one attachment from all others
+	generation uint64
+	shift      int
+	index      uint64
+}
+
+var started = time.Now()
+
+// clock reads one clock, where time.Now reads two.
+func clock() time.Duration { return time.Since(started) }
+
+func adoptionCost(perMiB time.Duration, size int) time.Duration {
+	return adoptionOverhead + time.Duration(min(float64(perMiB)*float64(size)/(1<<20), 1<<62))
+}
+
+// lose counts the time of a copy, but not all of it if it is so long that the thread must have been off its core.
+func (h *heat) lose(since time.Duration, size int) (due bool) {
+	const slowestByte = 100 * time.Nanosecond
+	lost := min(clock()-since, adoptionOverhead/4+time.Duration(size)*slowestByte)
+	if size > largeTransfer {
+		lost /= 2
+	}
+	return h.unsampled.Add(int64(lost)) >= int64(samplePeriod)
+}
+
+// A sample is lost time, and the operation to which it is laid.
+type sample struct {
+	region    *region.Region
+	span      region.Range
+	straddles bool // adopted and private parts
+	lost, now time.Duration
+}
+
+// charge returns the range that has now paid for its adoption, or an empty one.
+func (h *heat) charge(s sample, perMiB time.Duration) (hot region.Range) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.debts == nil {
+		h.debts, h.first = map[block]time.Duration{}, s.now
+	}
+	h.forgetSmallDebts()
+	blockOf := func(shift int) block {
+		return block{s.region.Current, s.region.Generation, shift, s.span.Start >> shift}
+	}
+	// Smaller blocks than this would all stand for the same range: the span.
+	least := max(region.PartShift, bits.Len(uint(s.span.Size()))-3)
+	paid, top := 0, least
+	for whole := false; !whole && top < 63; top++ {
+		b := blockOf(top)
+		r := s.region.Parts(region.Range{Start: b.index << top, End: max((b.index+1)<<top, s.span.End)})
+		before, cost := h.debts[b], adoptionCost(perMiB, r.Size())
+		// Parts must not slow what a whole adoption would have served. So it is enough that an
+		// operation across them repeats, in a window that has been in use for as long as the cost.
+		repeats := s.straddles && top == least && before > 0 && s.now-h.first >= cost
+		if h.debts[b] = before + s.lost; before+s.lost >= cost || repeats {
+			hot, paid = r, top
+		}
+		whole = r == s.region.Range
+	}
+	if paid != 0 {
+		delete(h.debts, blockOf(paid))
+		for shift := paid + 1; shift < top; shift++ {
+			h.debts[blockOf(shift)] = max(0, h.debts[blockOf(shift)]-adoptionOverhead)
+		}
+	}
+	return hot
+}
+
+func (h *heat) forgetSmallDebts() {
+	if len(h.debts) < maxBlocks {
+		return
+	}
+	for small := samplePeriod; len(h.debts) > maxBlocks/2; small *= 2 {
+		maps.DeleteFunc(h.debts, func(_ block, debt time.Duration) bool { return debt < small })
+	}
+}

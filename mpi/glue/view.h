@@ -1,0 +1,49 @@
+/* Finds an owner's bytes among those that this process has mapped. route.View has the ordering argument. */
+#pragma once
+
+#include "window.h"
+
+/* Whether the span holds the bytes, at least one, and the view has not changed since sequence was acquired. */
+FAST_PATH bool span_holds(const struct route_view *view, uint64_t sequence, const struct route_span *span, uint64_t address,
+                          uint64_t bytes, void **local)
+{
+    uint64_t limit = ACQUIRE(span->size);
+    uint64_t offset = address - ACQUIRE(span->start);
+    if (unlikely(offset >= limit) || unlikely(bytes - 1 >= limit - offset)) {
+        return false;
+    }
+    *local = (void *)(ACQUIRE(span->base) + offset);
+    const uint64_t *current = PEEK(span->current);
+    return likely(ACQUIRE(span->generation) == ACQUIRE(*current)) && likely((sequence & ~1ULL) == ACQUIRE(view->sequence));
+}
+
+FAST_PATH bool view_static(const struct route_view *view, uint64_t offset, uint64_t bytes, void **local)
+{
+    uint64_t limit = ACQUIRE(view->front.size);
+    if (unlikely(offset >= limit) || unlikely(bytes - 1 >= limit - offset)) {
+        return false;
+    }
+    *local = (void *)(view->front.base + offset);
+    return true;
+}
+
+FAST_PATH bool view_dynamic(const struct route_view *view, uint64_t address, uint64_t bytes, void **local)
+{
+    return span_holds(view, ACQUIRE(view->sequence), &view->front, address, bytes, local);
+}
+
+FAST_PATH bool view_search(const struct route_view *view, uint64_t address, uint64_t bytes, void **local)
+{
+    uint64_t sequence = ACQUIRE(view->sequence);
+    uint64_t count = ACQUIRE(view->count);
+    if (count == 0) {
+        return false;
+    }
+    const struct route_span *span = ACQUIRE(view->spans);
+    while (count > 1) {
+        uint64_t half = count / 2;
+        span = PEEK(span[half].start) <= address ? span + half : span;
+        count -= half;
+    }
+    return span_holds(view, sequence, span, address, bytes, local);
+}

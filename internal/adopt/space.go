@@ -34,6 +34,8 @@ var pageSize = uintptr(os.Getpagesize())
 // A Space is the adopted memory of this process, which has only one.
 // It is safe for concurrent use.
 type Space struct {
+	Caches Caches // nil outside an MPI; set before the first adoption
+
 	gate          sync.Locker
 	segment       *shm.Segment
 	device, inode uint64
@@ -199,10 +201,12 @@ func (s *Space) forget(r vma.Range) {
 }
 
 func (s *Space) swap(swap freeze.Swap) error {
-	s.gate.Lock()
-	defer s.gate.Unlock()
-	if _, err := freeze.Run(s.segment.Fd(), s.maps, swap); err != nil {
-		return fmt.Errorf("swapping %v: %w", swap.Range, err)
-	}
-	return nil
+	return s.evict(swap.Range, func() error {
+		s.gate.Lock()
+		defer s.gate.Unlock()
+		if _, err := freeze.Run(s.segment.Fd(), s.maps, swap); err != nil {
+			return fmt.Errorf("swapping %v: %w", swap.Range, err)
+		}
+		return nil
+	})
 }

@@ -59,6 +59,7 @@ type Node struct {
 	Heap     *heap.Heap
 	Self     *Peer
 
+	Caches     adopt.Caches // nil outside an MPI
 	Space      *adopt.Space // nil if NoAdoption says why
 	NoAdoption error
 	NoXPMEM    error // nil if peers may attach this process's memory
@@ -87,7 +88,10 @@ var (
 
 // Start returns the process's Node, making it on the first successful call.
 // worldRank names the process in its peers' errors.
-func Start(worldRank int) (*Node, error) {
+func Start(worldRank int) (*Node, error) { return StartHosted(worldRank, nil) }
+
+// StartHosted is Start inside an MPI.
+func StartHosted(worldRank int, caches adopt.Caches) (*Node, error) {
 	starting.Lock()
 	defer starting.Unlock()
 	if started != nil {
@@ -97,7 +101,7 @@ func Start(worldRank int) (*Node, error) {
 	if err != nil {
 		return nil, err
 	}
-	n := &Node{Settings: config, peers: map[wire.Key]*Peer{}}
+	n := &Node{Settings: config, Caches: caches, peers: map[wire.Key]*Peer{}}
 	if err := n.start(worldRank); err != nil {
 		return nil, fault.New(fault.ErrResources, "starting the engine: %w", err)
 	}
@@ -212,6 +216,9 @@ func (n *Node) openRoutes() {
 		n.NoAdoption = fmt.Errorf("pages that XPMEM exposes are never adopted")
 	} else if n.NoAdoption = n.Permit(settings.Shm); n.NoAdoption == nil {
 		n.Space, n.NoAdoption = adopt.NewSpace(n.guest.Arena.Gate())
+	}
+	if n.Space != nil {
+		n.Space.Caches = n.Caches
 	}
 }
 

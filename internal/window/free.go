@@ -37,6 +37,7 @@ func (w *Window) Free() error {
 			failed = cmp.Or(failed, w.release(t, access))
 		}
 	}
+	w.takeBack()
 	close(w.leaving)
 	lost, fences := w.lossError(), atomic.SwapUint64(&w.Barriers, lastBarrier)
 	if lost == nil {

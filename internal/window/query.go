@@ -36,7 +36,7 @@ func (w *Window) SharedQuery(rank int) (Share, error) {
 	case t.Size == 0:
 		return Share{Base: t.Premapped, Unit: int(t.Unit)}, nil
 	}
-	return share(t, rank, t.Address)
+	return w.share(t, rank, t.Address)
 }
 
 // SharedQueryAt returns a rank's attached memory, from address to the end of its region.
@@ -45,13 +45,16 @@ func (w *Window) SharedQueryAt(rank int, address uint64) (Share, error) {
 	if err = w.needDynamic("a query by address", err); t == nil || err != nil {
 		return Share{}, err
 	}
-	return share(t, rank, address)
+	return w.share(t, rank, address)
 }
 
-func share(t *Target, rank int, address uint64) (Share, error) {
+func (w *Window) share(t *Target, rank int, address uint64) (Share, error) {
 	base, size, refusal, err := t.Share(address)
 	if refusal != nil {
 		err = fault.New(ErrNotShared, "rank %d: %w", rank, refusal)
+	}
+	if rank != w.Rank {
+		w.handOut(base, size)
 	}
 	return Share{base, size, int(t.Unit)}, err
 }

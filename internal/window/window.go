@@ -75,6 +75,7 @@ type Window struct {
 	regions  *region.Registry
 	progress func()
 	holdings
+	handedOut handedOut
 	losses
 	visitors
 }

@@ -1,0 +1,44 @@
+package adopt
+
+import (
+	"errors"
+
+	"github.com/shmrma/shmrma/internal/adopt/vma"
+)
+
+// Caches are the registration caches of the MPI inside which the engine runs. They keep pages
+// pinned after a transfer, and would go on using them after a swap, which they cannot see.
+// Any goroutine may call the methods, but not during a freeze.
+type Caches interface {
+	// Invalidate keeps new transfers from using present registrations of the memory.
+	Invalidate(address, size uintptr)
+	// Unpin also ends the idle ones, which the caches would put off. It waits briefly for a
+	// thread that may call the MPI, and reports whether one has done the job.
+	Unpin(address, size uintptr) bool
+}
+
+func (s *Space) tellCaches(r vma.Range) {
+	if s.Caches != nil {
+		s.Caches.Invalidate(r.Start, r.Size())
+	}
+}
+
+// Unpin is that of the Caches, for whole huge pages: a neighbour's registration may pin one.
+func (s *Space) Unpin(address, size uintptr) bool {
+	unit := max(hugeSize, pageSize)
+	start, end := address&^(unit-1), (address+size+unit-1)&^(unit-1)
+	return s.Caches != nil && s.Caches.Unpin(start, end-start)
+}
+
+// evict runs a swap of r, which fails with ErrBusy if the pages are pinned, and gives it a
+// second try without the idle registrations. One that is made meanwhile pins the pages again.
+// The last notice is for those that pin nothing, as with on-demand paging.
+func (s *Space) evict(r vma.Range, swap func() error) error {
+	s.tellCaches(r)
+	defer s.tellCaches(r)
+	err := swap()
+	if errors.Is(err, ErrBusy) && s.Unpin(r.Start, r.Size()) {
+		err = swap()
+	}
+	return err
+}

@@ -25,8 +25,7 @@ func (s *Space) tellCaches(r vma.Range) {
 
 // Unpin is that of the Caches, for whole huge pages: a neighbour's registration may pin one.
 func (s *Space) Unpin(address, size uintptr) bool {
-	unit := max(hugeSize, pageSize)
-	start, end := address&^(unit-1), (address+size+unit-1)&^(unit-1)
+	start, end := address&^(hugeSize-1), (address+size+hugeSize-1)&^(hugeSize-1)
 	return s.Caches != nil && s.Caches.Unpin(start, end-start)
 }
 

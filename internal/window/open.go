@@ -95,6 +95,7 @@ func (w *Window) Open(comm Comm, config Config) error {
 		w.abandon(err)
 		return err
 	}
+	o.handOutAllocation()
 	w.Node.Logf("window %#x: %v, %d bytes here, %d ranks", w.ID, w.Flavor, config.Size, len(w.Targets))
 	return nil
 }
@@ -153,6 +154,9 @@ func (o *opening) prepare() (own offer, err error) {
 	o.regions = region.NewRegistry(o.Node, &(*epoch.Control)(o.control.Pointer).Regions, *cmp.Or(o.Adoption, &o.Node.Settings.Adopt))
 	if o.Config.Flavor != Shared || o.Noncontiguous {
 		err = o.expose()
+	}
+	if err == nil && o.Config.Flavor == Create {
+		o.unpinForAdoption()
 	}
 	return offer{
 		Endpoint:    o.Node.Endpoint,

@@ -1,4 +1,5 @@
 /* The engine as an Open MPI OSC component: its parameters, and which windows it takes. */
+#include "../glue/caches.h"
 #include "module.h"
 
 #include <ompi/mca/osc/base/base.h>
@@ -53,7 +54,7 @@ static int finalize(void)
 static int query(ompi_win_t *win, void **base, size_t size, int unit, MPI_Comm comm, opal_info_t *info, int flavor)
 {
     (void)win, (void)base, (void)size, (void)unit, (void)comm, (void)info, (void)flavor;
-    return declining ? -1 : priority;
+    return declining || caches_are_making_a_window() ? -1 : priority;
 }
 
 static char *change_hint(opal_infosubscriber_t *win, char *key, char *value)

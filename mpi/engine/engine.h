@@ -36,10 +36,17 @@ typedef void (*shmrma_kernel)(void *to, const void *from, size_t bytes);
 
 enum { SHMRMA_MAX_OPS = 16 };
 
+/* The host's registration caches. */
+struct shmrma_caches {
+    void (*invalidate)(uintptr_t address, size_t size); /* on any thread */
+    void (*sweep)(void); /* ends the idle registrations that are invalid, by calls to the MPI */
+};
+
 /* What the engine has chosen for this process. A kernel may be missing. */
 struct shmrma_machine {
     shmrma_kernel copy, stream;
     uint64_t stream_cutoff;
+    uint32_t *unpin_wanted; /* nonzero asks a thread that may call the MPI for shmrma_unpin */
     char adoption[8]; /* the setting */
 };
 
@@ -126,7 +133,8 @@ struct shmrma_share {
 
 /* Each returns a struct shmrma_outcome. */
 #define SHMRMA_CALLS(X)                                                                  \
-    X(start, (char *abi, char **environment, int rank, struct shmrma_machine *machine))  \
+    X(start, (char *abi, char **environment, int rank, struct shmrma_caches *caches,     \
+              struct shmrma_machine *machine))                                           \
     X(define, (struct shmrma_recipe *recipe, struct shmrma_type *type))                  \
     X(open, (struct shmrma_opening *opening))                                            \
     X(free, (void *window))                                                              \
@@ -153,6 +161,7 @@ struct shmrma_share {
 /* These cannot fail. */
 #define SHMRMA_NOTICES(X)                           \
     X(forget, (void *layout))                       \
+    X(unpin, (void))                                \
     X(wake_lock, (void *window, int rank))          \
     X(before_fork, (struct shmrma_fork_plan *plan)) \
     X(after_fork, (void))

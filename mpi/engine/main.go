@@ -32,14 +32,20 @@ func main() {}
 var abi string
 
 //export shmrma_start
-func shmrma_start(callersABI *C.char, environment **C.char, worldRank C.int, machine *C.struct_shmrma_machine) C.struct_shmrma_outcome {
+func shmrma_start(callersABI *C.char, environment **C.char, worldRank C.int,
+	calls *C.struct_shmrma_caches, machine *C.struct_shmrma_machine,
+) C.struct_shmrma_outcome {
 	if C.GoString(callersABI) != abi {
 		return outcome(errors.New("the library for this MPI and the engine are from different versions; run make mpi again for this MPI"))
 	}
 	if err := refreshSettings(environment); err != nil {
 		return outcome(err)
 	}
-	n, err := node.Start(int(worldRank))
+	if caches == nil {
+		caches = newHostCaches(*calls)
+	}
+	machine.unpin_wanted = caches.flag()
+	n, err := node.StartHosted(int(worldRank), caches)
 	if err != nil {
 		return outcome(err)
 	}

@@ -38,6 +38,7 @@ func windowAt(p unsafe.Pointer) *window.Window { return (*window.Window)(p) }
 
 //export shmrma_open
 func shmrma_open(o *C.struct_shmrma_opening) C.struct_shmrma_outcome {
+	defer caches.enter()()
 	progress, context := o.progress, o.host
 	host := &window.Host{WorldRank: int(o.world_rank), Progress: func() { C.progress(progress, context) }}
 	adoption, invalid := settings.ParseAdoption(C.GoString(o.adoption))
@@ -63,6 +64,7 @@ func shmrma_open(o *C.struct_shmrma_opening) C.struct_shmrma_outcome {
 //
 //export shmrma_free
 func shmrma_free(w unsafe.Pointer) C.struct_shmrma_outcome {
+	defer caches.enter()()
 	if err := windowAt(w).Free(); err != nil && !errors.Is(err, fault.ErrFreed) {
 		return outcome(err)
 	}
@@ -72,11 +74,13 @@ func shmrma_free(w unsafe.Pointer) C.struct_shmrma_outcome {
 
 //export shmrma_attach
 func shmrma_attach(w unsafe.Pointer, base C.uintptr_t, size C.int64_t) C.struct_shmrma_outcome {
+	defer caches.enter()()
 	return outcome(windowAt(w).Attach(pointer(base), int(size)))
 }
 
 //export shmrma_detach
 func shmrma_detach(w unsafe.Pointer, base C.uintptr_t) C.struct_shmrma_outcome {
+	defer caches.enter()()
 	return outcome(windowAt(w).Detach(pointer(base)))
 }
 

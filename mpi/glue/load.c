@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "beside.h"
+#include "caches.h"
 #include "signals.h"
 
 struct engine engine;
@@ -43,7 +44,7 @@ static struct failure load(int rank)
     if (!find_calls(library)) {
         return failure(MPI_ERR_OTHER, "%s is from another version; run make mpi again for this MPI", path);
     }
-    struct failure failed = failure_of(engine.start(ABI, environ, rank, &engine.machine));
+    struct failure failed = failure_of(engine.start(ABI, environ, rank, &host_caches, &engine.machine));
     if (failed.class != MPI_SUCCESS) {
         return failed;
     }

@@ -60,6 +60,9 @@ static int allgather(void *comm, void *own, void *all, int bytes)
 
 void window_drive_host(void *w)
 {
+    if (__atomic_load_n(engine.machine.unpin_wanted, __ATOMIC_RELAXED) != 0) {
+        engine.unpin();
+    }
     int done = 0;
     PMPI_Request_get_status(((struct window *)w)->never_done, &done, MPI_STATUS_IGNORE);
 }

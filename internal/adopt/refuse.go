@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/shmrma/shmrma/internal/adopt/freeze"
 	"github.com/shmrma/shmrma/internal/adopt/holders"
 	"github.com/shmrma/shmrma/internal/adopt/vma"
 )
@@ -91,12 +92,23 @@ func checkFreezable() (status, error) {
 	return s, nil
 }
 
-// checkSwappable also looks for pinned pages, which a device would go on using
-// after the swap. The kernel tells only how many there are.
-func checkSwappable(_ vma.Range) error {
-	s, err := checkFreezable()
-	if pinned := s.field("VmPin"); len(pinned) > 0 && pinned[0] != "0" {
-		return fmt.Errorf("the process has %s KiB pinned for RDMA or io_uring, which may include these pages", pinned[0])
+// checkSwappable finds the refusals that last, before any work is done for a swap.
+func (s *Space) checkSwappable(r vma.Range) error {
+	if _, err := checkFreezable(); err != nil {
+		return err
+	}
+	return s.holders.Check(r)
+}
+
+// swapUnlessHeld is how every adoption and release swaps pages.
+func (s *Space) swapUnlessHeld(swap freeze.Swap) error {
+	if err := s.holders.Aim(swap.Mapping); err != nil {
+		return err
+	}
+	swap.Guard = s.holders
+	_, err := freeze.Run(s.segment.Fd(), s.maps, swap)
+	if errors.Is(err, freeze.ErrVetoed) {
+		return s.holders.Reason()
 	}
 	return err
 }

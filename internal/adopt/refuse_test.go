@@ -11,7 +11,6 @@ import (
 	"sync"
 	"syscall"
 	"testing"
-	"unsafe"
 
 	"golang.org/x/sys/unix"
 
@@ -113,17 +112,8 @@ func TestTracedProcessIsRefused(t *testing.T) {
 
 // pinPages registers b with an io_uring.
 func pinPages(t *testing.T, b []byte) (unpin func()) {
-	const register, unregister = 0, 1
-	var parameters [120]byte
-	ring, _, errno := unix.Syscall(unix.SYS_IO_URING_SETUP, 1, uintptr(unsafe.Pointer(&parameters)), 0)
-	if errno == 0 {
-		vector := unix.Iovec{Base: &b[0], Len: uint64(len(b))}
-		_, _, errno = unix.Syscall6(unix.SYS_IO_URING_REGISTER, ring, register, uintptr(unsafe.Pointer(&vector)), 1, 0, 0)
-	}
-	if errno != 0 {
-		need.Hardware(t, "pinning pages takes io_uring or an RDMA device: "+errno.Error())
-	}
-	return func() { _, _, _ = unix.Syscall6(unix.SYS_IO_URING_REGISTER, ring, unregister, 0, 0, 0, 0) }
+	needPageTest(t)
+	return newUring(t).register(b)
 }
 
 func TestPinnedPagesAreNotSwapped(t *testing.T) {
@@ -133,12 +123,12 @@ func TestPinnedPagesAreNotSwapped(t *testing.T) {
 		unpin := pinPages(t, b)
 		child.WantError(t, try(s, b), ErrRefused, "pinned")
 		unpin()
-		lease := adopt(t, s, b)
+		lease := adoptWhenIdle(t, s, b)
 		unpin = pinPages(t, b)
 		child.WantError(t, lease.Release(), ErrStillShared, "pinned")
 		wantPages(t, b, "s")
 		unpin()
-		release(t, lease)
+		whenIdle(t, lease.Release)
 		wantFilled(t, b)
 		wantEmpty(t, s)
 	})

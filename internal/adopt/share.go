@@ -19,7 +19,7 @@ func (s *Space) shareAll(r vma.Range) (touched bool, err error) {
 		return false, err
 	}
 	if slices.ContainsFunc(mappings, func(m vma.Mapping) bool { return !s.owns(m) }) {
-		if err := checkSwappable(r); err != nil {
+		if err := s.checkSwappable(r); err != nil {
 			return false, err
 		}
 		if err := s.budget.spend(s.maps); err != nil {

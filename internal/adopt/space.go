@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/shmrma/shmrma/internal/adopt/freeze"
+	"github.com/shmrma/shmrma/internal/adopt/holders"
 	"github.com/shmrma/shmrma/internal/adopt/vma"
 	"github.com/shmrma/shmrma/shm"
 )
@@ -48,13 +49,15 @@ type Space struct {
 	quarry quarry
 	fork   forkState
 
+	holders *holders.Inspector
+
 	budget   mappingBudget
 	retrying []func() // to call when no page is shared without a lease
 }
 
 // NewSpace returns an empty space. The gate is held around every swap, and
-// must keep out the processes that write to this one by CMA.
-func NewSpace(gate sync.Locker) (*Space, error) {
+// must keep out the processes that write to this one by CMA. For safeDevices, see holders.New.
+func NewSpace(gate sync.Locker, safeDevices ...string) (*Space, error) {
 	segment, err := shm.Create("shmrma-adopted", 0)
 	if err != nil {
 		return nil, err
@@ -64,7 +67,10 @@ func NewSpace(gate sync.Locker) (*Space, error) {
 		segment.Close()
 		return nil, fmt.Errorf("identify the adoption segment: %w", err)
 	}
-	return &Space{gate: gate, segment: segment, device: info.Dev, inode: info.Ino, block: blockSize(uintptr(info.Blksize))}, nil
+	return &Space{
+		gate: gate, segment: segment, device: info.Dev, inode: info.Ino, block: blockSize(uintptr(info.Blksize)),
+		holders: holders.New(safeDevices),
+	}, nil
 }
 
 // Segment returns the sparse segment in which a page's offset is its address.
@@ -204,7 +210,7 @@ func (s *Space) swap(swap freeze.Swap) error {
 	return s.evict(swap.Range, func() error {
 		s.gate.Lock()
 		defer s.gate.Unlock()
-		if _, err := freeze.Run(s.segment.Fd(), s.maps, swap); err != nil {
+		if err := s.swapUnlessHeld(swap); err != nil {
 			return fmt.Errorf("swapping %v: %w", swap.Range, err)
 		}
 		return nil

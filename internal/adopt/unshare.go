@@ -33,7 +33,7 @@ func (s *Space) eachMapping(r vma.Range, match func(*page) bool, visit func(vma.
 }
 
 func (s *Space) unshare(m vma.Mapping, own policy) error {
-	if err := checkSwappable(m.Range); err != nil {
+	if err := s.checkSwappable(m.Range); err != nil {
 		return err
 	}
 	// Pieces of one staging mapping join up again where they land.

@@ -34,6 +34,13 @@ import (
 // ErrChanged reports that a mapping is no longer as its Swap describes it.
 var ErrChanged = errors.New("the memory was unmapped or remapped meanwhile")
 
+// ErrVetoed reports that a Swap's Guard has objected.
+var ErrVetoed = errors.New("the swap was vetoed")
+
+// A Guard has the last word on a swap, once the threads stand still and before
+// anything is copied. Veto runs in the helper, under its rules, so its receiver must be a pointer.
+type Guard interface{ Veto() bool }
+
 // A Method says which way a swap goes. A page's offset in the segment is its address.
 type Method uint8
 
@@ -60,6 +67,7 @@ const (
 type Swap struct {
 	vma.Mapping
 	Method            Method
+	Guard             Guard // may be nil
 	Staging, Baseline uintptr
 	KeepStaging       bool // leave an empty mapping at Staging (MREMAP_DONTUNMAP)
 	Segment           int  // the descriptor, if not the one given to Run
@@ -112,6 +120,7 @@ const (
 	traced
 	timedOut
 	changed
+	vetoed
 	stopping
 	copying
 	remapping
@@ -168,6 +177,9 @@ func Run(segment int, maps *vma.Maps, swaps ...Swap) (done int, err error) {
 	}
 	if w.failed == changed {
 		return w.done, ErrChanged
+	}
+	if w.failed == vetoed {
+		return w.done, ErrVetoed
 	}
 	if w.errno != 0 {
 		return w.done, fmt.Errorf("%s: %w", reasons[w.failed], w.errno)

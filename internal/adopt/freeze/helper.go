@@ -61,6 +61,9 @@ func (w *workspace) swap(s *Swap) step {
 	if !w.unchanged(s) {
 		return changed
 	}
+	if s.Guard != nil && s.Guard.Veto() {
+		return vetoed
+	}
 	size := s.End - s.Start
 	switch s.Method {
 	case ShareHuge, Move, Refill:

@@ -82,7 +82,7 @@ $(WORK)/mpi.o $(WORK)/shortcut.o: mpi/preload/preload.c $(OUT)/libshmrma-glue.so
 	$(COMPILE) -DHOST_LIBRARY='"$(HOST_LIBRARY)"' $(if $(filter shortcut.o,$(@F)),-DSHORTCUT)
 
 $(OUT)/libshmrma-mpi.so $(OUT)/libshmrma-shortcut.so: $(OUT)/libshmrma-%.so: $(WORK)/%.o $(RESIDENT)
-	$(CC) $(LINK)
+	$(CC) $(LINK) -Wl,--version-script=mpi/resident/versions.map
 
 $(OUT)/mca_osc_shmrma.so: $(call objects,mpi/component/*.c) $(GLUE)
 	$(MPICC) $(LINK) $(MPI_LIBS)

@@ -44,10 +44,6 @@ type lease struct {
 	pinner *runtime.Pinner
 }
 
-// stranded holds the Pinners of Go memory whose pages could not be made private again. The
-// runtime expects pages that it returns to the kernel to read as zero, and shared ones do not.
-var stranded sync.Map
-
 // Adopt makes all of the region that Find gives for address mappable, or says why not.
 func (g *Registry) Adopt(address uint64) error {
 	a, err := g.adoptable(address)
@@ -178,7 +174,7 @@ func (g *Registry) adopt(a *attachment, r Range) (err error) {
 	fresh := lease{Range: r, pinner: new(runtime.Pinner)}
 	fresh.pinner.Pin(a.base)
 	if fresh.Lease, err = g.node.Space.Adopt(uintptr(r.Start), uintptr(r.Size())); err != nil {
-		fresh.unpin(err)
+		g.unpin(fresh, err)
 		a.refuse(err)
 		g.node.Logf("did not adopt %d bytes at %#x: %v", r.Size(), r.Start, err)
 		return err
@@ -220,18 +216,23 @@ func (g *Registry) releaseWithin(a *attachment, r Range) {
 		}
 		err := l.Release()
 		if err != nil {
-			g.node.Logf("%d bytes at %#x stay shared: %v", l.Size(), l.Start, err)
+			g.node.Logf("%d bytes at %#x stay shared for now: %v", l.Size(), l.Start, err)
 		}
-		l.unpin(err)
+		g.unpin(l, err)
 		return true
 	})
 }
 
-// unpin ends the pin, unless the outcome of adopting or releasing has left pages shared.
-func (l lease) unpin(outcome error) {
-	if errors.Is(outcome, adopt.ErrStillShared) {
-		stranded.Store(l.pinner, nil)
-	} else {
+// unpin ends the pin, but not while the outcome of adopting or releasing leaves pages shared.
+// The runtime expects pages that it returns to the kernel to read as zero, and shared ones do not.
+func (g *Registry) unpin(l lease, outcome error) {
+	if !errors.Is(outcome, adopt.ErrStillShared) {
 		l.pinner.Unpin()
+		return
 	}
+	n := g.node
+	n.Space.Retry(func() {
+		l.pinner.Unpin()
+		n.Logf("%d bytes at %#x no longer wait for their release", l.Size(), l.Start)
+	})
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"runtime"
 	"testing"
+	"time"
 	"unsafe"
 	"weak"
 
@@ -114,6 +115,7 @@ func TestOnlyMemoryThatStaysSharedIsKeptFromTheCollector(t *testing.T) {
 	}{"released": {}, "stuck adopting": {failAdopting: true}, "stuck releasing": {failReleasing: true}} {
 		t.Run(name, func(t *testing.T) {
 			child.Run(t, func() {
+				time.Sleep(time.Nanosecond) // The first timer needs descriptors.
 				swapsLeft, restore := -1, func() {}
 				g := adopting(t, settings.AdoptAuto, func() {
 					if swapsLeft--; swapsLeft == 0 {
@@ -124,22 +126,25 @@ func TestOnlyMemoryThatStaysSharedIsKeptFromTheCollector(t *testing.T) {
 				start, alive := attach(t, g, memory), weak.Make(&memory[0])
 				if test.failAdopting {
 					swapsLeft = 2
-					err := g.Adopt(start)
-					restore()
-					child.WantError(t, err, adopt.ErrStillShared, "")
+					child.WantError(t, g.Adopt(start), adopt.ErrStillShared, "")
+				} else {
+					child.Must(t, g.Adopt(start))
 				}
-				// A second attempt must not drop the first one's pin.
-				child.Must(t, g.Adopt(start))
 				if test.failReleasing {
 					swapsLeft = 1
 				}
 				g.Close()
-				restore()
 				for range 3 {
 					runtime.GC()
 				}
 				if kept := alive.Value() != nil; kept != (test.failAdopting || test.failReleasing) {
 					t.Errorf("kept is %v", kept)
+				}
+				restore()
+				for start := time.Now(); alive.Value() != nil; runtime.GC() {
+					if time.Sleep(10 * time.Millisecond); time.Since(start) > 2*time.Minute {
+						t.Fatal("the release was not retried")
+					}
 				}
 			})
 		})

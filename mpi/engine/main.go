@@ -49,6 +49,7 @@ func shmrma_start(callersABI *C.char, environment **C.char, worldRank C.int,
 	if err != nil {
 		return outcome(err)
 	}
+	watchMadvise(n)
 	machine.copy, machine.stream = cKernel(uintptr(kernel.Find("copy"))), cKernel(uintptr(kernel.Find("stream")))
 	machine.stream_cutoff = C.uint64_t(arch.StreamCutoff())
 	for i, letter := range []byte(n.Settings.Adopt.String()) {

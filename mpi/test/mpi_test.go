@@ -19,6 +19,7 @@ func TestMPI(t *testing.T) {
 			need.Program(t, h.mpiexec[0])
 			h.shmrma, h.folder = shmrma, t.TempDir()
 			t.Run("c", h.testC)
+			t.Run("release", h.testRelease)
 			t.Run("fortran", h.testFortran)
 			t.Run("coarrays", h.testCoarrays)
 			t.Run("python", h.testPython)

@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/shmrma/shmrma/arch"
+	"github.com/shmrma/shmrma/internal/adopt/holders"
 	"github.com/shmrma/shmrma/internal/settings"
 	"github.com/shmrma/shmrma/internal/topology"
 )
@@ -49,6 +50,7 @@ func describeMachine(out io.Writer) error {
 	fmt.Fprintf(out, "  kernels\t%s\n", arch.Name())
 	fmt.Fprintf(out, "  Linux\t%s\n", unix.ByteSliceToString(system.Release[:]))
 	fmt.Fprintf(out, "  page size\t%d KiB\n", os.Getpagesize()>>10)
+	fmt.Fprintf(out, "  page test\t%s\n", describePageTest())
 	fmt.Fprintf(out, "  allowed CPUs\t%s\n", cpuList(allowed))
 	for _, node := range topology.Nodes() {
 		fmt.Fprintf(out, "  NUMA node %d\tCPUs %s\n", node.ID, cpuList(node.CPUs))
@@ -59,6 +61,13 @@ func describeMachine(out io.Writer) error {
 		}
 	}
 	return nil
+}
+
+func describePageTest() string {
+	if err := holders.TryPageTest(); err != nil {
+		return fmt.Sprintf("none (%v): no adoption beside RDMA or asynchronous I/O", err)
+	}
+	return "migration by mbind: adoption works beside RDMA and asynchronous I/O"
 }
 
 // cpuList writes ascending numbers as the kernel does: 0-11,24.

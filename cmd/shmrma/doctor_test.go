@@ -9,6 +9,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/shmrma/shmrma/internal/adopt/holders"
 	"github.com/shmrma/shmrma/internal/testing/need"
 )
 
@@ -34,13 +35,17 @@ func TestDoctor(t *testing.T) {
 		if _, err := os.Stat("/dev/xpmem"); err != nil {
 			xpmem = `xpmem +no +unavailable: there is no /dev/xpmem[^\n]*\?\n +remedy: load`
 		}
-		expect(t, true, nil, `shm +works`, `adoption +works`, xpmem, `socket +works`, `tcp +works`,
+		pageTest := `page test +migration`
+		if holders.TryPageTest() != nil {
+			pageTest = `page test +none`
+		}
+		expect(t, true, nil, pageTest, `shm +works`, `adoption +works`, xpmem, `socket +works`, `tcp +works`,
 			fmt.Sprintf(`page size +%d KiB`, os.Getpagesize()>>10), `none; .* make mpi`)
 	})
-	t.Run("traced, with CMA refused", func(t *testing.T) {
+	t.Run("traced, with CMA and mbind refused", func(t *testing.T) {
 		strace := []string{need.Program(t, "strace"), "-f", "-o", filepath.Join(t.TempDir(), "trace"),
-			"-e", "trace=process_vm_readv", "-e", "inject=process_vm_readv:error=EPERM"}
-		expect(t, true, strace, `adoption +no .*trace`, `cma +no +access denied[^\n]*\n +remedy: .*ptrace_scope`, `socket +works`)
+			"-e", "trace=process_vm_readv,mbind", "-e", "inject=process_vm_readv,mbind:error=EPERM"}
+		expect(t, true, strace, `page test +none \(mbind: operation not permitted`, `adoption +no .*trace`, `cma +no +access denied[^\n]*\n +remedy: .*ptrace_scope`, `socket +works`)
 	})
 	t.Run("misspelt setting", func(t *testing.T) {
 		expect(t, false, []string{"env", "SHMRMA_ROUTE=cma"}, `SHMRMA_ROUTE\b`)

@@ -215,7 +215,7 @@ func (n *Node) openRoutes() {
 	if n.NoXPMEM == nil {
 		n.NoAdoption = fmt.Errorf("pages that XPMEM exposes are never adopted")
 	} else if n.NoAdoption = n.Permit(settings.Shm); n.NoAdoption == nil {
-		n.Space, n.NoAdoption = adopt.NewSpace(n.guest.Arena.Gate())
+		n.Space, n.NoAdoption = adopt.NewSpace(n.guest.Arena.Gate(), n.Settings.SafeDeviceList()...)
 	}
 	if n.Space != nil {
 		n.Space.Caches = n.Caches

@@ -26,10 +26,14 @@ type Settings struct {
 	Spin         time.Duration
 	AdoptCost    time.Duration // per MiB, adoption plus release
 	LinkTimeout  time.Duration
-	StreamCutoff int // 0: the CPU's default
+	StreamCutoff int    // 0: the CPU's default
+	SafeDevices  string // as typed; see SafeDeviceList
 	Interface    string
 	Rendezvous   string
 }
+
+// SafeDeviceList returns the paths in SafeDevices.
+func (s Settings) SafeDeviceList() []string { return splitList(s.SafeDevices) }
 
 // A Variable is one setting.
 type Variable struct {
@@ -59,6 +63,16 @@ var Table = []Variable{
 			policy, err := ParseHugePages(text)
 			s.HugePages = policy
 			return err == nil
+		},
+	},
+	{
+		Prefix + "SAFE_DEVICES", "", "a list of absolute paths, each of which may end in *, such as /dev/nvidia*,/dev/cxi0",
+		"devices that never hold a window's pages, and so do not prevent adoption",
+		func(s *Settings, text string) bool {
+			s.SafeDevices = text
+			return !slices.ContainsFunc(splitList(text), func(path string) bool {
+				return path[0] != '/' || strings.ContainsAny(strings.TrimSuffix(path, "*"), "*?")
+			})
 		},
 	},
 	{

@@ -40,16 +40,18 @@ func TestValuesAsPeopleTypeThem(t *testing.T) {
 
 func TestErrorsNameTheVariableAndTheAcceptedForms(t *testing.T) {
 	for entry, forms := range map[string]string{
-		"SHMRMA_ROUTE=cma":        "SHMRMA_ROUTES",
-		"SHMRMA_ROUTES=cma,knem":  "xpmem",
-		"SHMRMA_ROUTES=,":         "xpmem",
-		"SHMRMA_ADOPT=1":          "always",
-		"SHMRMA_VERBOSE=loud":     "yes",
-		"SHMRMA_SPIN=50":          "50us",
-		"SHMRMA_SPIN=5 0us":       "50us",
-		"SHMRMA_ADOPT_COST=-1ms":  "3ms",
-		"SHMRMA_STREAM_CUTOFF=4x": "4KiB",
-		"SHMRMA_LINK_TIMEOUT=0":   "above zero",
+		"SHMRMA_ROUTE=cma":            "SHMRMA_ROUTES",
+		"SHMRMA_ROUTES=cma,knem":      "xpmem",
+		"SHMRMA_ROUTES=,":             "xpmem",
+		"SHMRMA_SAFE_DEVICES=cxi0":    "absolute paths",
+		"SHMRMA_SAFE_DEVICES=/dev/*0": "may end in *",
+		"SHMRMA_ADOPT=1":              "always",
+		"SHMRMA_VERBOSE=loud":         "yes",
+		"SHMRMA_SPIN=50":              "50us",
+		"SHMRMA_SPIN=5 0us":           "50us",
+		"SHMRMA_ADOPT_COST=-1ms":      "3ms",
+		"SHMRMA_STREAM_CUTOFF=4x":     "4KiB",
+		"SHMRMA_LINK_TIMEOUT=0":       "above zero",
 	} {
 		name, _, _ := strings.Cut(entry, "=")
 		_, err := Parse([]string{entry})

@@ -52,9 +52,12 @@ func (s RouteSet) String() string {
 	return strings.Join(names, ",")
 }
 
+func splitList(text string) []string {
+	return strings.FieldsFunc(text, func(c rune) bool { return c == ',' || unicode.IsSpace(c) })
+}
+
 func parseRoutes(text string) (set RouteSet, ok bool) {
-	separator := func(c rune) bool { return c == ',' || unicode.IsSpace(c) }
-	for name := range strings.FieldsFuncSeq(strings.ToLower(text), separator) {
+	for _, name := range splitList(strings.ToLower(text)) {
 		switch r := slices.Index(routeNames, name); {
 		case r >= 0:
 			set |= 1 << r

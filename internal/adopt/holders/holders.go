@@ -24,8 +24,14 @@ import (
 	"github.com/shmrma/shmrma/internal/adopt/vma"
 )
 
-// ErrBusy marks a refusal that may pass, such as for a transfer under way. All others last.
-var ErrBusy = errors.New("the pages are busy")
+var (
+	// ErrBusy marks a refusal that may pass, such as for a transfer under way. All others last.
+	ErrBusy = errors.New("the pages are busy")
+	// ErrHeld is the ErrBusy of a page that has failed the test.
+	ErrHeld = fmt.Errorf("%w: one is pinned, by a transfer under way or a registration", ErrBusy)
+	// ErrMapped is the ErrBusy of an adopted page that cannot be tested until peers drop it from their page tables.
+	ErrMapped = fmt.Errorf("%w: a peer still maps one, which hides whether it is pinned", ErrBusy)
+)
 
 var pageSize = uintptr(os.Getpagesize())
 
@@ -114,9 +120,9 @@ func (in *Inspector) Reason() error {
 		}
 		return fmt.Errorf("%w: %s has just appeared", ErrBusy, in.describeHolder())
 	case held:
-		return fmt.Errorf("%w: one is pinned, by a transfer under way or a registration; the process has %s", ErrBusy, in.describeHolder())
+		return fmt.Errorf("%w; the process has %s", ErrHeld, in.describeHolder())
 	case mapped:
-		return fmt.Errorf("%w: a peer still maps one, which hides whether it is pinned; the process has %s", ErrBusy, in.describeHolder())
+		return fmt.Errorf("%w; the process has %s", ErrMapped, in.describeHolder())
 	case untestable:
 		return fmt.Errorf("cannot test whether the pages are pinned (vm.max_map_count?): %w", in.errno)
 	case opaque:

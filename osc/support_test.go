@@ -158,6 +158,9 @@ type job struct {
 	flavor flavor
 
 	me, left, right int
+
+	malloc  func(size int) []byte // of zeroed memory, in place of Go's; optional
+	inspect func(local []byte)    // sees each array when it is closed; optional
 }
 
 func newJob(world *comm.Comm, s setup, f flavor) job {
@@ -189,13 +192,13 @@ func open[T datatype.Element](j job, count int, options ...osc.Option) *array[T]
 	case noncontiguous:
 		a.Window, a.local, err = osc.AllocateShared[T](j, count, append(options, osc.Noncontiguous())...)
 	case created:
-		a.local = make([]T, count)
+		a.local = ownMemory[T](j, count)
 		a.Window, err = osc.Create(j, a.local, options...)
 	case onAllocMem:
 		a.local = must(osc.AllocMem[T](count))
 		a.Window, err = osc.Create(j, a.local, options...)
 	case dynamic:
-		a.local = make([]T, count)
+		a.local = ownMemory[T](j, count)
 		a.Window = must(osc.CreateDynamic(j, options...))
 		a.starts = gather(j.Comm, must(osc.Attach(a.Window, a.local)))
 	}
@@ -269,6 +272,9 @@ func (a *array[T]) passively(body func()) {
 }
 
 func (a *array[T]) close() {
+	if a.job.inspect != nil {
+		a.job.inspect(bytesOf(a.local))
+	}
 	check(a.Free())
 	if a.job.flavor == onAllocMem {
 		check(osc.FreeMem(a.local))

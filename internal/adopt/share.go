@@ -9,15 +9,13 @@ import (
 	"github.com/shmrma/shmrma/internal/adopt/vma"
 )
 
-// shareAll adopts the pages of r that are still private, and tells whether it came to swap any.
-func (s *Space) shareAll(r vma.Range) (touched bool, err error) {
-	mappings, err := s.survey(r)
+// shareAll adopts the lease's pages that are still private, and tells whether it came to swap any.
+func (s *Space) shareAll(l *Lease) (touched bool, err error) {
+	mappings, err := s.examine(l)
 	if err != nil {
 		return false, err
 	}
-	if err := s.checkMappings(r, mappings); err != nil {
-		return false, err
-	}
+	r := l.pages()
 	if slices.ContainsFunc(mappings, func(m vma.Mapping) bool { return !s.owns(m) }) {
 		if err := s.checkSwappable(r); err != nil {
 			return false, err
@@ -25,7 +23,7 @@ func (s *Space) shareAll(r vma.Range) (touched bool, err error) {
 		if err := s.budget.spend(s.maps); err != nil {
 			return false, err
 		}
-		if err := s.segment.Grow(int64(r.End)); err != nil {
+		if err := l.Segment().Grow(int64(r.End)); err != nil {
 			return false, err
 		}
 		growStackBelow(r.Start)
@@ -37,6 +35,12 @@ func (s *Space) shareAll(r vma.Range) (touched bool, err error) {
 			continue
 		}
 		from := &origin{s.serial, policyAt(m.Start)}
+		if l.huge != nil {
+			if err := s.shareHuge(l.huge, m, from); err != nil {
+				return true, err
+			}
+			continue
+		}
 		for _, c := range chunks(m.Range) {
 			if err := s.share(m.Part(c.Range), c, from.policy); err != nil {
 				_ = s.discard(c.Range) // It only frees memory.

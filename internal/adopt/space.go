@@ -51,8 +51,10 @@ type Space struct {
 
 	holders *holders.Inspector
 
-	budget   mappingBudget
-	retrying []func() // to call when no page is shared without a lease
+	budget     mappingBudget
+	huge       []*hugeSegment
+	unreserved []vma.Mapping // released huge pages that must not meet a fork
+	retrying   []func()      // to call when no page is shared without a lease
 }
 
 // NewSpace returns an empty space. The gate is held around every swap, and
@@ -81,6 +83,7 @@ func (s *Space) Segment() *shm.Segment { return s.segment }
 type Lease struct {
 	space    *Space
 	buffer   vma.Range
+	huge     *hugeSegment // nil if its pages are small
 	serial   uint64
 	released bool
 }
@@ -97,7 +100,7 @@ func (s *Space) Adopt(address, size uintptr) (*Lease, error) {
 	defer s.mu.Unlock()
 	s.serial++
 	lease := &Lease{space: s, buffer: vma.Range{Start: address, End: address + size}, serial: s.serial}
-	if touched, err := s.shareAll(lease.pages()); err != nil {
+	if touched, err := s.shareAll(lease); err != nil {
 		if touched {
 			if stuck := s.unshareIdle(lease.pages()); stuck != nil {
 				lease.split()
@@ -156,7 +159,7 @@ func (l *Lease) pages() vma.Range {
 	if l.buffer.Size() == 0 {
 		return vma.Range{}
 	}
-	return vma.Range{Start: l.buffer.Start &^ (pageSize - 1), End: (l.buffer.End + pageSize - 1) &^ (pageSize - 1)}
+	return roundOut(l.buffer, l.pageSize())
 }
 
 // holds is false for a page that was orphaned, even if a later lease has adopted its address.
@@ -167,7 +170,7 @@ func (l *Lease) count(delta int32) {
 	for at := pages.Start; at < pages.End; at += pageSize {
 		if p := l.space.pages.find(at); l.holds(p) {
 			p.leases += delta
-			if l.buffer.Start <= at && at+pageSize <= l.buffer.End {
+			if whole := roundOut(vma.Range{Start: at, End: at + 1}, l.pageSize()); whole.Clip(l.buffer) == whole {
 				p.covers += delta
 			}
 		}
@@ -175,7 +178,7 @@ func (l *Lease) count(delta int32) {
 }
 
 func (s *Space) owns(m vma.Mapping) bool {
-	return m.Inode == s.inode && m.Device == s.device && m.Offset == uint64(m.Start)
+	return m.Inode == s.inode && m.Device == s.device && m.Offset == uint64(m.Start) || s.hugeOwner(m) != nil
 }
 
 // survey returns the mappings in r, and orphans the adopted pages that are no longer among them.
@@ -203,6 +206,9 @@ func (s *Space) forget(r vma.Range) {
 	for _, run := range s.pages.runs(r, func(*page) bool { return true }) {
 		s.pages.remove(run.Range)
 		_ = s.discard(run.Range) // This only frees memory: the next adoption resets it.
+		for _, h := range s.huge {
+			_ = h.discard(run.Range)
+		}
 	}
 }
 

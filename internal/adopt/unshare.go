@@ -36,6 +36,9 @@ func (s *Space) unshare(m vma.Mapping, own policy) error {
 	if err := s.checkSwappable(m.Range); err != nil {
 		return err
 	}
+	if h := s.hugeOwner(m); h != nil {
+		return s.unshareHuge(h, m, own)
+	}
 	// Pieces of one staging mapping join up again where they land.
 	staging, quarried := s.quarry.cut(m)
 	if !quarried {

@@ -49,6 +49,9 @@ func (n *Node) Offer(segment *shm.Segment) SegmentID {
 	if segment == n.Heap.Segment() {
 		return HeapSegment
 	}
+	if n.Space != nil && segment == n.Space.Segment() {
+		return AdoptedSegment
+	}
 	n.offers.mu.Lock()
 	defer n.offers.mu.Unlock()
 	index := slices.Index(n.offers.segments, segment)

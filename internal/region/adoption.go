@@ -26,6 +26,8 @@ const (
 	smallRange = 256 << 10
 )
 
+var errMixedPages = errors.New("the region has pages of two sizes, and no segment holds both")
+
 var errUntouched = errors.New("origins only read the memory, and most of it is untouched")
 
 // adoption is what an attachment has adopted.
@@ -142,6 +144,7 @@ func (g *Registry) widen(a *attachment, hot Range) Range {
 		return a.Range
 	}
 	hot = a.clip(hot.aligned(1 << min(a.partShift()+len(a.leases)/leasesPerDoubling, 62)))
+	hot = a.clip(hot.aligned(uint64(g.node.Space.PageSize(uintptr(hot.Start)))))
 	start, end := adopt.WholeHugePages(uintptr(hot.Start), uintptr(hot.End))
 	return a.Parts(Range{uint64(start), uint64(end)})
 }
@@ -179,9 +182,14 @@ func (g *Registry) adopt(a *attachment, r Range) (err error) {
 		g.node.Logf("did not adopt %d bytes at %#x: %v", r.Size(), r.Start, err)
 		return err
 	}
+	if len(a.leases) > 0 && a.leases[0].Segment() != fresh.Segment() {
+		g.unpin(fresh, fresh.Release())
+		a.refuse(errMixedPages)
+		return errMixedPages
+	}
 	a.refusal = nil
 	g.node.Logf("adopted %d bytes at %#x", r.Size(), r.Start)
-	if place := (node.Place{Segment: node.AdoptedSegment, Offset: a.Start}); r == a.Range {
+	if place := (node.Place{Segment: g.node.Offer(fresh.Segment()), Offset: a.Start}); r == a.Range {
 		a.record.settle(Adopted, place)
 	} else {
 		a.record.settle(Private, place)

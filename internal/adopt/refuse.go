@@ -75,9 +75,6 @@ func (s status) field(name string) []string {
 
 // checkFreezable spares a freeze that could only time out.
 func checkFreezable() (status, error) {
-	if os.Getpid() == 1 {
-		return "", errors.New("PID 1 cannot be stopped for the swap; start the program under an init (docker run --init)")
-	}
 	text, err := os.ReadFile("/proc/self/status")
 	if err != nil {
 		return "", err

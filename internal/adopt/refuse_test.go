@@ -89,8 +89,14 @@ func TestPIDNamespaces(t *testing.T) {
 	need.Root(t, "make a PID namespace")
 	t.Run("PID 1", func(t *testing.T) {
 		child.Run(t, func() {
-			child.WantError(t, try(newSpace(t), anonymous(t, onePage)), ErrRefused, "PID 1")
-		}, func(c *exec.Cmd) { c.SysProcAttr = &syscall.SysProcAttr{Cloneflags: unix.CLONE_NEWPID} })
+			must(t, unix.Mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, ""))
+			must(t, unix.Mount("proc", "/proc", "proc", 0, ""))
+			b := fill(anonymous(t, onePage))
+			release(t, adopt(t, newSpace(t), b))
+			wantFilled(t, b)
+		}, func(c *exec.Cmd) {
+			c.SysProcAttr = &syscall.SysProcAttr{Cloneflags: unix.CLONE_NEWPID | unix.CLONE_NEWNS}
+		})
 	})
 	t.Run("foreign proc", func(t *testing.T) {
 		child.Run(t, func() {

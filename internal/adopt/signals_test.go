@@ -16,8 +16,11 @@ import (
 )
 
 // startCycling starts a process that adopts and releases a busy buffer until it is hung up on.
-func startCycling(t *testing.T) *child.Process {
+func startCycling(t *testing.T, traceable bool) *child.Process {
 	owner := child.Start(t, func(parent child.Conn) {
+		if !traceable {
+			child.Unprivileged(t)
+		}
 		spareProcessors(t)
 		s, b := newSpace(t), fill(anonymous(t, 2<<20))
 		stopWriting := keepDoing(t, writers(t, b)[0])
@@ -95,18 +98,30 @@ func nap(microseconds int) {
 	_ = unix.Nanosleep(new(unix.NsecToTimespec(int64(microseconds)*1000)), nil)
 }
 
-// disturb acts on many helpers, each a little later in its life.
-func disturb(t *testing.T, act func(h helper, resumeOwner func())) {
-	owner := startCycling(t)
-	for i := range 100 {
-		h := catchHelper(t, owner)
-		nap(i * 7)
-		act(h, func() {
-			must(t, owner.Cmd.Process.Signal(unix.SIGCONT))
-			nap(500)
+// eachWay runs a test with an owner that is frozen by ptrace, and one that is frozen by SIGSTOP.
+func eachWay(t *testing.T, test func(t *testing.T, owner *child.Process)) {
+	for name, traceable := range map[string]bool{"ptrace": true, "SIGSTOP": false} {
+		t.Run(name, func(t *testing.T) {
+			runtime.LockOSThread() // for a test that traces
+			defer runtime.UnlockOSThread()
+			test(t, startCycling(t, traceable))
 		})
 	}
-	owner.Wait()
+}
+
+// disturb acts on many helpers, each a little later in its life.
+func disturb(t *testing.T, act func(h helper, resumeOwner func())) {
+	eachWay(t, func(t *testing.T, owner *child.Process) {
+		for i := range 60 {
+			h := catchHelper(t, owner)
+			nap(i * 12)
+			act(h, func() {
+				must(t, owner.Cmd.Process.Signal(unix.SIGCONT))
+				nap(500)
+			})
+		}
+		owner.Wait()
+	})
 }
 
 func TestKilledHelperLosesNothing(t *testing.T) {
@@ -123,8 +138,6 @@ func TestSuspendedJobLosesNothing(t *testing.T) {
 }
 
 func TestSIGCONTDuringTheCopyLosesNothing(t *testing.T) {
-	runtime.LockOSThread()
-	defer runtime.UnlockOSThread()
 	disturb(t, func(h helper, resumeOwner func()) {
 		// Unlike a signal, ptrace holds the helper without its knowing.
 		if unix.PtraceSeize(h.pid) != nil {
@@ -142,11 +155,12 @@ func TestSIGCONTDuringTheCopyLosesNothing(t *testing.T) {
 	})
 }
 
-func TestHelperDiesWithItsParent(t *testing.T) {
-	owner := startCycling(t)
+func TestHelperDiesWithItsParent(t *testing.T) { eachWay(t, killInMidFreeze) }
+
+func killInMidFreeze(t *testing.T, owner *child.Process) {
 	h := catchHelper(t, owner)
 	// Suspended in mid-freeze, it could not end of its own accord.
-	for h.suspend(); h.ended() || state(owner.Cmd.Process.Pid) != "T(stopped)"; h.suspend() {
+	for h.suspend(); h.ended() || !strings.Contains(state(owner.Cmd.Process.Pid), "stop"); h.suspend() {
 		h.signal(unix.SIGCONT)
 		h = catchHelper(t, owner)
 		nap(100)

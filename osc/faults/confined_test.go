@@ -114,7 +114,7 @@ func TestSeparatePIDNamespaces(t *testing.T) {
 		confined(t, nil, always(expectation{"socket", "PID namespace", "shm", ""}), unshared(t, `"$@"; exit`, flags...))
 	})
 	t.Run("as_PID_1", func(t *testing.T) {
-		confined(t, nil, always(expectation{"socket", "PID namespace", "socket", "PID 1"}), unshared(t, `exec "$@"`, flags...))
+		confined(t, nil, always(expectation{"socket", "PID namespace", "shm", ""}), unshared(t, `exec "$@"`, flags...))
 	})
 }
 

@@ -4,13 +4,12 @@
 // A process cannot stop all but one of its threads, so a helper process does the
 // work. It shares our memory and descriptors, as after vfork:
 //
-//  1. The calling thread clones the helper and sleeps until it exits. That sleep
-//     ignores SIGSTOP, so the stop never completes and no shell reports it.
-//  2. The helper stops the other threads, and waits until /proc shows them stopped.
+//  1. The calling thread clones the helper and sleeps until it exits.
+//  2. The helper stops the other threads: by ptrace, or where that is forbidden by SIGSTOP.
 //     A stopped thread is outside any system call, so the kernel writes nothing either.
 //  3. It copies, then replaces the mapping in one system call. Wherever it may
 //     die, the addresses hold the right data.
-//  4. It sends SIGCONT. So does its death, and it dies with its parent.
+//  4. Its end lets the threads go on. It dies with its parent, and when it takes too long.
 //
 // Stopping and waking go through the scheduler's locks, which order every
 // thread's accesses before and after the copy on any architecture.
@@ -23,7 +22,6 @@ import (
 	"os"
 	"sync"
 	"syscall"
-	"time"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -75,9 +73,6 @@ type Swap struct {
 	DropZeros         bool // an Unshare frees the pages that hold only zeros
 }
 
-// patience is how long threads may take to stop. One in uninterruptible sleep holds up the rest.
-const patience = 5 * time.Second
-
 // attempts bounds how often a helper may be killed, or overruled by a stranger's SIGCONT.
 const attempts = 5
 
@@ -88,6 +83,8 @@ var orders struct {
 	tasks, maps, pagemap int // descriptors; pagemap may be -1
 	pid, caller          uintptr
 	pageSize             uintptr
+	way                  way
+	goCalls              uintptr
 	work                 *workspace
 }
 
@@ -105,9 +102,24 @@ type workspace struct {
 	query   vma.Query
 	entries [512]uint64 // of the page map
 	names   [2048]byte  // of the task directory
-	stat    [1024]byte
+	text    [4096]byte  // of a file in /proc
 	path    [32]byte
 	stack   [64 << 10]byte // with room for a signal frame
+
+	named    uint32 // the helper may trace us
+	deadline int64
+	watchdog watchdog
+
+	awaited, stopped uint64 // threads
+	event            childEvent
+	registers        unix.PtraceRegs
+	registersAt      span
+	call             systemCall
+	notes            callNotes
+	file             unix.Statx_t
+	option           [2]int64
+	optionSize       uint32
+	continuations    [64]continuation
 }
 
 // A step is where the helper failed.
@@ -119,6 +131,10 @@ const (
 	resumed
 	traced
 	timedOut
+	untraceable
+	unauthorised // to trace
+	transferring
+	timing
 	changed
 	vetoed
 	stopping
@@ -130,15 +146,16 @@ var reasons = [...]string{
 	killed:    "the helper process was killed or suspended",
 	resumed:   "another process keeps sending SIGCONT",
 	traced:    "a thread is being traced",
-	timedOut:  "a thread did not stop in time",
+	timedOut:  "timed out: a thread did not stop, or the pages wait for a stopped one (userfaultfd, FUSE?)",
+	timing:    "cannot set a timer (ulimit -i?)",
 	stopping:  "cannot stop the threads",
 	copying:   "cannot copy the pages",
 	remapping: "cannot remap the pages (vm.max_map_count?)",
 }
 
 // Run makes the swaps, in order and in one freeze, and returns how many it
-// completed. The others have left their addresses as they were. The process must
-// not be PID 1, which ignores SIGSTOP, and /proc must be of its own PID namespace.
+// completed. The others have left their addresses as they were.
+// /proc must be of the process's own PID namespace.
 func Run(segment int, maps *vma.Maps, swaps ...Swap) (done int, err error) {
 	orders.Lock()
 	defer orders.Unlock()
@@ -162,16 +179,17 @@ func Run(segment int, maps *vma.Maps, swaps ...Swap) (done int, err error) {
 	w.done = 0
 	for attempt := range attempts {
 		// A failed attempt may have left data where an untouched page now is.
-		if err := runHelper(attempt == 0); err != nil {
+		if err := w.attempt(attempt == 0); err != nil {
 			return w.done, err
 		}
-		if w.failed == killed && w.begun > w.done && replaced(maps, swaps[w.done]) {
+		if (w.failed == killed || w.failed == timedOut) && w.begun > w.done && replaced(maps, swaps[w.done]) {
 			w.done++
 		}
 		if w.done == len(swaps) {
 			return w.done, nil
 		}
-		if w.failed != killed && w.failed != resumed {
+		// Time also runs out while a job is suspended.
+		if w.failed != killed && w.failed != resumed && (w.failed != timedOut || attempt > 0) {
 			break
 		}
 	}
@@ -192,9 +210,7 @@ func replaced(maps *vma.Maps, swap Swap) bool {
 	return len(now) > 0 && (now[0].Access != swap.Access || now[0].Inode != swap.Inode)
 }
 
-func runHelper(skipUntouched bool) error {
-	w := orders.work
-	w.failed, w.errno, w.begun = killed, 0, 0
+func (w *workspace) attempt(skipUntouched bool) error {
 	orders.pagemap = -1
 	if skipUntouched && orders.swaps[0].Method == Share {
 		// A process that is not dumpable may not read it, and copies every page.
@@ -203,34 +219,7 @@ func runHelper(skipUntouched bool) error {
 			orders.pagemap = fd
 		}
 	}
-	// Callees may use a few words above their entry stack pointer.
-	pid, errno := spawn(uintptr(unsafe.Pointer(&w.stack[len(w.stack)-256])) &^ 15)
-	if errno != 0 {
-		return fmt.Errorf("cannot start the helper process (ulimit -u, seccomp?): %w", errno)
-	}
-	// Its last SIGCONT must not fall into the next freeze. ECHILD means that the host reaped it.
-	for {
-		if _, err := unix.Wait4(pid, nil, unix.WALL, nil); !errors.Is(err, unix.EINTR) {
-			return nil
-		}
-	}
-}
-
-// spawn returns when the helper has ended. The helper inherits a full signal
-// mask, so none of our handlers runs in it; with no preemption, we stay on one thread.
-//
-//go:nosplit
-//go:norace
-func spawn(stack uintptr) (pid int, errno syscall.Errno) {
-	all, previous := ^uint64(0), uint64(0)
-	_, _, _ = syscall.RawSyscall6(unix.SYS_RT_SIGPROCMASK, unix.SIG_SETMASK, uintptr(unsafe.Pointer(&all)), uintptr(unsafe.Pointer(&previous)), 8, 0, 0)
-	orders.caller, _ = call(unix.SYS_GETTID, 0, 0, 0, 0)
-	pid = clone(unix.CLONE_VM|unix.CLONE_VFORK|unix.CLONE_FILES|uintptr(unix.SIGCONT), stack)
-	_, _, _ = syscall.RawSyscall6(unix.SYS_RT_SIGPROCMASK, unix.SIG_SETMASK, uintptr(unsafe.Pointer(&previous)), 0, 8, 0, 0)
-	if pid < 0 {
-		return 0, syscall.Errno(-pid)
-	}
-	return pid, 0
+	return w.runHelpers()
 }
 
 // clone starts a process that runs helperMain on stack and exits. It returns

@@ -1,7 +1,7 @@
 package freeze
 
-// This file and threads.go run in the helper, on a stack that Go does not know
-// and while the runtime stands still. Every function is nosplit and norace, and
+// The nosplit functions of this package run in the helper, on a stack that Go does
+// not know and while the runtime stands still. They are also norace, and
 // none may allocate, store a pointer or write outside the workspace and the swap.
 // Do not measure their coverage under -race: the counters would enter the race
 // detector, whose locks a stopped thread may hold.
@@ -17,8 +17,17 @@ import (
 // builds exceed. The helper's stack is ample, and an indirect call starts a new chain.
 var (
 	swapOne = (*workspace).swap
-	stopOne = (*workspace).stopThread
 	store   = (*workspace).storeTouched
+
+	stopAll          = (*workspace).stopThreads
+	seizeOne         = (*workspace).seize
+	signalOne        = (*workspace).signal
+	readFile         = (*workspace).readThreadFile
+	resumeOne        = (*workspace).resume
+	resumeWait       = (*workspace).resumeWait
+	resumeTransfer   = (*workspace).resumeTransfer
+	skipInVector     = (*workspace).skipInVector
+	findContinuation = (*workspace).continuationOf
 )
 
 var _ = helperMain // Only assembly calls it.
@@ -32,27 +41,22 @@ func helperMain() {
 	if parent, _ := call(unix.SYS_GETPPID, 0, 0, 0, 0); parent != orders.pid {
 		return
 	}
-	_, _ = call(unix.SYS_PRCTL, unix.PR_SET_TIMERSLACK, 1, 0, 0)
-	w.quitWhenResumed()
-	failed := w.stopThreads()
+	failed := w.startWatchdog()
+	if failed == none {
+		if orders.way == byNamedTracing {
+			w.awaitNaming()
+		}
+		failed = stopAll(w)
+	}
 	for failed == none && w.done < len(orders.swaps) {
+		w.allowTimeFor(orders.swaps[w.done].End - orders.swaps[w.done].Start)
 		failed = swapOne(w, &orders.swaps[w.done])
 	}
 	w.failed = failed
-	_, _ = call(unix.SYS_KILL, orders.pid, uintptr(unix.SIGCONT), 0, 0)
-}
-
-// quitWhenResumed covers a job that is suspended in mid-freeze: what resumes the
-// helper resumes the threads too, so it must not run one more instruction.
-//
-//go:nosplit
-//go:norace
-func (w *workspace) quitWhenResumed() {
-	const hasRestorer = 0x04000000 // which amd64 demands
-	w.action.handler, w.action.flags, w.action.restorer = quitAddress(), hasRestorer, quitAddress()
-	w.signals = 1 << (unix.SIGCONT - 1)
-	_, _ = call(unix.SYS_RT_SIGACTION, uintptr(unix.SIGCONT), uintptr(unsafe.Pointer(&w.action)), 0, 8)
-	_, _ = call(unix.SYS_RT_SIGPROCMASK, unix.SIG_UNBLOCK, uintptr(unsafe.Pointer(&w.signals)), 0, 8)
+	w.yieldToSignals()
+	if orders.way == bySignal {
+		_, _ = call(unix.SYS_KILL, orders.pid, uintptr(unix.SIGCONT), 0, 0)
+	}
 }
 
 //go:nosplit

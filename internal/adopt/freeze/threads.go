@@ -7,87 +7,78 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// stopThreads returns once every thread but the caller is stopped.
+// stopThreads returns once every thread is stopped, but for a caller that sleeps in vfork.
 //
 //go:nosplit
 //go:norace
 func (w *workspace) stopThreads() step {
-	// The caller sleeps through this one, so it stays pending for checkStopped.
-	if _, w.errno = call(unix.SYS_TGKILL, orders.pid, orders.caller, uintptr(unix.SIGSTOP), 0); w.errno != 0 {
-		return stopping
+	stop := seizeOne
+	if orders.way == bySignal {
+		if stop = signalOne; w.beginSignalling() != none {
+			return stopping
+		}
 	}
-	deadline, tasks := w.now()+int64(patience), uintptr(orders.tasks)
-	for w.now() < deadline {
-		_, _ = call(unix.SYS_LSEEK, tasks, 0, unix.SEEK_SET, 0)
-		stopped := uint64(0)
-		for length := uintptr(1); length > 0; {
-			if length, w.errno = call(unix.SYS_GETDENTS64, tasks, uintptr(unsafe.Pointer(&w.names)), uintptr(len(w.names)), 0); w.errno != 0 {
-				return stopping
-			}
-			for at := uintptr(0); at < length; {
-				entry := (*unix.Dirent)(unsafe.Add(unsafe.Pointer(&w.names), at))
-				at += uintptr(entry.Reclen)
-				tid := decimal((*byte)(unsafe.Pointer(&entry.Name)))
-				if tid == 0 || tid == orders.caller {
-					continue
-				}
-				if failed := stopOne(w, tid, deadline); failed == none {
-					stopped++
-				} else if w.errno != unix.ENOENT && w.errno != unix.ESRCH {
-					return failed
-				}
-			}
+	for {
+		// The directory has a link for each thread, and two of its own.
+		w.awaited, w.stopped = 0, 0
+		links := uint64(2)
+		if orders.caller != 0 {
+			links++
+		}
+		failed := w.eachThread(stop)
+		if waiting := w.awaitStops(); failed == none {
+			failed = waiting
+		}
+		if failed != none {
+			return failed
 		}
 		// A listing misses threads when others come or go, but stopped ones do neither.
-		// The directory has a link for each thread, and two of its own.
-		if _, w.errno = call(unix.SYS_FSTAT, tasks, uintptr(unsafe.Pointer(&w.info)), 0, 0); w.errno != 0 {
+		if _, w.errno = call(unix.SYS_FSTAT, uintptr(orders.tasks), uintptr(unsafe.Pointer(&w.info)), 0, 0); w.errno != 0 {
 			return stopping
 		}
-		if uint64(w.info.Nlink) == stopped+1+2 { //nolint:unconvert // Nlink is narrower on arm64.
+		if uint64(w.info.Nlink) == links+w.stopped { //nolint:unconvert // Nlink is narrower on arm64.
 			return none
 		}
-	}
-	return timedOut
-}
-
-//go:nosplit
-//go:norace
-func (w *workspace) stopThread(tid uintptr, deadline int64) step {
-	for nap := int64(10_000); ; nap = min(nap+nap/2, 2_000_000) {
-		const stateField = 3
-		state := w.statField(tid, stateField)
-		switch {
-		case state == nil:
-			return stopping
-		case *state == 'T', *state == 'Z' && tid == orders.pid:
-			return none
-		case *state == 't':
-			return traced
-		case w.now() > deadline:
-			return timedOut
-		}
-		_, _ = call(unix.SYS_TGKILL, orders.pid, tid, uintptr(unix.SIGSTOP), 0)
-		// Sleep, since the thread may need this core to stop. Yielding would queue us behind strangers.
-		w.time.Sec, w.time.Nsec = 0, nap
-		_, _ = call(unix.SYS_NANOSLEEP, uintptr(unsafe.Pointer(&w.time)), 0, 0, 0)
+		w.sleep(10_000)
 	}
 }
 
-// checkStopped tells whether anyone has resumed the threads: a SIGCONT also
-// takes away the caller's pending SIGSTOP.
+// eachThread visits the threads other than the caller, and passes over those that have ended.
 //
 //go:nosplit
 //go:norace
-func (w *workspace) checkStopped() step {
-	const pendingField = 31
-	pending := w.statField(orders.caller, pendingField)
-	if pending == nil {
-		return stopping
-	}
-	if decimal(pending)&(1<<(unix.SIGSTOP-1)) == 0 {
-		return resumed
+func (w *workspace) eachThread(visit func(*workspace, uintptr) step) step {
+	tasks := uintptr(orders.tasks)
+	_, _ = call(unix.SYS_LSEEK, tasks, 0, unix.SEEK_SET, 0)
+	for length := uintptr(1); length > 0; {
+		if length, w.errno = call(unix.SYS_GETDENTS64, tasks, uintptr(unsafe.Pointer(&w.names)), uintptr(len(w.names)), 0); w.errno != 0 {
+			return stopping
+		}
+		for at := uintptr(0); at < length; {
+			entry := (*unix.Dirent)(unsafe.Add(unsafe.Pointer(&w.names), at))
+			at += uintptr(entry.Reclen)
+			tid := number((*byte)(unsafe.Pointer(&entry.Name)), 10)
+			if tid == 0 || tid == orders.caller {
+				continue
+			}
+			if failed := visit(w, tid); failed != none && (failed != stopping || w.errno != unix.ENOENT && w.errno != unix.ESRCH) {
+				return failed
+			}
+		}
 	}
 	return none
+}
+
+// state returns a thread's letter as in ps, or 0 and sets errno.
+//
+//go:nosplit
+//go:norace
+func (w *workspace) state(tid uintptr) byte {
+	const stateField = 3
+	if state := w.statField(tid, stateField); state != nil {
+		return *state
+	}
+	return 0
 }
 
 // statField finds a field of a thread's stat file, numbered as in proc(5), from
@@ -96,32 +87,19 @@ func (w *workspace) checkStopped() step {
 //go:nosplit
 //go:norace
 func (w *workspace) statField(tid uintptr, field int) *byte {
-	const suffix = "/stat\x00"
-	at := len(w.path) - len(suffix)
-	for i := range len(suffix) {
-		w.path[at+i] = suffix[i]
-	}
-	for ; tid > 0; tid /= 10 {
-		at--
-		w.path[at] = '0' + byte(tid%10)
-	}
-	var fd, length uintptr
-	if fd, w.errno = call(unix.SYS_OPENAT, uintptr(orders.tasks), uintptr(unsafe.Pointer(&w.path[at])), unix.O_RDONLY|unix.O_CLOEXEC, 0); w.errno != 0 {
-		return nil
-	}
-	length, w.errno = call(unix.SYS_READ, fd, uintptr(unsafe.Pointer(&w.stat)), uintptr(len(w.stat)), 0)
-	_, _ = call(unix.SYS_CLOSE, fd, 0, 0, 0)
+	length := readFile(w, tid, "stat")
 	if w.errno != 0 {
 		return nil
 	}
 	// The second field is the thread's name in parentheses, and may hold anything.
-	for at = int(length) - 1; at > 0 && w.stat[at] != ')'; {
+	at := length - 1
+	for at > 0 && w.text[at] != ')' {
 		at--
 	}
-	for seen := 2; at > 0 && at < int(length)-1; at++ {
-		if w.stat[at] == ' ' {
+	for seen := 2; at > 0 && at < length-1; at++ {
+		if w.text[at] == ' ' {
 			if seen++; seen == field {
-				return &w.stat[at+1]
+				return &w.text[at+1]
 			}
 		}
 	}
@@ -129,13 +107,73 @@ func (w *workspace) statField(tid uintptr, field int) *byte {
 	return nil
 }
 
+// readSleepingCall fills w.call, but for its result, if the thread sleeps in a system call.
+//
 //go:nosplit
 //go:norace
-func decimal(digit *byte) (n uintptr) {
-	for ; '0' <= *digit && *digit <= '9'; digit = (*byte)(unsafe.Add(unsafe.Pointer(digit), 1)) {
-		n = n*10 + uintptr(*digit-'0')
+func (w *workspace) readSleepingCall(tid uintptr) bool {
+	const pcField = 8 // after the number, six arguments and the stack pointer
+	length, field := readFile(w, tid, "syscall"), 0
+	w.call.number = number(&w.text[0], 10)
+	for at := range length {
+		if w.text[at] != 'x' {
+			continue
+		}
+		if w.call.pc = number(&w.text[at+1], 16); field < len(w.call.args) {
+			w.call.args[field] = w.call.pc
+		}
+		field++
 	}
-	return n
+	return field == pcField
+}
+
+// readThreadFile puts a file of /proc/self/task/tid into w.text, ended by a zero, and sets errno.
+//
+//go:nosplit
+//go:norace
+func (w *workspace) readThreadFile(tid uintptr, name string) (length int) {
+	at := len(w.path) - len(name) - 2
+	w.path[at] = '/'
+	for i := range len(name) {
+		w.path[at+1+i] = name[i]
+	}
+	for ; tid > 0; tid /= 10 {
+		at--
+		w.path[at] = '0' + byte(tid%10)
+	}
+	var fd, n uintptr
+	if fd, w.errno = call(unix.SYS_OPENAT, uintptr(orders.tasks), uintptr(unsafe.Pointer(&w.path[at])), unix.O_RDONLY|unix.O_CLOEXEC, 0); w.errno == 0 {
+		if n, w.errno = call(unix.SYS_READ, fd, uintptr(unsafe.Pointer(&w.text)), uintptr(len(w.text)-1), 0); w.errno == 0 {
+			length = int(n)
+		}
+		_, _ = call(unix.SYS_CLOSE, fd, 0, 0, 0)
+	}
+	w.text[length] = 0
+	return length
+}
+
+//go:nosplit
+//go:norace
+func number(digit *byte, base uintptr) (n uintptr) {
+	for ; ; digit = (*byte)(unsafe.Add(unsafe.Pointer(digit), 1)) {
+		switch {
+		case '0' <= *digit && *digit <= '9':
+			n = n*base + uintptr(*digit-'0')
+		case 'a' <= *digit && *digit <= 'f' && base == 16:
+			n = n*base + uintptr(*digit-'a') + 10
+		default:
+			return n
+		}
+	}
+}
+
+// sleep gives way to a thread that needs this core. Yielding would queue us behind strangers.
+//
+//go:nosplit
+//go:norace
+func (w *workspace) sleep(nanoseconds int64) {
+	w.time.Sec, w.time.Nsec = 0, nanoseconds
+	_, _ = call(unix.SYS_NANOSLEEP, uintptr(unsafe.Pointer(&w.time)), 0, 0, 0)
 }
 
 //go:nosplit

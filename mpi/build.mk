@@ -36,7 +36,7 @@ endif
 objects = $(patsubst mpi/%.c,$(WORK)/%.o,$(wildcard $(1)))
 GLUE := $(call objects,mpi/glue/*.c mpi/fork/*.c)
 # In the process from its start, before any MPI or Go.
-RESIDENT := $(call objects,mpi/resident/*.c)
+RESIDENT := $(call objects,mpi/resident/*.c mpi/fork/*.c)
 GO_SOURCES := go.mod $(shell find arch cma internal shm xpmem mpi/engine mpi/words \
 	\( -name testing -o -name testdata \) -prune -o \( -name '*.go' -o -name '*.s' \) ! -name '*_test.go' -print)
 

@@ -3,17 +3,12 @@ package adopt
 import (
 	"errors"
 	"fmt"
-	"unsafe"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/shmrma/shmrma/internal/adopt/freeze"
 	"github.com/shmrma/shmrma/internal/adopt/vma"
 )
-
-// A Range tells a forked child to move its private Copy of Size bytes over
-// Address. It is laid out as struct shmrma_fork_range in mpi/fork.
-type Range struct{ Address, Size, Copy uintptr }
 
 // forkState lasts from BeforeFork to AfterFork.
 type forkState struct {
@@ -32,35 +27,36 @@ type edge struct {
 
 var everywhere = vma.Range{End: ^uintptr(0)}
 
-// BeforeFork prepares for fork(2), which would leave adopted pages shared
-// between parent and child. AfterFork must follow in the parent, also after an
-// error; until then the gate is held and nothing is adopted or released.
-//
-// Pages that buffers cover entirely stay shared. The child inherits a snapshot of
-// them, and moves the returned ranges into place. The slice is not Go memory, so
-// C may keep it until AfterFork.
+// BeforeFork prepares for fork(2), which would leave adopted pages shared between
+// parent and child. It returns the descriptors of the segments whose mappings the
+// child must copy, as mpi/fork has it do. Nothing is adopted or released until AfterFork.
+func (s *Space) BeforeFork() (segments []int) {
+	s.mu.Lock()
+	if len(s.pages.blocks) == 0 {
+		return nil
+	}
+	return []int{s.segment.Fd()}
+}
+
+// BorrowEdges may follow BeforeFork, for a child that will run before it has its copy.
 //
 // Edge pages may hold malloc's state or the stack, which the child writes before
 // any handler runs. They become private, while peers go on using the segment.
-// Meanwhile other threads of this process and peers do not see each other's
-// writes there, so an atomic update of one word by both must wait for AfterFork.
+// Until AfterFork, other threads of this process and peers do not see each
+// other's writes there.
 //
 // After an error the parent is still safe, but the child lacks some pages.
-func (s *Space) BeforeFork() ([]Range, error) {
-	s.mu.Lock()
-	if len(s.pages.blocks) == 0 {
-		return nil, nil
-	}
+func (s *Space) BorrowEdges() error {
 	s.gate.Lock()
 	s.fork.gated = true
-	ranges, snapshotErr := s.snapshotCovered()
-	if err := errors.Join(snapshotErr, s.borrowEdges()); err != nil {
-		return ranges, fmt.Errorf("the forked child lacks adopted pages, and will crash if it touches them: %w", err)
+	if err := s.borrowEdges(); err != nil {
+		s.withholdEdges()
+		return fmt.Errorf("the forked child lacks adopted pages, and will crash if it touches them: %w", err)
 	}
-	return ranges, nil
+	return nil
 }
 
-// AfterFork shares the edge pages again, with what this process and its peers
+// AfterFork shares borrowed pages again, with what this process and its peers
 // have written meanwhile. After an error, peers no longer reach those pages.
 func (s *Space) AfterFork() error {
 	defer s.mu.Unlock()
@@ -87,9 +83,9 @@ func (f *forkState) keep(r vma.Range, err error) (vma.Range, error) {
 	return r, err
 }
 
-// withhold keeps the matching pages that are still shared from the child.
-func (s *Space) withhold(match func(*page) bool) {
-	for _, run := range s.pages.runs(everywhere, match) {
+// withholdEdges keeps the edge pages that are still shared from the child.
+func (s *Space) withholdEdges() {
+	for _, run := range s.pages.runs(everywhere, isEdge) {
 		mappings, _ := s.maps.In(run.Range)
 		for _, m := range mappings {
 			if s.owns(m) {
@@ -100,35 +96,7 @@ func (s *Space) withhold(match func(*page) bool) {
 	}
 }
 
-func isCovered(p *page) bool { return p.covers > 0 }
-func isEdge(p *page) bool    { return p.covers == 0 }
-
-// snapshotCovered copies, since a private mapping of the segment would show the parent's later writes.
-func (s *Space) snapshotCovered() (list []Range, err error) {
-	var ranges []Range
-	err = s.eachMapping(everywhere, isCovered, func(m vma.Mapping, _ policy) error {
-		snapshot, err := s.fork.keep(mapPrivate(m))
-		if err != nil {
-			return err
-		}
-		if errno := freeze.LoadData(s.segment.Fd(), m.Start, m.End, snapshot.Start); errno != 0 {
-			return fmt.Errorf("copy %v: %w", m.Range, errno)
-		}
-		ranges = append(ranges, Range{m.Start, m.Size(), snapshot.Start})
-		return nil
-	})
-	if err == nil && len(ranges) > 0 {
-		var memory vma.Range
-		if memory, err = s.fork.keep(mmap(0, uintptr(len(ranges))*unsafe.Sizeof(Range{}), int(vma.ReadWrite), private, -1, 0)); err == nil {
-			list = unsafe.Slice((*Range)(memory.Pointer()), len(ranges))
-			copy(list, ranges)
-		}
-	}
-	if err != nil {
-		s.withhold(isCovered)
-	}
-	return list, err
-}
+func isEdge(p *page) bool { return p.covers == 0 }
 
 func (s *Space) borrowEdges() error {
 	var edges []edge
@@ -152,9 +120,6 @@ func (s *Space) borrowEdges() error {
 	s.fork.borrowed = edges[:done]
 	for _, e := range edges[done:] {
 		unmap(vma.Range{Start: e.Staging, End: e.Staging + e.Size()})
-	}
-	if err != nil {
-		s.withhold(isEdge)
 	}
 	return err
 }
@@ -188,5 +153,12 @@ func (s *Space) swapEdges(edges []edge) (done int, err error) {
 	for i, e := range edges {
 		swaps[i] = e.Swap
 	}
+	tell := func() {
+		for _, e := range edges {
+			s.tellCaches(e.Range)
+		}
+	}
+	tell()
+	defer tell()
 	return freeze.Run(s.segment.Fd(), s.maps, swaps...)
 }

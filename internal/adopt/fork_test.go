@@ -11,7 +11,6 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/shmrma/shmrma/internal/adopt/vma"
 	"github.com/shmrma/shmrma/internal/testing/child"
 	"github.com/shmrma/shmrma/internal/testing/need"
 )
@@ -21,7 +20,9 @@ func TestForksOfACProgram(t *testing.T) {
 		t.Skip("builds a shared library")
 	}
 	const handlers, host, engine = "../../mpi/fork", "testdata/host.c", "testdata/engine/engine.go"
-	for _, source := range []string{handlers + "/fork.c", handlers + "/fork.h", host, engine} {
+	sources, err := filepath.Glob(handlers + "/*.[ch]")
+	must(t, err)
+	for _, source := range append(sources, host, engine) {
 		_, err := os.Stat(source) // tells the test cache
 		must(t, err)
 	}
@@ -29,8 +30,10 @@ func TestForksOfACProgram(t *testing.T) {
 	library, program := filepath.Join(dir, "engine.so"), filepath.Join(dir, "host")
 	for _, command := range [][]string{
 		{need.Program(t, "go"), "build", "-buildmode=c-shared", "-o", library, engine},
-		{compiler, "-O2", "-Wall", "-Wextra", "-Werror", "-pthread", "-I", dir, "-I", handlers, "-o", program, host, handlers + "/fork.c", library},
+		slices.Concat([]string{compiler, "-O2", "-Wall", "-Wextra", "-Werror", "-D_GNU_SOURCE", "-pthread", "-I", dir, "-I", handlers, "-o", program, host},
+			slices.DeleteFunc(sources, func(source string) bool { return filepath.Ext(source) == ".h" }), []string{library}),
 		{program},
+		{program, "without ptrace"},
 	} {
 		cmd := exec.CommandContext(t.Context(), command[0], command[1:]...)
 		cmd.Env = append(os.Environ(), "CGO_ENABLED=1", "CC="+compiler)
@@ -40,21 +43,19 @@ func TestForksOfACProgram(t *testing.T) {
 	}
 }
 
-func TestOnlyEdgePagesArePrivateDuringAFork(t *testing.T) {
+func TestOnlyEdgePagesAreBorrowedForAFork(t *testing.T) {
 	s, b := newSpace(t), fill(anonymous(t, 6*onePage))
 	leases := []*Lease{adopt(t, s, b[4:3*onePage+4]), adopt(t, s, b[onePage:][:1]), adopt(t, s, b[5*onePage:][:1])}
 	peer := view(t, s.Segment(), rangeOf(b))
 
-	ranges, err := s.BeforeFork()
-	must(t, err)
+	segments := s.BeforeFork()
+	wantPages(t, b, "ssssps")
+	must(t, s.BorrowEdges())
 	wantPages(t, b, "pssppp")
-	if len(ranges) != 1 || ranges[0].Address != address(b[onePage:]) || ranges[0].Size != 2*pageSize || gateOf(s).TryLock() {
-		t.Fatalf("got %x, or the gate is open", ranges)
+	if !slices.Contains(segments, s.Segment().Fd()) || gateOf(s).TryLock() {
+		t.Fatalf("got segments %v, or the gate is open", segments)
 	}
-	b[3], peer[4], b[5], peer[onePage] = 103, 104, 105, 0
-	if snapshot := (vma.Range{Start: ranges[0].Copy, End: ranges[0].Copy + 1}).Bytes(); snapshot[0] != byte(onePage%251+1) {
-		t.Error("the snapshot follows later writes")
-	}
+	b[3], peer[4], b[5] = 103, 104, 105
 	unmap(rangeOf(b[3*onePage:][:onePage]))
 	must(t, s.AfterFork())
 
@@ -68,8 +69,8 @@ func TestOnlyEdgePagesArePrivateDuringAFork(t *testing.T) {
 	}
 	wantEmpty(t, s)
 	swaps := gateOf(s).swaps
-	if ranges, err = s.BeforeFork(); ranges != nil || err != nil || s.AfterFork() != nil || gateOf(s).swaps != swaps {
-		t.Errorf("with nothing adopted: %v, %v", ranges, err)
+	if segments = s.BeforeFork(); segments != nil || s.AfterFork() != nil || gateOf(s).swaps != swaps {
+		t.Errorf("with nothing adopted: %v", segments)
 	}
 }
 
@@ -84,7 +85,8 @@ func TestEdgesThatCannotBeMadePrivateAreWithheld(t *testing.T) {
 			return slices.Contains(status(entry).field("VmFlags"), "dc")
 		}
 		restore := child.Limit(t, unix.RLIMIT_NOFILE, 0)
-		_, err := s.BeforeFork()
+		s.BeforeFork()
+		err := s.BorrowEdges()
 		restore()
 		child.WantError(t, err, unix.EMFILE, "child lacks")
 		during := withheld()

@@ -164,6 +164,7 @@ struct shmrma_share {
     X(unpin, (void))                                \
     X(wake_lock, (void *window, int rank))          \
     X(before_fork, (struct shmrma_fork_plan *plan)) \
+    X(borrow_for_fork, (void))                      \
     X(after_fork, (void))
 
 #define SHMRMA_DECLARE_CALL(name, parameters) struct shmrma_outcome shmrma_##name parameters;

@@ -9,6 +9,7 @@ import "C"
 import (
 	"fmt"
 	"os"
+	"slices"
 	"unsafe"
 
 	"github.com/shmrma/shmrma/internal/node"
@@ -20,17 +21,25 @@ var descriptors *C.int
 //export shmrma_before_fork
 func shmrma_before_fork(plan *C.struct_shmrma_fork_plan) {
 	n := node.Running()
-	sockets := n.Sockets()
-	descriptors = (*C.int)(C.malloc(C.size_t(len(sockets)) * C.sizeof_int))
-	for i, socket := range sockets {
-		unsafe.Slice(descriptors, len(sockets))[i] = C.int(socket)
-	}
-	plan.descriptors, plan.descriptor_count = descriptors, C.size_t(len(sockets))
+	var segments []int
 	if n.Space != nil {
-		ranges, err := n.Space.BeforeFork()
-		warn(n, err)
-		plan.ranges, plan.range_count = (*C.struct_shmrma_fork_range)(unsafe.Pointer(unsafe.SliceData(ranges))), C.size_t(len(ranges))
+		segments = n.Space.BeforeFork()
 	}
+	sockets := n.Sockets()
+	all := slices.Concat(segments, sockets)
+	descriptors = (*C.int)(C.malloc(C.size_t(len(all)+1) * C.sizeof_int))
+	list := unsafe.Slice(descriptors, len(all)+1)
+	for i, fd := range all {
+		list[i] = C.int(fd)
+	}
+	plan.segments, plan.segment_count = descriptors, C.size_t(len(segments))
+	plan.descriptors, plan.descriptor_count = &list[len(segments)], C.size_t(len(sockets))
+}
+
+//export shmrma_borrow_for_fork
+func shmrma_borrow_for_fork() {
+	n := node.Running()
+	warn(n, n.Space.BorrowEdges())
 }
 
 //export shmrma_after_fork

@@ -1,77 +1,133 @@
 #include "fork.h"
 
 #include <errno.h>
-#include <linux/mman.h>
+#include <fcntl.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdbool.h>
-#include <stdlib.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
-static pthread_mutex_t one_fork = PTHREAD_MUTEX_INITIALIZER;
-static void (*call_before)(struct shmrma_fork_plan *);
-static void (*call_after)(void);
-static struct shmrma_fork_plan plan;
-static bool is_child; /* which has no adopted pages, so its own forks need nothing */
+#include "copy.h"
+#include "handlers.h"
+#include "tracer.h"
 
-static void prepare(void)
+enum { MOST_CLIENTS = 4 };
+
+static pthread_mutex_t one_fork = PTHREAD_MUTEX_INITIALIZER;
+static struct shmrma_fork_client clients[MOST_CLIENTS];
+static struct shmrma_fork_plan plans[MOST_CLIENTS];
+static size_t client_count;
+static int cancellation;
+
+/* Who makes the child copy the segments. */
+static enum { NOBODY, TRACER, HANDLER } copier;
+static int copied[2]; /* a pipe on which the parent waits for the HANDLER */
+
+static void copy(void)
 {
-    if (is_child) {
-        return;
-    }
-    pthread_mutex_lock(&one_fork);
-    plan = (struct shmrma_fork_plan){0};
-    call_before(&plan);
+    copy_segments(plans, client_count);
+    copier = NOBODY;
 }
 
-static void resume_parent(void)
+static bool needs_tracer(size_t client)
 {
-    if (is_child) {
+    return plans[client].segment_count > 0 && clients[client].borrow != NULL;
+}
+
+void fork_prepare(void)
+{
+    pthread_mutex_lock(&one_fork);
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancellation); /* fork is no cancellation point */
+    bool shares = false;
+    bool trace = false;
+    for (size_t i = 0; i < client_count; i++) {
+        plans[i] = (struct shmrma_fork_plan){0};
+        clients[i].before(&plans[i]);
+        shares |= plans[i].segment_count > 0;
+        trace |= needs_tracer(i);
+    }
+    copier = !shares ? NOBODY : trace && tracer_start(copy) ? TRACER : HANDLER;
+    if (copier != HANDLER) {
         return;
     }
-    int fork_error = errno;
-    call_after();
+    for (size_t i = 0; i < client_count; i++) {
+        if (needs_tracer(i)) {
+            clients[i].borrow();
+        }
+    }
+    if (pipe2(copied, O_CLOEXEC) != 0) {
+        copied[0] = copied[1] = -1;
+    }
+}
+
+static void end_fork(void)
+{
+    pthread_setcancelstate(cancellation, NULL);
     pthread_mutex_unlock(&one_fork);
+}
+
+void fork_resume_parent(void)
+{
+    int fork_error = errno;
+    if (copier == TRACER) {
+        tracer_finish();
+    } else if (copier == HANDLER) {
+        close(copied[1]);
+        (void)TEMP_FAILURE_RETRY(read(copied[0], &(char){0}, 1));
+        close(copied[0]);
+    }
+    for (size_t i = client_count; i-- > 0;) {
+        clients[i].after();
+    }
+    end_fork();
     errno = fork_error;
 }
 
-static void start_child(void)
+void fork_start_child(void)
 {
-    if (is_child) {
-        return;
+    if (copier == TRACER || (copier == HANDLER && copied[1] < 0)) {
+        abandon_child(); /* The tracer was killed, or the parent cannot wait. */
     }
-    for (size_t i = 0; i < plan.range_count; i++) {
-        struct shmrma_fork_range range = plan.ranges[i];
-        /* UCX replaces the C library's mremap with one that drops the address. */
-        if (syscall(SYS_mremap, range.copy, range.size, range.size, MREMAP_MAYMOVE | MREMAP_FIXED, range.address) == -1) {
-            static const char message[] =
-                "shmrma: a forked child cannot get its own copy of window memory (vm.max_map_count?); "
-                "set SHMRMA_ADOPT=never\n";
-            (void)!write(STDERR_FILENO, message, sizeof message - 1);
-            _exit(EXIT_FAILURE); /* rather than write to the parent's memory */
+    if (copier == HANDLER) {
+        copy();
+        (void)!write(copied[1], "", 1); /* Another thread's vfork may hold the pipe open. */
+        close(copied[0]);
+        close(copied[1]);
+    }
+    size_t kept = 0;
+    for (size_t i = 0; i < client_count; i++) {
+        for (size_t d = 0; d < plans[i].descriptor_count; d++) {
+            close(plans[i].descriptors[d]);
+        }
+        if (clients[i].in_child != NULL) {
+            clients[i].in_child();
+            clients[kept++] = clients[i];
         }
     }
-    for (size_t i = 0; i < plan.descriptor_count; i++) {
-        close(plan.descriptors[i]);
-    }
-    is_child = true;
+    client_count = kept;
+    end_fork();
 }
 
-int shmrma_fork_install(void (*before)(struct shmrma_fork_plan *), void (*after)(void))
+int fork_register(void)
 {
-    static atomic_flag installed = ATOMIC_FLAG_INIT;
-    if (before == NULL || after == NULL) {
-        return EINVAL;
-    }
-    if (atomic_flag_test_and_set(&installed)) {
-        return EALREADY;
-    }
-    call_before = before;
-    call_after = after;
-    int error = pthread_atfork(prepare, resume_parent, start_child);
+    static atomic_flag registered = ATOMIC_FLAG_INIT;
+    int error = atomic_flag_test_and_set(&registered) ? 0 : pthread_atfork(fork_prepare, fork_resume_parent, fork_start_child);
     if (error != 0) {
-        atomic_flag_clear(&installed);
+        atomic_flag_clear(&registered);
     }
+    return error;
+}
+
+int shmrma_fork_join(const struct shmrma_fork_client *client)
+{
+    int error = fork_register();
+    pthread_mutex_lock(&one_fork);
+    if (error == 0 && client_count == MOST_CLIENTS) {
+        error = ENOSPC;
+    }
+    if (error == 0) {
+        clients[client_count++] = *client;
+    }
+    pthread_mutex_unlock(&one_fork);
     return error;
 }

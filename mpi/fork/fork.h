@@ -1,32 +1,39 @@
-/* Makes fork(2) safe in a process that has adopted pages. docs/adoption.md says how. */
+/* Gives a forked child its own copy of memory that the program takes for private. docs/adoption.md says how. */
 #ifndef SHMRMA_FORK_H
 #define SHMRMA_FORK_H
 
+#include <stdbool.h>
 #include <stddef.h>
 
-/* The child moves its private copy over the address. Go's adopt.Range has this layout. */
-struct shmrma_fork_range {
-    void *address;
-    size_t size;
-    void *copy;
-};
-
-/* What the child must do. The arrays stay valid until the parent's callback has run. */
+/* What the child must do. The arrays stay valid until the client's after has run. */
 struct shmrma_fork_plan {
-    const struct shmrma_fork_range *ranges; /* from Space.BeforeFork */
-    size_t range_count;
-    const int *descriptors; /* to close, or peers would not notice the parent's death */
+    const int *segments; /* memfds: each shared mapping of them becomes a private copy */
+    size_t segment_count;
+    bool copy_on_write; /* for want of memory: the child then sees the parent's later writes to pages that it has not written */
+    const int *descriptors; /* to close afterwards */
     size_t descriptor_count;
 };
 
+/* An owner of such memory. Its functions run for one fork at a time. */
+struct shmrma_fork_client {
+    /* Fills in a zeroed plan, and keeps the segments as they are until after. */
+    void (*before)(struct shmrma_fork_plan *);
+    /* Runs in the parent once the child has its copy, or the fork has failed. */
+    void (*after)(void);
+    /* Runs in the child, on its copy. Without it, the child never calls this client. */
+    void (*in_child)(void);
+    /*
+     * Is set if the pages may hold the stack or the C library's state, which a child writes
+     * before any handler runs. It is called only if the fork cannot be traced, and must then
+     * make such pages private until after.
+     */
+    void (*borrow)(void);
+};
+
 /*
- * Installs the pthread_atfork handlers, and returns 0 or an error number: EALREADY
- * the second time. They cannot be removed, so the library must stay loaded.
- *
- * before fills in a zeroed plan; after runs in the parent, even if the fork failed.
- * Both may enter Go, and run for one fork at a time. Neither ever runs in a child,
- * where Go's threads do not exist.
+ * Adds a client for good, and returns 0 or an error number. It is exported, so that a
+ * library loaded later joins the handlers of a preloaded one.
  */
-int shmrma_fork_install(void (*before)(struct shmrma_fork_plan *), void (*after)(void));
+__attribute__((visibility("default"))) int shmrma_fork_join(const struct shmrma_fork_client *client);
 
 #endif

@@ -48,7 +48,8 @@ static struct failure load(int rank)
     if (failed.class != MPI_SUCCESS) {
         return failed;
     }
-    int error = handles_forks ? shmrma_fork_install(engine.before_fork, engine.after_fork) : 0;
+    struct shmrma_fork_client forks = {.before = engine.before_fork, .after = engine.after_fork, .borrow = engine.borrow_for_fork};
+    int error = handles_forks ? shmrma_fork_join(&forks) : 0;
     if (error != 0) {
         return failure(MPI_ERR_OTHER, "pthread_atfork: %s", strerror(error));
     }

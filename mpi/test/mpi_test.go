@@ -20,6 +20,7 @@ func TestMPI(t *testing.T) {
 			h.shmrma, h.folder = shmrma, t.TempDir()
 			t.Run("c", h.testC)
 			t.Run("release", h.testRelease)
+			t.Run("forks", h.testForks)
 			t.Run("fortran", h.testFortran)
 			t.Run("coarrays", h.testCoarrays)
 			t.Run("python", h.testPython)

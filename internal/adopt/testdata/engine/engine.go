@@ -7,7 +7,6 @@ import "C"
 import (
 	"log"
 	"sync"
-	"unsafe"
 
 	"github.com/shmrma/shmrma/internal/adopt"
 )
@@ -48,12 +47,10 @@ func engine_release_all() {
 }
 
 //export engine_before_fork
-func engine_before_fork(count *C.size_t) unsafe.Pointer {
-	ranges, err := space.BeforeFork()
-	check(err)
-	*count = C.size_t(len(ranges))
-	return unsafe.Pointer(unsafe.SliceData(ranges))
-}
+func engine_before_fork() (segments C.size_t) { return C.size_t(len(space.BeforeFork())) }
+
+//export engine_borrow
+func engine_borrow() { check(space.BorrowEdges()) }
 
 //export engine_after_fork
 func engine_after_fork() { check(space.AfterFork()) }

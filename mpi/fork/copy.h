@@ -1,0 +1,15 @@
+#ifndef SHMRMA_FORK_COPY_H
+#define SHMRMA_FORK_COPY_H
+
+#include "fork.h"
+
+/*
+ * Replaces a child's shared mappings of the plans' segments by private copies, or ends the
+ * child. It writes only to its own stack, so it may run before any other code.
+ */
+void copy_segments(const struct shmrma_fork_plan *plans, size_t count);
+
+/* Ends a child that would otherwise write to its parent's memory. */
+_Noreturn void abandon_child(void);
+
+#endif

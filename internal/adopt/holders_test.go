@@ -170,7 +170,7 @@ func TestOnlyHeldPagesAreRefused(t *testing.T) {
 				peer := view(t, s.Segment(), rangeOf(b))
 				peer[onePage] = last[0]
 				child.WantError(t, lease.Release(), ErrBusy, "pinned")
-				wantPages(t, room, "pssp")
+				wantPages(t, last, "sp")
 				letGo()
 				advise(rangeOf(peer), unix.MADV_DONTNEED)
 				whenIdle(t, lease.Release)

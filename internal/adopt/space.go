@@ -36,6 +36,8 @@ var pageSize = uintptr(os.Getpagesize())
 // It is safe for concurrent use.
 type Space struct {
 	Caches Caches // nil outside an MPI; set before the first adoption
+	// AskPeersToDrop, if set as early, has other processes take part of a segment out of their page tables.
+	AskPeersToDrop func(segment *shm.Segment, start, end uintptr)
 
 	gate          sync.Locker
 	segment       *shm.Segment

@@ -9,11 +9,6 @@ import (
 	"github.com/shmrma/shmrma/internal/adopt/vma"
 )
 
-// unshareIdle makes the pages of r that no lease holds private.
-func (s *Space) unshareIdle(r vma.Range) error {
-	return s.eachMapping(r, func(p *page) bool { return p.leases == 0 }, s.unshare)
-}
-
 // eachMapping visits the matching pages of r that are still ours, by mapping and policy.
 func (s *Space) eachMapping(r vma.Range, match func(*page) bool, visit func(vma.Mapping, policy) error) error {
 	for _, run := range s.pages.runs(r, match) {

@@ -218,7 +218,7 @@ func (n *Node) openRoutes() {
 		n.Space, n.NoAdoption = adopt.NewSpace(n.guest.Arena.Gate(), n.Settings.SafeDeviceList()...)
 	}
 	if n.Space != nil {
-		n.Space.Caches = n.Caches
+		n.Space.Caches, n.Space.AskPeersToDrop = n.Caches, n.askToDrop
 	}
 }
 

@@ -21,6 +21,8 @@ type Peer struct {
 	link    atomic.Pointer[Link]
 	address atomic.Pointer[Address]
 
+	dropping atomic.Bool // it has been asked to drop pages, and has not answered
+
 	mu      sync.Mutex
 	visitor uint32 // in this process's arena
 	inbound net.Conn

@@ -111,21 +111,28 @@ func (l *Link) Map(place Place, size int) (unsafe.Pointer, error) {
 	return mapper.Map(place.Offset, size)
 }
 
+// known returns nil for a segment that this process has not got.
+func (l *Link) known(id SegmentID) *heap.Mapper {
+	switch id {
+	case HeapSegment:
+		return l.Heap
+	case AdoptedSegment:
+		return l.adopted
+	}
+	value, _ := l.fetched.mappers.Load(id)
+	mapper, _ := value.(*heap.Mapper)
+	return mapper
+}
+
 func (l *Link) mapper(id SegmentID) (*heap.Mapper, error) {
-	switch {
-	case id == HeapSegment:
-		return l.Heap, nil
-	case id == AdoptedSegment && l.adopted != nil:
-		return l.adopted, nil
+	if mapper := l.known(id); mapper != nil {
+		return mapper, nil
 	}
 	f := &l.fetched
-	if mapper, known := f.mappers.Load(id); known {
-		return mapper.(*heap.Mapper), nil
-	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if mapper, known := f.mappers.Load(id); known {
-		return mapper.(*heap.Mapper), nil
+	if mapper := l.known(id); mapper != nil {
+		return mapper, nil
 	}
 	if f.failure != nil && time.Since(f.failed) < refetchTime {
 		return nil, f.failure

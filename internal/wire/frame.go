@@ -31,17 +31,18 @@ type Kind uint8
 
 // The kinds of request. Their handlers define the header's other fields.
 const (
-	Message  Kind = iota + 1 // comm: a piece of a message
-	Mailbox                  // comm: set up a shared-memory ring
-	Transfer                 // route: put, get or accumulate
-	Verify                   // route: are these runs attached?
-	Flush                    // route: answer once all earlier requests are done
-	Adopt                    // route: make a region mappable
-	Lock                     // window: take the epoch lock
-	Unlock                   // window: give it back
-	Signal                   // window: raise a counter
-	Lost                     // window: a member has died
-	Leave                    // window: answer once this rank is freeing the window
+	Message   Kind = iota + 1 // comm: a piece of a message
+	Mailbox                   // comm: set up a shared-memory ring
+	Transfer                  // route: put, get or accumulate
+	Verify                    // route: are these runs attached?
+	Flush                     // route: answer once all earlier requests are done
+	Adopt                     // route: make a region mappable
+	Lock                      // window: take the epoch lock
+	Unlock                    // window: give it back
+	Signal                    // window: raise a counter
+	Lost                      // window: a member has died
+	Leave                     // window: answer once this rank is freeing the window
+	DropPages                 // node: take these pages of a segment out of the page table
 	Kinds
 )
 

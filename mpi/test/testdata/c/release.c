@@ -3,6 +3,7 @@
 
 #include <dlfcn.h>
 #include <errno.h>
+#include <linux/capability.h>
 #include <linux/io_uring.h>
 #include <malloc.h>
 #include <sys/mman.h>
@@ -23,9 +24,20 @@ static size_t count_other(const char *bytes, size_t size, char value) {
 
 static char *filled(size_t size, char value) { return memset(zeroes(size), value, size); }
 
-static MPI_Win adopted_window(void *base, MPI_Aint size) {
+// With CAP_SYS_NICE, a page can be tested although a peer maps it. The engine's threads inherit the loss.
+static void give_up_privilege(void) {
+    struct __user_cap_header_struct header = {_LINUX_CAPABILITY_VERSION_3, 0};
+    struct __user_cap_data_struct sets[2];
+    EQUAL(syscall(SYS_capget, &header, sets), 0);
+    sets[0].effective &= ~(1U << CAP_SYS_NICE);
+    EQUAL(syscall(SYS_capset, &header, sets), 0);
+}
+
+// The buffer is filled with one value, the same on every rank.
+static MPI_Win adopted_window(char *base, MPI_Aint size) {
+    give_up_privilege();
     MPI_Win win = create_window(base, size, 1, MPI_COMM_WORLD);
-    peer_memory(win, right, size);
+    EQUAL(count_other(peer_memory(win, right, size), size, *base), 0);
     barrier();
     return win;
 }
@@ -58,10 +70,10 @@ CASE(release_then_realloc_with_a_page_pinned, ENGINE | POINTERS | NAMED) {
     const size_t size = (size_t)6 * MIB;
     static char unrelated[64];
     mallopt(M_MMAP_THRESHOLD, MIB); // as for all blocks above 32 MiB
-    for (int own_page = 0; own_page < 2; own_page++) {
+    for (int own_pages = 0; own_pages < 2; own_pages++) {
         char *above = filled(size, 1), *buffer = filled(size, 2);
         MPI_Win other = adopted_window(above, (MPI_Aint)size), win = adopted_window(buffer, (MPI_Aint)size);
-        int ring = pin(own_page ? buffer : unrelated, sizeof unrelated);
+        int ring = own_pages ? pin(buffer, size) : pin(unrelated, sizeof unrelated);
         MPI_Win_free(&win);
         char *larger = realloc(buffer, 3 * size);
         memset(larger + size, 3, 2 * size);
@@ -75,13 +87,20 @@ CASE(release_then_realloc_with_a_page_pinned, ENGINE | POINTERS | NAMED) {
     }
 }
 
+static void await_private(const char *address) {
+    while (is_shared(address)) {
+        usleep(1000);
+    }
+}
+
 CASE(release_waits_for_a_holder, ENGINE | POINTERS | NAMED) {
     const size_t page = (size_t)getpagesize(), size = 8 * page;
     char *buffer = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     MPI_Win win = adopted_window(memset(buffer, 1, size), (MPI_Aint)size);
-    int ring = pin(buffer, size);
+    int ring = pin(buffer, size - page);
     MPI_Win_free(&win);
     CHECK(is_shared(buffer) == (ring >= 0));
+    await_private(buffer + size - 1);
 
     EQUAL(madvise(buffer + page, page - 1, MADV_DONTNEED), 0);
     EQUAL(count_other(buffer + page, page, 0), 0);
@@ -101,8 +120,8 @@ CASE(release_waits_for_a_holder, ENGINE | POINTERS | NAMED) {
     EQUAL(status, 0);
 
     close(ring);
-    while (is_shared(buffer) || is_shared(buffer + size - 1)) {
-        usleep(1000);
+    for (size_t at = 0; at < size; at += page) {
+        await_private(buffer + at);
     }
     EQUAL(count_other(buffer, size, 1), 0);
     munmap(buffer, size);

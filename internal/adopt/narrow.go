@@ -1,0 +1,58 @@
+package adopt
+
+import (
+	"cmp"
+	"errors"
+
+	"github.com/shmrma/shmrma/internal/adopt/holders"
+	"github.com/shmrma/shmrma/internal/adopt/vma"
+)
+
+// heldPieces is how many pieces of a mapping may be found held before the rest is taken to be.
+const heldPieces = 4
+
+func isIdle(p *page) bool { return p.leases == 0 }
+
+// unshareIdle makes the pages of r that no lease holds private, or as many as it can.
+func (s *Space) unshareIdle(r vma.Range) (refusal error) {
+	err := s.eachMapping(r, isIdle, func(m vma.Mapping, own policy) error {
+		err := s.unshareAround(m, own)
+		refusal = cmp.Or(refusal, err)
+		if errors.Is(err, ErrBusy) && !errors.Is(err, holders.ErrHeld) && !errors.Is(err, holders.ErrMapped) {
+			return err // The process is busy, not these pages, and each try would hold it up.
+		}
+		return nil
+	})
+	return cmp.Or(refusal, err)
+}
+
+// unshareAround goes around the obstacles that lie in the pages themselves.
+func (s *Space) unshareAround(m vma.Mapping, own policy) error {
+	err := s.unshare(m, own)
+	if errors.Is(err, holders.ErrMapped) && s.AskPeersToDrop != nil {
+		// A huge page counts as mapped if any part of it is.
+		s.AskPeersToDrop(s.segmentOf(m), m.Start&^(s.block-1), (m.End+s.block-1)&^(s.block-1))
+		err = s.eachMapping(m.Range, isIdle, s.unshare)
+	}
+	if !errors.Is(err, holders.ErrHeld) || m.Size() == pageSize || m.Inode != s.inode {
+		return err
+	}
+	// Most often the holder is a neighbour's transfer, at an edge.
+	inside := vma.Range{Start: m.Start + pageSize, End: m.End - pageSize}
+	pieces := []vma.Range{{Start: m.Start, End: inside.Start}, {Start: inside.End, End: m.End}}
+	for _, c := range chunks(inside) {
+		pieces = append(pieces, c.Range)
+	}
+	held := 0
+	for _, piece := range pieces {
+		if err := s.eachMapping(piece, isIdle, s.unshare); err != nil {
+			if held++; held == heldPieces || !errors.Is(err, holders.ErrHeld) {
+				return err
+			}
+		}
+	}
+	if held == 0 {
+		return nil
+	}
+	return err
+}

@@ -185,7 +185,11 @@ func TestPID1WithoutPtraceIsRefused(t *testing.T) {
 
 // Yama judges CMA by the tracer that a process has named, as an MPI does in MPI_Init.
 func TestYamaSettingIsKept(t *testing.T) {
-	if scope, _ := os.ReadFile("/proc/sys/kernel/yama/ptrace_scope"); string(scope) != "1\n" {
+	const setting = "/proc/sys/kernel/yama/ptrace_scope"
+	if scope, _ := os.ReadFile(setting); string(scope) == "0\n" && os.Getenv("TEST_OWNS_THE_KERNEL") != "" {
+		must(t, os.WriteFile(setting, []byte("1"), 0))
+		defer func() { must(t, os.WriteFile(setting, scope, 0)) }()
+	} else if string(scope) != "1\n" {
 		need.Hardware(t, "kernel.yama.ptrace_scope is not 1")
 	}
 	child.Run(t, func() {

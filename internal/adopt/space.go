@@ -216,7 +216,9 @@ func (s *Space) forget(r vma.Range) {
 
 func (s *Space) swap(swap freeze.Swap) error {
 	return s.evict(swap.Range, func() error {
-		s.gate.Lock()
+		if err := s.shutGate(swap.Method); err != nil {
+			return err
+		}
 		defer s.gate.Unlock()
 		if err := s.swapUnlessHeld(swap); err != nil {
 			return fmt.Errorf("swapping %v: %w", swap.Range, err)

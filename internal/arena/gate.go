@@ -1,8 +1,10 @@
 package arena
 
 import (
+	"os"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/shmrma/shmrma/internal/wait"
 )
@@ -33,25 +35,44 @@ func (g *Guest) EnterGate(watch wait.Watch) error {
 func (g *Guest) LeaveGate() { atomic.AddUint32(&g.Visitor.InGate, ^uint32(0)) }
 
 // Gate returns the owner's side of the gate. The owner makes only one.
-func (a *Arena) Gate() sync.Locker { return &gate{arena: a} }
+func (a *Arena) Gate() *Gate { return &Gate{arena: a} }
 
-type gate struct {
+// A Gate is locked around each swap.
+type Gate struct {
 	mu    sync.Mutex
 	arena *Arena
 }
 
-func (g *gate) Lock() {
+// Lock returns when no origin is inside.
+func (g *Gate) Lock() { g.lock(wait.Watch{}) }
+
+// LockWithin is Lock, but opens the gate again if an origin stays inside for too long.
+func (g *Gate) LockWithin(limit time.Duration) bool {
+	start := time.Now()
+	return g.lock(wait.Watch{Check: func() error {
+		if time.Since(start) > limit {
+			return os.ErrDeadlineExceeded
+		}
+		return nil
+	}})
+}
+
+func (g *Gate) lock(watch wait.Watch) bool {
 	g.mu.Lock()
 	atomic.StoreUint32(&g.arena.Swapping, 1)
 	visitors := g.arena.visitors()
 	for i := range visitors {
 		v := &visitors[i]
-		// Without a Check, the wait cannot fail.
-		_ = wait.Poll(&v.InGate, wait.Watch{}, func() bool { return atomic.LoadUint32(&v.InGate) == 0 || v.dead() })
+		if wait.Poll(&v.InGate, watch, func() bool { return atomic.LoadUint32(&v.InGate) == 0 || v.dead() }) != nil {
+			g.Unlock()
+			return false
+		}
 	}
+	return true
 }
 
-func (g *gate) Unlock() {
+// Unlock lets origins in again.
+func (g *Gate) Unlock() {
 	atomic.StoreUint32(&g.arena.Swapping, 0)
 	g.mu.Unlock()
 }

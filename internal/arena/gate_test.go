@@ -4,6 +4,7 @@ import (
 	"runtime"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/shmrma/shmrma/internal/testing/child"
 	"github.com/shmrma/shmrma/internal/testing/shared"
@@ -45,6 +46,21 @@ func TestSwapWaitsForEveryThreadInTheGate(t *testing.T) {
 	child.Must(t, g.EnterGate(impatient))
 	g.LeaveGate()
 	wantBlockedUntil(t, g.Arena.Gate().Lock, g.LeaveGate)
+}
+
+func TestSwapThatGivesUpLeavesTheGateOpen(t *testing.T) {
+	_, g := alone(t)
+	gate := g.Arena.Gate()
+	child.Must(t, g.EnterGate(impatient))
+	if gate.LockWithin(time.Millisecond) {
+		t.Fatal("locked with an origin inside")
+	}
+	child.Must(t, g.EnterGate(impatient))
+	g.LeaveGate()
+	g.LeaveGate()
+	if !gate.LockWithin(0) {
+		t.Fatal("gave up on an empty gate")
+	}
 }
 
 func TestOriginThatGivesUpIsNotInTheGate(t *testing.T) {

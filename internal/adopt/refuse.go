@@ -105,7 +105,9 @@ func (s *Space) swapUnlessHeld(swap freeze.Swap) error {
 	swap.Guard = s.holders
 	_, err := freeze.Run(s.segment.Fd(), s.maps, swap)
 	if errors.Is(err, freeze.ErrVetoed) {
-		return s.holders.Reason()
+		if err = s.holders.Reason(); errors.Is(err, holders.ErrUntested) {
+			return s.swapUnlessHeld(swap)
+		}
 	}
 	return err
 }

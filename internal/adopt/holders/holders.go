@@ -27,6 +27,8 @@ import (
 var (
 	// ErrBusy marks a refusal that may pass, such as for a transfer under way. All others last.
 	ErrBusy = errors.New("the pages are busy")
+	// ErrUntested is the ErrBusy of the first swap that needs the page test. The test is now ready.
+	ErrUntested = fmt.Errorf("%w: they have yet to be tested", ErrBusy)
 	// ErrHeld is the ErrBusy of a page that has failed the test.
 	ErrHeld = fmt.Errorf("%w: one is pinned, by a transfer under way or a registration", ErrBusy)
 	// ErrMapped is the ErrBusy of an adopted page that cannot be tested until peers drop it from their page tables.
@@ -39,11 +41,12 @@ var pageSize = uintptr(os.Getpagesize())
 type Inspector struct {
 	kinds    []kind // the site's own, then knownKinds
 	testable bool   // the page test has been seen to work
+	wasClear bool   // the latest survey found no refusal that lasts
 	wasBusy  bool   // at the latest Veto
 	noQuery  bool   // the kernel lists mappings only as text
 
-	target vma.Range
-	shared bool
+	target          vma.Range
+	shared, hugetlb bool
 
 	verdict verdict
 	errno   syscall.Errno
@@ -80,9 +83,14 @@ func New(safeDevices []string) *Inspector {
 	return in
 }
 
-// Check finds the refusals that last, and so spares a freeze. It does not test the pages.
+// Check finds the refusals that last, and so spares a freeze. It does not test
+// the pages, and while no such refusal is to be expected it leaves all to Veto.
 func (in *Inspector) Check(r vma.Range) error {
-	in.target = r
+	if in.wasClear {
+		return nil
+	}
+	const sample = 4 << 20 // A userfaultfd is asked page by page, and r may be vast.
+	in.target = r.Clip(vma.Range{Start: r.Start, End: r.Start + sample})
 	if in.survey(); in.verdict == suspected {
 		return in.needPageTest()
 	}
@@ -93,6 +101,10 @@ func (in *Inspector) Check(r vma.Range) error {
 // asks at once, so that trying again costs no freeze while they stay so.
 func (in *Inspector) Aim(m vma.Mapping) error {
 	in.target, in.shared = m.Range, m.Access&vma.Shared != 0
+	if in.testable {
+		size, _ := vma.PageSize(m) // It fails for memory that is gone, which the freeze notices.
+		in.hugetlb = size > pageSize
+	}
 	if in.wasBusy && in.Veto() {
 		return in.Reason()
 	}
@@ -118,13 +130,16 @@ func (in *Inspector) Reason() error {
 		if err := in.needPageTest(); err != nil {
 			return err
 		}
-		return fmt.Errorf("%w: %s has just appeared", ErrBusy, in.describeHolder())
+		return fmt.Errorf("%w; the process has %s", ErrUntested, in.describeHolder())
 	case held:
+		if in.hugetlb {
+			return fmt.Errorf("%w, or else no huge page is free for the test; the process has %s", ErrHeld, in.describeHolder())
+		}
 		return fmt.Errorf("%w; the process has %s", ErrHeld, in.describeHolder())
 	case mapped:
 		return fmt.Errorf("%w; the process has %s", ErrMapped, in.describeHolder())
 	case untestable:
-		return fmt.Errorf("cannot test whether the pages are pinned (vm.max_map_count?): %w", in.errno)
+		return fmt.Errorf("the process has %s, and these pages cannot be tested for pins: mbind: %w", in.describeHolder(), in.errno)
 	case opaque:
 		return fmt.Errorf("the process has %s, which may hold any page unseen; %s", in.describeHolder(), in.remedy())
 	case changing:

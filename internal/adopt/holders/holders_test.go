@@ -9,7 +9,6 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/shmrma/shmrma/internal/adopt/vma"
 	"github.com/shmrma/shmrma/internal/testing/child"
 	"github.com/shmrma/shmrma/internal/testing/need"
 )
@@ -60,6 +59,21 @@ func TestHolderIsFoundAmongMappings(t *testing.T) {
 	})
 }
 
+func TestHolderIsFoundAtTheLastDescriptor(t *testing.T) {
+	child.Run(t, func() {
+		const last = 511
+		fd, err := unix.Open(t.TempDir()+"/data", unix.O_CREAT|unix.O_DIRECT, 0o600)
+		if err != nil {
+			need.Hardware(t, "O_DIRECT takes a disk: "+err.Error())
+		}
+		child.Must(t, unix.Dup3(fd, last, 0))
+		child.Must(t, unix.Close(fd))
+		if in := New(nil); !in.Veto() || !strings.Contains(in.Reason().Error(), "O_DIRECT") {
+			t.Errorf("the reason is %v", in.Reason())
+		}
+	})
+}
+
 func TestLinesOfEveryLength(t *testing.T) {
 	var want []string
 	for length := 0; length < len(lineReader{}.text); length += 97 {
@@ -80,7 +94,7 @@ func TestLinesOfEveryLength(t *testing.T) {
 	}
 }
 
-func BenchmarkCheck(b *testing.B) {
+func BenchmarkVeto(b *testing.B) {
 	for _, count := range []int{20, 10_000} {
 		b.Run(fmt.Sprint(count, " sockets"), func(b *testing.B) {
 			for range count {
@@ -89,7 +103,9 @@ func BenchmarkCheck(b *testing.B) {
 				defer unix.Close(fd)
 			}
 			for in := New(nil); b.Loop(); {
-				child.Must(b, in.Check(vma.Range{}))
+				if in.Veto() {
+					b.Fatal(in.Reason())
+				}
 			}
 		})
 	}

@@ -65,14 +65,18 @@ func knownKinds() (all []kind) {
 // ringRisk is higher before Linux 5.12, where an io_uring's workers are not
 // threads of the process. They would write through a freeze, holding no page.
 func ringRisk() risk {
-	var system unix.Utsname
-	var major, minor int
-	_ = unix.Uname(&system)
-	_, _ = fmt.Sscanf(unix.ByteSliceToString(system.Release[:]), "%d.%d", &major, &minor)
-	if major < 5 || major == 5 && minor < 12 {
+	if linuxBefore(5, 12) {
 		return holdsUnseen
 	}
 	return holdsSeen
+}
+
+func linuxBefore(major, minor int) bool {
+	var system unix.Utsname
+	var running [2]int
+	_ = unix.Uname(&system)
+	_, _ = fmt.Sscanf(unix.ByteSliceToString(system.Release[:]), "%d.%d", &running[0], &running[1])
+	return running[0] < major || running[0] == major && running[1] < minor
 }
 
 // kindOf returns the index of the kind with this name, or -1.

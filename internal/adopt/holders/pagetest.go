@@ -3,6 +3,7 @@ package holders
 import (
 	"errors"
 	"fmt"
+	"runtime"
 	"syscall"
 	"unsafe"
 
@@ -23,6 +24,9 @@ const (
 	moveAll     = 4 // takes CAP_SYS_NICE
 	maxNodes    = 1024
 )
+
+// A kernel that cannot migrate hugetlb pages, as arm64's at first, used to pass over them in silence.
+var overlooksHugetlb = runtime.GOARCH != "amd64" && linuxBefore(5, 7)
 
 // TryPageTest says why pages cannot be tested here, if they cannot. It holds a page, and expects to be caught.
 func TryPageTest() error {
@@ -83,6 +87,9 @@ func (in *Inspector) testPages() verdict {
 //go:nosplit
 //go:norace
 func (in *Inspector) migrate() verdict {
+	if in.hugetlb && overlooksHugetlb {
+		return in.judge(unix.EOPNOTSUPP)
+	}
 	if !in.shared {
 		// A private page that a forked child maps too passes untested. Whoever means to
 		// write to such a page gets a copy first, so it has no holder that matters.

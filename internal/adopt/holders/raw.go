@@ -14,14 +14,14 @@ import (
 // The linker allows a chain of nosplit calls some 800 bytes, and an indirect call starts a new chain.
 var indirect struct {
 	surveyDescriptors, surveyMappings              func(*Inspector) syscall.Errno
-	surveyDescriptor                               func(in *Inspector, links, fd, flags uintptr) syscall.Errno
+	surveyFile                                     func(in *Inspector, links, fd uintptr) syscall.Errno
 	askUserfaultfd                                 func(in *Inspector, fd uintptr) syscall.Errno
 	testPages, migrate, findPeers, findPeersSlowly func(*Inspector) verdict
 }
 
 func init() {
 	indirect.surveyDescriptors, indirect.surveyMappings = (*Inspector).surveyDescriptors, (*Inspector).surveyMappings
-	indirect.surveyDescriptor, indirect.askUserfaultfd = (*Inspector).surveyDescriptor, (*Inspector).askUserfaultfd
+	indirect.surveyFile, indirect.askUserfaultfd = (*Inspector).surveyFile, (*Inspector).askUserfaultfd
 	indirect.testPages, indirect.migrate = (*Inspector).testPages, (*Inspector).migrate
 	indirect.findPeers, indirect.findPeersSlowly = (*Inspector).findPeers, (*Inspector).findPeersSlowly
 }

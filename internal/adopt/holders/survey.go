@@ -21,6 +21,7 @@ func (in *Inspector) survey() {
 	if errno != 0 {
 		in.verdict, in.errno = unreadable, errno
 	}
+	in.wasClear = in.verdict == free || in.verdict == suspected && in.testable
 }
 
 // found records a possible holder, if it is the worst so far. One with a name says more than one without.
@@ -56,6 +57,8 @@ func (in *Inspector) surveyDescriptors() syscall.Errno {
 			slots = valueOf(line)
 		} else if hasPrefix(line, "VmPin:") && valueOf(line) != 0 {
 			in.found(len(in.kinds)-pinnedMemory, nil)
+		} else if hasPrefix(line, "Threads:") { // which follows both
+			break
 		}
 	}
 	if errno := in.lines.close(); errno != 0 {
@@ -67,9 +70,22 @@ func (in *Inspector) surveyDescriptors() syscall.Errno {
 	if errno != 0 {
 		return errno
 	}
-	for fd := uintptr(0); fd < slots && errno == 0 && in.verdict < opaque; fd++ {
-		if flags, closed := call(unix.SYS_FCNTL, fd, unix.F_GETFL, 0, 0, 0, 0); closed == 0 && flags&unix.O_PATH == 0 {
-			errno = indirect.surveyDescriptor(in, links, fd, flags)
+	// Since Linux 6.2 the folder's size is the number of descriptors, its own included. Before, it is zero.
+	_, count, _ := in.stat(links)
+	for fd, seen := uintptr(0), uint64(1); fd < slots && seen != count && errno == 0 && in.verdict < opaque; fd++ {
+		// One call settles a socket, of which there may be thousands, and a number that is not in use.
+		in.domainSize = uint32(unsafe.Sizeof(in.domain))
+		_, answer := call(unix.SYS_GETSOCKOPT, fd, unix.SOL_SOCKET, unix.SO_DOMAIN, uintptr(unsafe.Pointer(&in.domain)), uintptr(unsafe.Pointer(&in.domainSize)), 0)
+		if answer == unix.EBADF {
+			continue
+		}
+		if answer == 0 || answer == unix.ENOTSOCK {
+			seen++
+		}
+		if answer != 0 {
+			errno = indirect.surveyFile(in, links, fd)
+		} else if in.domain == unix.AF_RDS || in.domain == unix.AF_XDP {
+			in.found(len(in.kinds)-pinningSocket, nil)
 		}
 	}
 	closeFile(links)
@@ -78,22 +94,15 @@ func (in *Inspector) surveyDescriptors() syscall.Errno {
 
 //go:nosplit
 //go:norace
-func (in *Inspector) surveyDescriptor(links, fd, flags uintptr) syscall.Errno {
+func (in *Inspector) surveyFile(links, fd uintptr) syscall.Errno {
 	format, size, major := in.stat(fd)
-	switch {
-	case format == unix.S_IFIFO, format == unix.S_IFDIR:
+	if format == unix.S_IFIFO || format == unix.S_IFDIR {
 		return 0
-	case format == unix.S_IFSOCK:
-		in.domain, in.domainSize = 0, 4
-		_, _ = call(unix.SYS_GETSOCKOPT, fd, unix.SOL_SOCKET, unix.SO_DOMAIN, uintptr(unsafe.Pointer(&in.domain)), uintptr(unsafe.Pointer(&in.domainSize)), 0)
-		if in.domain == unix.AF_RDS || in.domain == unix.AF_XDP {
-			in.found(len(in.kinds)-pinningSocket, nil)
-		}
-		return 0
-	case format != unix.S_IFCHR && flags&unix.O_DIRECT != 0:
+	}
+	if flags, errno := call(unix.SYS_FCNTL, fd, unix.F_GETFL, 0, 0, 0, 0); errno == 0 && flags&unix.O_DIRECT != 0 {
 		in.found(len(in.kinds)-directFile, nil)
-		return 0
-	case format == unix.S_IFBLK, format == unix.S_IFREG && size > 0: // A driver's file in /proc is empty.
+	}
+	if format == unix.S_IFBLK || format == unix.S_IFREG && size > 0 { // A driver's file in /proc is empty.
 		return 0
 	}
 	at := len(in.number) - 1

@@ -1,6 +1,7 @@
 package adopt
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -94,12 +95,12 @@ func (s *Space) checkSwappable(r vma.Range) error {
 	if _, err := checkFreezable(); err != nil {
 		return err
 	}
-	return s.holders.Check(r)
+	return cmp.Or(s.lent.check(r), s.holders.Check(r))
 }
 
 // swapUnlessHeld is how every adoption and release swaps pages.
 func (s *Space) swapUnlessHeld(swap freeze.Swap) error {
-	if err := s.holders.Aim(swap.Mapping); err != nil {
+	if err := cmp.Or(s.lent.check(swap.Range), s.holders.Aim(swap.Mapping)); err != nil {
 		return err
 	}
 	swap.Guard = s.holders

@@ -49,6 +49,7 @@ type Space struct {
 	pages  pageTable
 	serial uint64 // of the latest lease
 	quarry quarry
+	lent   lentMemory
 	fork   forkState
 
 	holders *holders.Inspector

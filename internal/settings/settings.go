@@ -22,6 +22,7 @@ type Settings struct {
 	Routes       RouteSet
 	Adopt        Adoption
 	HugePages    HugePages
+	GPUBuffers   bool
 	Verbose      bool
 	Spin         time.Duration
 	AdoptCost    time.Duration // per MiB, adoption plus release
@@ -74,6 +75,11 @@ var Table = []Variable{
 				return path[0] != '/' || strings.ContainsAny(strings.TrimSuffix(path, "*"), "*?")
 			})
 		},
+	},
+	{
+		Prefix + "GPU_BUFFERS", "1", switchForms,
+		"whether one-sided calls may get GPU memory, so that an MPI with a GPU driver must serve its own windows",
+		func(s *Settings, text string) (ok bool) { s.GPUBuffers, ok = parseSwitch(text); return ok },
 	},
 	{
 		Prefix + "VERBOSE", "0", switchForms,

@@ -99,11 +99,18 @@ static int select_window(ompi_win_t *win, void **base, size_t size, int unit, MP
     if (class != LEFT_TO_HOST) {
         return class;
     }
+    struct declined *memory = declined_open();
     declining = true;
     int code = ompi_osc_base_select(win, base, size, unit, comm, info, flavor, model);
     declining = false;
+    if (code == OMPI_SUCCESS) {
+        declined_opened(memory, win, flavor != MPI_WIN_FLAVOR_DYNAMIC ? *base : NULL, (MPI_Aint)size);
+        watch_window(win, memory);
+    } else {
+        declined_close(memory);
+    }
     if (code == OMPI_ERR_NOT_SUPPORTED) {
-        say("no other osc component takes a window that spans nodes or sets shmrma_disable; "
+        say("no other osc component takes a window that shmrma leaves to the host; "
             "allow one, as in --mca osc shmrma,sm,rdma,pt2pt");
     }
     return code;

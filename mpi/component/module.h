@@ -5,6 +5,7 @@
 
 #include <ompi/win/win.h>
 
+#include "../glue/declined.h"
 #include "../glue/window.h"
 
 struct module {
@@ -18,3 +19,6 @@ static inline struct window *window_of(ompi_win_t *win)
 {
     return &((struct module *)win->w_osc_module)->window;
 }
+
+/* Keeps the record of another component's window up to date, until that is freed. */
+void watch_window(ompi_win_t *win, struct declined *memory);

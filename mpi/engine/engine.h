@@ -48,6 +48,7 @@ struct shmrma_machine {
     uint64_t stream_cutoff;
     uint32_t *unpin_wanted; /* nonzero asks a thread that may call the MPI for shmrma_unpin */
     char adoption[8]; /* the setting */
+    bool gpu_buffers; /* likewise */
 };
 
 struct shmrma_opening {
@@ -159,12 +160,15 @@ struct shmrma_share {
     X(sync, (void *window))
 
 /* These cannot fail. */
-#define SHMRMA_NOTICES(X)                           \
-    X(forget, (void *layout))                       \
-    X(unpin, (void))                                \
-    X(wake_lock, (void *window, int rank))          \
-    X(before_fork, (struct shmrma_fork_plan *plan)) \
-    X(borrow_for_fork, (void))                      \
+#define SHMRMA_NOTICES(X)                              \
+    X(forget, (void *layout))                          \
+    X(lend_to_host, (uintptr_t base, uint64_t size))   \
+    X(take_from_host, (uintptr_t base, uint64_t size)) \
+    X(forbid_swaps, (char *reason))                    \
+    X(unpin, (void))                                   \
+    X(wake_lock, (void *window, int rank))             \
+    X(before_fork, (struct shmrma_fork_plan *plan))    \
+    X(borrow_for_fork, (void))                         \
     X(after_fork, (void))
 
 #define SHMRMA_DECLARE_CALL(name, parameters) struct shmrma_outcome shmrma_##name parameters;

@@ -6,6 +6,8 @@
 
 #include "beside.h"
 #include "caches.h"
+#include "declined.h"
+#include "protocol.h"
 #include "signals.h"
 
 struct engine engine;
@@ -53,6 +55,11 @@ static struct failure load(int rank)
     if (error != 0) {
         return failure(MPI_ERR_OTHER, "pthread_atfork: %s", strerror(error));
     }
+    const char *hazard = senders_write_here();
+    if (hazard != NULL) {
+        engine.forbid_swaps((char *)hazard);
+    }
+    declined_tell_engine();
     loaded = true;
     return NO_FAILURE;
 }

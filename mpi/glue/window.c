@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "devices.h"
 #include "signals.h"
 
 static int64_t this_node;
@@ -25,7 +26,7 @@ static void identify_node(void)
 
 /* What the ranks must agree on before any enters Go. Each field becomes its maximum. */
 struct ballot {
-    int64_t class, disabled, unloaded, node, negated_node;
+    int64_t class, disabled, unloaded, node, negated_node, untouchable, gpu;
 };
 
 /* Returns this rank's failure, or else one for the other ranks'. */
@@ -160,7 +161,8 @@ static struct failure open_window(struct window *w, MPI_Comm comm, MPI_Info info
     static pthread_once_t identified = PTHREAD_ONCE_INIT;
     pthread_once(&identified, identify_node);
     struct failure failed = check_arguments(w, info);
-    struct ballot ballot = {0, hint_is_true(&w->hints, HINT_DISABLE), !engine_is_loaded(), this_node, -this_node};
+    struct ballot ballot = {0, hint_is_true(&w->hints, HINT_DISABLE), !engine_is_loaded(), this_node, -this_node,
+                            w->base != NULL && w->size > 0 && !cpu_can_touch(w->base), may_pass_gpu_memory(info)};
     failed = vote(comm, failed, &ballot);
     if (failed.class != MPI_SUCCESS) {
         return failed;
@@ -171,14 +173,22 @@ static struct failure open_window(struct window *w, MPI_Comm comm, MPI_Info info
     if (ballot.node != -ballot.negated_node) {
         return failure(LEFT_TO_HOST, "the ranks are on more than one node");
     }
+    if (ballot.untouchable) {
+        return failure(LEFT_TO_HOST, "the CPU cannot touch a rank's memory, as if it were a GPU's");
+    }
     struct shmrma_opening opening = {.comm = &comm, .world_rank = world_rank()};
     PMPI_Comm_rank(comm, &opening.rank);
     PMPI_Comm_size(comm, &opening.ranks);
     if (opening.world_rank < 0) {
         opening.world_rank = opening.rank;
     }
-    if (ballot.unloaded) {
-        failed = vote(comm, engine_load(opening.world_rank), &ballot);
+    if (ballot.unloaded || ballot.gpu) {
+        failed = engine_load(opening.world_rank);
+        ballot.gpu &= engine.machine.gpu_buffers;
+        failed = vote(comm, failed, &ballot);
+    }
+    if (failed.class == MPI_SUCCESS && ballot.gpu) {
+        return failure(LEFT_TO_HOST, "a GPU driver is loaded; if no one-sided call gets GPU memory, set SHMRMA_GPU_BUFFERS=0");
     }
     return failed.class != MPI_SUCCESS ? failed : enter_engine(w, comm, &opening);
 }

@@ -2,17 +2,19 @@
 #include "../glue/active.h"
 #include "../glue/common.h"
 #include "../glue/passive.h"
+#include "declined.h"
 #include "handle.h"
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are lists */
-#define SERVE_OPENING(name, parameters, arguments, action)                        \
-    static int name parameters                                                    \
-    {                                                                             \
-        int code = action;                                                        \
-        if (code == LEFT_TO_HOST && (code = host.name arguments) == MPI_SUCCESS) { \
-            handle_disown(*win);                                                  \
-        }                                                                         \
-        return code;                                                              \
+#define SERVE_OPENING(name, parameters, arguments, action)                  \
+    static int name parameters                                              \
+    {                                                                       \
+        int code = action;                                                  \
+        if (code != LEFT_TO_HOST) {                                         \
+            return code;                                                    \
+        }                                                                   \
+        struct declined *memory = declined_open();                          \
+        return note_declined(memory, host.name arguments, win);             \
     }
 
 #define SERVE_WINDOW(name, parameters, arguments, action)         \
@@ -35,5 +37,6 @@ const struct calls *shmrma_bind(const struct calls *hosts)
         OPENING_CALLS(ENTRY) WINDOW_CALLS(ENTRY)
     };
     host = *hosts;
+    watch_declined_windows();
     return &ours;
 }

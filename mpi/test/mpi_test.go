@@ -21,6 +21,7 @@ func TestMPI(t *testing.T) {
 			t.Run("c", h.testC)
 			t.Run("release", h.testRelease)
 			t.Run("forks", h.testForks)
+			t.Run("declined", h.testDeclined)
 			t.Run("fortran", h.testFortran)
 			t.Run("coarrays", h.testCoarrays)
 			t.Run("python", h.testPython)

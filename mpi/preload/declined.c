@@ -1,0 +1,61 @@
+#include "declined.h"
+
+#include "handle.h"
+
+static struct calls unwatched;
+
+int note_declined(struct declined *memory, int code, const MPI_Win *win)
+{
+    if (code != MPI_SUCCESS) {
+        declined_close(memory);
+        return code;
+    }
+    void *base = NULL;
+    MPI_Aint *size = NULL;
+    host.Win_get_attr(*win, MPI_WIN_BASE, &base, &(int){0});
+    host.Win_get_attr(*win, MPI_WIN_SIZE, &size, &(int){0});
+    declined_opened(memory, *win, base, *size);
+    handle_disown(*win);
+    return code;
+}
+
+static int attach(MPI_Win win, void *base, MPI_Aint size)
+{
+    struct declined *memory = declined_find(win);
+    if (memory != NULL) {
+        declined_attach(memory, base, size);
+    }
+    int code = unwatched.Win_attach(win, base, size);
+    if (memory != NULL && code != MPI_SUCCESS) {
+        declined_detach(memory, base);
+    }
+    return code;
+}
+
+static int detach(MPI_Win win, const void *base)
+{
+    struct declined *memory = declined_find(win);
+    int code = unwatched.Win_detach(win, base);
+    if (memory != NULL && code == MPI_SUCCESS) {
+        declined_detach(memory, base);
+    }
+    return code;
+}
+
+static int free_window(MPI_Win *win)
+{
+    struct declined *memory = win != NULL ? declined_find(*win) : NULL;
+    int code = unwatched.Win_free(win);
+    if (memory != NULL && code == MPI_SUCCESS) {
+        declined_close(memory);
+    }
+    return code;
+}
+
+void watch_declined_windows(void)
+{
+    unwatched = host;
+    host.Win_attach = attach;
+    host.Win_detach = detach;
+    host.Win_free = free_window;
+}

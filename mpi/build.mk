@@ -40,7 +40,7 @@ RESIDENT := $(call objects,mpi/resident/*.c mpi/fork/*.c)
 GO_SOURCES := go.mod $(shell find arch cma internal shm xpmem mpi/engine mpi/words \
 	\( -name testing -o -name testdata \) -prune -o \( -name '*.go' -o -name '*.s' \) ! -name '*_test.go' -print)
 
-ABI = $(shell cat $(SHARED)/words.h mpi/engine/engine.h mpi/fork/fork.h | sha256sum | cut -c 1-16)
+ABI = $(shell cat $(SHARED)/words.h mpi/engine/engine.h mpi/fork/fork.h mpi/resident/pool.h | sha256sum | cut -c 1-16)
 HOST_LIBRARY = $(shell readelf -d $(OUT)/libshmrma-glue.so | sed -n 's/.*NEEDED.*\[\(libmpi.*\)\]/\1/p' | head -n 1)
 LANGUAGE = -std=gnu11 -D_GNU_SOURCE -I$(SHARED) -DABI='"$(ABI)"' -Wall -Wextra
 COMPILE = $(MPICC) $(LANGUAGE) -fPIC -fvisibility=hidden $(CFLAGS) -c -o $@ $<
@@ -60,7 +60,7 @@ $(SHARED)/words.h: $(GO_SOURCES)
 	@mkdir -p $(@D)
 	GOARCH= go run ./mpi/words -arch $(ARCH) >$@
 
-$(LIB)/libshmrma-engine.so: $(SHARED)/words.h mpi/engine/engine.h mpi/fork/fork.h
+$(LIB)/libshmrma-engine.so: $(SHARED)/words.h mpi/engine/engine.h mpi/fork/fork.h mpi/resident/pool.h
 	CC='$(CC)' CGO_ENABLED=1 GOARCH=$(ARCH) go build -buildvcs=false -buildmode=c-shared -ldflags '-X main.abi=$(ABI)' \
 		-o $(SHARED)/$(@F) ./mpi/engine
 	install -D $(SHARED)/$(@F) $@
@@ -81,7 +81,10 @@ $(OUT)/libshmrma-glue.so: $(call objects,mpi/preload/serve.c mpi/preload/handle.
 $(WORK)/mpi.o $(WORK)/shortcut.o: mpi/preload/preload.c $(OUT)/libshmrma-glue.so
 	$(COMPILE) -DHOST_LIBRARY='"$(HOST_LIBRARY)"' $(if $(filter shortcut.o,$(@F)),-DSHORTCUT)
 
-$(OUT)/libshmrma-mpi.so $(OUT)/libshmrma-shortcut.so: $(OUT)/libshmrma-%.so: $(WORK)/%.o $(RESIDENT)
+$(WORK)/alloc_mem.o: mpi/preload/alloc_mem.c $(OUT)/libshmrma-glue.so
+	$(COMPILE) -DHOST_LIBRARY='"$(HOST_LIBRARY)"'
+
+$(OUT)/libshmrma-mpi.so $(OUT)/libshmrma-shortcut.so: $(OUT)/libshmrma-%.so: $(WORK)/%.o $(WORK)/alloc_mem.o $(RESIDENT)
 	$(CC) $(LINK) -Wl,--version-script=mpi/resident/versions.map
 
 $(OUT)/mca_osc_shmrma.so: $(call objects,mpi/component/*.c) $(GLUE)

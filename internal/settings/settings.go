@@ -24,6 +24,7 @@ type Settings struct {
 	HugePages    HugePages
 	GPUBuffers   bool
 	Verbose      bool
+	HostAllocMem bool // the preloaded libraries read it too, without Go
 	Spin         time.Duration
 	AdoptCost    time.Duration // per MiB, adoption plus release
 	LinkTimeout  time.Duration
@@ -80,6 +81,11 @@ var Table = []Variable{
 		Prefix + "GPU_BUFFERS", "1", switchForms,
 		"whether one-sided calls may get GPU memory, so that an MPI with a GPU driver must serve its own windows",
 		func(s *Settings, text string) (ok bool) { s.GPUBuffers, ok = parseSwitch(text); return ok },
+	},
+	{
+		Prefix + "HOST_ALLOC_MEM", "0", switchForms,
+		"leave MPI_Alloc_mem to the host MPI, whose memory needs adoption",
+		func(s *Settings, text string) (ok bool) { s.HostAllocMem, ok = parseSwitch(text); return ok },
 	},
 	{
 		Prefix + "VERBOSE", "0", switchForms,

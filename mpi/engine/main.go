@@ -50,6 +50,7 @@ func shmrma_start(callersABI *C.char, environment **C.char, worldRank C.int,
 		return outcome(err)
 	}
 	watchMadvise(n)
+	offerPool(n)
 	machine.copy, machine.stream = cKernel(uintptr(kernel.Find("copy"))), cKernel(uintptr(kernel.Find("stream")))
 	machine.stream_cutoff = C.uint64_t(arch.StreamCutoff())
 	machine.gpu_buffers = C.bool(n.Settings.GPUBuffers)

@@ -78,19 +78,6 @@ bool verbose(void)
     return value != NULL && is_one_of(value, WORDS_FOR_ON);
 }
 
-bool is_one_of(const char *text, const char *words)
-{
-    text += strspn(text, " ");
-    while (*words != '\0') {
-        size_t length = strcspn(words, " ");
-        if (strncasecmp(text, words, length) == 0 && text[length + strspn(text + length, " ")] == '\0') {
-            return true;
-        }
-        words += length + strspn(words + length, " ");
-    }
-    return false;
-}
-
 int world_rank(void)
 {
     int initialized = 0;

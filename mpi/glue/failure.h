@@ -6,6 +6,7 @@
 #include <stddef.h>
 
 #include "../engine/engine.h"
+#include "spelling.h"
 
 /* An MPI error class, and why. */
 struct failure {
@@ -33,12 +34,6 @@ __attribute__((format(printf, 1, 2))) void say(const char *format, ...);
 
 /* Whether SHMRMA_VERBOSE is on. */
 bool verbose(void);
-
-/* Whether text is one of the words of a list such as "yes on", in any case and between any spaces. */
-bool is_one_of(const char *text, const char *words);
-
-#define WORDS_FOR_ON "true 1 yes on"
-#define WORDS_FOR_OFF "false 0 no off"
 
 /* The rank in MPI_COMM_WORLD, or -1 in a program that has only sessions. */
 int world_rank(void);

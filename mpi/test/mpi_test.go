@@ -22,6 +22,7 @@ func TestMPI(t *testing.T) {
 			t.Run("release", h.testRelease)
 			t.Run("forks", h.testForks)
 			t.Run("declined", h.testDeclined)
+			t.Run("alloc_mem", h.testAllocMem)
 			t.Run("fortran", h.testFortran)
 			t.Run("coarrays", h.testCoarrays)
 			t.Run("python", h.testPython)

@@ -27,6 +27,7 @@ program windows
   call own_array()
   call allocated_array()
   call attached_array()
+  call array_from_alloc_mem()
   call MPI_Finalize(e)
   if (rank == 0) print '(a)', 'PASS windows'
 
@@ -156,5 +157,32 @@ contains
     call check(abs(z(1) - (-5, 10)) < 1d-9, 'complex product')
     call MPI_Win_detach(win, z, e)
     call MPI_Win_free(win, e)
+  end subroutine
+
+  subroutine array_from_alloc_mem()
+    integer, pointer :: mine(:), theirs(:)
+    HANDLE(MPI_Win) :: win
+    HANDLE(MPI_Info) :: info
+    integer(aint) :: bytes
+    integer :: unit
+#ifdef F08
+    type(c_ptr) :: address
+#else
+    integer(aint) :: address
+#endif
+    call MPI_Alloc_mem(40_aint, MPI_INFO_NULL, address, e)
+    call c_f_pointer(transfer(address, c_null_ptr), mine, [10])
+    mine = rank
+    call MPI_Info_create(info, e)
+    call MPI_Info_set(info, 'shmrma_adopt', 'never', e)
+    call MPI_Win_create(mine, 40_aint, 4, info, MPI_COMM_WORLD, win, e)
+    call MPI_Info_free(info, e)
+    call MPI_Win_fence(0, win, e)
+    call MPI_Win_shared_query(win, right, bytes, unit, address, e)
+    call check(bytes == 40, 'a pointer without adoption')
+    call c_f_pointer(transfer(address, c_null_ptr), theirs, [10])
+    call check(all(theirs == right), 'loads through the pointer')
+    call MPI_Win_free(win, e)
+    call MPI_Free_mem(mine, e)
   end subroutine
 end program

@@ -37,6 +37,18 @@ def arrays_are_shared():
         assert (mine == -left).all()
 
 
+def allocated_memory_needs_no_adoption():
+    memory, info = MPI.Alloc_mem(800), MPI.Info.Create()
+    info.Set("shmrma_adopt", "never")
+    np.frombuffer(memory, "d")[:] = rank
+    win = served(MPI.Win.Create(memory, 8, info, world))
+    win.Fence()
+    assert np.array_equal(peer_array(win, "d"), np.full(100, right))
+    win.Free()
+    info.Free()
+    MPI.Free_mem(memory)
+
+
 def every_dtype_accumulates():
     for dtype in "bBhHiIlLfdgFDG":
         mine, old = np.full(9, 2, dtype), np.zeros(9, dtype)
@@ -95,7 +107,7 @@ def a_forked_child_keeps_to_itself():
     win.Free()
 
 
-for case in (arrays_are_shared, every_dtype_accumulates, tickets_are_unique,
+for case in (arrays_are_shared, allocated_memory_needs_no_adoption, every_dtype_accumulates, tickets_are_unique,
              errors_are_exceptions, a_forked_child_keeps_to_itself):
     case()
 world.Barrier()

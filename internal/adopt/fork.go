@@ -12,6 +12,7 @@ import (
 
 // forkState lasts from BeforeFork to AfterFork.
 type forkState struct {
+	stopper  *freeze.Stopper
 	gated    bool
 	borrowed []edge
 	withheld []vma.Range // from the child, for want of a copy
@@ -29,13 +30,26 @@ var everywhere = vma.Range{End: ^uintptr(0)}
 
 // BeforeFork prepares for fork(2), which would leave adopted pages shared between
 // parent and child. It returns the descriptors of the segments whose mappings the
-// child must copy, as mpi/fork has it do. Nothing is adopted or released until AfterFork.
-func (s *Space) BeforeFork() (segments []int) {
+// child must copy, as mpi/fork has it do, and if possible a way to stop the other
+// threads meanwhile. Nothing is adopted or released until AfterFork.
+func (s *Space) BeforeFork() (segments []int, stopper *freeze.Stopper) {
 	s.mu.Lock()
 	if len(s.pages.blocks) == 0 {
-		return nil
+		return nil, nil
 	}
-	return []int{s.segment.Fd()}
+	segments = []int{s.segment.Fd()}
+	for _, huge := range s.huge {
+		segments = append(segments, huge.Fd())
+	}
+	s.fork.stopper, _ = freeze.NewStopper() // BorrowEdges then reports the cause.
+	return segments, s.fork.stopper
+}
+
+func (f *forkState) closeStopper() {
+	if f.stopper != nil {
+		f.stopper.Close()
+		f.stopper = nil
+	}
 }
 
 // BorrowEdges may follow BeforeFork, for a child that will run before it has its copy.
@@ -47,6 +61,7 @@ func (s *Space) BeforeFork() (segments []int) {
 //
 // After an error the parent is still safe, but the child lacks some pages.
 func (s *Space) BorrowEdges() error {
+	s.fork.closeStopper()
 	s.gate.Lock()
 	s.fork.gated = true
 	if err := s.borrowEdges(); err != nil {
@@ -60,6 +75,7 @@ func (s *Space) BorrowEdges() error {
 // have written meanwhile. After an error, peers no longer reach those pages.
 func (s *Space) AfterFork() error {
 	defer s.mu.Unlock()
+	s.fork.closeStopper()
 	if !s.fork.gated {
 		return nil
 	}

@@ -48,7 +48,7 @@ func TestOnlyEdgePagesAreBorrowedForAFork(t *testing.T) {
 	leases := []*Lease{adopt(t, s, b[4:3*onePage+4]), adopt(t, s, b[onePage:][:1]), adopt(t, s, b[5*onePage:][:1])}
 	peer := view(t, s.Segment(), rangeOf(b))
 
-	segments := s.BeforeFork()
+	segments, _ := s.BeforeFork()
 	wantPages(t, b, "ssssps")
 	must(t, s.BorrowEdges())
 	wantPages(t, b, "pssppp")
@@ -69,7 +69,7 @@ func TestOnlyEdgePagesAreBorrowedForAFork(t *testing.T) {
 	}
 	wantEmpty(t, s)
 	swaps := gateOf(s).swaps
-	if segments = s.BeforeFork(); segments != nil || s.AfterFork() != nil || gateOf(s).swaps != swaps {
+	if segments, _ = s.BeforeFork(); segments != nil || s.AfterFork() != nil || gateOf(s).swaps != swaps {
 		t.Errorf("with nothing adopted: %v", segments)
 	}
 }

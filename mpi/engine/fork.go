@@ -12,6 +12,7 @@ import (
 	"slices"
 	"unsafe"
 
+	"github.com/shmrma/shmrma/internal/adopt/freeze"
 	"github.com/shmrma/shmrma/internal/node"
 )
 
@@ -23,7 +24,10 @@ func shmrma_before_fork(plan *C.struct_shmrma_fork_plan) {
 	n := node.Running()
 	var segments []int
 	if n.Space != nil {
-		segments = n.Space.BeforeFork()
+		var stopper *freeze.Stopper
+		if segments, stopper = n.Space.BeforeFork(); stopper != nil {
+			plan.stop_threads = C.uintptr_t(stopper.Routine)
+		}
 	}
 	sockets := n.Sockets()
 	all := slices.Concat(segments, sockets)

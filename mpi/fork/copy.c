@@ -36,6 +36,19 @@ static long must(long result)
     return result;
 }
 
+/* Reads a field of a line, and steps over the character that ends it. */
+static uint64_t next_number(const char **text, unsigned base)
+{
+    for (uint64_t number = 0;;) {
+        char c = *(*text)++;
+        unsigned digit = c >= 'a' ? (unsigned)(c - 'a' + 10) : c <= '9' ? (unsigned)(c - '0') : base;
+        if (digit >= base) {
+            return number;
+        }
+        number = number * base + digit;
+    }
+}
+
 static struct mapping parse(const char *line)
 {
     struct mapping m;

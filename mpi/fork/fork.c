@@ -29,29 +29,27 @@ static void copy(void)
     copier = NOBODY;
 }
 
-static bool needs_tracer(size_t client)
-{
-    return plans[client].segment_count > 0 && clients[client].borrow != NULL;
-}
-
 void fork_prepare(void)
 {
     pthread_mutex_lock(&one_fork);
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancellation); /* fork is no cancellation point */
     bool shares = false;
-    bool trace = false;
+    uintptr_t stop_threads = 0;
     for (size_t i = 0; i < client_count; i++) {
         plans[i] = (struct shmrma_fork_plan){0};
         clients[i].before(&plans[i]);
         shares |= plans[i].segment_count > 0;
-        trace |= needs_tracer(i);
+        stop_threads = stop_threads != 0 ? stop_threads : plans[i].stop_threads;
     }
-    copier = !shares ? NOBODY : trace && tracer_start(copy) ? TRACER : HANDLER;
+    copier = shares ? HANDLER : NOBODY;
+    if (stop_threads != 0 && tracer_start(stop_threads, copy)) {
+        copier = TRACER;
+    }
     if (copier != HANDLER) {
         return;
     }
     for (size_t i = 0; i < client_count; i++) {
-        if (needs_tracer(i)) {
+        if (plans[i].segment_count > 0 && clients[i].borrow != NULL) {
             clients[i].borrow();
         }
     }

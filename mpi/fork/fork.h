@@ -4,6 +4,7 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
 /* What the child must do. The arrays stay valid until the client's after has run. */
 struct shmrma_fork_plan {
@@ -12,6 +13,7 @@ struct shmrma_fork_plan {
     bool copy_on_write; /* for want of memory: the child then sees the parent's later writes to pages that it has not written */
     const int *descriptors; /* to close afterwards */
     size_t descriptor_count;
+    uintptr_t stop_threads; /* Go's freeze.Stopper, or 0 if the fork need not or cannot be traced */
 };
 
 /* An owner of such memory. Its functions run for one fork at a time. */

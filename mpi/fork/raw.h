@@ -2,7 +2,6 @@
 #ifndef SHMRMA_FORK_RAW_H
 #define SHMRMA_FORK_RAW_H
 
-#include <stdint.h>
 #include <sys/syscall.h>
 
 static inline long raw_syscall(long number, long a, long b, long c, long d, long e, long f)
@@ -29,18 +28,5 @@ static inline long raw_syscall(long number, long a, long b, long c, long d, long
 #define RAW_PADDED(number, a, b, c, d, e, f, ...) \
     raw_syscall(number, (long)(a), (long)(b), (long)(c), (long)(d), (long)(e), (long)(f))
 #define RAW(...) RAW_PADDED(__VA_ARGS__, 0, 0, 0, 0, 0, 0, 0)
-
-/* Reads a field of a file in /proc, and steps over the character that ends it. */
-static inline uint64_t next_number(const char **text, unsigned base)
-{
-    for (uint64_t number = 0;;) {
-        char c = *(*text)++;
-        unsigned digit = c >= 'a' ? (unsigned)(c - 'a' + 10) : c <= '9' ? (unsigned)(c - '0') : base;
-        if (digit >= base) {
-            return number;
-        }
-        number = number * base + digit;
-    }
-}
 
 #endif

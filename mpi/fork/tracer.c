@@ -2,20 +2,19 @@
 
 #include <elf.h>
 #include <errno.h>
-#include <fcntl.h>
 #include <linux/futex.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <sys/prctl.h>
 #include <sys/ptrace.h>
+#include <sys/time.h>
 #include <sys/uio.h>
 #include <sys/user.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "raw.h"
-#include "threads.h"
 
 #ifdef __aarch64__
 typedef struct user_fpsimd_struct vector_registers;
@@ -44,7 +43,8 @@ enum stage { ENDED /* as the kernel sets it */, STARTED, ADMITTED, ATTACHED, DIS
 static _Alignas(16) char tracer_stack[STACK_SIZE], child_stack[STACK_SIZE];
 static atomic_int stage;
 static long process, forker, tracer;
-static int tasks;
+static bool peers_are_kept_out;
+static void (*stop_others)(long except);
 static void (*first_in_child)(void);
 static volatile long child_is_ready; /* set in the child's memory alone */
 
@@ -84,7 +84,6 @@ static void set_mask(long tid, uint64_t mask)
 
 static void enter_child(void)
 {
-    RAW(SYS_close, tasks);
     first_in_child();
     child_is_ready = 1;
     for (;;) {
@@ -153,13 +152,34 @@ static uintptr_t rseq_area(long tid)
     return configuration[0];
 }
 
+/* The helper has handlers of its own, which a library that stands in for sigaction would take for the program's. */
+int __sigaction(int, const struct sigaction *, struct sigaction *); /* NOLINT(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
+
+static void wake_up(int number)
+{
+    (void)number;
+}
+
+/* A thread may sleep in the kernel until one that has stopped runs again. It is as good as stopped. */
+static void stop_others_in_time(void)
+{
+    static const struct sigaction action = {.sa_handler = wake_up};
+    static const struct itimerval every_second = {{1, 0}, {1, 0}};
+    uint64_t alarm = 1U << (SIGALRM - 1);
+    __sigaction(SIGALRM, &action, NULL);
+    RAW(SYS_setitimer, ITIMER_REAL, &every_second);
+    RAW(SYS_rt_sigprocmask, SIG_UNBLOCK, &alarm, NULL, sizeof alarm);
+    stop_others(forker);
+    RAW(SYS_rt_sigprocmask, SIG_BLOCK, &alarm, NULL, sizeof alarm);
+}
+
 static void supervise_fork(const struct user_regs_struct *call)
 {
     /* A signal handler might wait for a stopped thread. The child inherits the mask. */
     uint64_t mask = 0;
     RAW(SYS_ptrace, PTRACE_GETSIGMASK, forker, sizeof mask, &mask);
     set_mask(forker, UINT64_MAX);
-    stop_threads(tasks, forker);
+    stop_others_in_time();
     struct kernel_field id;
     struct kernel_field cpu;
     save(&id, call->CLONE_FLAGS & CLONE_CHILD_SETTID ? call->CLONE_CHILD_TID : 0, 1);
@@ -182,6 +202,7 @@ static void supervise_fork(const struct user_regs_struct *call)
         restore(&cpu);
     }
     set_mask(forker, mask);
+    stop_others(0);
 }
 
 static int trace(void *unused)
@@ -191,9 +212,11 @@ static int trace(void *unused)
     if (RAW(SYS_getppid) != process) {
         return 0;
     }
-    RAW(SYS_prctl, PR_SET_TIMERSLACK, 1);
     wait_while(STARTED);
     if (RAW(SYS_ptrace, PTRACE_SEIZE, forker, 0, PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACEFORK) != 0) {
+        char byte = 0;
+        struct iovec probe = {&byte, 1};
+        peers_are_kept_out = RAW(SYS_process_vm_readv, forker, &probe, 1, &probe, 1) == -EPERM;
         return 0;
     }
     RAW(SYS_ptrace, PTRACE_INTERRUPT, forker);
@@ -247,26 +270,19 @@ static bool attach(bool name_to_yama)
     return true;
 }
 
-bool tracer_start(void (*in_child)(void))
+bool tracer_start(uintptr_t stop_threads, void (*in_child)(void))
 {
     process = RAW(SYS_getpid);
     forker = RAW(SYS_gettid);
     first_in_child = in_child;
     child_is_ready = 0;
-    if ((tasks = open("/proc/self/task", O_RDONLY | O_DIRECTORY | O_CLOEXEC)) < 0) {
-        return false;
-    }
-    /* Naming a tracer would undo an MPI's admission of everyone, under which the first try succeeds. */
-    if (attach(false) || attach(true)) {
-        return true;
-    }
-    close(tasks);
-    return false;
+    stop_others = (void (*)(long))stop_threads; /* NOLINT(performance-no-int-to-ptr) */
+    /* Naming the helper replaces whomever the MPI has named, which must not close the process to its peers. */
+    return attach(false) || (peers_are_kept_out && attach(true));
 }
 
 void tracer_finish(void)
 {
     advance(ATTACHED, DISMISSED);
     reap();
-    close(tasks);
 }

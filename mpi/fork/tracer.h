@@ -14,9 +14,10 @@
 #define SHMRMA_FORK_TRACER_H
 
 #include <stdbool.h>
+#include <stdint.h>
 
 /* Applies to the calling thread's next fork. Returns false where tracing is forbidden. One at a time. */
-bool tracer_start(void (*in_child)(void));
+bool tracer_start(uintptr_t stop_threads, void (*in_child)(void));
 
 /* Must follow a successful start in the parent, even if the fork failed. */
 void tracer_finish(void);

@@ -159,21 +159,14 @@ var reasons = [...]string{
 func Run(segment int, maps *vma.Maps, swaps ...Swap) (done int, err error) {
 	orders.Lock()
 	defer orders.Unlock()
-	if orders.work == nil {
-		p, err := unix.MmapPtr(-1, 0, nil, unsafe.Sizeof(workspace{}), int(vma.ReadWrite), unix.MAP_SHARED|unix.MAP_ANONYMOUS)
-		if err != nil {
-			return 0, fmt.Errorf("map the helper's stack: %w", err)
-		}
-		orders.work, orders.pageSize = (*workspace)(p), uintptr(os.Getpagesize())
-	}
-	if orders.tasks, err = unix.Open("/proc/self/task", unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC, 0); err != nil {
-		return 0, fmt.Errorf("open /proc/self/task: %w", err)
+	if err := prepareOrders(); err != nil {
+		return 0, err
 	}
 	defer unix.Close(orders.tasks)
 	for i := range swaps {
 		swaps[i].Segment = cmp.Or(swaps[i].Segment, segment)
 	}
-	orders.swaps, orders.maps, orders.pid = swaps, maps.Fd(), uintptr(os.Getpid())
+	orders.swaps, orders.maps = swaps, maps.Fd()
 
 	w := orders.work
 	w.done = 0
@@ -203,6 +196,22 @@ func Run(segment int, maps *vma.Maps, swaps ...Swap) (done int, err error) {
 		return w.done, fmt.Errorf("%s: %w", reasons[w.failed], w.errno)
 	}
 	return w.done, errors.New(reasons[w.failed])
+}
+
+// prepareOrders leaves orders.tasks open.
+func prepareOrders() (err error) {
+	if orders.work == nil {
+		p, err := unix.MmapPtr(-1, 0, nil, unsafe.Sizeof(workspace{}), int(vma.ReadWrite), unix.MAP_SHARED|unix.MAP_ANONYMOUS)
+		if err != nil {
+			return fmt.Errorf("map the helper's stack: %w", err)
+		}
+		orders.work, orders.pageSize = (*workspace)(p), uintptr(os.Getpagesize())
+	}
+	if orders.tasks, err = unix.Open("/proc/self/task", unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC, 0); err != nil {
+		return fmt.Errorf("open /proc/self/task: %w", err)
+	}
+	orders.pid = uintptr(os.Getpid())
+	return nil
 }
 
 func replaced(maps *vma.Maps, swap Swap) bool {

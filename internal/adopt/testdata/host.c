@@ -51,7 +51,7 @@ static atomic_uint *thread_rounds; /* on a page that is not adopted */
 static void before_fork(struct shmrma_fork_plan *plan)
 {
     plan->segments = &segment;
-    plan->segment_count = engine_before_fork();
+    plan->segment_count = engine_before_fork(&plan->stop_threads);
     plan->descriptors = &segment;
     plan->descriptor_count = 1;
 }
@@ -192,6 +192,40 @@ static void fork_during_a_write(void)
     CHECK(pthread_join(writer, NULL) == 0);
 }
 
+static int vfork_gate[2];
+static atomic_bool in_vfork;
+
+static int hold_parent(void *unused)
+{
+    in_vfork = true;
+    return syscall(SYS_read, vfork_gate[0], &unused, 1) != 1;
+}
+
+/* No stop ends this sleep. */
+static void *sleep_in_vfork(void *unused)
+{
+    static _Alignas(16) char stack[1 << 16];
+    expect_success(clone(hold_parent, stack + sizeof stack, CLONE_VM | CLONE_VFORK | SIGCHLD, NULL));
+    return unused;
+}
+
+static void fork_beside_a_thread_that_cannot_stop(void)
+{
+    pthread_t sleeper;
+    CHECK(pipe(vfork_gate) == 0 && pthread_create(&sleeper, NULL, sleep_in_vfork, NULL) == 0);
+    while (!in_vfork) {
+        usleep(1000);
+    }
+    pid_t child = fork();
+    if (child == 0) {
+        set_generation(-1);
+        _exit(0);
+    }
+    expect_success(child);
+    expect_generation(FORKS);
+    CHECK(write(vfork_gate[1], "", 1) == 1 && pthread_join(sleeper, NULL) == 0);
+}
+
 static char *untouched;
 
 /* The C library keeps the thread's ID beside its thread-local variables, and writes it into a mutex. */
@@ -278,6 +312,7 @@ int main(int count, char **arguments)
     CHECK(pthread_create(&failing, NULL, fail_to_fork, NULL) == 0 && pthread_join(failing, NULL) == 0);
     if (traced) {
         fork_during_a_write();
+        fork_beside_a_thread_that_cannot_stop();
     }
 
     control->stop = 1;

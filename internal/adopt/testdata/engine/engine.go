@@ -47,7 +47,13 @@ func engine_release_all() {
 }
 
 //export engine_before_fork
-func engine_before_fork() (segments C.size_t) { return C.size_t(len(space.BeforeFork())) }
+func engine_before_fork(stopThreads *C.uintptr_t) C.size_t {
+	segments, stopper := space.BeforeFork()
+	if stopper != nil {
+		*stopThreads = C.uintptr_t(stopper.Routine)
+	}
+	return C.size_t(len(segments))
+}
 
 //export engine_borrow
 func engine_borrow() { check(space.BorrowEdges()) }

@@ -8,7 +8,7 @@ import (
 )
 
 func TestDefaults(t *testing.T) {
-	want := Settings{Routes: AllRoutes, Spin: 250 * time.Microsecond, AdoptCost: 3 * time.Millisecond, LinkTimeout: 10 * time.Second}
+	want := Settings{Routes: AllRoutes, GPUBuffers: true, Spin: 250 * time.Microsecond, AdoptCost: 3 * time.Millisecond, LinkTimeout: 10 * time.Second}
 	blank := []string{"SHMRMA_FORMER=", "OTHER=1"}
 	for _, v := range Table {
 		blank = append(blank, v.Name+"= ")
@@ -27,7 +27,7 @@ func TestValuesAsPeopleTypeThem(t *testing.T) {
 		"SHMRMA_INTERFACE= ib0", "SHMRMA_RENDEZVOUS=/Scratch/a=b c",
 	})
 	want := Settings{
-		Routes: 1<<Shm | 1<<CMA | 1<<Socket, Adopt: AdoptNever, Verbose: true, Spin: 20 * time.Microsecond,
+		Routes: 1<<Shm | 1<<CMA | 1<<Socket, Adopt: AdoptNever, GPUBuffers: true, Verbose: true, Spin: 20 * time.Microsecond,
 		StreamCutoff: 3 << 19, LinkTimeout: 90 * time.Second, Interface: "ib0", Rendezvous: "/Scratch/a=b c",
 	}
 	if got != want || err != nil {

@@ -77,6 +77,13 @@ func (in *Inspector) testPages() verdict {
 		return untestable
 	}
 	v, flags := indirect.migrate(in), uintptr(0)
+	if v == held {
+		// Older kernels, such as 6.1, take a transparent huge page that is mapped
+		// page by page for held. This advice splits one, unless it really is.
+		if _, errno := call(unix.SYS_MADVISE, r.Start, r.End-r.Start, unix.MADV_COLD, 0, 0, 0); errno == 0 {
+			v = indirect.migrate(in)
+		}
+	}
 	if v != free && in.policy.mode != 0 {
 		flags = move // The pages stay in use, so they go back where the program wants them.
 	}

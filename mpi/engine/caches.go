@@ -109,7 +109,9 @@ func (c *hostCaches) enter() (leave func()) {
 
 //export shmrma_unpin
 func shmrma_unpin() {
-	caches.wanted.Store(0)
+	if caches.wanted.Swap(0) == 0 {
+		return
+	}
 	if request := caches.request.Swap(nil); request != nil {
 		caches.unpinHere(request.address, request.size)
 		close(request.done)

@@ -86,6 +86,7 @@ func shmrma_detach(w unsafe.Pointer, base C.uintptr_t) C.struct_shmrma_outcome {
 
 //export shmrma_shared_query
 func shmrma_shared_query(w unsafe.Pointer, rank C.int, into *C.struct_shmrma_share) C.struct_shmrma_outcome {
+	shmrma_unpin() // Ranks that poll for each other's pointers never wait.
 	share, err := windowAt(w).SharedQuery(int(rank))
 	into.base, into.size, into.unit = C.uintptr_t(uintptr(share.Base)), C.int64_t(share.Size), C.int64_t(share.Unit)
 	if errors.Is(err, window.ErrNotShared) {

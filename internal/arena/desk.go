@@ -26,12 +26,12 @@ import (
 
 // The values of Turn.
 const (
-	vacant = iota
-	claimed
-	offered
-	running
-	done
-	refused
+	Vacant = iota
+	Claimed
+	Offered
+	Running
+	Done
+	Refused
 )
 
 // The values of Staffing. A wait that no origin has asked for help writes nothing.
@@ -44,14 +44,14 @@ const (
 // ErrandBytes is the largest copy: what one line of 64 bytes has room for.
 const ErrandBytes = 32
 
-// offerPauses is how long an origin waits for a clerk, which is about a system call's time.
-const offerPauses = 64
+// OfferPauses is how long an origin waits for a clerk, which is about a system call's time.
+const OfferPauses = 64
 
 // Desk fills one line of an arena.
 type Desk struct {
 	Staffing uint32
-	turn     uint32
-	errand   Errand
+	Turn     uint32
+	Errand   Errand
 	_        [arch.LineSize - 64]byte
 }
 
@@ -72,35 +72,35 @@ func (d *Desk) Offer(e *Errand, ownerLost func() error) (bool, error) {
 		}
 		return false, nil
 	}
-	if !atomic.CompareAndSwapUint32(&d.turn, vacant, claimed) {
+	if !atomic.CompareAndSwapUint32(&d.Turn, Vacant, Claimed) {
 		return false, nil
 	}
-	d.errand = *e
-	arch.StoreRelease32(&d.turn, offered)
-	answered := func() bool { return atomic.LoadUint32(&d.turn) >= done }
-	for pauses := 0; pauses < offerPauses && !answered(); pauses++ {
+	d.Errand = *e
+	arch.StoreRelease32(&d.Turn, Offered)
+	answered := func() bool { return atomic.LoadUint32(&d.Turn) >= Done }
+	for pauses := 0; pauses < OfferPauses && !answered(); pauses++ {
 		arch.Pause()
 	}
 	if !answered() {
-		if atomic.CompareAndSwapUint32(&d.turn, offered, vacant) {
+		if atomic.CompareAndSwapUint32(&d.Turn, Offered, Vacant) {
 			arch.StoreRelease32(&d.Staffing, Wanted)
 			return false, nil
 		}
-		if err := wait.Poll(&d.turn, wait.Watch{Check: ownerLost}, answered); err != nil {
+		if err := wait.Poll(&d.Turn, wait.Watch{Check: ownerLost}, answered); err != nil {
 			return false, err
 		}
 	}
-	ran := atomic.LoadUint32(&d.turn) == done
-	e.Data = d.errand.Data
-	arch.StoreRelease32(&d.turn, vacant)
+	ran := atomic.LoadUint32(&d.Turn) == Done
+	e.Data = d.Errand.Data
+	arch.StoreRelease32(&d.Turn, Vacant)
 	return ran, nil
 }
 
 // settle returns once no errand offered so far can run. A live origin repeats its own by CMA.
 func (d *Desk) settle() {
-	atomic.CompareAndSwapUint32(&d.turn, offered, refused)
+	atomic.CompareAndSwapUint32(&d.Turn, Offered, Refused)
 	// Without a Check, the wait cannot fail.
-	_ = wait.Poll(&d.turn, wait.Watch{}, func() bool { return atomic.LoadUint32(&d.turn) != running })
+	_ = wait.Poll(&d.Turn, wait.Watch{}, func() bool { return atomic.LoadUint32(&d.Turn) != Running })
 }
 
 // Clerk is the owner's side of a desk. Any number of threads may use it.
@@ -119,16 +119,16 @@ func (c *Clerk) Attend() (staffed, busy bool) {
 	case Wanted:
 		arch.StoreRelease32(&d.Staffing, Staffed)
 	}
-	if atomic.LoadUint32(&d.turn) != offered || !atomic.CompareAndSwapUint32(&d.turn, offered, running) {
+	if atomic.LoadUint32(&d.Turn) != Offered || !atomic.CompareAndSwapUint32(&d.Turn, Offered, Running) {
 		return true, false
 	}
-	outcome := uint32(refused)
-	if e := d.errand; e.Size <= ErrandBytes {
+	outcome := uint32(Refused)
+	if e := d.Errand; e.Size <= ErrandBytes {
 		if data, ran := c.Run(e); ran {
-			d.errand.Data, outcome = data, done
+			d.Errand.Data, outcome = data, Done
 		}
 	}
-	arch.StoreRelease32(&d.turn, outcome)
+	arch.StoreRelease32(&d.Turn, outcome)
 	return true, true
 }
 

@@ -60,7 +60,7 @@ func TestErrandRunsOnceOrNever(t *testing.T) {
 		clerks.Go(func() {
 			for !s.stop.Load() {
 				// Often late, so that taking an errand races with its withdrawal.
-				for range rand.IntN(2 * offerPauses) {
+				for range rand.IntN(2 * OfferPauses) {
 					arch.Pause()
 				}
 				if clerk.Attend(); rand.IntN(64) == 0 {
@@ -94,10 +94,10 @@ func TestDeskIsStaffedOnlyOnDemand(t *testing.T) {
 }
 
 func TestOversizedErrandIsRefused(t *testing.T) {
-	d := &Desk{Staffing: Staffed, turn: offered, errand: Errand{Size: ErrandBytes + 1}}
+	d := &Desk{Staffing: Staffed, Turn: Offered, Errand: Errand{Size: ErrandBytes + 1}}
 	clerk := Clerk{Desk: d, Run: func(e Errand) ([ErrandBytes]byte, bool) { return e.Data, true }}
-	if clerk.Attend(); d.turn != refused {
-		t.Errorf("the turn is %d, want %d", d.turn, refused)
+	if clerk.Attend(); d.Turn != Refused {
+		t.Errorf("the turn is %d, want %d", d.Turn, Refused)
 	}
 }
 
@@ -127,15 +127,15 @@ func TestOriginStopsWaitingForADeadClerk(t *testing.T) {
 func TestErrandOfADeadOriginEndsBeforeItsBurial(t *testing.T) {
 	_, origin := alone(t)
 	a, d := origin.Arena, &origin.Arena.Desk
-	d.Staffing, d.turn = Staffed, running
+	d.Staffing, d.Turn = Staffed, Running
 	wantBlockedUntil(t, func() { a.Bury(origin.ID) }, func() {
 		if origin.Visitor.dead() {
 			t.Error("its holds are void while its errand runs")
 		}
-		atomic.StoreUint32(&d.turn, done)
+		atomic.StoreUint32(&d.Turn, Done)
 	})
 
-	d.turn = offered
+	d.Turn = Offered
 	a.Bury(origin.ID)
 	clerk := Clerk{Desk: d, Run: func(e Errand) ([ErrandBytes]byte, bool) {
 		t.Error("its errand ran afterwards")

@@ -48,9 +48,9 @@ func (t *Target) adopt(link *node.Link, address uint64) (r region.Region, refusa
 	return r, refusal, err
 }
 
-// charge counts a transfer that has been copied, and asks for the memory that this makes worth adopting.
-func (t *Target) charge(link *node.Link, r *region.Region, x *Transfer, since time.Duration) {
-	if !t.heat.lose(since, x.Size) {
+// charge counts some copies like x, which began at since, and asks for the memory that this makes worth adopting.
+func (t *Target) charge(link *node.Link, r *region.Region, x *Transfer, since time.Duration, copies int) {
+	if !t.heat.lose(since, x.Size, copies) {
 		return
 	}
 	low, size := x.span()

@@ -2,6 +2,8 @@ package route
 
 import (
 	"errors"
+	"math/rand/v2"
+	"sync/atomic"
 
 	"github.com/shmrma/shmrma/cma"
 	"github.com/shmrma/shmrma/internal/arena"
@@ -11,6 +13,17 @@ import (
 
 // spansPerCall bounds the list that one batch hands to the kernel at a time.
 const spansPerCall = 1024
+
+// grantOffers lets C follow a tiny copy with some more like it, since entering Go takes
+// longer than the desk does. It returns how many C has made since the last grant: x stands
+// for those too. Their number varies, so that no pattern of addresses escapes notice.
+func (t *Target) grantOffers(link *node.Link, x *Transfer) int {
+	if !t.Window.Hosted || link.Agent == nil || link.NoCMA != nil || x.Mode >= Accumulate || x.Size > arena.ErrandBytes {
+		return 0
+	}
+	grant := 16 + rand.Uint32N(32)
+	return max(0, int(t.granted.Swap(grant))-int(atomic.SwapUint32(&t.Offers, grant)))
+}
 
 func (t *Target) runByCMA(link *node.Link, x *Transfer) error {
 	// A dead peer's PID may belong to another process by now.

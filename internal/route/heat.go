@@ -12,7 +12,7 @@ import (
 
 const (
 	// adoptionOverhead is two freezes and a request, whatever the size.
-	adoptionOverhead = time.Millisecond
+	adoptionOverhead = 2 * time.Millisecond
 	// Above this size, a mapping would have saved only about half of a copy route's time.
 	largeTransfer = 4 << 10
 	// samplePeriod is how much lost time is laid to one operation, as by a profiler.
@@ -27,13 +27,14 @@ const (
 // and releasing it is asked for. Waiting that long loses at most half against the better of
 // adopting it at once and never. A hot spot pays for a small block first, and traffic
 // that is spread evenly pays first for the largest, which needs the overhead only once.
-// Larger blocks keep their debts, so under a moving spot the requests double in size.
+// Larger blocks keep their debts, so under a moving spot the requests grow.
 type heat struct {
 	unsampled atomic.Int64 // nanoseconds
 
-	mu    sync.Mutex
-	first time.Duration // the clock at the first sample
-	debts map[block]time.Duration
+	mu     sync.Mutex
+	unpaid time.Duration // lost since the last request
+	first  time.Duration // the clock at the first sample
+	debts  map[block]time.Duration
 }
 
 type block struct {
@@ -52,10 +53,11 @@ func adoptionCost(perMiB time.Duration, size int) time.Duration {
 	return adoptionOverhead + time.Duration(min(float64(perMiB)*float64(size)/(1<<20), 1<<62))
 }
 
-// lose counts the time of a copy, but not all of it if it is so long that the thread must have been off its core.
-func (h *heat) lose(since time.Duration, size int) (due bool) {
+// lose counts the time of a copy, for several like it, but not all of it
+// if it is so long that the thread must have been off its core.
+func (h *heat) lose(since time.Duration, size, copies int) (due bool) {
 	const slowestByte = 100 * time.Nanosecond
-	lost := min(clock()-since, adoptionOverhead/4+time.Duration(size)*slowestByte)
+	lost := min((clock()-since)*time.Duration(copies), samplePeriod+time.Duration(size)*slowestByte)
 	if size > largeTransfer {
 		lost /= 2
 	}
@@ -83,25 +85,24 @@ func (h *heat) charge(s sample, perMiB time.Duration) (hot region.Range) {
 	}
 	// Smaller blocks than this would all stand for the same range: the span.
 	least := max(region.PartShift, bits.Len(uint(s.span.Size()))-3)
-	paid, top := 0, least
-	for whole := false; !whole && top < 63; top++ {
-		b := blockOf(top)
-		r := s.region.Parts(region.Range{Start: b.index << top, End: max((b.index+1)<<top, s.span.End)})
+	paid := 0
+	for shift, whole := least, false; !whole && shift < 63; shift++ {
+		b := blockOf(shift)
+		r := s.region.Parts(region.Range{Start: b.index << shift, End: max((b.index+1)<<shift, s.span.End)})
 		before, cost := h.debts[b], adoptionCost(perMiB, r.Size())
 		// Parts must not slow what a whole adoption would have served. So it is enough that an
 		// operation across them repeats, in a window that has been in use for as long as the cost.
-		repeats := s.straddles && top == least && before > 0 && s.now-h.first >= cost
+		repeats := s.straddles && shift == least && before > 0 && s.now-h.first >= cost
 		if h.debts[b] = before + s.lost; before+s.lost >= cost || repeats {
-			hot, paid = r, top
+			hot, paid = r, shift
 		}
 		whole = r == s.region.Range
 	}
-	if paid != 0 {
-		delete(h.debts, blockOf(paid))
-		for shift := paid + 1; shift < top; shift++ {
-			h.debts[blockOf(shift)] = max(0, h.debts[blockOf(shift)]-adoptionOverhead)
-		}
+	if h.unpaid += s.lost; paid == 0 || h.unpaid < adoptionOverhead {
+		return region.Range{}
 	}
+	h.unpaid = 0
+	delete(h.debts, blockOf(paid))
 	return hot
 }
 

@@ -160,7 +160,7 @@ func (f Flushing) Wait() error {
 	q := &f.target.queue
 	raise(&q.flushed, f.sent)
 	if q.adoptable.Load() {
-		f.target.heat.lose(f.since, 0)
+		f.target.heat.lose(f.since, 0, 1)
 	}
 	return err
 }
@@ -190,7 +190,7 @@ func (t *Target) Await(call *wire.Call) error {
 	default:
 	}
 	if t.queue.adoptable.Load() {
-		defer t.heat.lose(clock(), 0)
+		defer t.heat.lose(clock(), 0, 1)
 	}
 	return t.link.Load().Agent.Wait(call)
 }

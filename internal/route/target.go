@@ -49,6 +49,7 @@ type Description struct {
 type Target struct {
 	View      View
 	Attention uint32
+	Offers    uint32 // tiny copies that C may still take to the desk by itself
 	// These two are set by Connect, on the same node, before View is.
 	Guest   arena.Guest
 	Control *epoch.Control
@@ -61,6 +62,7 @@ type Target struct {
 	link    atomic.Pointer[node.Link]
 	regions *region.Reader
 	logged  atomic.Uint32 // the route last reported, plus one
+	granted atomic.Uint32 // what Offers was last set to
 	queue   queue
 	heat    heat
 	xpmem   attachments
@@ -169,13 +171,14 @@ func (t *Target) Do(x *Transfer) (*wire.Call, error) {
 		return nil, err
 	}
 	// The owner's addresses reach adopted and private parts alike, under the same stripes.
+	copies := 1 + t.grantOffers(link, x)
 	if !t.adoptable(link, &r) || r.Asked() {
 		return t.copy(link, x, false)
 	}
 	since := clock()
 	call, err := t.copy(link, x, true)
 	if err == nil {
-		t.charge(link, &r, x, since)
+		t.charge(link, &r, x, since, copies)
 	}
 	return call, err
 }

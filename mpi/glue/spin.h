@@ -13,17 +13,22 @@ struct spin {
     int64_t deadline;
 };
 
+FAST_PATH void spin_pause(void)
+{
+#ifdef __x86_64__
+    __builtin_ia32_pause();
+#else
+    __asm__ volatile("isb");
+#endif
+}
+
 /* Takes one step, or returns false once the spin has lasted long enough. */
 FAST_PATH bool spin_again(struct window *w, struct spin *spin)
 {
     if (w->spin_ns == 0 || ++spin->polls < EAGER_POLLS) {
         return w->spin_ns != 0;
     }
-#ifdef __x86_64__
-    __builtin_ia32_pause();
-#else
-    __asm__ volatile("isb");
-#endif
+    spin_pause();
     if (spin->polls % PAUSES_PER_ROUND != PAUSES_PER_ROUND - 1) {
         return true;
     }

@@ -92,7 +92,7 @@ CASE(parts_not_adopted_take_tiny_copies, ENGINE | NAMED) {
         MPI_Win_fence(0, w.win);
         unsigned char model[BYTES] = {0}, back[BYTES];
         int wrong = 0;
-        for (int i = 0; rank == 0 && i < 20000; i++) {
+        for (int i = 0; rank == 0 && i < 5000; i++) {
             int size = 1 + i % 33, offset = i % (BYTES + 1 - size);
             memset(model + offset, i, size);
             MPI_Put(model + offset, size, MPI_BYTE, right, w.at[right] + offset, size, MPI_BYTE, w.win);

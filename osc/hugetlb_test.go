@@ -78,10 +78,10 @@ func TestHugetlbAllocation(t *testing.T) {
 		if j.me == 0 {
 			pool.Map(t, 1) // This rank's malloc has huge pages.
 		}
+		j.barrier()
 		small, huge := os.Getpagesize(), pool.PageSize
 		try := func(what string, f flavor, size int, want [2]int, options ...osc.Option) {
 			j.flavor = f
-			j.barrier()
 			a := open[byte](j, size, options...)
 			equal("the page size "+what, slices.Min(hugepool.PageSizes(t, a.local)), want[j.me])
 			same("a new window", a.local[size-8:], make([]byte, 8))
@@ -90,6 +90,7 @@ func TestHugetlbAllocation(t *testing.T) {
 			a.close()
 			j.barrier()
 			equal("the free pages after a window "+what, pool.Free(), pages-1)
+			j.barrier()
 		}
 		try("by default", allocated, huge+1, [2]int{huge, small})
 		try("of a small window", allocated, huge-1, [2]int{small, small})
@@ -116,23 +117,19 @@ func TestHugetlbBesideSmallPagesInOneRegion(t *testing.T) {
 		// Rank 0's small pages get hot first, and rank 1's huge one.
 		spots := func(rank int) []int { return [][]int{{0, count - 1}, {count - 1, 0}}[rank] }
 		a.passively(func() {
-			heat := func(index int, until func(osc.Route) bool) {
-				for {
+			for _, index := range spots(j.right) {
+				for route := (osc.Route{}); route.Name != "shm" && !strings.Contains(route.Reason, "no segment holds both"); {
 					check(a.put([]int64{1}, j.right, index))
 					check(a.Flush(j.right))
-					if until(must(a.RouteAt(j.right, a.disp(j.right, index)))) {
-						return
-					}
+					route = must(a.RouteAt(j.right, a.disp(j.right, index)))
 				}
 			}
-			heat(spots(j.right)[0], func(r osc.Route) bool { return r.Name == "shm" })
-			heat(spots(j.right)[1], func(r osc.Route) bool { return r.Name == "shm" || strings.Contains(r.Reason, "two sizes") })
 			check(a.put([]int64{2}, j.right, 0))
 			check(a.put([]int64{3}, j.right, count-1))
 		})
 		same("both ends", []int64{a.local[0], a.local[count-1]}, []int64{2, 3})
 		a.close()
-	}, adoptable, ranks.Env("SHMRMA_ADOPT_COST=0"))
+	}, adoptable)
 }
 
 func TestHugetlbPagesKeepTheirNUMANode(t *testing.T) {

@@ -16,6 +16,7 @@ import (
 
 	"github.com/shmrma/shmrma/arch"
 	"github.com/shmrma/shmrma/internal/adopt/holders"
+	"github.com/shmrma/shmrma/internal/hugetlb"
 	"github.com/shmrma/shmrma/internal/settings"
 	"github.com/shmrma/shmrma/internal/topology"
 )
@@ -60,6 +61,7 @@ func describeMachine(out io.Writer) error {
 			fmt.Fprintf(out, "  setting\t%s=%q\n", variable.Name, value)
 		}
 	}
+	reportHugePages(out, hugetlb.Pools())
 	return nil
 }
 

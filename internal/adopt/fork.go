@@ -34,6 +34,7 @@ var everywhere = vma.Range{End: ^uintptr(0)}
 // threads meanwhile. Nothing is adopted or released until AfterFork.
 func (s *Space) BeforeFork() (segments []int, stopper *freeze.Stopper) {
 	s.mu.Lock()
+	s.shrinkUnreserved()
 	if len(s.pages.blocks) == 0 {
 		return nil, nil
 	}
@@ -123,7 +124,7 @@ func (s *Space) borrowEdges() error {
 		}
 		staging, err := mapPrivate(m)
 		if err == nil {
-			edges = append(edges, edge{freeze.Swap{Mapping: m, Method: freeze.Borrow, Staging: staging.Start, Baseline: baseline.Start}, m, isLocked(m.Range)})
+			edges = append(edges, edge{freeze.Swap{Mapping: m, Method: freeze.Borrow, Staging: staging.Start, Baseline: baseline.Start, Segment: s.segmentOf(m).Fd()}, m, isLocked(m.Range)})
 		}
 		return err
 	})
@@ -144,7 +145,7 @@ func (s *Space) returnEdges() error {
 	edges := s.fork.borrowed
 	for i := range edges {
 		e := &edges[i]
-		alias, err := s.fork.keep(s.alias(e.Range))
+		alias, err := s.fork.keep(mmap(0, e.Size(), int(vma.ReadWrite), unix.MAP_SHARED|unix.MAP_NORESERVE, e.Segment, e.Start))
 		if err != nil {
 			return err
 		}

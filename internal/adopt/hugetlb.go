@@ -200,6 +200,7 @@ func (s *Space) unshareHuge(h *hugeSegment, m vma.Mapping, own policy) error {
 	if mover.parkedAll {
 		return nil
 	}
+	_ = mover.unpark() // What stays small is private all the same.
 	return err
 }
 

@@ -68,7 +68,7 @@ func (v *mover) unpark() error {
 		switch err := v.move(v.parked[0], len(v.parked) == 1); {
 		case err == nil:
 			v.parked = v.parked[1:]
-		case !errors.Is(err, hugetlb.ErrEmpty) || !v.pause():
+		case !errors.Is(err, hugetlb.ErrEmpty) && !errors.Is(err, ErrBusy) || !v.pause():
 			return err
 		}
 	}

@@ -278,3 +278,28 @@ func TestHugetlbUnderAWriterAndAReader(t *testing.T) {
 	reader.Tell(0)
 	reader.Wait()
 }
+
+func TestHugetlbThatIsHeldIsNotSwapped(t *testing.T) {
+	pool := hugepool.Borrow(t, poolPages)
+	child.Run(t, func() {
+		needPageTest(t)
+		newUring(t)
+		s, b := newSpace(t), fill(pool.Map(t, 2))
+		pool.Leave(t, 0)
+		last := b[len(b)-onePage:]
+		letGo := holdPage(t, last)
+		child.WantError(t, try(s, b), ErrBusy, "pinned")
+		wantHugePages(t, pool, b, "PP")
+		letGo()
+		l := adoptWhenIdle(t, s, b)
+		wantHugePages(t, pool, b, "SS")
+
+		letGo = holdPage(t, last)
+		child.WantError(t, l.Release(), ErrBusy, "pinned")
+		wantHugePages(t, pool, b, "PS")
+		letGo()
+		whenIdle(t, l.Release)
+		wantHugePages(t, pool, b, "PP")
+		wantFilled(t, b)
+	})
+}

@@ -41,7 +41,6 @@ func (s *Space) checkMappings(r vma.Range, mappings []vma.Mapping) error {
 
 func (s *Space) objection(m vma.Mapping) string {
 	var file unix.Stat_t
-	var fileSystem unix.Statfs_t
 	switch {
 	case m.Access&vma.ReadWrite == unix.PROT_READ:
 		return "read-only"
@@ -55,9 +54,6 @@ func (s *Space) objection(m vma.Mapping) string {
 		return "the library's own memory"
 	case m.Inode == 0, m.Name == "/dev/zero":
 		return ""
-	case strings.HasPrefix(m.Name, "/anon_hugepage"),
-		unix.Statfs(m.Name, &fileSystem) == nil && fileSystem.Type == unix.HUGETLBFS_MAGIC:
-		return "hugetlb memory"
 	case !strings.HasPrefix(m.Name, "/"),
 		unix.Stat(m.Name, &file) == nil && file.Mode&unix.S_IFMT != unix.S_IFREG:
 		return "device memory"

@@ -60,16 +60,6 @@ func TestWildRangesAreRefused(t *testing.T) {
 	}
 }
 
-func TestHugetlbIsRefused(t *testing.T) {
-	// Without a reservation the mapping needs no pool, as long as it is not touched.
-	r, err := mmap(0, hugeSize, int(vma.ReadWrite), private|unix.MAP_HUGETLB, -1, 0)
-	if err != nil {
-		need.Hardware(t, "no hugetlb pages: "+err.Error())
-	}
-	defer unmap(r)
-	child.WantError(t, try(newSpace(t), r.Bytes()), ErrRefused, "hugetlb")
-}
-
 func TestPrivateMappingOfADeviceIsRefused(t *testing.T) {
 	for name, want := range map[string]string{"/dev/urandom": "device memory", "anon_inode:[perf_event]": "device memory", "/dev/zero": "", "/gone (deleted)": ""} {
 		if got := newSpace(t).objection(vma.Mapping{Access: vma.ReadWrite, Inode: 1, Name: name}); got != want {

@@ -5,6 +5,8 @@ import (
 	"os"
 	"strings"
 	"testing"
+
+	"github.com/shmrma/shmrma/internal/testing/hugepool"
 )
 
 const module = "github.com/shmrma/shmrma/"
@@ -21,9 +23,12 @@ var multiProcessPackages = []string{
 // a leak does not depend on the processor.
 const tooSlow = `TestBehaviour/^(socket|tcp)$|TestCyclesLeaveNothingBehind|TestCreateAndFreeStayFlat`
 
-// neverSkipped need several NUMA nodes, which the guest may be alone in having.
+// neverSkipped need several NUMA nodes or a pool of huge pages, which the guest may be alone in having.
 var neverSkipped = []string{
 	"TestPagesStayOnTheirNode",
+	"TestHugetlbStaysHuge",
+	"TestHugetlbBehaviour",
+	"TestHugetlbPagesKeepTheirNUMANode",
 	"TestAllocatedPagesAreOnTheOwnersNUMANode",
 	"TestControlWordsAreOnTheOwnersNUMANode",
 	"TestAdoptedPagesStayOnTheOwnersNUMANode",
@@ -35,6 +40,7 @@ func TestMultiProcessPackagesOnA64FX(t *testing.T) {
 	c.Nodes = 2
 	c.Packages = multiProcessPackages
 	c.Flags = []string{"-test.short", "-test.skip=" + tooSlow}
+	c.Env = append(c.Env, hugepool.Permission)
 	c.Console = &console
 	dependOnSources(t, c)
 	report, err := run(t.Context(), t, c)

@@ -8,6 +8,7 @@
 #pragma once
 
 #include <mpi.h>
+#include <stdbool.h>
 
 #include "../glue/parameters.h"
 
@@ -114,6 +115,7 @@
 
 struct calls {
     ALL_CALLS(CALL_FIELD)
+    bool (*serves)(MPI_Win win);
     /* Corrects what the host's Fortran binding has found for a key, as C spells it. */
     void (*correct_fortran_attribute)(MPI_Fint win, int key, MPI_Aint *value);
 };

@@ -49,6 +49,7 @@ static void bind_calls(void)
     path_beside(path, SERVER);
     void *glue = must(dlopen(path, RTLD_NOW | RTLD_LOCAL), "run make mpi again for this MPI");
     const struct calls *ours = ((__typeof__(shmrma_bind) *)host_symbol(glue, "shmrma_bind"))(&hosts);
+    calls.serves = ours->serves;
     calls.correct_fortran_attribute = ours->correct_fortran_attribute;
 #define PUBLISH(name, ...) __atomic_store_n(&calls.name, ours->name, __ATOMIC_RELEASE);
     TAKEN_CALLS(PUBLISH)
@@ -103,8 +104,9 @@ EXPORT __typeof__(pmpi_win_get_attr_) mpi_win_get_attr_ __attribute__((alias("pm
 EXPORT int MPII_Win_get_attr(MPI_Win win, int key, void *value, int *found, int representation)
 {
     load_glue();
-    if (key == MPI_WIN_BASE || key == MPI_WIN_SIZE || key == MPI_WIN_DISP_UNIT || key == MPI_WIN_CREATE_FLAVOR ||
-        key == MPI_WIN_MODEL) {
+    bool predefined = key == MPI_WIN_BASE || key == MPI_WIN_SIZE || key == MPI_WIN_DISP_UNIT ||
+                      key == MPI_WIN_CREATE_FLAVOR || key == MPI_WIN_MODEL;
+    if (predefined && calls.serves(win)) { /* for its own windows, the host's MPI_Win_get_attr comes here too */
         return calls.Win_get_attr(win, key, value, found);
     }
     int code = ((__typeof__(MPII_Win_get_attr) *)host_symbol(host_library, __func__))(win, key, value, found, representation);

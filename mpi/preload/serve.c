@@ -28,11 +28,17 @@
 OPENING_CALLS(SERVE_OPENING)
 WINDOW_CALLS(SERVE_WINDOW)
 
+static bool serves(MPI_Win win)
+{
+    return handle_find(&windows, (uintptr_t)win) != NULL;
+}
+
 const struct calls *shmrma_bind(const struct calls *hosts)
 {
 #define ENTRY(name, ...) .name = (name),
     static const struct calls ours = {
         .Win_free = handle_free,
+        .serves = serves,
         .correct_fortran_attribute = handle_correct_fortran_attribute,
         OPENING_CALLS(ENTRY) WINDOW_CALLS(ENTRY)
     };

@@ -55,6 +55,9 @@ CASE(declined_windows_keep_their_pages, ENGINE | NAMED) {
         CHECK(!gets_adopted(page + 64));
         CHECK(gets_adopted(next));
         pass_ranks(host, page);
+        void *base;
+        MPI_Win_get_attr(host, MPI_WIN_BASE, &base, &(int){0});
+        CHECK(base == page);
         MPI_Win_free(&host);
         CHECK(gets_adopted(page + 64));
     }

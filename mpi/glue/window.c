@@ -5,7 +5,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "caches.h"
 #include "devices.h"
 #include "signals.h"
 
@@ -198,7 +197,7 @@ int window_open(struct window *w, MPI_Comm comm, MPI_Info info)
 {
     struct failure failed = open_window(w, comm, info);
     if (failed.class == LEFT_TO_HOST) {
-        if (verbose() && !caches_are_making_a_window()) {
+        if (verbose()) {
             say("%s is left to the host MPI: %s", flavor_of(w)->call, failed.text);
         }
         free(failed.text);

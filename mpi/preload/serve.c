@@ -1,14 +1,26 @@
 /* Sends each call to the engine or to the host, by its window. */
 #include "../glue/active.h"
+#include "../glue/caches.h"
 #include "../glue/common.h"
 #include "../glue/passive.h"
 #include "declined.h"
 #include "handle.h"
 
+static int unwatched(int code, const MPI_Win *win)
+{
+    if (code == MPI_SUCCESS) {
+        handle_disown(*win);
+    }
+    return code;
+}
+
 /* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are lists */
 #define SERVE_OPENING(name, parameters, arguments, action)                  \
     static int name parameters                                              \
     {                                                                       \
+        if (caches_are_making_a_window()) {                                 \
+            return unwatched(host.name arguments, win);                     \
+        }                                                                   \
         int code = action;                                                  \
         if (code != LEFT_TO_HOST) {                                         \
             return code;                                                    \

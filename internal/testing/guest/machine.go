@@ -16,7 +16,7 @@ var machines = map[string]machine{
 }
 
 // The kernel keeps out of the tests' output unless it breaks, and then the emulator exits.
-const kernelOptions = "loglevel=1 oops=panic panic=-1 cryptomgr.notests"
+const kernelOptions = "loglevel=1 oops=panic panic=-1 cryptomgr.notests no_timer_check"
 
 func (c Config) emulatorArguments(kernel, initramfs string) []string {
 	m := machines[c.Arch]

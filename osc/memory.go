@@ -85,7 +85,8 @@ type Route struct {
 }
 
 // Route returns the route that an operation on rank would take now. It improves
-// when the rank's memory is adopted.
+// when the rank's memory is adopted. If only parts are, it is that of the part
+// which this process last began to use, or still copies to.
 func (w *Window) Route(rank int) (Route, error) { return w.RouteAt(rank, 0) }
 
 // RouteAt is [Window.Route] for one address of a dynamic window.

@@ -108,6 +108,9 @@ func TestHotSpotIsAdoptedAlone(t *testing.T) {
 				expect(bytes <= 1<<20, "%d bytes are adopted for 4 KiB", bytes)
 				same("the hot page", w.local[middle:][:len(page)], page)
 			}
+			for w.route(1).Name != "shm" {
+				nap()
+			}
 			w.close()
 		})
 		step(t, "untouched", func(*testing.T) {

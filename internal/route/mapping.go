@@ -144,7 +144,7 @@ func (t *Target) report(route settings.Route) {
 	}
 	because := ""
 	if route != settings.Shm {
-		_, reasons, _ := t.Route(t.Address)
+		_, reasons, _ := t.Route(t.LastSought())
 		because = " (" + reasons + ")"
 	}
 	n.Logf("window %#x reaches rank %d by %v%s", t.Window.ID, t.Peer.Rank, route, because)

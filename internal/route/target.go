@@ -62,6 +62,7 @@ type Target struct {
 	link    atomic.Pointer[node.Link]
 	regions *region.Reader
 	logged  atomic.Uint32 // the route last reported, plus one
+	sought  atomic.Uint64 // the offset at which an operation last missed View
 	granted atomic.Uint32 // what Offers was last set to
 	queue   queue
 	heat    heat
@@ -91,6 +92,9 @@ func (t *Target) Connect() (*node.Link, error) {
 	t.link.Store(link)
 	return link, nil
 }
+
+// LastSought returns the owner's address that last needed a choice of route, or else the window's first.
+func (t *Target) LastSought() uint64 { return t.Address + t.sought.Load() }
 
 // Connected reports whether Connect has succeeded.
 func (t *Target) Connected() bool { return t.link.Load() != nil }
@@ -155,6 +159,7 @@ func (t *Target) Do(x *Transfer) (*wire.Call, error) {
 		}
 		return t.copy(link, x, false)
 	}
+	t.sought.Store(low - t.Address)
 	if t.adoptable(link, &r) && !t.canCopy(link) {
 		if r, _, err = t.adopt(link, low); err != nil {
 			return nil, err

@@ -70,7 +70,7 @@ func (w *Window) Route(rank int, address uint64) (settings.Route, string, error)
 		return 0, "", fault.New(fault.ErrRank, "ProcNull has no route")
 	}
 	if !w.Dynamic {
-		address = t.Address
+		address = t.LastSought()
 	}
 	return t.Route(address)
 }

@@ -47,6 +47,13 @@ func TestDoctor(t *testing.T) {
 			"-e", "trace=process_vm_readv,mbind", "-e", "inject=process_vm_readv,mbind:error=EPERM"}
 		expect(t, true, strace, `page test +none \(mbind: operation not permitted`, `adoption +no .*trace`, `cma +no +access denied[^\n]*\n +remedy: .*ptrace_scope`, `socket +works`)
 	})
+	t.Run("with a GPU open", func(t *testing.T) {
+		need.Root(t, "make a device")
+		withGPU := []string{need.Program(t, "unshare"), "--mount", "sh", "-ec", `mount -t tmpfs none /dev
+			mknod /dev/null c 1 3; mknod /dev/nvidia0 c 1 5; exec "$@" 9</dev/nvidia0`, "sh"}
+		expect(t, true, withGPU, `adoption +no .*GPU \(/dev/nvidia0\).*SHMRMA_SAFE_DEVICES`)
+		expect(t, true, append(withGPU, "env", "SHMRMA_SAFE_DEVICES=/dev/cxi0, /dev/nvidia*"), `adoption +works`)
+	})
 	t.Run("misspelt setting", func(t *testing.T) {
 		expect(t, false, []string{"env", "SHMRMA_ROUTE=cma"}, `SHMRMA_ROUTE\b`)
 	})

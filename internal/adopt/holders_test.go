@@ -184,6 +184,22 @@ func TestOnlyHeldPagesAreRefused(t *testing.T) {
 	}
 }
 
+// Reclaim and a fork both leave an adopted page out of its owner's page table.
+func TestHeldPageOutsideThePageTableIsSeen(t *testing.T) {
+	child.Run(t, func() {
+		needPageTest(t)
+		linuxAIO(t)
+		s, b := newSpace(t), fill(anonymous(t, onePage))
+		lease := adoptWhenIdle(t, s, b)
+		letGo := holdPage(t, b)
+		advise(rangeOf(b), unix.MADV_DONTNEED)
+		child.WantError(t, lease.Release(), ErrBusy, "pinned")
+		letGo()
+		whenIdle(t, lease.Release)
+		wantFilled(t, b)
+	})
+}
+
 // A host MPI's receiver reads by CMA, and is not frozen.
 func TestPageTestHidesNoPageFromAReader(t *testing.T) {
 	const size = 64 << 10

@@ -102,6 +102,7 @@ func (in *Inspector) migrate() verdict {
 		// write to such a page gets a copy first, so it has no holder that matters.
 		return in.judge(bindLocally(in.target, move|strict))
 	}
+	in.mapResident()
 	if errno := bindLocally(in.target, moveAll|strict); errno != unix.EPERM {
 		return in.judge(errno)
 	}
@@ -117,6 +118,25 @@ func (in *Inspector) migrate() verdict {
 		v = indirect.findPeers(in)
 	}
 	return v
+}
+
+// mapResident brings the segment's pages into the page table, where the test
+// looks for them: one may have left it while held. The kernel does the reading, and cannot crash.
+//
+//go:nosplit
+//go:norace
+func (in *Inspector) mapResident() {
+	const noAction = 99 // rejected only after the mask has been read
+	for at := in.target.Start; at < in.target.End; {
+		count := min((in.target.End-at)/pageSize, uintptr(len(in.path)))
+		_, errno := call(unix.SYS_MINCORE, at, count*pageSize, uintptr(unsafe.Pointer(&in.path)), 0, 0, 0)
+		for _, flags := range in.path[:count] {
+			if errno != 0 || flags&1 != 0 {
+				_, _ = call(unix.SYS_RT_SIGPROCMASK, noAction, at, 0, 8, 0, 0)
+			}
+			at += pageSize
+		}
+	}
 }
 
 //go:nosplit

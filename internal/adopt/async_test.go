@@ -19,6 +19,7 @@ func linuxAIO(t testing.TB) asyncReader {
 	if _, _, errno := unix.Syscall(unix.SYS_IO_SETUP, 1, uintptr(unsafe.Pointer(&context)), 0); errno != 0 {
 		need.Hardware(t, "this kernel has no AIO: "+errno.Error())
 	}
+	t.Cleanup(func() { _, _, _ = unix.Syscall(unix.SYS_IO_DESTROY, context, 0, 0) })
 	return func(fd int, b []byte) func() int {
 		request := &[8]uint64{2: uint64(fd) << 32, 3: uint64(address(b)), 4: uint64(len(b))}
 		if _, _, errno := unix.Syscall(unix.SYS_IO_SUBMIT, context, 1, uintptr(unsafe.Pointer(&request))); errno != 0 {

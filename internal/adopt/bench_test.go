@@ -18,6 +18,7 @@ func BenchmarkAdoptAndRelease(b *testing.B) {
 		{"64MiB", 64 << 20, touch},
 		{"64MiB/huge", 64 << 20, func(b *testing.B, buffer []byte) { advise(rangeOf(buffer), unix.MADV_HUGEPAGE); touch(b, buffer) }},
 		{"1GiB/untouched", 1 << 30, func(*testing.B, []byte) {}},
+		{"1MiB/tested", 1 << 20, func(b *testing.B, buffer []byte) { touch(b, buffer); linuxAIO(b) }},
 	} {
 		b.Run(c.name, func(b *testing.B) {
 			s, buffer := newSpace(b), anonymous(b, c.size)

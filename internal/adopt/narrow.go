@@ -3,23 +3,29 @@ package adopt
 import (
 	"cmp"
 	"errors"
+	"time"
 
 	"github.com/shmrma/shmrma/internal/adopt/holders"
 	"github.com/shmrma/shmrma/internal/adopt/vma"
 )
 
-// heldPieces is how many pieces of a mapping may be found held before the rest is taken to be.
-const heldPieces = 4
+const (
+	// heldPieces is how many pieces of a mapping may be found held before the rest is taken to be.
+	heldPieces = 4
+	// A slower refusal has waited for a thread or a peer, as each further try would.
+	slowRefusal = time.Second
+)
 
 func isIdle(p *page) bool { return p.leases == 0 }
 
 // unshareIdle makes the pages of r that no lease holds private, or as many as it can.
 func (s *Space) unshareIdle(r vma.Range) (refusal error) {
 	err := s.eachMapping(r, isIdle, func(m vma.Mapping, own policy) error {
+		began := time.Now()
 		err := s.unshareAround(m, own)
 		refusal = cmp.Or(refusal, err)
-		if errors.Is(err, ErrBusy) && !errors.Is(err, holders.ErrHeld) && !errors.Is(err, holders.ErrMapped) {
-			return err // The process is busy, not these pages, and each try would hold it up.
+		if time.Since(began) > slowRefusal {
+			return err
 		}
 		return nil
 	})

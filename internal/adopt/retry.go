@@ -6,7 +6,7 @@ const (
 	firstRetry   = 10 * time.Millisecond
 	slowestRetry = 10 * time.Second
 	// A try may stop the program. The pause after it is at least so many times as long.
-	retryRatio = 100
+	retryRatio = 20
 )
 
 // Retry goes on trying, in the background, to release the pages that have stayed

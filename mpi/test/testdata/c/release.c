@@ -33,15 +33,6 @@ static void give_up_privilege(void) {
     EQUAL(syscall(SYS_capset, &header, sets), 0);
 }
 
-// The buffer is filled with one value, the same on every rank.
-static MPI_Win adopted_window(char *base, MPI_Aint size) {
-    give_up_privilege();
-    MPI_Win win = create_window(base, size, 1, MPI_COMM_WORLD);
-    EQUAL(count_other(peer_memory(win, right, size), size, *base), 0);
-    barrier();
-    return win;
-}
-
 static bool is_shared(const void *address) {
     char line[4096];
     bool shared = false;
@@ -53,6 +44,29 @@ static bool is_shared(const void *address) {
     }
     fclose(maps);
     return shared;
+}
+
+// The buffer is filled with one value, the same on every rank. The peer maps its pages.
+static MPI_Win adopted_window(char *base, MPI_Aint size) {
+    give_up_privilege();
+    MPI_Win win;
+    MPI_Info info = info_of("shmrma_adopt", "always");
+    MPI_Win_create(base, size, 1, info, MPI_COMM_WORLD, &win);
+    MPI_Info_free(&info);
+    char *theirs = zeroes(size);
+    MPI_Win_lock_all(0, win);
+    for (int adopted = 0, last = 0; !last;) {
+        last = adopted;
+        MPI_Get(theirs, (int)size, MPI_BYTE, right, 0, (int)size, MPI_BYTE, win);
+        MPI_Win_flush(right, win);
+        adopted = is_shared(base) && is_shared(base + size - 1);
+        MPI_Allreduce(MPI_IN_PLACE, &adopted, 1, MPI_INT, MPI_LAND, MPI_COMM_WORLD);
+    }
+    MPI_Win_unlock_all(win);
+    EQUAL(count_other(theirs, size, *base), 0);
+    free(theirs);
+    barrier();
+    return win;
 }
 
 // Returns an io_uring that holds the bytes until it is closed, or -1 if there is none to be had.

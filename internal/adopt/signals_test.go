@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/shmrma/shmrma/internal/testing/child"
+	"github.com/shmrma/shmrma/internal/testing/shared"
 )
 
 // startCycling starts a process that adopts and releases a busy buffer until it is hung up on.
@@ -112,9 +113,10 @@ func eachWay(t *testing.T, test func(t *testing.T, owner *child.Process)) {
 // disturb acts on many helpers, each a little later in its life.
 func disturb(t *testing.T, act func(h helper, resumeOwner func())) {
 	eachWay(t, func(t *testing.T, owner *child.Process) {
-		for i := range 60 {
+		rounds := shared.Rounds(60)
+		for i := range rounds {
 			h := catchHelper(t, owner)
-			nap(i * 12)
+			nap(i * 700 / rounds)
 			act(h, func() {
 				must(t, owner.Cmd.Process.Signal(unix.SIGCONT))
 				nap(500)

@@ -22,6 +22,7 @@ import (
 	"os"
 	"sync"
 	"syscall"
+	"time"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -84,6 +85,7 @@ var orders struct {
 	pid, caller          uintptr
 	pageSize             uintptr
 	way                  way
+	patience             time.Duration
 	goCalls              uintptr
 	work                 *workspace
 }
@@ -169,7 +171,7 @@ func Run(segment int, maps *vma.Maps, swaps ...Swap) (done int, err error) {
 	orders.swaps, orders.maps = swaps, maps.Fd()
 
 	w := orders.work
-	w.done = 0
+	w.done, orders.patience = 0, patience
 	for attempt := range attempts {
 		// A failed attempt may have left data where an untouched page now is.
 		if err := w.attempt(attempt == 0); err != nil {
@@ -181,8 +183,9 @@ func Run(segment int, maps *vma.Maps, swaps ...Swap) (done int, err error) {
 		if w.done == len(swaps) {
 			return w.done, nil
 		}
-		// Time also runs out while a job is suspended.
-		if w.failed != killed && w.failed != resumed && (w.failed != timedOut || attempt > 0) {
+		if w.failed == timedOut && orders.patience == patience {
+			orders.patience *= secondChance
+		} else if w.failed != killed && w.failed != resumed {
 			break
 		}
 	}

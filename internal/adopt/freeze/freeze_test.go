@@ -18,6 +18,7 @@ import (
 	"github.com/shmrma/shmrma/internal/adopt/holders"
 	"github.com/shmrma/shmrma/internal/testing/child"
 	"github.com/shmrma/shmrma/internal/testing/need"
+	"github.com/shmrma/shmrma/internal/testing/shared"
 )
 
 // perf record takes any SIGCHLD for the end of its workload.
@@ -63,7 +64,7 @@ func TestStraySignalsChangeNothing(t *testing.T) {
 			counted <- count
 		}()
 		parent.Tell(0)
-		for range 100 {
+		for range shared.Rounds(100) {
 			memory.swap()
 		}
 		stop.Store(true)
@@ -141,14 +142,14 @@ func TestWithoutPtraceOnlyAnAdoptionGivesWayToATransfer(t *testing.T) {
 		forbidTracing(t, unix.SECCOMP_RET_ERRNO|uint32(unix.EPERM))
 		memory := newBuffer(t, transferSize)
 		from, to := pipe(t)
-		sender := block(t, unix.SYS_WRITE, to, at(&pattern(memory.Bytes())[0]), transferSize)
+		sender := block(t, unix.SYS_WRITE, to, at(&pattern(memory.Bytes())[0]), uintptr(transferSize))
 		sender.asleep()
 		child.WantError(t, memory.run(memory.next()), holders.ErrBusy, "blocked in a transfer")
 		whole(t, unix.Read, from, make([]byte, transferSize))
 		sender.want(transferSize)
 		memory.swap()
 
-		block(t, unix.SYS_WRITE, to, memory.Start, transferSize).asleep()
+		block(t, unix.SYS_WRITE, to, memory.Start, uintptr(transferSize)).asleep()
 		memory.swap()
 		wantPattern(t, memory.Bytes())
 	})
@@ -209,7 +210,7 @@ func TestYamaSettingIsKept(t *testing.T) {
 		for _, tracer := range []uintptr{0, unix.PR_SET_PTRACER_ANY} {
 			must(t, unix.Prctl(unix.PR_SET_PTRACER, tracer, 0, 0, 0))
 			from, to := pipe(t)
-			sender := block(t, unix.SYS_WRITE, to, memory.Start, transferSize)
+			sender := block(t, unix.SYS_WRITE, to, memory.Start, uintptr(transferSize))
 			sender.swapAround(memory)
 			whole(t, unix.Read, from, make([]byte, transferSize))
 			sender.want(transferSize)

@@ -27,6 +27,7 @@ type continuation struct {
 	done     uintptr // bytes that the earlier parts have moved
 	pc       uintptr
 	args     [6]uintptr
+	first    uintptr // argument of the present part, for arm64
 	register uintptr // what the register held that now points here
 	deadline int64   // of a wait with a timeout, counted from its first interruption
 	timeout  unix.Timespec
@@ -272,7 +273,7 @@ func (w *workspace) timeLeft(tid uintptr, timeout int64) (int64, *continuation) 
 func (w *workspace) continuationOf(tid uintptr) *continuation {
 	register, inside := w.continuationRegister(), continueAddress()+callInstructionSize
 	if w.call.pc == inside {
-		return (*continuation)(unsafe.Add(nil, *register))
+		return w.currentContinuation()
 	}
 	for i := range w.continuations {
 		c := &w.continuations[i]
@@ -289,6 +290,12 @@ func (w *workspace) continuationOf(tid uintptr) *continuation {
 		return c
 	}
 	return nil
+}
+
+//go:nosplit
+//go:norace
+func (w *workspace) currentContinuation() *continuation {
+	return (*continuation)(unsafe.Add(nil, *w.continuationRegister()))
 }
 
 //go:nosplit

@@ -7,9 +7,12 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/shmrma/shmrma/internal/testing/shared"
 )
 
-const transferSize = 4 << 20 // more than a pipe holds, whatever the page size
+// transferSize is several times what a pipe holds.
+var transferSize = max(1<<20, 64*os.Getpagesize())
 
 // vectorOf cuts b into uneven parts, one of them empty.
 func vectorOf(b []byte) []unix.Iovec {
@@ -33,7 +36,7 @@ func withTimeout(t *testing.T, fd uintptr, option int, timeout time.Duration) ui
 func TestSendsGetTheirWholeCount(t *testing.T) {
 	needTracing(t)
 	write := func(t *testing.T, to uintptr, b []byte) *blocked {
-		return block(t, unix.SYS_WRITE, to, at(&b[0]), transferSize)
+		return block(t, unix.SYS_WRITE, to, at(&b[0]), uintptr(transferSize))
 	}
 	for name, c := range map[string]struct {
 		connect func(*testing.T) (from, to uintptr)
@@ -49,7 +52,7 @@ func TestSendsGetTheirWholeCount(t *testing.T) {
 			return block(t, unix.SYS_WRITEV, to, at(&vector[0]), uintptr(len(vector)))
 		}},
 		"send": {socketPair, func(t *testing.T, to uintptr, b []byte) *blocked {
-			return block(t, unix.SYS_SENDTO, to, at(&b[0]), transferSize)
+			return block(t, unix.SYS_SENDTO, to, at(&b[0]), uintptr(transferSize))
 		}},
 		"sendmsg": {socketPair, func(t *testing.T, to uintptr, b []byte) *blocked {
 			return block(t, unix.SYS_SENDMSG, to, messageOf(b))
@@ -58,7 +61,7 @@ func TestSendsGetTheirWholeCount(t *testing.T) {
 			file, err := unix.MemfdCreate("sent", unix.MFD_CLOEXEC)
 			must(t, err)
 			whole(t, unix.Write, closeLater(t, file), b)
-			return block(t, unix.SYS_SENDFILE, to, uintptr(file), at(new(int64)), transferSize)
+			return block(t, unix.SYS_SENDFILE, to, uintptr(file), at(new(int64)), uintptr(transferSize))
 		}},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -94,7 +97,7 @@ func TestReceivesWaitForAll(t *testing.T) {
 	needTracing(t)
 	for name, start := range map[string]func(t *testing.T, from uintptr, b []byte) *blocked{
 		"recv": func(t *testing.T, from uintptr, b []byte) *blocked {
-			return block(t, unix.SYS_RECVFROM, from, at(&b[0]), transferSize, unix.MSG_WAITALL)
+			return block(t, unix.SYS_RECVFROM, from, at(&b[0]), uintptr(transferSize), unix.MSG_WAITALL)
 		},
 		"recvmsg with a timeout": func(t *testing.T, from uintptr, b []byte) *blocked {
 			return block(t, unix.SYS_RECVMSG, withTimeout(t, from, unix.SO_RCVTIMEO, time.Hour), messageOf(b), unix.MSG_WAITALL)
@@ -121,10 +124,10 @@ func TestResumedTransferEndsAsItWouldHave(t *testing.T) {
 	defer signal.Reset(unix.SIGUSR1)
 	memory := newBuffer(t, os.Getpagesize())
 	// More than there are continuations, so each must be given back.
-	for range 70 {
+	for range shared.Rounds(70) {
 		from, to := socketPair(t)
-		receiver := block(t, unix.SYS_RECVFROM, from, memory.Start, 100, unix.MSG_WAITALL)
 		whole(t, unix.Write, to, make([]byte, 30))
+		receiver := block(t, unix.SYS_RECVFROM, from, memory.Start, 100, unix.MSG_WAITALL)
 		receiver.swapAround(memory)
 		must(t, unix.Shutdown(int(to), unix.SHUT_WR))
 		receiver.want(30)

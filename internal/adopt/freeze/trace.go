@@ -24,9 +24,9 @@ type childEvent struct {
 //go:nosplit
 //go:norace
 func (w *workspace) seize(tid uintptr) step {
-	w.noteCall(tid)
 	errno := ptrace(unix.PTRACE_SEIZE, tid, 0, 0)
 	if errno == 0 {
+		w.noteCall(tid)
 		_ = ptrace(unix.PTRACE_INTERRUPT, tid, 0, 0) // If it has ended, awaitStops hears so.
 		w.awaited++
 		return none

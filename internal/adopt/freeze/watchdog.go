@@ -12,9 +12,12 @@ import (
 )
 
 // patience is how long the threads may take to stop, and each swap beyond its timePerByte.
-var patience = 3 * time.Second
+var patience = 5 * time.Second
 
-const timePerByte = 16 * time.Nanosecond
+const (
+	timePerByte  = 16 * time.Nanosecond
+	secondChance = 5 // times the patience, as the machine may be overloaded or the job was suspended
+)
 
 // A watchdog is a POSIX timer of the helper's.
 type watchdog struct {
@@ -43,7 +46,7 @@ func (w *workspace) startWatchdog() step {
 //go:norace
 func (w *workspace) allowTimeFor(bytes uintptr) {
 	d := &w.watchdog
-	w.deadline = w.now() + int64(patience) + int64(bytes)*int64(timePerByte)
+	w.deadline = w.now() + int64(orders.patience) + int64(bytes)*int64(timePerByte)
 	d.setting.Value.Sec, d.setting.Value.Nsec = w.deadline/1e9, w.deadline%1e9
 	_, _ = call(unix.SYS_TIMER_SETTIME, uintptr(d.id), unix.TIMER_ABSTIME, uintptr(unsafe.Pointer(&d.setting)), 0)
 }

@@ -16,6 +16,7 @@ var multiProcessPackages = []string{
 	module + "shm",
 	module + "cma",
 	module + "internal/adopt",
+	module + "internal/adopt/freeze",
 	module + "osc",
 }
 
@@ -41,6 +42,7 @@ func TestMultiProcessPackagesOnA64FX(t *testing.T) {
 	c.Packages = multiProcessPackages
 	c.Flags = []string{"-test.short", "-test.skip=" + tooSlow}
 	c.Env = append(c.Env, hugepool.Permission)
+	c.Env = append(c.Env, "TEST_OWNS_THE_KERNEL=1")
 	c.Console = &console
 	dependOnSources(t, c)
 	report, err := run(t.Context(), t, c)

@@ -14,10 +14,10 @@ import (
 )
 
 func (h host) testAllocMem(t *testing.T) {
-	const never = "SHMRMA_ADOPT=never"
-	h.run(t, cRun{"all", 2, never, "--threads alloc_mem"})
+	const mappedOnly = "SHMRMA_ADOPT=never SHMRMA_ROUTES=shm" // so only memory that is shared already can be reached
+	h.run(t, cRun{"all", 2, mappedOnly, "--threads alloc_mem"})
 	if h.component {
-		h.run(t, cRun{"preloaded", 3, never, "alloc_mem_is alloc_mem_like alloc_mem_refuses"}, "--preload")
+		h.run(t, cRun{"preloaded", 3, mappedOnly, "alloc_mem_is alloc_mem_like alloc_mem_refuses"}, "--preload")
 	}
 	h.run(t, cRun{"before_any_window", 2, "", "the_pool_holds_only_touched_pages alloc_mem_is_private_to_a_child"})
 	h.run(t, cRun{"closed_descriptor", 2, "", "a_file_in_place_of_the_pool_is_left_alone"})
@@ -30,13 +30,13 @@ func (h host) testAllocMem(t *testing.T) {
 		if size := hugepool.Borrow(t, 96).PageSize; size != 2<<20 {
 			t.Skipf("the test's blocks are made for pages of 2 MiB, not %d bytes", size)
 		}
-		h.run(t, cRun{"like_malloc", 2, never + " GLIBC_TUNABLES=glibc.malloc.hugetlb=2097152", "the_pool_has_hugetlb_pages"})
+		h.run(t, cRun{"like_malloc", 2, mappedOnly + " GLIBC_TUNABLES=glibc.malloc.hugetlb=2097152", "the_pool_has_hugetlb_pages"})
 	})
 	t.Run("transparent_huge_pages", func(t *testing.T) {
 		if err := collapsesSharedMemory(); err != nil {
 			t.Skipf("this kernel makes no transparent huge pages of shared memory: %v", err)
 		}
-		h.run(t, cRun{"like_malloc", 2, never + " GLIBC_TUNABLES=glibc.malloc.hugetlb=1", "the_pool_gets_transparent_huge_pages"})
+		h.run(t, cRun{"like_malloc", 2, mappedOnly + " GLIBC_TUNABLES=glibc.malloc.hugetlb=1", "the_pool_gets_transparent_huge_pages"})
 	})
 }
 

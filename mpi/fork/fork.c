@@ -17,6 +17,7 @@ static pthread_mutex_t one_fork = PTHREAD_MUTEX_INITIALIZER;
 static struct shmrma_fork_client clients[MOST_CLIENTS];
 static struct shmrma_fork_plan plans[MOST_CLIENTS];
 static size_t client_count;
+static _Atomic pthread_t forker; /* which holds one_fork */
 static int cancellation;
 
 /* Who makes the child copy the segments. */
@@ -33,6 +34,7 @@ void fork_prepare(void)
 {
     pthread_mutex_lock(&one_fork);
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancellation); /* fork is no cancellation point */
+    forker = pthread_self();
     bool shares = false;
     uintptr_t stop_threads = 0;
     for (size_t i = 0; i < client_count; i++) {
@@ -60,12 +62,22 @@ void fork_prepare(void)
 
 static void end_fork(void)
 {
+    forker = 0;
     pthread_setcancelstate(cancellation, NULL);
     pthread_mutex_unlock(&one_fork);
 }
 
-void fork_resume_parent(void)
+/* The early handlers also run for a fork that began before any client had joined. */
+static bool is_prepared(void)
 {
+    return pthread_equal(forker, pthread_self());
+}
+
+void fork_await_child(void)
+{
+    if (!is_prepared()) {
+        return;
+    }
     int fork_error = errno;
     if (copier == TRACER) {
         tracer_finish();
@@ -74,6 +86,12 @@ void fork_resume_parent(void)
         (void)TEMP_FAILURE_RETRY(read(copied[0], &(char){0}, 1));
         close(copied[0]);
     }
+    errno = fork_error;
+}
+
+void fork_resume_parent(void)
+{
+    int fork_error = errno;
     for (size_t i = client_count; i-- > 0;) {
         clients[i].after();
     }
@@ -83,6 +101,9 @@ void fork_resume_parent(void)
 
 void fork_start_child(void)
 {
+    if (!is_prepared()) {
+        return;
+    }
     if (copier == TRACER || (copier == HANDLER && copied[1] < 0)) {
         abandon_child(); /* The tracer was killed, or the parent cannot wait. */
     }
@@ -106,19 +127,32 @@ void fork_start_child(void)
     end_fork();
 }
 
-int fork_register(void)
+int fork_register_early(void)
 {
     static atomic_flag registered = ATOMIC_FLAG_INIT;
-    int error = atomic_flag_test_and_set(&registered) ? 0 : pthread_atfork(fork_prepare, fork_resume_parent, fork_start_child);
+    int error = atomic_flag_test_and_set(&registered) ? 0 : pthread_atfork(NULL, fork_await_child, fork_start_child);
     if (error != 0) {
         atomic_flag_clear(&registered);
     }
     return error;
 }
 
+static int registration_error;
+
+/* An allocator's handlers are registered by now. They take its locks after ours has run, so clients may call malloc. */
+static void register_late(void)
+{
+    registration_error = fork_register_early();
+    if (registration_error == 0) {
+        registration_error = pthread_atfork(fork_prepare, fork_resume_parent, NULL);
+    }
+}
+
 int shmrma_fork_join(const struct shmrma_fork_client *client)
 {
-    int error = fork_register();
+    static pthread_once_t registered = PTHREAD_ONCE_INIT;
+    pthread_once(&registered, register_late);
+    int error = registration_error;
     pthread_mutex_lock(&one_fork);
     if (error == 0 && client_count == MOST_CLIENTS) {
         error = ENOSPC;

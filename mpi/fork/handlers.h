@@ -2,10 +2,14 @@
 #ifndef SHMRMA_FORK_HANDLERS_H
 #define SHMRMA_FORK_HANDLERS_H
 
-/* Passes them to pthread_atfork, the first time. They cannot be removed, so the library must stay loaded. */
-int fork_register(void);
+/*
+ * Registers fork_await_child and fork_start_child, once. They should be the process's first, so that
+ * no other handler runs until the child has its copy. The library must stay loaded.
+ */
+int fork_register_early(void);
 
 void fork_prepare(void);
+void fork_await_child(void);
 void fork_resume_parent(void);
 void fork_start_child(void);
 

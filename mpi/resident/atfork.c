@@ -1,4 +1,4 @@
-/* Puts our fork handlers before all others, and round the one fork that runs none. */
+/* Puts our early fork handlers before all others, and round the one fork that runs none. */
 #include <dlfcn.h>
 #include <unistd.h>
 
@@ -12,7 +12,7 @@
 EXPORT int __register_atfork(void (*prepare)(void), void (*parent)(void), void (*child)(void), void *library)
 {
     __typeof__(__register_atfork) *next = dlsym(RTLD_NEXT, __func__);
-    int error = fork_register();
+    int error = fork_register_early();
     return error != 0 ? error : next(prepare, parent, child, library);
 }
 
@@ -39,6 +39,7 @@ EXPORT pid_t _Fork(void)
     if (child == 0) {
         fork_start_child();
     } else {
+        fork_await_child();
         fork_resume_parent();
     }
     return child;

@@ -9,12 +9,16 @@ import (
 	"github.com/shmrma/shmrma/internal/testing/need"
 )
 
-func (h host) testRelease(t *testing.T) {
+func (h host) jemalloc(t *testing.T) string {
 	jemalloc := strings.TrimSpace(succeed(t, nil, h.mpicc, "-print-file-name=libjemalloc.so.2"))
 	if !filepath.IsAbs(jemalloc) {
 		need.Missing(t, "libjemalloc2 is not installed; run `make deps`")
 	}
-	h.run(t, cRun{"jemalloc", 2, "LD_PRELOAD=" + jemalloc + " MALLOC_CONF=dirty_decay_ms:0", "release_after_free_under_jemalloc"})
+	return jemalloc
+}
+
+func (h host) testRelease(t *testing.T) {
+	h.run(t, cRun{"jemalloc", 2, "LD_PRELOAD=" + h.jemalloc(t) + " MALLOC_CONF=dirty_decay_ms:0", "release_after_free_under_jemalloc"})
 	if err := holders.TryPageTest(); err != nil {
 		need.Hardware(t, "this kernel cannot migrate pages: "+err.Error())
 	}

@@ -13,6 +13,7 @@ import (
 
 // The linker allows a chain of nosplit calls some 800 bytes, and an indirect call starts a new chain.
 var indirect struct {
+	surveyStatus                                   func(*Inspector) (uintptr, syscall.Errno)
 	surveyDescriptors, surveyMappings              func(*Inspector) syscall.Errno
 	surveyFile                                     func(in *Inspector, links, fd uintptr) syscall.Errno
 	askUserfaultfd                                 func(in *Inspector, fd uintptr) syscall.Errno
@@ -20,6 +21,7 @@ var indirect struct {
 }
 
 func init() {
+	indirect.surveyStatus = (*Inspector).surveyStatus
 	indirect.surveyDescriptors, indirect.surveyMappings = (*Inspector).surveyDescriptors, (*Inspector).surveyMappings
 	indirect.surveyFile, indirect.askUserfaultfd = (*Inspector).surveyFile, (*Inspector).askUserfaultfd
 	indirect.testPages, indirect.migrate = (*Inspector).testPages, (*Inspector).migrate

@@ -43,28 +43,35 @@ func (in *Inspector) found(kind int, name []byte) {
 	}
 }
 
+// surveyStatus looks for pinned memory, and returns the size of the descriptor table.
+//
+//go:nosplit
+//go:norace
+func (in *Inspector) surveyStatus() (slots uintptr, errno syscall.Errno) {
+	if errno = in.lines.open("/proc/thread-self/status\x00"); errno != 0 {
+		return 0, errno
+	}
+	for line := in.lines.next(); line != nil && !hasPrefix(line, "Threads:"); line = in.lines.next() {
+		if hasPrefix(line, "FDSize:") {
+			slots = valueOf(line)
+		} else if hasPrefix(line, "VmPin:") && valueOf(line) != 0 {
+			in.found(len(in.kinds)-pinnedMemory, nil)
+		}
+	}
+	if errno = in.lines.close(); errno == 0 && slots == 0 {
+		errno = unix.ENODATA
+	}
+	return slots, errno
+}
+
 // surveyDescriptors tries every number, which is several times faster than listing /proc/self/fd.
 //
 //go:nosplit
 //go:norace
 func (in *Inspector) surveyDescriptors() syscall.Errno {
-	if errno := in.lines.open("/proc/thread-self/status\x00"); errno != 0 {
+	slots, errno := indirect.surveyStatus(in)
+	if errno != 0 {
 		return errno
-	}
-	slots := uintptr(0)
-	for line := in.lines.next(); line != nil; line = in.lines.next() {
-		if hasPrefix(line, "FDSize:") {
-			slots = valueOf(line)
-		} else if hasPrefix(line, "VmPin:") && valueOf(line) != 0 {
-			in.found(len(in.kinds)-pinnedMemory, nil)
-		} else if hasPrefix(line, "Threads:") { // which follows both
-			break
-		}
-	}
-	if errno := in.lines.close(); errno != 0 {
-		return errno
-	} else if slots == 0 {
-		return unix.ENODATA
 	}
 	links, errno := open("/proc/thread-self/fd\x00", unix.O_PATH)
 	if errno != 0 {

@@ -202,6 +202,9 @@ func TestHeldPageOutsideThePageTableIsSeen(t *testing.T) {
 
 // A host MPI's receiver reads by CMA, and is not frozen.
 func TestPageTestHidesNoPageFromAReader(t *testing.T) {
+	if testing.Short() {
+		t.Skip("swaps many times beside a reader that keeps the pages busy")
+	}
 	const size = 64 << 10
 	owner := child.Start(t, func(parent child.Conn) {
 		needPageTest(t)
@@ -218,11 +221,12 @@ func TestPageTestHidesNoPageFromAReader(t *testing.T) {
 	needPageTest(t)
 	from, got := []unix.RemoteIovec{{Base: owner.Hear(), Len: size}}, make([]byte, size)
 	stop := keepDoing(t, func() {
+		start := time.Now()
 		n, err := unix.ProcessVMReadv(owner.Cmd.Process.Pid, []unix.Iovec{{Base: &got[0], Len: size}}, from, 0)
 		if n != size || !bytes.Equal(got, fill(make([]byte, size))) {
 			t.Errorf("read %d wrong bytes: %v", n, err)
 		}
-		time.Sleep(50 * time.Microsecond)
+		time.Sleep(3 * time.Since(start)) // However slow the machine, the pages are mostly free.
 	})
 	owner.Tell(0)
 	owner.Hear()

@@ -20,6 +20,7 @@ var (
 	store   = (*workspace).storeTouched
 
 	stopAll          = (*workspace).stopThreads
+	startWatchdog    = (*workspace).startWatchdog
 	seizeOne         = (*workspace).seize
 	signalOne        = (*workspace).signal
 	readFile         = (*workspace).readThreadFile
@@ -41,7 +42,7 @@ func helperMain() {
 	if parent, _ := call(unix.SYS_GETPPID, 0, 0, 0, 0); parent != orders.pid {
 		return
 	}
-	failed := w.startWatchdog()
+	failed := startWatchdog(w)
 	if failed == none {
 		if orders.way == byNamedTracing {
 			w.awaitNaming()

@@ -64,7 +64,7 @@ func (w *workspace) swapHuge(s *Swap) step {
 	return none
 }
 
-var refill = refillPages
+var refill, fillMissing = refillPages, FillMissing
 
 //go:nosplit
 //go:norace
@@ -89,7 +89,7 @@ func refillPages(s *Swap) syscall.Errno {
 	// After a failure the file keeps the data, which only costs pages.
 	if _, errno := call(unix.SYS_IOCTL, uintptr(r.Faults), register, uintptr(unsafe.Pointer(&r.arguments)), 0); errno == 0 {
 		if _, errno := call(unix.SYS_FALLOCATE, uintptr(s.Segment), punch, 0, size); errno == 0 {
-			FillMissing(s)
+			fillMissing(s)
 		}
 	}
 	return 0

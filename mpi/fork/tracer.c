@@ -2,6 +2,7 @@
 
 #include <elf.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <linux/futex.h>
 #include <sched.h>
 #include <signal.h>
@@ -43,6 +44,7 @@ enum stage { ENDED /* as the kernel sets it */, STARTED, ADMITTED, ATTACHED, DIS
 static _Alignas(16) char tracer_stack[STACK_SIZE], child_stack[STACK_SIZE];
 static atomic_int stage;
 static long process, forker, tracer;
+static long guarded_file; /* Reading it takes the same right as tracing, but no seccomp filter or other tracer bears on it. */
 static bool peers_are_kept_out;
 static void (*stop_others)(long except);
 static void (*first_in_child)(void);
@@ -130,7 +132,7 @@ struct kernel_field {
 
 static void save(struct kernel_field *field, uintptr_t address, size_t count)
 {
-    field->address = (uint32_t *)address; /* NOLINT(performance-no-int-to-ptr) */
+    field->address = (uint32_t *)address;
     field->count = address == 0 ? 0 : count;
     for (size_t i = 0; i < field->count; i++) {
         field->words[i] = field->address[i];
@@ -214,9 +216,7 @@ static int trace(void *unused)
     }
     wait_while(STARTED);
     if (RAW(SYS_ptrace, PTRACE_SEIZE, forker, 0, PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACEFORK) != 0) {
-        char byte = 0;
-        struct iovec probe = {&byte, 1};
-        peers_are_kept_out = RAW(SYS_process_vm_readv, forker, &probe, 1, &probe, 1) == -EPERM;
+        peers_are_kept_out = RAW(SYS_read, guarded_file, &(char){0}, 1) == -EPERM;
         return 0;
     }
     RAW(SYS_ptrace, PTRACE_INTERRUPT, forker);
@@ -276,9 +276,12 @@ bool tracer_start(uintptr_t stop_threads, void (*in_child)(void))
     forker = RAW(SYS_gettid);
     first_in_child = in_child;
     child_is_ready = 0;
-    stop_others = (void (*)(long))stop_threads; /* NOLINT(performance-no-int-to-ptr) */
+    stop_others = (void (*)(long))stop_threads;
+    guarded_file = RAW(SYS_openat, AT_FDCWD, "/proc/thread-self/personality", O_RDONLY | O_CLOEXEC);
     /* Naming the helper replaces whomever the MPI has named, which must not close the process to its peers. */
-    return attach(false) || (peers_are_kept_out && attach(true));
+    bool attached = attach(false) || (peers_are_kept_out && attach(true));
+    RAW(SYS_close, guarded_file);
+    return attached;
 }
 
 void tracer_finish(void)

@@ -41,7 +41,9 @@ static void while_threads_fork(long *memory, void (*step)(const struct counters 
     struct counters c = {.win = create_window(memory, SMALL, sizeof(long), MPI_COMM_WORLD), .mine = memory};
     c.theirs = peer_memory(c.win, right, SMALL);
     barrier();
-    forks_done = bad_children = enough = 0;
+    forks_done = 0;
+    bad_children = 0;
+    enough = false;
     pthread_t forkers[FORKERS];
     for (int i = 0; i < FORKERS; i++) {
         EQUAL(pthread_create(&forkers[i], NULL, fork_on_and_on, memory), 0);

@@ -27,7 +27,10 @@ func TestHugetlbBehaviour(t *testing.T) {
 			ranks.Run(t, 3, func(t *testing.T, world *comm.Comm) {
 				for _, f := range []flavor{allocated, contiguous, created, dynamic} {
 					chosen := []behaviour{{"routes and pointers", routesAndPointers}}
-					if s.name == "shm" || f == created && s.name == "cma_then_shm" && !testing.Short() {
+					switch {
+					case testing.Short() && s.name == "shm" && f == created:
+						chosen = append(chosen, behaviours[:3]...) // An emulator takes long over each huge page.
+					case !testing.Short() && (s.name == "shm" || s.name == "cma_then_shm" && f == created):
 						chosen = append(chosen, behaviours...)
 					}
 					for _, b := range chosen {

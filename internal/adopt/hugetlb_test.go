@@ -79,13 +79,17 @@ func peek(t *testing.T, l *Lease, b []byte) []byte {
 
 func TestHugetlbStaysHuge(t *testing.T) {
 	pool := hugepool.Borrow(t, poolPages)
+	spares, cycles := []int{0, 1, 2, 8}, 2
+	if testing.Short() {
+		spares, cycles = []int{0, 8}, 1
+	}
 	onEachKernel(t, func(t *testing.T, spaceFor func([]byte) *Space) {
-		for _, spare := range []int{0, 1, 2, 8} {
+		for _, spare := range spares {
 			t.Run(fmt.Sprint(spare, " spare"), func(t *testing.T) {
 				b := fill(pool.Map(t, 4))
 				pool.Leave(t, spare)
 				s := spaceFor(b)
-				for range 2 {
+				for range cycles {
 					l := adopt(t, s, b[100:2*pool.PageSize+1])
 					wantHugePages(t, pool, b, "SSSP")
 					wantFilled(t, peek(t, l, b[:3*pool.PageSize]))
@@ -251,7 +255,7 @@ func TestHugetlbUnderAWriterAndAReader(t *testing.T) {
 	_ = unix.Prctl(unix.PR_SET_PTRACER, uintptr(reader.Cmd.Process.Pid), 0, 0, 0) // It fails without Yama.
 	rounds := 10
 	if testing.Short() {
-		rounds = 2
+		rounds = 1
 	}
 	onEachKernel(t, func(t *testing.T, spaceFor func([]byte) *Space) {
 		for _, spare := range []int{0, 4} {

@@ -5,6 +5,7 @@ import (
 	"testing"
 	"unsafe"
 
+	"golang.org/x/sys/unix"
 	"pgregory.net/rapid"
 
 	"github.com/shmrma/shmrma/internal/settings"
@@ -50,8 +51,12 @@ func ask(t *testing.T, g *Registry, hot Range, onlyRead bool) Range {
 }
 
 func TestPartsJoinUpAndAreReleased(t *testing.T) {
-	swaps := 0
-	g, memory := adopting(t, settings.AdoptAuto, func() { swaps++ }), bytes.Repeat([]byte{7}, 15*partSize)[100:]
+	memory, err := unix.Mmap(-1, 0, 15*partSize, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS)
+	child.Must(t, err)
+	_ = unix.Madvise(memory, unix.MADV_NOHUGEPAGE) // a kernel may have none
+	memory = memory[100:]
+	copy(memory, bytes.Repeat([]byte{7}, len(memory)))
+	g := adopting(t, settings.AdoptAuto, func() {})
 	start := attach(t, g, memory)
 	first := (start + 3*partSize) &^ (partSize - 1)
 	part := func(i uint64) Range { return Range{first + i*partSize, first + (i+1)*partSize} }
@@ -68,11 +73,12 @@ func TestPartsJoinUpAndAreReleased(t *testing.T) {
 		t.Error("the segment does not hold just the parts")
 	}
 	child.Must(t, g.Adopt(start))
-	wantState(t, g, start, Adopted)
-	swaps = 0
+	if leases := g.byIndex[wantState(t, g, start, Adopted).index].leases; len(leases) != 1 {
+		t.Errorf("the whole has %d leases, each a freeze to release", len(leases))
+	}
 	child.Must(t, g.Detach(unsafe.Pointer(&memory[0])))
-	if swaps > 2 || bytes.Count(memory, []byte{7}) != len(memory) {
-		t.Errorf("the release took %d swaps, or changed the data", swaps)
+	if bytes.Count(memory, []byte{7}) != len(memory) {
+		t.Error("the data has changed")
 	}
 }
 

@@ -66,18 +66,18 @@ func TestViewAgreesWithAList(t *testing.T) {
 }
 
 func TestViewSearchSeesNoHalfUpdate(t *testing.T) {
-	// Spans that stay alternate with spans that come and go, which moves them in the list.
-	const lasting, size = 64, 8
+	// Spans that stay lie above one that splits and joins, which moves them in the list.
+	const lasting, size = 4, 8
 	var v View
 	for i := range uint64(lasting) {
-		v.add(spanAt(2*i*size, size), true)
+		v.add(spanAt((1+i)*size, size), true)
 	}
 	var hits atomic.Int64
 	var stop atomic.Bool
 	var reader sync.WaitGroup
 	reader.Go(func() {
 		for i := uint64(0); !stop.Load(); i++ {
-			s := spanAt(i%lasting*2*size, size)
+			s := spanAt((1+i%lasting)*size, size)
 			for _, find := range []func(uint64, uint64) (uintptr, bool){v.Dynamic, v.Search} {
 				if local, ok := find(s.Start, size); ok && local != s.Base && !t.Failed() {
 					t.Errorf("address %d is at %#x, want %#x", s.Start, local, s.Base)
@@ -89,10 +89,11 @@ func TestViewSearchSeesNoHalfUpdate(t *testing.T) {
 	})
 	rounds := shared.Rounds(200000)
 	for i := 0; i < rounds || hits.Load() < int64(rounds); i++ {
-		s := spanAt(uint64(i%(2*lasting)*size), size)
-		if v.add(s, true); i%2 == 1 {
-			atomic.AddUint64(s.Current, 1)
-		}
+		v.add(spanAt(0, size/2), true)
+		v.add(spanAt(size/2, size/2), true)
+		whole := spanAt(0, size)
+		v.add(whole, true)
+		atomic.AddUint64(whole.Current, 1)
 	}
 	stop.Store(true)
 	reader.Wait()

@@ -169,7 +169,7 @@ func splice(list []Span, from, to int, with []Span) []Span {
 			moved[i] = tail[i]
 		}
 	} else if from+len(with) < to {
-		for i := range tail {
+		for i := range tail { //nolint:staticcheck // copy may tear a pointer, and the race detector sees it
 			moved[i] = tail[i]
 		}
 	}

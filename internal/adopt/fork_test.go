@@ -97,3 +97,16 @@ func TestEdgesThatCannotBeMadePrivateAreWithheld(t *testing.T) {
 		must(t, lease.Check())
 	})
 }
+
+func TestEdgesUnderAHostsWindowAreNotBorrowed(t *testing.T) {
+	s, b := newSpace(t), fill(anonymous(t, onePage))
+	lease := adopt(t, s, b[:8])
+	s.Lend(address(b[8:]), 8)
+	s.BeforeFork()
+	if err := s.BorrowEdges(); err == nil {
+		t.Error("the edge was borrowed")
+	}
+	wantPages(t, b, "s")
+	must(t, s.AfterFork())
+	must(t, lease.Check())
+}

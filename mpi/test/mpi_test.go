@@ -30,6 +30,7 @@ func TestMPI(t *testing.T) {
 			t.Run("python", h.testPython)
 		})
 	}
+	t.Run("soft_roce", func(t *testing.T) { testSoftRoCE(t, all, shmrma) })
 }
 
 // A cRun is one launch of the cases in testdata/c. Each word of its arguments must select a case that passes.

@@ -17,6 +17,8 @@ on_host sh -ec '
 	ip address add 192.0.2.1/24 dev roce0
 	ip link set roce0 up
 	rdma link add rxe0 type rxe netdev roce0'
+# Counters are read afresh each time.
+echo 0 >/sys/class/infiniband/rxe0/ports/1/hw_counters/lifespan
 
 # run_command NAME SECONDS COMMAND...
 run_command() {

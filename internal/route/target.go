@@ -176,7 +176,7 @@ func (t *Target) Do(x *Transfer) (*wire.Call, error) {
 		return nil, err
 	}
 	// The owner's addresses reach adopted and private parts alike, under the same stripes.
-	copies := 1 + t.grantOffers(link, x)
+	copies := 1 + t.grantOffers(link, x)*2/3 // one of C's takes that much of the time
 	if !t.adoptable(link, &r) || r.Asked() {
 		return t.copy(link, x, false)
 	}

@@ -34,7 +34,7 @@ endif
 endif
 
 objects = $(patsubst mpi/%.c,$(WORK)/%.o,$(wildcard $(1)))
-GLUE := $(call objects,mpi/glue/*.c mpi/fork/*.c)
+GLUE := $(call objects,mpi/core/*.c mpi/glue/*.c mpi/fork/*.c)
 # In the process from its start, before any MPI or Go.
 RESIDENT := $(call objects,mpi/resident/*.c mpi/fork/*.c)
 GO_SOURCES := go.mod $(shell find arch cma internal shm xpmem mpi/engine mpi/words \
@@ -95,5 +95,5 @@ $(OUT)/component-path: $(WORK)/compiler
 
 # The MPI's own headers are not ours to lint.
 tidy: $(SHARED)/words.h
-	clang-tidy --quiet $(or $(ONLY),$(wildcard $(patsubst %,mpi/%/*.c,glue fork preload resident $(FRONTS)))) -- $(LANGUAGE) -DHOST_LIBRARY='""' \
+	clang-tidy --quiet $(or $(ONLY),$(wildcard $(patsubst %,mpi/%/*.c,core glue fork preload resident $(FRONTS)))) -- $(LANGUAGE) -DHOST_LIBRARY='""' \
 		$(patsubst -I%,-isystem%,$(filter -I%,$(MPI_FLAGS)))

@@ -64,6 +64,7 @@ MPI_Group group_of(int count, const int *members);
 void *zeroes(size_t bytes);
 void *peer_memory(MPI_Win win, int peer, MPI_Aint bytes); // by MPI_Win_shared_query; ends the job without it
 void pass_ranks_round(struct window *w);                  // shows that a window of an int or more works
+long entries_into_go(void);                               // so far, by all threads; needs a window first
 void barrier(void);
 void wait_for(int count, MPI_Request *requests); // at most four
 

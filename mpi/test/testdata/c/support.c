@@ -1,5 +1,8 @@
 #include "cases.h"
 
+#include <dlfcn.h>
+#include <link.h>
+
 void barrier(void) { MPI_Barrier(MPI_COMM_WORLD); }
 
 void *zeroes(size_t bytes) {
@@ -113,4 +116,22 @@ void pass_ranks_round(struct window *w) {
 void wait_for(int count, MPI_Request *requests) {
     MPI_Status statuses[4];
     MPI_Waitall(count, requests, statuses);
+}
+
+static int find_engine(struct dl_phdr_info *object, size_t size, void *path) {
+    (void)size;
+    *(const char **)path = object->dlpi_name;
+    return strstr(object->dlpi_name, "libshmrma-engine") != NULL;
+}
+
+long entries_into_go(void) {
+    static const long *entries;
+    const char *path;
+    if (!entries && dl_iterate_phdr(find_engine, (void *)&path)) {
+        entries = dlsym(dlopen(path, RTLD_NOW | RTLD_NOLOAD), "shmrma_entries");
+    }
+    if (!CHECKF(entries != NULL, "the engine is not loaded")) {
+        exit(1);
+    }
+    return __atomic_load_n(entries, __ATOMIC_RELAXED);
 }

@@ -10,7 +10,7 @@
 #include "parameters.h"
 #include "predefined.h"
 #include "stripe.h"
-#include "thread.h"
+#include "../core/thread.h"
 #include "view.h"
 #include "window.h"
 

@@ -1,7 +1,7 @@
 /* Locks and flushes. C serves them while no operation is queued and no rank is lost. */
 #pragma once
 
-#include "thread.h"
+#include "../core/thread.h"
 #include "window.h"
 
 int passive_lock(struct window *w, int type, int rank, int assertions);

@@ -13,15 +13,6 @@ struct spin {
     int64_t deadline;
 };
 
-FAST_PATH void spin_pause(void)
-{
-#ifdef __x86_64__
-    __builtin_ia32_pause();
-#else
-    __asm__ volatile("isb");
-#endif
-}
-
 /* Takes one step, or returns false once the spin has lasted long enough. */
 FAST_PATH bool spin_again(struct window *w, struct spin *spin)
 {

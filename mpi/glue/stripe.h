@@ -8,7 +8,7 @@
  */
 #pragma once
 
-#include "thread.h"
+#include "../core/thread.h"
 #include "window.h"
 
 FAST_PATH uint32_t stripe_of(uint64_t address)

@@ -11,10 +11,6 @@
 #include "load.h"
 #include "words.h"
 
-#define likely(condition) __builtin_expect(!!(condition), true)
-#define unlikely(condition) __builtin_expect(!!(condition), false)
-#define FAST_PATH static inline __attribute__((always_inline))
-
 struct window {
     struct window_window *words;
     struct window_target *targets; /* these three repeat the words, to save a load */
@@ -73,12 +69,7 @@ static inline int engine_rank(int rank)
     return rank == MPI_PROC_NULL ? (int)WINDOW_PROC_NULL : rank;
 }
 
-/* The program orders its own threads' epoch calls, so a load of Epoch or Access needs no barrier. */
-#define PEEK(word) __atomic_load_n(&(word), __ATOMIC_RELAXED)
-#define ACQUIRE(word) __atomic_load_n(&(word), __ATOMIC_ACQUIRE)
-#define RELEASE(word, value) __atomic_store_n(&(word), value, __ATOMIC_RELEASE)
-
-/* Whether rank is one of the window's, and its epoch has one of the bits. */
+/* Whether rank is one of the window's, and its epoch has one of the bits. The program orders its own threads' epoch calls. */
 FAST_PATH bool window_within(const struct window *w, int rank, uint32_t bits)
 {
     return likely((unsigned)rank < w->ranks) && likely((PEEK(w->words->epoch) | PEEK(w->targets[(unsigned)rank].access)) & bits);

@@ -60,8 +60,18 @@ void declined_opened(struct declined *d, MPI_Win win, const void *base, MPI_Aint
     add(d, (uintptr_t)base, size);
     drop(everything);
     d->handle = (uintptr_t)win;
-    handle_add(&by_handle, d->handle, d);
     pthread_mutex_unlock(&one_change);
+    declined_show(d);
+}
+
+void declined_hide(struct declined *d)
+{
+    handle_remove(&by_handle, d->handle, d);
+}
+
+void declined_show(struct declined *d)
+{
+    handle_add(&by_handle, d->handle, d);
 }
 
 struct declined *declined_find(MPI_Win win)
@@ -96,7 +106,7 @@ void declined_close(struct declined *d)
         next = LIST_NEXT(r, link);
         drop(r);
     }
-    handle_remove(&by_handle, d->handle, d);
+    declined_hide(d);
     LIST_REMOVE(d, link);
     pthread_mutex_unlock(&one_change);
     free(d);

@@ -17,6 +17,10 @@ void declined_opened(struct declined *d, MPI_Win win, const void *base, MPI_Aint
 /* Returns NULL for any other window. */
 struct declined *declined_find(MPI_Win win);
 
+/* Hides the window from declined_find while the host frees it, since another thread may get its handle at once. */
+void declined_hide(struct declined *d);
+void declined_show(struct declined *d);
+
 /* These come before the host attaches, and after it has detached. */
 void declined_attach(struct declined *d, const void *base, MPI_Aint size);
 void declined_detach(struct declined *d, const void *base);

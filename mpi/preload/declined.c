@@ -45,9 +45,15 @@ static int detach(MPI_Win win, const void *base)
 static int free_window(MPI_Win *win)
 {
     struct declined *memory = win != NULL ? declined_find(*win) : NULL;
+    if (memory == NULL) {
+        return unwatched.Win_free(win);
+    }
+    declined_hide(memory);
     int code = unwatched.Win_free(win);
-    if (memory != NULL && code == MPI_SUCCESS) {
+    if (code == MPI_SUCCESS) {
         declined_close(memory);
+    } else {
+        declined_show(memory);
     }
     return code;
 }

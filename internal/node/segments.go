@@ -72,10 +72,11 @@ func (n *Node) AddLocator(locate Locator) {
 func (n *Node) Locate(address uintptr, size int) (place Place, shared bool) {
 	segment, offset := heap.Locate(address, size)
 	n.offers.mu.RLock()
-	for i := 0; segment == nil && i < len(n.offers.locators); i++ {
-		segment, offset = n.offers.locators[i](address, size)
+	locators := n.offers.locators
+	n.offers.mu.RUnlock() // A locator may wait for a fork, that for a release, and that for Offer.
+	for i := 0; segment == nil && i < len(locators); i++ {
+		segment, offset = locators[i](address, size)
 	}
-	n.offers.mu.RUnlock()
 	if segment == nil {
 		return Place{}, false
 	}

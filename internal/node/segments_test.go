@@ -57,3 +57,15 @@ func TestAPeersHeapIsPassedOn(t *testing.T) {
 		t.Errorf("the heap's owner reads %q", got)
 	}
 }
+
+func TestOfferDoesNotWaitForALocator(t *testing.T) {
+	n := newNode(t, 0, "socket")
+	n.AddLocator(func(uintptr, int) (*shm.Segment, uint64) {
+		if !n.offers.mu.TryLock() {
+			t.Fatal("a locator runs under Offer's lock")
+		}
+		n.offers.mu.Unlock()
+		return nil, 0
+	})
+	n.Locate(1, 1)
+}

@@ -25,6 +25,7 @@ func TestMPI(t *testing.T) {
 			t.Run("alloc_mem", h.testAllocMem)
 			t.Run("hugetlb", h.testHugetlb)
 			t.Run("parts", h.testParts)
+			t.Run("litmus", h.testLitmus)
 			t.Run("fortran", h.testFortran)
 			t.Run("coarrays", h.testCoarrays)
 			t.Run("python", h.testPython)

@@ -30,6 +30,9 @@ type Process struct {
 	pid int
 }
 
+// PID returns the process's ID, as this process's namespace numbers it.
+func (p Process) PID() int { return p.pid }
+
 // A Span is a range of the other process's memory.
 type Span struct { // The kernel reads it as a struct iovec.
 	Address uintptr

@@ -16,7 +16,7 @@ import (
 func TestLock(t *testing.T)      { check(t, "lock.pml") }
 func TestAtomicity(t *testing.T) { check(t, "atomicity.pml") }
 func TestGate(t *testing.T)      { check(t, "gate.pml") }
-func TestDesk(t *testing.T)      { check(t, "desk.pml") }
+func TestQueue(t *testing.T)     { check(t, "queue.pml") }
 
 func TestFenceOnOneNUMANode(t *testing.T)  { check(t, "fence.pml", schedule(0, 0, 0)...) }
 func TestFenceOnTwoNUMANodes(t *testing.T) { check(t, "fence.pml", schedule(0, 1, 1)...) }

@@ -1,7 +1,7 @@
 // Package arena holds the words by which the processes of a node share one
 // owner's memory safely: the stripes, which make accumulates atomic on every route;
-// the gate, which keeps CMA out while pages are swapped; and the desk, where a thread
-// that is waiting does tiny copies for its peers.
+// the gate, which keeps CMA out while pages are swapped; and the queue, where a thread
+// that is waiting saves its peers their system calls.
 //
 // Each process has one Arena, at the start of its heap. Every process that maps
 // it, the owner included, is a numbered visitor and writes only its own lines, so
@@ -40,9 +40,9 @@ type Arena struct {
 	KeepShut uint32 // a visitor cannot use membarrier, so no stripe may open
 	Swapping uint32 // the gate is shut
 	_        [arch.LineSize - 28]byte
-	Desk     Desk
 	Stripes  [Stripes]Stripe
 	Visitors [MaxVisitors]Visitor
+	Queue    Queue
 }
 
 // Visitor is one process's part of an arena.
@@ -86,7 +86,7 @@ func (a *Arena) Admit() (uint32, error) {
 
 // Bury records that a visitor has died, which voids its holds.
 func (a *Arena) Bury(id uint32) {
-	a.Desk.settle() // or its last write could land on that of the stripe's next holder
+	a.Queue.reclaim(id) // or its last write could land on that of the stripe's next holder
 	atomic.StoreUint32(&a.Visitors[id-1].Dead, 1)
 }
 

@@ -103,7 +103,7 @@ func TestVisitRefusesAForeignArena(t *testing.T) {
 func TestStripesAndSlotsFillWholeLines(t *testing.T) {
 	var a *Arena
 	for name, size := range map[string]uintptr{
-		"header": unsafe.Offsetof(a.Desk), "desk": unsafe.Sizeof(Desk{}), "stripe": unsafe.Sizeof(Stripe{}),
+		"header": unsafe.Offsetof(a.Stripes), "queue": unsafe.Offsetof(a.Queue.Lanes), "stripe": unsafe.Sizeof(Stripe{}),
 		"visitor": unsafe.Offsetof(a.Visitors[0].Slots), "slot": unsafe.Sizeof(Slot{}),
 	} {
 		if size != arch.LineSize {

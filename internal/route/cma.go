@@ -2,38 +2,32 @@ package route
 
 import (
 	"errors"
-	"math/rand/v2"
-	"sync/atomic"
+	"unsafe"
 
+	"github.com/shmrma/shmrma/arch"
 	"github.com/shmrma/shmrma/cma"
 	"github.com/shmrma/shmrma/internal/arena"
+	"github.com/shmrma/shmrma/internal/element"
 	"github.com/shmrma/shmrma/internal/fault"
-	"github.com/shmrma/shmrma/internal/node"
+	"github.com/shmrma/shmrma/internal/layout"
 )
 
-// spansPerCall bounds the list that one batch hands to the kernel at a time.
-const spansPerCall = 1024
+const (
+	// spansPerCall bounds the list that one batch hands to the kernel at a time.
+	spansPerCall = 1024
+	// Reading a gap this long costs less than starting another span. No page fits into it,
+	// so a read across gaps touches only pages that hold data.
+	longestGapRead = 1 << 10
+)
 
-// grantOffers lets C follow a tiny copy with some more like it, since entering Go takes
-// longer than the desk does. It returns how many C has made since the last grant: x stands
-// for those too. Their number varies, so that no pattern of addresses escapes notice.
-func (t *Target) grantOffers(link *node.Link, x *Transfer) int {
-	if !t.Window.Hosted || link.Agent == nil || link.NoCMA != nil || x.Mode >= Accumulate || x.Size > arena.ErrandBytes {
-		return 0
-	}
-	grant := 16 + rand.Uint32N(32)
-	return max(0, int(t.granted.Swap(grant))-int(atomic.SwapUint32(&t.Offers, grant)))
-}
-
-func (t *Target) runByCMA(link *node.Link, x *Transfer) error {
+func (t *Target) runByCMA(process cma.Process, x *Transfer) error {
 	// A dead peer's PID may belong to another process by now.
 	if err := t.Peer.Err(); err != nil {
 		return err
 	}
-	m := memory{guest: &t.Guest, watch: &t.Window.Watch, process: &link.CMA, target: t}
-	switch err := m.run(x); {
-	case err == nil:
-		return nil
+	b := startBatches(x)
+	defer batches.Put(b)
+	switch err := b.each(x, func(operand, result []byte) error { return t.applyByCMA(process, x.Action, b, operand, result) }); {
 	case errors.Is(err, cma.ErrGone):
 		return t.Peer.Blame(err)
 	case errors.Is(err, cma.ErrFault):
@@ -43,40 +37,40 @@ func (t *Target) runByCMA(link *node.Link, x *Transfer) error {
 	}
 }
 
-// moveBlock copies data to the owner's address, or from it.
-func (m *memory) moveBlock(data []byte, address uint64, write bool) error {
-	if err := m.guest.EnterGate(*m.watch); err != nil {
-		return err
-	}
-	defer m.guest.LeaveGate()
-	if len(data) <= arena.ErrandBytes {
-		e := arena.Errand{Window: m.target.Window.ID, Address: address, Size: uint32(len(data)), Write: write}
-		if write {
-			copy(e.Data[:], data)
+// applyByCMA carries out one batch, unless the owner does.
+func (t *Target) applyByCMA(process cma.Process, a Action, b *batch, operand, result []byte) error {
+	if a.Mode >= Accumulate {
+		var stripes arena.StripeSet
+		for _, run := range b.runs {
+			stripes |= arena.StripesOf(runSpan(run))
 		}
-		ran, err := m.guest.Arena.Desk.Offer(&e, m.target.Peer.Err)
-		if ran && !write {
-			copy(data, e.Data[:])
-		}
-		if ran || err != nil {
+		if err := t.Guest.Lock(stripes, t.Window.Watch); err != nil {
 			return err
 		}
+		defer t.Guest.Unlock(stripes)
 	}
-	if write {
-		return m.process.Write(data, uintptr(address))
-	}
-	return m.process.Read(data, uintptr(address))
-}
-
-// moveRuns is moveBlock for the runs of a batch.
-func (m *memory) moveRuns(b *batch, packed []byte, write bool) error {
-	if len(b.runs) == 1 && b.runs[0].Count == 1 {
-		return m.moveBlock(packed, uint64(b.runs[0].Offset), write)
-	}
-	if err := m.guest.EnterGate(*m.watch); err != nil {
+	if err := t.Guest.EnterGate(t.Window.Watch); err != nil {
 		return err
 	}
-	defer m.guest.LeaveGate()
+	defer t.Guest.LeaveGate()
+	if served, err := t.offer(a, b.runs, b.size, operand, result); served || err != nil {
+		return err
+	}
+	switch {
+	case a.Mode == Put || a.Mode == Accumulate && a.Op == element.Replace:
+		return b.scatter(process, operand)
+	case len(operand) == 0 && len(result) > 0:
+		return b.gather(process, result)
+	}
+	values := b.stage(forUpdate, b.size)
+	if err := b.gather(process, values); err != nil || !a.update(values, operand, result) {
+		return err
+	}
+	return b.scatter(process, values)
+}
+
+// scatter writes packed to the batch's runs, and nothing to the gaps between them.
+func (b *batch) scatter(process cma.Process, packed []byte) error {
 	b.spans = b.spans[:0]
 	size := 0
 	for _, run := range b.runs {
@@ -85,17 +79,59 @@ func (m *memory) moveRuns(b *batch, packed []byte, write bool) error {
 			if size += run.Block; len(b.spans) < spansPerCall && size < len(packed) {
 				continue
 			}
-			var err error
-			if write {
-				err = m.process.Scatter(packed[:size], b.spans)
-			} else {
-				err = m.process.Gather(packed[:size], b.spans)
-			}
-			if err != nil {
+			if err := process.Scatter(packed[:size], b.spans); err != nil {
 				return err
 			}
 			packed, b.spans, size = packed[size:], b.spans[:0], 0
 		}
 	}
 	return nil
+}
+
+// gather reads the batch's runs into packed. Blocks that lie close together are read as one span.
+func (b *batch) gather(process cma.Process, packed []byte) error {
+	if b.runs[0].Block == len(packed) {
+		return process.Read(packed, uintptr(b.runs[0].Offset))
+	}
+	b.spans, b.pieces = b.spans[:0], b.pieces[:0]
+	size := 0 // of the spans
+	for index, run := range b.runs {
+		most := 1
+		if step := max(run.Stride, -run.Stride); step <= run.Block+longestGapRead {
+			most = max(1, batchBytes/max(step, 1))
+		}
+		for run.Count > 0 {
+			piece := run
+			piece.Count = min(run.Count, most)
+			run.Offset, run.Count = run.Offset+piece.Count*run.Stride, run.Count-piece.Count
+			size = b.cover(piece, size)
+			if len(b.spans) < spansPerCall && size < batchBytes && (run.Count > 0 || index < len(b.runs)-1) {
+				continue
+			}
+			covered := b.stage(forSpans, size)
+			if err := process.Gather(covered, b.spans); err != nil {
+				return err
+			}
+			for _, p := range b.pieces {
+				arch.CopyStrided(unsafe.Pointer(&packed[0]), p.Block, unsafe.Pointer(&covered[p.Offset]), p.Stride, p.Block, p.Count)
+				packed = packed[p.Block*p.Count:]
+			}
+			b.spans, b.pieces, size = b.spans[:0], b.pieces[:0], 0
+		}
+	}
+	return nil
+}
+
+// cover extends the spans, which hold size bytes, over a piece, and notes its offset in them. It returns their new size.
+func (b *batch) cover(piece layout.Run, size int) int {
+	low, length := runSpan(piece)
+	if n := len(b.spans); n == 0 || uintptr(low)-b.spans[n-1].Address-uintptr(b.spans[n-1].Length) > longestGapRead {
+		b.spans = append(b.spans, cma.Span{Address: uintptr(low)})
+	}
+	last := &b.spans[len(b.spans)-1]
+	start := size - last.Length
+	last.Length = int(uintptr(low)-last.Address) + length
+	piece.Offset += start - int(last.Address)
+	b.pieces = append(b.pieces, piece)
+	return start + last.Length
 }

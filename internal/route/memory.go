@@ -5,34 +5,30 @@ import (
 	"unsafe"
 
 	"github.com/shmrma/shmrma/arch"
-	"github.com/shmrma/shmrma/cma"
 	"github.com/shmrma/shmrma/internal/arena"
 	"github.com/shmrma/shmrma/internal/element"
 	"github.com/shmrma/shmrma/internal/layout"
 	"github.com/shmrma/shmrma/internal/wait"
 )
 
-// memory is an owner's memory as this process reaches it on the node: through a
-// mapping, or by CMA. Origins and the owner's agent run the same code on it.
+// memory is an owner's memory as this process reaches it through a mapping.
+// Origins and the owner's agent run the same code on it.
 type memory struct {
 	guest   *arena.Guest
 	watch   *wait.Watch
-	shift   uintptr      // a local address minus the owner's
-	process *cma.Process // nil if mapped
-	target  *Target      // likewise
-	fragile bool         // an access may panic, which a pinned goroutine must not
+	shift   uintptr // a local address minus the owner's
+	fragile bool    // an access may panic, which a pinned goroutine must not
 }
 
 func (m *memory) local(address int) unsafe.Pointer { return Pointer(uintptr(address) + m.shift) }
 
 // run carries out a whole transfer.
 func (m *memory) run(x *Transfer) error {
-	if x.Target.Dense && (x.Operand.Dense || x.Operand.Type == nil) && (x.Result.Dense || x.Result.Type == nil) &&
-		(m.process == nil || x.Mode < Accumulate) {
+	if x.Target.Dense && (x.Operand.Dense || x.Operand.Type == nil) && (x.Result.Dense || x.Result.Type == nil) {
 		low, _ := x.span()
 		return m.applyDense(x.Action, low, x.Size, x.Operand.bytes(0, x.operandSize(x.Size)), x.Result.bytes(0, x.resultSize(x.Size)))
 	}
-	if m.process == nil && x.Mode < Accumulate {
+	if x.Mode < Accumulate {
 		target := m.local(int(x.Target.Base))
 		if x.Mode == Put {
 			layout.Copy(target, x.Target.Type, x.Target.Count, x.Operand.Base, x.Operand.Type, x.Operand.Count)
@@ -43,29 +39,13 @@ func (m *memory) run(x *Transfer) error {
 	}
 	b := startBatches(x)
 	defer batches.Put(b)
-	for b.next(x) {
-		operand, size := b.packedOperand(x), x.resultSize(b.size)
-		staged := size > 0 && !x.Result.Dense
-		var result []byte
-		if staged {
-			result = b.stage(forResult, size)
-		} else {
-			result = x.Result.bytes(b.offset, size)
-		}
-		if err := m.apply(x.Action, b, operand, result); err != nil {
-			return err
-		}
-		if staged {
-			b.result.Unpack(x.Result.Base, result)
-		}
-	}
-	return nil
+	return b.each(x, func(operand, result []byte) error { return m.apply(x.Action, b, operand, result) })
 }
 
 // apply carries out one batch.
 func (m *memory) apply(a Action, b *batch, operand, result []byte) error {
 	switch {
-	case m.process == nil && len(b.runs) == 1 && b.runs[0].Count == 1:
+	case len(b.runs) == 1 && b.runs[0].Count == 1:
 		return m.applyDense(a, uint64(b.runs[0].Offset), b.size, operand, result)
 	case a.Mode == Put:
 		return m.move(b, operand, true)
@@ -103,14 +83,10 @@ func (a Action) update(values, operand, result []byte) bool {
 	return true
 }
 
-// applyDense carries out an action on one block. An atomic one needs a mapping.
+// applyDense carries out an action on one block.
 func (m *memory) applyDense(a Action, address uint64, size int, operand, result []byte) error {
 	local := m.local(int(address))
 	switch {
-	case m.process != nil && a.Mode == Put:
-		return m.moveBlock(operand, address, true)
-	case m.process != nil:
-		return m.moveBlock(result, address, false)
 	case a.Mode == Put:
 		arch.Copy(local, unsafe.Pointer(&operand[0]), size)
 		return nil
@@ -180,9 +156,6 @@ func lowBytes(word *uint64, size int) []byte { return (*[8]byte)(unsafe.Pointer(
 
 // move copies packed to the batch's runs, or from them.
 func (m *memory) move(b *batch, packed []byte, write bool) error {
-	if m.process != nil {
-		return m.moveRuns(b, packed, write)
-	}
 	for _, run := range b.runs {
 		if local, dense := m.local(run.Offset), unsafe.Pointer(&packed[0]); write {
 			arch.CopyStrided(local, run.Stride, dense, run.Block, run.Block, run.Count)

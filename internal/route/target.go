@@ -49,25 +49,31 @@ type Description struct {
 type Target struct {
 	View      View
 	Attention uint32
-	Offers    uint32 // tiny copies that C may still take to the desk by itself
 	// These two are set by Connect, on the same node, before View is.
 	Guest   arena.Guest
 	Control *epoch.Control
+
+	// C may go to the queue or to CMA by itself while it has Credit, for memory that Copied
+	// lists. Those Spans have no Base. PID is set before the first is added.
+	Credit uint32
+	PID    int32
+	Copied View
 
 	Description
 	Peer      *node.Peer
 	Window    *Window
 	Premapped unsafe.Pointer // a contiguous shared window is mapped as a whole
 
-	link    atomic.Pointer[node.Link]
-	regions *region.Reader
-	logged  atomic.Uint32 // the route last reported, plus one
-	sought  atomic.Uint64 // the offset at which an operation last missed View
-	granted atomic.Uint32 // what Offers was last set to
-	queue   queue
-	heat    heat
-	xpmem   attachments
-	mu      sync.Mutex // held to connect, and to write View
+	link     atomic.Pointer[node.Link]
+	regions  *region.Reader
+	logged   atomic.Uint32 // the route last reported, plus one
+	sought   atomic.Uint64 // the offset at which an operation last missed View
+	granted  atomic.Uint32 // what Credit was last set to
+	sampling atomic.Bool   // Copied has held a region that may be adopted
+	queue    queue
+	heat     heat
+	xpmem    attachments
+	mu       sync.Mutex // held to connect, and to write View
 }
 
 // Connect makes the target reachable, on first use.
@@ -176,7 +182,7 @@ func (t *Target) Do(x *Transfer) (*wire.Call, error) {
 		return nil, err
 	}
 	// The owner's addresses reach adopted and private parts alike, under the same stripes.
-	copies := 1 + t.grantOffers(link, x)*2/3 // one of C's takes that much of the time
+	copies := 1 + t.grantCredit(link, &r, x)*3/4 // one of C's takes that much of the time
 	if !t.adoptable(link, &r) || r.Asked() {
 		return t.copy(link, x, false)
 	}
@@ -215,7 +221,7 @@ func (t *Target) copy(link *node.Link, x *Transfer, adoptable bool) (*wire.Call,
 	}
 	if link.NoCMA == nil {
 		t.report(settings.CMA)
-		return nil, t.runByCMA(link, x)
+		return nil, t.runByCMA(link.CMA, x)
 	}
 	if !t.canCopy(link) {
 		low, _ := x.span()

@@ -122,7 +122,8 @@ type batch struct {
 
 	target, operand, result layout.Cursor
 	spans                   []cma.Span
-	staging                 [3][]byte
+	pieces                  []layout.Run // of runs, at their offsets in spans
+	staging                 [4][]byte
 }
 
 // The uses of batch.staging.
@@ -130,6 +131,7 @@ const (
 	forOperand = iota
 	forResult
 	forUpdate
+	forSpans
 )
 
 var batches = sync.Pool{New: func() any { return new(batch) }}
@@ -165,6 +167,27 @@ func (b *batch) next(x *Transfer) bool {
 		}
 	}
 	return b.size > 0
+}
+
+// each calls apply at every batch, with its packed operand and room for its result.
+func (b *batch) each(x *Transfer, apply func(operand, result []byte) error) error {
+	for b.next(x) {
+		operand, size := b.packedOperand(x), x.resultSize(b.size)
+		staged := size > 0 && !x.Result.Dense
+		var result []byte
+		if staged {
+			result = b.stage(forResult, size)
+		} else {
+			result = x.Result.bytes(b.offset, size)
+		}
+		if err := apply(operand, result); err != nil {
+			return err
+		}
+		if staged {
+			b.result.Unpack(x.Result.Base, result)
+		}
+	}
+	return nil
 }
 
 func (b *batch) stage(use, size int) []byte {

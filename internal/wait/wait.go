@@ -42,18 +42,22 @@ type Watch struct {
 	NoSpin   bool         // the waker is this process's agent, which may need this very core
 }
 
-// A Clerk has small jobs for threads that spin anyway.
-type Clerk interface {
-	// Attend reports whether jobs are expected, and whether it has just done one.
-	Attend() (staffed, busy bool)
-	// Leave ends a spin in which jobs were expected.
-	Leave()
+// A Server does small jobs for peers, on a thread that spins anyway. It reports
+// whether any are to be expected, and whether it has just done one.
+type Server func() (wanted, served bool)
+
+var server atomic.Pointer[Server]
+
+// SetServer makes the spins of Until call s.
+func SetServer(s Server) { server.Store(&s) }
+
+// Serve calls the Server, if there is one.
+func Serve() (wanted, served bool) {
+	if s := server.Load(); s != nil {
+		return (*s)()
+	}
+	return false, false
 }
-
-var hired atomic.Pointer[Clerk]
-
-// Hire makes the spins of Until attend to c.
-func Hire(c Clerk) { hired.Store(&c) }
 
 // Word is a futex that changes whenever the awaited condition may have.
 type Word struct {
@@ -75,11 +79,11 @@ func Until(word Word, watch Watch, done func() bool) error {
 		beginIdle()
 		defer endIdle()
 	}
-	return until(word, watch, hired.Load(), done)
+	return until(word, watch, true, done)
 }
 
-func until(word Word, watch Watch, clerk *Clerk, done func() bool) error {
-	if spinUntil(word.Value, watch, clerk, done) {
+func until(word Word, watch Watch, serves bool, done func() bool) error {
+	if spinUntil(word.Value, watch, serves, done) {
 		return nil
 	}
 	nap, limit := watchInterval, watchInterval
@@ -112,7 +116,7 @@ func Poll(value *uint32, watch Watch, done func() bool) error {
 	if done() || spinEagerly(watch, done) {
 		return nil
 	}
-	return until(Word{Value: value, Mask: shm.Everyone}, watch, nil, done)
+	return until(Word{Value: value, Mask: shm.Everyone}, watch, false, done)
 }
 
 func (w Word) sleep(seen uint32, nap time.Duration) {
@@ -135,35 +139,35 @@ func spinEagerly(watch Watch, done func() bool) bool {
 	return false
 }
 
-// spinUntil spins for as long as a clerk finds work, and then once more.
-func spinUntil(value *uint32, watch Watch, clerk *Clerk, done func() bool) bool {
+// spinUntil spins for as long as the Server finds work, and then once more.
+func spinUntil(value *uint32, watch Watch, serves bool, done func() bool) bool {
 	if watch.NoSpin || Spin() == 0 {
 		return false
 	}
 	for {
-		finished, worked := spinOnce(value, watch.Progress, clerk, done)
+		finished, worked := spinOnce(value, watch.Progress, serves, done)
 		if finished || !worked || watch.Check != nil && watch.Check() != nil {
 			return finished
 		}
 	}
 }
 
-func spinOnce(value *uint32, progress func(), clerk *Clerk, done func() bool) (finished, worked bool) {
+func spinOnce(value *uint32, progress func(), serves bool, done func() bool) (finished, worked bool) {
 	// An arm64 core rests until the word changes, which may outlast the budget and
 	// would starve a host MPI. Elsewhere a rest is only a pause.
 	rest := runtime.GOARCH == "arm64" && progress == nil
-	var staffed, busy bool
+	var wanted, served bool
 	for start := time.Since(origin); !finished && time.Since(origin)-start < Spin(); {
 		for range pausesPerRound {
 			seen := atomic.LoadUint32(value)
 			if finished = done(); finished {
 				break
 			}
-			if clerk != nil {
-				staffed, busy = (*clerk).Attend()
-				worked = worked || busy
+			if serves {
+				wanted, served = Serve()
+				worked = worked || served
 			}
-			if rest && !staffed {
+			if rest && !wanted {
 				arch.Await(value, seen)
 				break
 			}
@@ -172,9 +176,6 @@ func spinOnce(value *uint32, progress func(), clerk *Clerk, done func() bool) (f
 		if progress != nil && !finished {
 			progress()
 		}
-	}
-	if staffed {
-		(*clerk).Leave()
 	}
 	return finished, worked
 }

@@ -164,30 +164,21 @@ func BenchmarkRoundTrip(b *testing.B) {
 	c.play(b, 0, b.N)
 }
 
-type busyClerk struct{ attended, left int }
-
-func (c *busyClerk) Attend() (staffed, busy bool) {
-	c.attended++
-	return true, true
-}
-
-func (c *busyClerk) Leave() { c.left++ }
-
 func TestEndlessJobsDoNotHideAFailure(t *testing.T) {
 	set(t, time.Millisecond, time.Hour)
-	clerk := new(busyClerk)
-	Hire(clerk)
-	defer hired.Store(nil)
+	jobs := 0
+	SetServer(func() (wanted, served bool) {
+		jobs++
+		return true, true
+	})
+	defer server.Store(nil)
 	hopeless := Watch{Check: func() error { return errHopeless }}
 	child.WantError(t, Poll(new(uint32), hopeless, func() bool { return false }), errHopeless, "")
-	if clerk.attended != 0 {
+	if jobs != 0 {
 		t.Error("Poll took on jobs")
 	}
-	shared.Eventually(t, "a spin that attends", func() bool {
+	shared.Eventually(t, "a spin that serves", func() bool {
 		child.WantError(t, new(Counter).Await(1, hopeless), errHopeless, "")
-		return clerk.attended != 0
+		return jobs != 0
 	})
-	if clerk.left != 1 {
-		t.Errorf("the clerk left %d times, want once", clerk.left)
-	}
 }

@@ -4,12 +4,10 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/shmrma/shmrma/internal/arena"
 	"github.com/shmrma/shmrma/internal/epoch"
 	"github.com/shmrma/shmrma/internal/fault"
 	"github.com/shmrma/shmrma/internal/node"
 	"github.com/shmrma/shmrma/internal/route"
-	"github.com/shmrma/shmrma/internal/wait"
 	"github.com/shmrma/shmrma/internal/wire"
 )
 
@@ -61,7 +59,7 @@ func (w *Window) register() {
 	if registry.windows == nil {
 		registry.windows = map[uint64]*Window{}
 		w.Node.OnLoss(mournEverywhere)
-		wait.Hire(&arena.Clerk{Desk: &w.self().Guest.Arena.Desk, Run: runErrand})
+		route.StartServer(&w.self().Guest.Arena.Queue)
 	}
 	registry.windows[w.ID] = w
 	for _, n := range registry.early {
@@ -110,6 +108,7 @@ func (w *Window) header(kind wire.Kind, args ...uint64) wire.Header {
 
 func init() {
 	node.Handle(wire.Lost, serveLost)
+	node.Handle(wire.Poll, route.ServeOnCall)
 	for kind, serve := range map[wire.Kind]func(*Window, *node.Peer, *wire.Request) error{
 		wire.Transfer: func(w *Window, from *node.Peer, r *wire.Request) error { return w.service.Transfer(from, r) },
 		wire.Verify:   func(w *Window, from *node.Peer, r *wire.Request) error { return w.service.Verify(from, r) },

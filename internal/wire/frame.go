@@ -43,6 +43,7 @@ const (
 	Lost                      // window: a member has died
 	Leave                     // window: answer once this rank is freeing the window
 	DropPages                 // node: take these pages of a segment out of the page table
+	Poll                      // route: look at the queue in the arena
 	Kinds
 )
 

@@ -1,7 +1,5 @@
 #include "access.h"
 
-#include "desk.h"
-
 /* Below this size the C library's copy, which has no loop to set up, is as fast as a kernel. */
 enum { KERNEL_CUTOFF = 512 };
 
@@ -174,22 +172,9 @@ static bool copy_blocks(const struct window *w, const struct operation *o)
     return true;
 }
 
-/* Puts or gets a few dense bytes that are not mapped, or returns false with nothing done. */
-static bool copy_at_desk(const struct window *w, const struct operation *o)
-{
-    bool put = o->mode == ROUTE_PUT;
-    struct data local = put ? o->origin : o->result;
-    if ((!put && o->mode != ROUTE_GET) || !mirrors(local, o->target) || (uint64_t)local.count > ARENA_ERRAND_BYTES) {
-        return false;
-    }
-    const struct datatype *type = datatype_find(local.type);
-    return type != NULL && type->engine.dense_size <= ARENA_ERRAND_BYTES &&
-           desk_copy(w, o->rank, (MPI_Aint)o->target.address, (void *)local.address, local.count * type->engine.dense_size, put);
-}
-
 int access_otherwise(struct window *w, const struct operation *o)
 {
-    if (swap_narrow(w, o) || copy_blocks(w, o) || copy_at_desk(w, o)) {
+    if (swap_narrow(w, o) || copy_blocks(w, o)) {
         return finish(w, o->request, MPI_SUCCESS);
     }
     if (o->request != NULL) {

@@ -23,9 +23,6 @@ FAST_PATH bool spin_again(struct window *w, struct spin *spin)
     if (spin->polls % PAUSES_PER_ROUND != PAUSES_PER_ROUND - 1) {
         return true;
     }
-    if (PEEK(w->targets[w->words->rank].target.guest.arena->desk.staffing) == ARENA_WANTED) {
-        return false; /* only a wait in Go staffs the desk */
-    }
     window_drive_host(w);
     struct timespec time;
     clock_gettime(CLOCK_MONOTONIC, &time);

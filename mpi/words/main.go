@@ -31,7 +31,7 @@ var packages = []string{"arena", "element", "epoch", "route", "window"}
 // that C can read. A structure comes after those that it contains.
 var structures = []string{
 	"wait.Counter",
-	"arena.Slot", "arena.Visitor", "arena.Stripe", "arena.Errand", "arena.Desk", "arena.Arena", "arena.Guest",
+	"arena.Slot", "arena.Visitor", "arena.Stripe", "arena.Run", "arena.Request", "arena.Lane", "arena.Queue", "arena.Arena", "arena.Guest",
 	"epoch.Lock", "epoch.Line", "epoch.Control",
 	"route.Span", "route.View", "route.Description", "route.Window", "route.Target",
 	"window.Step", "window.Target", "window.Window",

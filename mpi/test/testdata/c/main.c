@@ -14,7 +14,7 @@ static struct test_case {
     const char *name;
     void (*body)(void);
     unsigned needs;
-} cases[128];
+} cases[512];
 static int case_count;
 static atomic_int failures;
 

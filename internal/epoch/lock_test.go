@@ -169,8 +169,7 @@ func TestEachWriterHasItsOwnLine(t *testing.T) {
 			owners[line] = owner
 		}
 	}
-	claim(-3, unsafe.Pointer(&c.Lock), unsafe.Sizeof(c.Lock))
-	claim(-2, unsafe.Pointer(&c.Regions.Generation), 8)
+	claim(-2, unsafe.Pointer(&c.Lock), unsafe.Sizeof(c.Lock))
 	claim(-1, unsafe.Pointer(&c.Regions.Sequence), 4)
 	for line := range lines {
 		for signal := range Signals {

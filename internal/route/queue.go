@@ -28,7 +28,6 @@ type queue struct {
 
 // send queues a transfer at the agent. The operand may be reused on return.
 func (t *Target) send(agent *wire.Client, x *Transfer) (last *wire.Call, err error) {
-	t.Attend(Queued)
 	b := startBatches(x)
 	defer batches.Put(b)
 	var sink func([]byte)
@@ -67,7 +66,7 @@ func (t *Target) noteSent(x *Transfer, last *wire.Call) error {
 	if x.Blocking {
 		return nil // complete before the caller's next operation
 	}
-	if sent := t.queue.sent.Add(1); last != nil {
+	if sent := t.noteQueued(); last != nil {
 		raise(&t.queue.fetched, sent)
 	}
 	if t.queue.overtaken.Load() && x.Mode >= Accumulate {
@@ -104,11 +103,10 @@ func (t *Target) Follow(header wire.Header) error {
 	if err != nil {
 		return err
 	}
-	t.Attend(Queued)
 	if err := link.Agent.Send(header, nil); err != nil {
 		return err
 	}
-	t.queue.sent.Add(1)
+	t.noteQueued()
 	return nil
 }
 
@@ -157,9 +155,8 @@ func (f Flushing) Wait() error {
 		return f.err
 	}
 	err := f.target.Agent().Wait(f.call)
-	q := &f.target.queue
-	raise(&q.flushed, f.sent)
-	if q.adoptable.Load() {
+	f.target.noteFlushed(f.sent)
+	if f.target.queue.adoptable.Load() {
 		f.target.heat.lose(f.since, 0, 1)
 	}
 	return err

@@ -30,11 +30,14 @@ type Window struct {
 	MustShare bool   // the flavor promises pointers, whatever SHMRMA_ROUTES says
 	Hosted    bool   // inside an MPI, where a peer's death ends the job anyway
 	Attention uint32 // the union of its Targets'
+
+	queueing      sync.Mutex
+	queuedTargets int
 }
 
 // Bits of Attention. While it is zero, a flush is only a memory barrier.
 const (
-	Queued = 1 << iota // operations have gone to the agent
+	Queued = 1 << iota // operations have gone to the agent, and no flush has covered them
 	Broken             // the window has lost a member
 )
 

@@ -11,7 +11,7 @@ import (
 	"github.com/shmrma/shmrma/internal/wire"
 )
 
-// Step is one action of this rank's barrier: raise Counter, or wait until it reaches Barriers.
+// Step is one action of this rank's barrier: raise Counter, or wait until it reaches the barrier's number.
 type Step struct {
 	Counter *wait.Counter // nil if it is on another node
 	Wait    bool
@@ -25,34 +25,29 @@ func (w *Window) Fence(closing bool) error {
 		return firstError(w.Live(), fault.New(fault.ErrEpoch, "Fence between Post and Wait"))
 	}
 	if atomic.LoadUint32(&w.Epoch) != Fenced {
-		if _, err := w.beginEpoch("Fence"); err != nil {
+		if err := w.beginEpoch("Fence"); err != nil {
 			return err
 		}
 	}
 	// A failed operation must not keep the others waiting, so the barrier runs anyway.
 	failed := w.completeQueued()
-	arch.StoreRelease64(&w.Barriers, w.Barriers+1)
-	return firstError(w.ResumeFence(0, closing), failed)
-}
-
-// ResumeFence finishes a fence whose caller has raised Barriers and taken the steps before step.
-func (w *Window) ResumeFence(step int, closing bool) error {
-	err := w.barrier(step)
+	err := w.barrier()
 	if closing {
 		arch.StoreRelease32(&w.Epoch, 0)
 	} else {
 		arch.StoreRelease32(&w.Epoch, Fenced)
 	}
-	return err
+	return firstError(err, failed)
 }
 
-func (w *Window) barrier(from int) error {
-	goal := atomic.LoadUint64(&w.Barriers)
-	for _, step := range w.Steps[from:] {
+func (w *Window) barrier() error {
+	goal := w.Barriers + 1
+	arch.StoreRelease64(&w.Barriers, goal)
+	for _, step := range w.Steps {
 		switch {
 		case step.Wait && step.Counter.Load() >= goal:
 		case step.Wait:
-			watch := wait.Watch{Check: w.checkBarrier, Progress: w.progress, NoSpin: w.Targets[step.Rank].Control == nil}
+			watch := wait.Watch{Check: w.checkBarrier, NoSpin: w.Targets[step.Rank].Control == nil}
 			if err := step.Counter.Await(goal, watch); err != nil {
 				return err
 			}
@@ -89,7 +84,7 @@ func (w *Window) await(ctx context.Context, counter *wait.Counter, goal uint64, 
 	if counter.Load() >= goal {
 		return nil
 	}
-	watch := w.watching()
+	watch := w.Watch
 	watch.NoSpin = byAgent
 	if ctx.Done() == nil {
 		return counter.Await(goal, watch)
@@ -160,7 +155,7 @@ func (w *Window) Post(ranks []int) (err error) {
 
 // Start opens an access epoch to the given ranks, once each has posted.
 func (w *Window) Start(ranks []int) error {
-	kept, err := w.beginEpoch("Start")
+	err := w.beginEpoch("Start")
 	if err != nil {
 		return err
 	}
@@ -169,14 +164,14 @@ func (w *Window) Start(ranks []int) error {
 		err = w.awaitPost(ranks[i])
 	}
 	if err != nil {
-		arch.StoreRelease32(&w.Epoch, kept)
+		arch.StoreRelease32(&w.Epoch, 0)
 		return err
 	}
 	for _, rank := range ranks {
 		w.Targets[rank].Starts++
 		arch.StoreRelease32(&w.Targets[rank].Access, Started)
 	}
-	arch.StoreRelease32(&w.Epoch, kept|Grouped)
+	arch.StoreRelease32(&w.Epoch, Grouped)
 	return nil
 }
 
@@ -195,8 +190,7 @@ func (w *Window) awaitPost(rank int) error {
 
 // Complete ends the epoch of Start, even if it returns an operation's error.
 func (w *Window) Complete() error {
-	old := atomic.LoadUint32(&w.Epoch)
-	if old&Grouped == 0 || !atomic.CompareAndSwapUint32(&w.Epoch, old, old&Fenced|Changing) {
+	if !atomic.CompareAndSwapUint32(&w.Epoch, Grouped, Changing) {
 		return w.unopened("Complete", "Start")
 	}
 	err := w.completeQueued()
@@ -205,7 +199,7 @@ func (w *Window) Complete() error {
 		arch.StoreRelease32(&t.Access, 0)
 		err = firstError(err, w.signal(t, w.Rank, epoch.Completed))
 	}
-	arch.StoreRelease32(&w.Epoch, old&Fenced)
+	arch.StoreRelease32(&w.Epoch, 0)
 	return err
 }
 

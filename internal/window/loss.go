@@ -46,12 +46,7 @@ func (l *losses) lossError() error {
 	return nil
 }
 
-func (w *Window) checkBarrier() error {
-	if doomed := w.doomed.Load(); doomed == 0 || atomic.LoadUint64(&w.Barriers) < doomed {
-		return nil
-	}
-	return w.lossError()
-}
+func (w *Window) checkBarrier() error { return w.Hopeless(atomic.LoadUint64(&w.Barriers)) }
 
 // blame returns the window's first loss, which may be this one.
 func (l *losses) blame(cause *fault.PeerError) *fault.PeerError {

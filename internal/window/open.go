@@ -216,8 +216,6 @@ func (o *opening) reconcile() error {
 func (o *opening) accept() (own acceptance, err error) {
 	ranks := len(o.offers)
 	o.ID, o.Targets = o.offers[0].ID, make([]Target, ranks)
-	groups := make([]int32, 2*ranks)
-	o.Accessed, o.Exposed = groups[:0:ranks], groups[ranks:ranks]
 	o.Watch.Check = o.lossError
 	places, spansNodes := make([]epoch.Place, ranks), false
 	for rank := range o.offers {

@@ -17,7 +17,7 @@ func (w *Window) Lock(access uint32, rank int, unchecked bool) error {
 		return fault.New(fault.ErrArgument, "the lock type %d is neither Shared nor Exclusive", access)
 	}
 	targets := w.Targets
-	if unchecked || uint(rank) >= uint(len(targets)) || atomic.LoadUint32(&w.Epoch)&^Fenced != Locking {
+	if unchecked || uint(rank) >= uint(len(targets)) || atomic.LoadUint32(&w.Epoch) != Locking {
 		return w.lock(access|uncheckedIf(unchecked), rank)
 	}
 	t := &targets[rank]
@@ -27,7 +27,7 @@ func (w *Window) Lock(access uint32, rank int, unchecked bool) error {
 	lock, weight := &t.Control.Lock, weight(access)
 	ticket := lock.Request(weight)
 	if !lock.Granted(weight, ticket) {
-		if err := lock.Await(weight, ticket, w.watching()); err != nil {
+		if err := lock.Await(weight, ticket, w.Watch); err != nil {
 			return err
 		}
 	}
@@ -58,11 +58,11 @@ func (w *Window) lock(access uint32, rank int) error {
 	if t == nil {
 		return err
 	}
-	for old := atomic.LoadUint32(&w.Epoch); old&^Fenced != Locking; old = atomic.LoadUint32(&w.Epoch) {
+	for old := atomic.LoadUint32(&w.Epoch); old != Locking; old = atomic.LoadUint32(&w.Epoch) {
 		if old&^Fenced != 0 {
 			return w.conflict("Lock")
 		}
-		atomic.CompareAndSwapUint32(&w.Epoch, old, w.outlasting(old)|Locking)
+		atomic.CompareAndSwapUint32(&w.Epoch, old, Locking)
 	}
 	if !atomic.CompareAndSwapUint32(&t.Access, 0, Changing) {
 		return lockedAlready(rank)
@@ -95,7 +95,7 @@ func (w *Window) acquire(t *Target, access uint32) error {
 	lock := &t.Control.Lock
 	ticket := lock.Request(weight(access))
 	if !lock.Granted(weight(access), ticket) {
-		err = lock.Await(weight(access), ticket, w.watching())
+		err = lock.Await(weight(access), ticket, w.Watch)
 	}
 	t.Ticket = ticket
 	return err
@@ -159,29 +159,31 @@ func (w *Window) release(t *Target, access uint32) error {
 // LockAll opens a shared access epoch to every rank.
 func (w *Window) LockAll(unchecked bool) error {
 	access := uncheckedIf(unchecked)
-	kept, err := w.beginEpoch("LockAll")
-	if err != nil {
+	if err := w.beginEpoch("LockAll"); err != nil {
 		return err
 	}
 	// Ascending, so that callers cannot block each other through queued exclusive requests.
 	for rank := range w.Targets {
 		if err := w.acquire(&w.Targets[rank], access); err != nil {
 			_ = w.releaseAll(rank, access) // the first error is the cause
-			atomic.StoreUint32(&w.Epoch, kept)
+			atomic.StoreUint32(&w.Epoch, 0)
 			return err
 		}
 	}
-	atomic.StoreUint32(&w.Epoch, kept|LockedAll|access)
+	atomic.StoreUint32(&w.Epoch, LockedAll|access)
 	return nil
 }
 
 // UnlockAll is Unlock for LockAll.
 func (w *Window) UnlockAll() error {
 	old := atomic.LoadUint32(&w.Epoch)
-	if old&LockedAll == 0 || !atomic.CompareAndSwapUint32(&w.Epoch, old, old&Fenced) {
+	if old&LockedAll == 0 || !atomic.CompareAndSwapUint32(&w.Epoch, old, 0) {
 		return w.unopened("UnlockAll", "LockAll")
 	}
-	return firstError(w.completeAll(), w.releaseAll(len(w.Targets), old))
+	if old&Unchecked != 0 {
+		return w.completeAll()
+	}
+	return firstError(w.completeQueued(), w.releaseAll(len(w.Targets), old)) // a release is a barrier
 }
 
 func (w *Window) releaseAll(ranks int, access uint32) (err error) {
@@ -212,16 +214,8 @@ func (w *Window) FlushLocal(rank int) error {
 	return nil
 }
 
-// flushable returns the epochs in which a flush is legal. MPIs accept it in any.
-func (w *Window) flushable() uint32 {
-	if w.Hosted {
-		return Accessible | Grouped
-	}
-	return Passive
-}
-
 func (w *Window) flush(call string, rank int, complete func(*route.Target) error) error {
-	t := w.within(rank, w.flushable())
+	t := w.within(rank, Passive)
 	if t == nil {
 		return w.unlocked(call, "Lock or LockAll", rank)
 	}
@@ -237,11 +231,15 @@ func (w *Window) FlushAll() error {
 }
 
 // FlushLocalAll is FlushLocal for every rank.
-func (w *Window) FlushLocalAll() (err error) {
+func (w *Window) FlushLocalAll() error {
 	arch.FenceLoads()
 	if !w.anyFlushable() {
 		return w.unopened("FlushLocalAll", "Lock or LockAll")
 	}
+	return w.completeQueuedLocally()
+}
+
+func (w *Window) completeQueuedLocally() (err error) {
 	for rank := 0; atomic.LoadUint32(&w.Attention) != 0 && rank < len(w.Targets); rank++ {
 		err = firstError(err, w.Targets[rank].FlushLocal())
 	}
@@ -250,7 +248,7 @@ func (w *Window) FlushLocalAll() (err error) {
 
 func (w *Window) anyFlushable() bool {
 	for rank := range w.Targets {
-		if w.within(rank, w.flushable()) != nil {
+		if w.within(rank, Passive) != nil {
 			return true
 		}
 	}

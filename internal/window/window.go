@@ -1,7 +1,7 @@
 // Package window is the engine's window: MPI's one-sided model over raw memory.
 // Package osc gives it types for Go programs, and mpi/ serves a host MPI with it.
 //
-// Exported fields are the words that the fast paths read, in Go and in C.
+// Exported fields are the words that C's fast paths read. It writes none of them.
 package window
 
 import (
@@ -12,7 +12,6 @@ import (
 	"github.com/shmrma/shmrma/internal/fault"
 	"github.com/shmrma/shmrma/internal/region"
 	"github.com/shmrma/shmrma/internal/route"
-	"github.com/shmrma/shmrma/internal/wait"
 )
 
 // ProcNull is a rank at which every operation succeeds and does nothing.
@@ -57,15 +56,10 @@ const (
 
 // Window is one rank's handle. It must not be copied, and is safe for concurrent use.
 type Window struct {
-	Epoch    uint32
-	Exposure uint32
-	Targets  []Target
+	epochs
+	Targets []Target
 	route.Window
-
-	Barriers uint64 // begun by this rank
-	Steps    []Step
-	// The groups of Start and of Post. Each has room for all ranks.
-	Accessed, Exposed []int32
+	Steps []Step
 
 	Rank   int
 	Flavor Flavor
@@ -80,13 +74,23 @@ type Window struct {
 	visitors
 }
 
+// epochs is the state of a Go program's epoch calls. C has its own; see CedeEpochs.
+type epochs struct {
+	Epoch, Exposure   uint32
+	Barriers          uint64  // begun by this rank
+	Accessed, Exposed []int32 // the groups of Start and of Post
+}
+
 // Target is one rank of a window.
 type Target struct {
-	Access uint32
-	Ticket uint32 // of the exclusive lock, while it is held
-	Unit   uint64 // bytes in one displacement
+	targetEpochs
+	Unit uint64 // bytes in one displacement
 	route.Target
+}
 
+type targetEpochs struct {
+	Access        uint32
+	Ticket        uint32 // of the exclusive lock, while it is held
 	Starts, Posts uint64 // epochs that this rank has opened towards that one
 }
 
@@ -130,29 +134,19 @@ func (w *Window) accessible(rank int) (*Target, error) {
 	return t, err
 }
 
-// beginEpoch sets Changing, unless an access epoch other than a fence's is open. It
-// returns what the caller keeps of Epoch.
-func (w *Window) beginEpoch(call string) (kept uint32, err error) {
+// beginEpoch sets Epoch to Changing, which ends a fence's epoch. It fails if another access epoch is open.
+func (w *Window) beginEpoch(call string) error {
 	old := atomic.LoadUint32(&w.Epoch)
-	if old&^(Fenced|Locking) != 0 || !atomic.CompareAndSwapUint32(&w.Epoch, old, old&Fenced|Changing) {
-		return 0, w.conflict(call)
+	if old&^(Fenced|Locking) != 0 || !atomic.CompareAndSwapUint32(&w.Epoch, old, Changing) {
+		return w.conflict(call)
 	}
 	for rank := 0; old&Locking != 0 && rank < len(w.Targets); rank++ {
 		if atomic.LoadUint32(&w.Targets[rank].Access) != 0 {
 			atomic.StoreUint32(&w.Epoch, old)
-			return 0, fault.New(fault.ErrEpoch, "%s while rank %d is locked", call, rank)
+			return fault.New(fault.ErrEpoch, "%s while rank %d is locked", call, rank)
 		}
 	}
-	return w.outlasting(old), nil
-}
-
-// outlasting returns the part of Epoch that stays when another kind of epoch begins.
-// MPI programs get away with mixing fences and other epochs, so there a fence's stays.
-func (w *Window) outlasting(old uint32) uint32 {
-	if w.Hosted {
-		return old & Fenced
-	}
-	return 0
+	return nil
 }
 
 // conflict explains why the state of Epoch forbids a call.
@@ -175,9 +169,6 @@ func (w *Window) unopened(call, opener string) error {
 	}
 	return fault.New(fault.ErrEpoch, "%s without %s", call, opener)
 }
-
-// watching is the Watch of a wait that only other ranks' programs can end.
-func (w *Window) watching() wait.Watch { return wait.Watch{Check: w.Watch.Check, Progress: w.progress} }
 
 // firstError is cmp.Or for errors, and inlined.
 func firstError(a, b error) error {

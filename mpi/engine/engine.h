@@ -1,6 +1,6 @@
 /*
- * The calls from C into the Go engine, which knows no MPI. Kinds, operations, modes,
- * flavors and access bits have the values of the Go packages; words.h lists them.
+ * The calls from C into the Go engine, which knows no MPI. Kinds, operations, modes
+ * and flavors have the values of the Go packages; words.h lists them.
  */
 #pragma once
 
@@ -132,6 +132,14 @@ struct shmrma_share {
     int64_t size, unit;
 };
 
+/* One sleep on a shared word, as wait.Nap. It fails at once if a rank's loss has made the wait hopeless. */
+struct shmrma_nap {
+    uint32_t *word, *sleepers;
+    uint32_t mask, seen;
+    uint64_t fence;  /* the number of the fence that waits, or 0 */
+    int64_t last_ns; /* the engine's, between the naps of one wait; 0 at first */
+};
+
 /* Each returns a struct shmrma_outcome. */
 #define SHMRMA_CALLS(X)                                                                  \
     X(start, (char *abi, char **environment, int rank, struct shmrma_caches *caches,     \
@@ -143,21 +151,9 @@ struct shmrma_share {
     X(detach, (void *window, uintptr_t base))                                            \
     X(shared_query, (void *window, int rank, struct shmrma_share *share))                \
     X(transfer, (void *window, struct shmrma_transfer *transfer))                        \
-    X(fence, (void *window, bool closing))                                               \
-    X(resume_fence, (void *window, int step, bool closing))                              \
-    X(post, (void *window, int *ranks, int count))                                       \
-    X(start_access, (void *window, int *ranks, int count))                               \
-    X(complete, (void *window))                                                          \
-    X(wait, (void *window))                                                              \
-    X(test, (void *window, int *done))                                                   \
-    X(lock, (void *window, int rank, uint32_t access))                                   \
-    X(await_lock, (void *window, int rank, uint32_t weight, uint32_t ticket))            \
-    X(unlock, (void *window, int rank))                                                  \
-    X(lock_all, (void *window, uint32_t access))                                         \
-    X(unlock_all, (void *window))                                                        \
-    X(flush, (void *window, int rank, bool local))                                       \
-    X(flush_all, (void *window, bool local))                                             \
-    X(sync, (void *window))
+    X(connect, (void *window, int rank))                                                 \
+    X(nap, (void *window, struct shmrma_nap *nap))                                       \
+    X(drain, (void *window, int rank, bool local))
 
 /* These cannot fail. */
 #define SHMRMA_NOTICES(X)                              \
@@ -166,7 +162,6 @@ struct shmrma_share {
     X(take_from_host, (uintptr_t base, uint64_t size)) \
     X(forbid_swaps, (char *reason))                    \
     X(unpin, (void))                                   \
-    X(wake_lock, (void *window, int rank))             \
     X(before_fork, (struct shmrma_fork_plan *plan))    \
     X(borrow_for_fork, (void))                         \
     X(after_fork, (void))

@@ -47,14 +47,15 @@ func shmrma_open(o *C.struct_shmrma_opening) C.struct_shmrma_outcome {
 		hugePages = new(settings.HugePages)
 		*hugePages, invalid = settings.ParseHugePages(text)
 	}
-	w := &window.Window{Handle: host}
+	w := new(window.Window)
 	err := w.Open(hostComm{o}, window.Config{
 		Flavor: window.Flavor(o.flavor), Base: pointer(o.base), Size: int(o.size), Unit: int(o.unit),
 		Alignment: int(o.alignment), Noncontiguous: bool(o.noncontiguous), Adoption: &adoption,
 		HugePages: hugePages, Host: host, Invalid: invalid,
 	})
 	if err == nil {
-		o.window = lend(w, unsafe.SliceData(w.Targets), unsafe.SliceData(w.Steps), unsafe.SliceData(w.Accessed), unsafe.SliceData(w.Exposed))
+		w.CedeEpochs()
+		o.window = lend(w, unsafe.SliceData(w.Targets), unsafe.SliceData(w.Steps))
 		o.base, o.spin_ns = C.uintptr_t(uintptr(w.Base)), C.int64_t(wait.Spin())
 	}
 	return outcome(err)

@@ -143,7 +143,8 @@ static struct failure transfer(struct window *w, const struct operation *o)
         return failed;
     }
     thread.has_stored = true;
-    return failure_of(engine.transfer(w->words, &x));
+    struct shmrma_outcome allowed = epochs_check_access(&w->epochs, x.rank);
+    return failure_of(allowed.cause != SHMRMA_OK ? allowed : engine.transfer(w->words, &x));
 }
 
 /* Puts or gets one instance of evenly spaced blocks, or returns false with nothing done. */

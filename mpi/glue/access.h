@@ -10,7 +10,7 @@
 #include "parameters.h"
 #include "predefined.h"
 #include "stripe.h"
-#include "../core/thread.h"
+#include "../core/order.h"
 #include "view.h"
 #include "window.h"
 
@@ -56,7 +56,7 @@ enum reach { FRONT_ONLY, WHOLE_VIEW };
 FAST_PATH bool locate_span(const struct window *w, int rank, MPI_Aint disp, int64_t low, uint64_t bytes, enum reach reach,
                            struct spot *spot)
 {
-    if (!window_within(w, rank, WINDOW_ACCESSIBLE)) {
+    if (!epochs_allow(&w->epochs, rank)) {
         return false;
     }
     const struct window_target *t = &w->targets[(unsigned)rank];
@@ -118,7 +118,8 @@ FAST_PATH int finish(struct window *w, MPI_Request *request, int class)
     if (request == NULL || class != MPI_SUCCESS) {
         return class;
     }
-    __atomic_thread_fence(__ATOMIC_ACQUIRE);
+    order_after_loads();
+    count_poll(&w->epochs);
     return front_done_request(w, request);
 }
 

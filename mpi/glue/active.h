@@ -1,4 +1,4 @@
-/* Fences and post/start/complete/wait. C signals and spins; the engine sleeps, and finds errors. */
+/* MPI's arguments and errors for fences and post/start/complete/wait. */
 #pragma once
 
 #include "window.h"

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "../core/rules.h"
 #include "devices.h"
 #include "signals.h"
 
@@ -142,7 +143,7 @@ static struct failure enter_engine(struct window *w, MPI_Comm comm, struct shmrm
     w->targets = w->words->targets.items;
     w->ranks = (unsigned)o->ranks;
     w->dynamic = w->flavor == MPI_WIN_FLAVOR_DYNAMIC;
-    w->spin_ns = o->spin_ns;
+    epochs_open(&w->epochs, w->words, o->spin_ns, window_drive_host, w);
     if (w->flavor != MPI_WIN_FLAVOR_CREATE) {
         w->base = (void *)o->base;
     }
@@ -211,7 +212,8 @@ int window_open(struct window *w, MPI_Comm comm, MPI_Info info)
 
 struct failure window_close(struct window *w)
 {
-    struct failure failed = failure_of(engine.free(w->words));
+    struct shmrma_outcome ended = epochs_close(&w->epochs);
+    struct failure failed = failure_of(first_failure(engine.free(w->words), ended));
     if (failed.class == MPI_SUCCESS) {
         end_request(w);
         PMPI_Group_free(&w->group);
@@ -258,7 +260,7 @@ int window_shared_query(struct window *w, int rank, MPI_Aint *size, MPI_Aint *un
         return window_fail(w, call, failure(MPI_ERR_ARG, "a pointer for the results is null"));
     }
     struct shmrma_share share = {0};
-    int class = window_report(w, call, engine.shared_query(w->words, engine_rank(rank), &share));
+    int class = window_report_poll(w, call, engine.shared_query(w->words, engine_rank(rank), &share));
     *size = share.size;
     *unit = share.unit;
     *(void **)base = (void *)share.base;

@@ -6,6 +6,7 @@
 
 #include <mpi.h>
 
+#include "../core/await.h"
 #include "failure.h"
 #include "hints.h"
 #include "load.h"
@@ -16,6 +17,7 @@ struct window {
     struct window_target *targets; /* these three repeat the words, to save a load */
     unsigned ranks;
     bool dynamic;
+    struct epochs epochs;
 
     MPI_Win handle; /* set by the front */
     void *base;
@@ -26,7 +28,6 @@ struct window {
     MPI_Group group;
     int *ascending, *accessed, *exposed; /* room for all ranks in each, to translate groups */
     MPI_Request never_done;              /* polled to drive the host */
-    int64_t spin_ns;
 };
 
 /* What window_open returns, on all ranks, for a window that the host MPI is to serve. */
@@ -57,6 +58,12 @@ static inline int window_report(struct window *w, const char *call, struct shmrm
     return likely(outcome.cause == SHMRMA_OK) ? MPI_SUCCESS : window_fail(w, call, failure_of(outcome));
 }
 
+/* Is window_report for a call that a program may repeat until a peer acts. */
+FAST_PATH int window_report_poll(struct window *w, const char *call, struct shmrma_outcome outcome)
+{
+    return likely(outcome.cause == SHMRMA_OK) ? count_poll(&w->epochs) : window_report(w, call, outcome);
+}
+
 /* Each front defines these two. The first sees to it that the window's error handler runs. */
 void front_raise(struct window *w, int class);
 int front_done_request(struct window *w, MPI_Request *request);
@@ -67,10 +74,4 @@ static inline int engine_rank(int rank)
         return rank + 1; /* as wrong, but not special */
     }
     return rank == MPI_PROC_NULL ? (int)WINDOW_PROC_NULL : rank;
-}
-
-/* Whether rank is one of the window's, and its epoch has one of the bits. The program orders its own threads' epoch calls. */
-FAST_PATH bool window_within(const struct window *w, int rank, uint32_t bits)
-{
-    return likely((unsigned)rank < w->ranks) && likely((PEEK(w->words->epoch) | PEEK(w->targets[(unsigned)rank].access)) & bits);
 }

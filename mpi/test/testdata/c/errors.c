@@ -141,6 +141,46 @@ CASE(errors_in_epochs, ENGINE) {
     }
 }
 
+// A refused call leaves the open epoch as it was.
+CASE(errors_in_overlapping_epochs, ENGINE) {
+    struct window w = open_recording(ALLOCATE);
+    MPI_Group from = group_of(1, &left), to = group_of(1, &right);
+    int done;
+    MPI_Win_post(from, 0, w.win);
+    FAILS(MPI_ERR_RMA_SYNC, MPI_Win_post(MPI_GROUP_EMPTY, 0, w.win));
+    FAILS(MPI_ERR_RMA_SYNC, MPI_Win_fence(0, w.win));
+    MPI_Win_test(w.win, &done);
+    CHECK(!done);
+    barrier();
+    MPI_Win_start(to, 0, w.win);
+    FAILS(MPI_ERR_RMA_SYNC, MPI_Win_start(MPI_GROUP_EMPTY, 0, w.win));
+    FAILS(MPI_ERR_RMA_SYNC, MPI_Win_lock(MPI_LOCK_SHARED, right, 0, w.win));
+    FAILS(MPI_ERR_RMA_SYNC, MPI_Win_lock_all(0, w.win));
+    FAILS(MPI_ERR_RMA_SYNC, MPI_Win_unlock(right, w.win));
+    FAILS(MPI_ERR_RMA_SYNC, MPI_Get(&done, 1, MPI_INT, rank, 0, 1, MPI_INT, w.win));
+    MPI_Win_complete(w.win);
+    MPI_Win_wait(w.win);
+    FAILS(MPI_ERR_RMA_SYNC, MPI_Win_test(w.win, &done));
+
+    MPI_Win_lock(MPI_LOCK_SHARED, right, 0, w.win);
+    FAILS(MPI_ERR_RMA_SYNC, MPI_Win_fence(0, w.win));
+    FAILS(MPI_ERR_RMA_SYNC, MPI_Win_start(to, 0, w.win));
+    FAILS(MPI_ERR_RMA_SYNC, MPI_Win_unlock_all(w.win));
+    FAILS(MPI_ERR_RMA_SYNC, MPI_Win_flush(rank, w.win));
+    MPI_Win_unlock(right, w.win);
+    FAILS(MPI_ERR_RMA_SYNC, MPI_Win_flush_all(w.win));
+
+    MPI_Win_lock_all(0, w.win);
+    FAILS(MPI_ERR_RMA_SYNC, MPI_Win_lock_all(0, w.win));
+    FAILS(MPI_ERR_RMA_SYNC, MPI_Win_lock(MPI_LOCK_SHARED, right, 0, w.win));
+    FAILS(MPI_ERR_RMA_SYNC, MPI_Win_unlock(right, w.win));
+    FAILS(MPI_ERR_RMA_SYNC, MPI_Win_fence(0, w.win));
+    MPI_Win_unlock_all(w.win);
+    MPI_Group_free(&from);
+    MPI_Group_free(&to);
+    close_unharmed(&w);
+}
+
 CASE(errors_in_creation, ENGINE) {
     MPI_Comm comm;
     MPI_Win win;

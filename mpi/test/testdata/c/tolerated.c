@@ -87,6 +87,23 @@ CASE(tolerated_free_while_attached_and_locked, ENGINE) {
     free(w.base);
 }
 
+// The other ranks get to their free only if rank 0's gives its locks back.
+CASE(tolerated_free_while_others_wait_for_a_lock, ENGINE) {
+    for (int all = 0; all <= 1; all++) {
+        struct window w = open_window(CREATE, 4);
+        if (rank == 0) {
+            all ? MPI_Win_lock_all(0, w.win) : MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 0, 0, w.win);
+        }
+        barrier();
+        if (rank != 0) {
+            lock_and_put(&w, 5);
+        }
+        MPI_Win_free(&w.win);
+        EQUAL(*(int *)w.base, rank == 1 ? 0 : 5);
+        free(w.base);
+    }
+}
+
 CASE(tolerated_finalize_without_free, ENGINE) {
     EACH_FLAVOR(flavor) {
         struct window w = open_window_with(flavor, 4, info_of("shmrma_adopt", "always"));

@@ -1,0 +1,127 @@
+#include "await.h"
+
+#include <limits.h>
+#include <linux/futex.h>
+#include <sched.h>
+#include <stdlib.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+
+/* A pause takes as long as a line takes to arrive from the next core, so a spin starts without any. */
+enum { EAGER_POLLS = 256, PAUSES_PER_ROUND = 32 };
+
+struct waiting {
+    unsigned polls;
+    int64_t deadline;
+    bool has_spun;
+    struct shmrma_nap nap;
+    struct shmrma_outcome hopeless;
+};
+
+static int64_t now(void)
+{
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return time.tv_sec * 1000000000 + time.tv_nsec;
+}
+
+/* Naps, or looks at the clock. */
+static void end_round(struct epochs *e, struct waiting *w)
+{
+    if (w->has_spun) {
+        w->hopeless = engine.nap(e->words, &w->nap);
+    } else if (w->deadline == 0) {
+        w->deadline = now() + e->spin_ns;
+    } else {
+        w->has_spun = now() >= w->deadline;
+    }
+}
+
+/*
+ * Passes some time, unless the word no longer holds seen. It returns false once the wait is
+ * hopeless, but only after one more look: a peer that did its part and exited has not failed us.
+ */
+FAST_PATH bool keep_waiting(struct epochs *e, struct waiting *w, uint32_t seen)
+{
+    if (unlikely(w->hopeless.cause != SHMRMA_OK)) {
+        return false;
+    }
+    if (likely(!w->has_spun)) {
+        if (++w->polls < EAGER_POLLS) {
+            return true;
+        }
+        spin_pause();
+        if (w->polls % PAUSES_PER_ROUND != PAUSES_PER_ROUND - 1) {
+            return true;
+        }
+    }
+    e->drive_host(e->host);
+    w->nap.seen = seen;
+    end_round(e, w);
+    return true;
+}
+
+static struct shmrma_outcome end_waiting(struct waiting *w)
+{
+    if (unlikely(w->hopeless.cause != SHMRMA_OK)) {
+        free(w->hopeless.text);
+    }
+    return SUCCEEDED;
+}
+
+struct shmrma_outcome await_counter(struct epochs *e, struct wait_counter *counter, uint64_t goal, uint64_t fence)
+{
+    /* The futex is the low half; both architectures are little-endian. */
+    struct waiting w = {.has_spun = e->spin_ns == 0,
+                        .nap = {(uint32_t *)&counter->value, &counter->sleepers, FUTEX_BITSET_MATCH_ANY, .fence = fence}};
+    for (uint64_t value = 0; (value = ACQUIRE(counter->value)) < goal;) {
+        if (!keep_waiting(e, &w, (uint32_t)value)) {
+            return w.hopeless;
+        }
+    }
+    return end_waiting(&w);
+}
+
+static uint32_t turn_bit(uint32_t count)
+{
+    return 1U << count % 32;
+}
+
+struct shmrma_outcome await_grant(struct epochs *e, struct epoch_lock *lock, uint32_t weight, uint32_t ticket)
+{
+    struct waiting w = {.has_spun = e->spin_ns == 0, .nap = {&lock->completions, &lock->sleepers, .mask = turn_bit(ticket)}};
+    for (uint32_t seen = ACQUIRE(lock->completions); !is_granted(lock, weight, ticket); seen = ACQUIRE(lock->completions)) {
+        if (!keep_waiting(e, &w, seen)) {
+            return w.hopeless;
+        }
+    }
+    return end_waiting(&w);
+}
+
+static void wake(void *word, uint32_t mask)
+{
+    syscall(SYS_futex, word, FUTEX_WAKE_BITSET, INT_MAX, NULL, NULL, mask);
+}
+
+void wake_counter(struct wait_counter *counter)
+{
+    wake(&counter->value, FUTEX_BITSET_MATCH_ANY);
+}
+
+void wake_lock(struct epoch_lock *lock)
+{
+    wake(&lock->completions, turn_bit(ACQUIRE(lock->completions)));
+}
+
+__attribute__((noinline)) int let_others_run(struct epochs *e)
+{
+    if (PEEK(e->access) & CLOSED) {
+        return 0;
+    }
+    e->drive_host(e->host);
+    if (e->spin_ns == 0) {
+        sched_yield();
+    }
+    return 0;
+}

@@ -1,0 +1,40 @@
+#include "epochs.h"
+
+#include <stdlib.h>
+
+#include "drain.h"
+#include "locks.h"
+
+void epochs_open(struct epochs *e, struct window_window *words, int64_t spin_ns, void (*drive_host)(void *), void *host)
+{
+    size_t ranks = words->targets.length;
+    struct epochs_peer *peers = calloc(ranks, sizeof *peers + 2 * sizeof(int));
+    if (peers == NULL) {
+        abort();
+    }
+    int *groups = (int *)(peers + ranks);
+    *e = (struct epochs){
+        .ranks = (unsigned)ranks, .peers = peers, .targets = words->targets.items, .words = words,
+        .accessed = {0, groups}, .exposed = {0, groups + ranks},
+        .id = words->window.id, .spin_ns = spin_ns, .drive_host = drive_host, .host = host,
+    };
+}
+
+struct shmrma_outcome epochs_close(struct epochs *e)
+{
+    if (PEEK(e->access) & CLOSED) {
+        return SUCCEEDED;
+    }
+    struct shmrma_outcome outcome = drain(e, ALL_RANKS, false);
+    if (PEEK(e->access) & IN_LOCK_ALL) {
+        outcome = first_failure(outcome, epochs_unlock_all(e));
+    }
+    for (int rank = first_locked(e); (unsigned)rank < e->ranks; rank++) {
+        if (epochs_within(e, rank, IN_LOCK)) {
+            outcome = first_failure(outcome, epochs_unlock(e, rank));
+        }
+    }
+    free(e->peers);
+    *e = (struct epochs){.access = CLOSED, .id = e->id};
+    return outcome;
+}

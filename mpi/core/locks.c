@@ -1,0 +1,172 @@
+#include "locks.h"
+
+FAST_PATH uint32_t weight_of(uint32_t access)
+{
+    return access & IN_EXCLUSIVE ? EPOCH_EXCLUSIVE : EPOCH_SHARED;
+}
+
+/* Sees to all that a lock needs only now and then. */
+static struct shmrma_outcome prepare_lock(struct epochs *e, int rank, uint32_t access)
+{
+    if (PEEK(e->access) & ~(IN_FENCE | HAS_LOCKED)) {
+        return refuse_overlap(e, "Lock");
+    }
+    if (PEEK(e->peers[rank].access) != 0) {
+        return refuse(e, "Lock of rank %d, which this rank has locked already", rank);
+    }
+    if (!(PEEK(e->access) & HAS_LOCKED)) {
+        __atomic_fetch_or(&e->access, HAS_LOCKED, __ATOMIC_RELAXED);
+    }
+    struct shmrma_outcome outcome = check_loss(e);
+    return has_failed(outcome) || (access & UNCHECKED) ? outcome : connect_to(e, rank);
+}
+
+__attribute__((noinline)) static struct shmrma_outcome finish_lock(struct epochs *e, int rank, uint32_t access, uint32_t ticket)
+{
+    struct shmrma_outcome outcome = await_grant(e, &control_of(e, rank)->lock, weight_of(access), ticket);
+    if (!has_failed(outcome)) {
+        RELEASE(e->peers[rank].access, access);
+    }
+    return outcome;
+}
+
+FAST_PATH struct shmrma_outcome take_lock(struct epochs *e, int rank, uint32_t access)
+{
+    if (likely(!(access & UNCHECKED))) {
+        struct epoch_lock *lock = &control_of(e, rank)->lock;
+        uint32_t ticket = request_lock(lock, weight_of(access));
+        if (unlikely(!is_granted(lock, weight_of(access), ticket))) {
+            return finish_lock(e, rank, access, ticket);
+        }
+    }
+    RELEASE(e->peers[(unsigned)rank].access, access);
+    return SUCCEEDED;
+}
+
+__attribute__((noinline)) static struct shmrma_outcome prepare_and_lock(struct epochs *e, int rank, uint32_t access)
+{
+    if ((unsigned)rank >= e->ranks) {
+        return check_rank(e, rank);
+    }
+    struct shmrma_outcome outcome = prepare_lock(e, rank, access);
+    return has_failed(outcome) ? outcome : take_lock(e, rank, access);
+}
+
+struct shmrma_outcome epochs_lock(struct epochs *e, int rank, uint32_t access)
+{
+    if (unlikely((unsigned)rank >= e->ranks || (PEEK(e->access) & ~IN_FENCE) != HAS_LOCKED ||
+                 PEEK(e->peers[(unsigned)rank].access) != 0 || has_queued(e, rank) || control_of(e, rank) == NULL)) {
+        return prepare_and_lock(e, rank, access);
+    }
+    return take_lock(e, rank, access);
+}
+
+/* Ordering: an unlock also publishes the program's own stores, so without a release it needs the whole barrier. */
+FAST_PATH void give_back_lock(struct epochs *e, int rank)
+{
+    uint32_t *word = &e->peers[(unsigned)rank].access;
+    uint32_t access = PEEK(*word);
+    RELEASE(*word, 0);
+    if (unlikely(access & UNCHECKED)) {
+        order_everything();
+    } else {
+        release_lock(&control_of(e, rank)->lock, weight_of(access));
+    }
+}
+
+__attribute__((noinline)) static struct shmrma_outcome drain_and_unlock(struct epochs *e, int rank)
+{
+    struct shmrma_outcome drained = drain(e, rank, false);
+    give_back_lock(e, rank);
+    return drained;
+}
+
+struct shmrma_outcome epochs_unlock(struct epochs *e, int rank)
+{
+    if (!epochs_within(e, rank, IN_LOCK)) {
+        return refuse_rank(e, rank, "Unlock", "Lock");
+    }
+    if (has_queued(e, rank)) {
+        return drain_and_unlock(e, rank);
+    }
+    give_back_lock(e, rank);
+    return SUCCEEDED;
+}
+
+static void release_shared(struct epochs *e, int ranks)
+{
+    for (int rank = 0; rank < ranks; rank++) {
+        release_lock(&control_of(e, rank)->lock, EPOCH_SHARED);
+    }
+}
+
+static struct shmrma_outcome acquire_shared(struct epochs *e, int rank)
+{
+    struct shmrma_outcome outcome = connect_to(e, rank);
+    if (has_failed(outcome)) {
+        return outcome;
+    }
+    struct epoch_lock *lock = &control_of(e, rank)->lock;
+    uint32_t ticket = request_lock(lock, EPOCH_SHARED);
+    return likely(is_granted(lock, EPOCH_SHARED, ticket)) ? SUCCEEDED : await_grant(e, lock, EPOCH_SHARED, ticket);
+}
+
+struct shmrma_outcome epochs_lock_all(struct epochs *e, bool unchecked)
+{
+    struct shmrma_outcome outcome = check_unopened(e, "LockAll");
+    if (has_failed(outcome) || has_failed(outcome = check_loss(e))) {
+        return outcome;
+    }
+    /* Ascending, so that callers cannot block each other through queued exclusive requests. */
+    for (int rank = 0; !unchecked && (unsigned)rank < e->ranks; rank++) {
+        outcome = acquire_shared(e, rank);
+        if (has_failed(outcome)) {
+            release_shared(e, rank);
+            return outcome;
+        }
+    }
+    RELEASE(e->access, PEEK(e->access) | IN_LOCK_ALL | (unchecked ? UNCHECKED : 0));
+    return SUCCEEDED;
+}
+
+struct shmrma_outcome epochs_unlock_all(struct epochs *e)
+{
+    uint32_t access = PEEK(e->access);
+    if (unlikely(!(access & IN_LOCK_ALL))) {
+        return refuse(e, "UnlockAll without LockAll");
+    }
+    struct shmrma_outcome drained = drain(e, ALL_RANKS, false);
+    RELEASE(e->access, access & IN_FENCE);
+    if (access & UNCHECKED) {
+        order_everything();
+    } else {
+        release_shared(e, (int)e->ranks);
+    }
+    return drained;
+}
+
+struct shmrma_outcome epochs_flush(struct epochs *e, int rank, bool local)
+{
+    if (!epochs_within(e, rank, ACCESSIBLE | HAS_STARTED)) {
+        return refuse_rank(e, rank, local ? "FlushLocal" : "Flush", "Lock or LockAll");
+    }
+    struct shmrma_outcome drained = drain(e, rank, local);
+    flush_mapped(local);
+    return drained;
+}
+
+struct shmrma_outcome epochs_flush_all(struct epochs *e, bool local)
+{
+    if (unlikely(!(PEEK(e->access) & (ACCESSIBLE | HAS_STARTED))) && first_locked(e) < 0) {
+        return refuse(e, "%s without Lock or LockAll", local ? "FlushLocalAll" : "FlushAll");
+    }
+    struct shmrma_outcome drained = drain(e, ALL_RANKS, local);
+    flush_mapped(local);
+    return drained;
+}
+
+struct shmrma_outcome epochs_sync(struct epochs *e)
+{
+    order_everything();
+    return unlikely(PEEK(e->access) & CLOSED) ? check_rank(e, NO_RANK) : check_loss(e);
+}

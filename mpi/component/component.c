@@ -53,8 +53,8 @@ static int finalize(void)
 /* Only a collective can tell whether the engine serves a window, so select_window decides. */
 static int query(ompi_win_t *win, void **base, size_t size, int unit, MPI_Comm comm, opal_info_t *info, int flavor)
 {
-    (void)win, (void)base, (void)size, (void)unit, (void)comm, (void)info, (void)flavor;
-    return declining || caches_are_making_a_window() ? -1 : priority;
+    (void)win, (void)base, (void)size, (void)unit, (void)comm, (void)flavor;
+    return declining || caches_are_making_a_window((MPI_Info)info) ? -1 : priority;
 }
 
 static char *change_hint(opal_infosubscriber_t *win, char *key, char *value)

@@ -34,11 +34,16 @@ static MPI_Comm alone(void)
     return comm;
 }
 
-static _Thread_local bool sweeping;
+static const char sweep_key[] = "shmrma_sweep";
 
-bool caches_are_making_a_window(void)
+bool caches_are_making_a_window(MPI_Info info)
 {
-    return sweeping;
+    char value[sizeof "true"];
+    int found = 0;
+    if (info && info != MPI_INFO_NULL) {
+        PMPI_Info_get(info, sweep_key, sizeof value - 1, value, &found);
+    }
+    return found;
 }
 
 static void register_by_window(char *fresh, MPI_Comm comm)
@@ -46,12 +51,10 @@ static void register_by_window(char *fresh, MPI_Comm comm)
     MPI_Info info = MPI_INFO_NULL;
     MPI_Win window = MPI_WIN_NULL;
     PMPI_Info_create(&info);
-    PMPI_Info_set(info, "shmrma_disable", "true");
-    sweeping = true;
+    PMPI_Info_set(info, sweep_key, "true");
     if (PMPI_Win_create(fresh, WINDOW_BYTES, 1, info, comm, &window) == MPI_SUCCESS) {
         PMPI_Win_free(&window);
     }
-    sweeping = false;
     PMPI_Info_free(&info);
 }
 

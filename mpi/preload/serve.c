@@ -18,7 +18,7 @@ static int unwatched(int code, const MPI_Win *win)
 #define SERVE_OPENING(name, parameters, arguments, action)                  \
     static int name parameters                                              \
     {                                                                       \
-        if (caches_are_making_a_window()) {                                 \
+        if (caches_are_making_a_window(info)) {                             \
             return unwatched(host.name arguments, win);                     \
         }                                                                   \
         int code = action;                                                  \

@@ -23,4 +23,13 @@ func (h host) testRelease(t *testing.T) {
 		need.Hardware(t, "this kernel cannot migrate pages: "+err.Error())
 	}
 	h.run(t, cRun{"held", 2, "", "release_then_realloc_with_a_page_pinned release_waits_for_a_holder release_leaves_other_madvise_alone"})
+	if h.component {
+		// A verbs device's name and a pin that counts in VmPin make the release sweep the host's caches.
+		need.Root(t, "make devices")
+		const withVerbs = `mount -t tmpfs none /dev; mknod /dev/null c 1 3; mknod /dev/zero c 1 5; mknod /dev/urandom c 1 9
+			mkdir /dev/shm /dev/infiniband; : >/dev/infiniband/uverbs0; exec "$@"`
+		h.run(t, cRun{"swept_with_component_and_preload", 1, "", "release_waits_for_a_holder"},
+			need.Program(t, "unshare"), "--mount", "sh", "-ec", withVerbs, "sh",
+			need.Program(t, "setpriv"), "--bounding-set", "-ipc_lock", "env", "-u", "LD_PRELOAD", h.shmrma, "wrap", "--preload")
+	}
 }

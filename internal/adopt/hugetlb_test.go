@@ -299,7 +299,10 @@ func TestHugetlbThatIsHeldIsNotSwapped(t *testing.T) {
 		wantHugePages(t, pool, b, "SS")
 
 		letGo = holdPage(t, last)
-		child.WantError(t, l.Release(), ErrBusy, "pinned")
+		eventually(t, func() bool { // The test of the first page needs a free one, which the kernel may not find at once.
+			child.WantError(t, l.Release(), ErrBusy, "pinned")
+			return mappingsIn(t, rangeOf(b))[0].Access&vma.Shared == 0
+		})
 		wantHugePages(t, pool, b, "PS")
 		letGo()
 		whenIdle(t, l.Release)

@@ -1,6 +1,5 @@
 #include "datatype.h"
 
-#include <pthread.h>
 #include <stdlib.h>
 
 #include "load.h"
@@ -10,28 +9,47 @@ _Static_assert(sizeof(MPI_Aint) == sizeof(int64_t) && sizeof(MPI_Count) == sizeo
 
 struct handle_map datatypes;
 
-static pthread_mutex_t one_decoder = PTHREAD_MUTEX_INITIALIZER;
+static struct datatype *record_of(struct cached_type *cached)
+{
+    return (struct datatype *)((char *)cached - offsetof(struct datatype, cached));
+}
 
-/* The host reuses a handle at once, so the record must go with the datatype. */
-static int forget(MPI_Datatype type, int key, void *record, void *unused)
+static void destroy(struct cached_type *cached)
+{
+    engine.forget(record_of(cached)->engine.layout);
+    free(record_of(cached));
+}
+
+/* The host reuses a handle at once, so its entry must go with the datatype. */
+static int unbind(MPI_Datatype type, int key, void *record, void *unused)
 {
     (void)key, (void)unused;
     handle_remove(&datatypes, (uintptr_t)type, record);
-    engine.forget(((struct datatype *)record)->engine.layout);
-    free(record);
+    cached_type_release(&((struct datatype *)record)->cached);
     return MPI_SUCCESS;
 }
 
-static void remember(MPI_Datatype type, struct datatype *record)
+/* Each attribute has a key of its own, which ends with it: a lasting key would die with the host's last session. */
+static void bind_handle(MPI_Datatype type, struct datatype *record)
 {
-    static int key = MPI_KEYVAL_INVALID;
+    cached_type_hold(&record->cached);
     if (!record->predefined) {
-        if (key == MPI_KEYVAL_INVALID) {
-            PMPI_Type_create_keyval(MPI_TYPE_NULL_COPY_FN, forget, &key, NULL);
+        int key = MPI_KEYVAL_INVALID;
+        if (PMPI_Type_create_keyval(MPI_TYPE_NULL_COPY_FN, unbind, &key, NULL) != MPI_SUCCESS) {
+            return;
         }
-        PMPI_Type_set_attr(type, key, record);
+        int code = PMPI_Type_set_attr(type, key, record);
+        PMPI_Type_free_keyval(&key);
+        if (code != MPI_SUCCESS) {
+            return;
+        }
     }
     handle_add(&datatypes, (uintptr_t)type, record);
+}
+
+void datatypes_distrust_handles(void)
+{
+    handle_blank_all(&datatypes);
 }
 
 /* Returns -1 for a combiner that is newer than this code. */
@@ -77,51 +95,86 @@ static int get_envelope(MPI_Datatype type, struct envelope *e)
 #endif
 }
 
-/* Fills in the recipe's arrays, which the caller frees, and returns the handles of its parts likewise. */
-static MPI_Datatype *get_contents(MPI_Datatype type, struct envelope e, struct shmrma_recipe *r)
+/* All that the engine is told of a datatype. It has no padding, since it is compared as words. */
+struct description {
+    int16_t combiner, predefined;
+    int32_t kind;
+    MPI_Count size, lower_bound, extent;
+    int64_t integer_count, address_count, large_count, part_count;
+};
+
+enum { DESCRIPTION_WORDS = sizeof(struct description) / sizeof(int64_t), SMALL_WORDS = 48 };
+
+/* The key is the description and the four arrays after it. */
+struct contents {
+    struct description is;
+    struct type_key key;
+    int64_t *addresses, *large_counts, *serials;
+    int *integers;
+    MPI_Datatype *handles; /* of the parts, as are the serials and the layouts */
+    void **layouts;
+    size_t parts_weight;
+    bool opaque;
+    int64_t small[SMALL_WORDS];
+};
+
+static void read_contents(MPI_Datatype type, struct envelope e, struct contents *c)
 {
-    r->integers = allocate(r->integer_count = e.integers, sizeof *r->integers);
-    r->addresses = allocate(r->address_count = e.addresses, sizeof *r->addresses);
-    r->large_counts = allocate(r->large_count = e.large_counts, sizeof *r->large_counts);
-    r->parts = allocate(r->part_count = e.parts, sizeof *r->parts);
-    MPI_Datatype *parts = allocate(e.parts, sizeof(MPI_Datatype));
+    struct description is = {.combiner = SHMRMA_ELEMENT, .predefined = translate(e.combiner) == SHMRMA_ELEMENT, .kind = ELEMENT_MIXED};
+    PMPI_Type_size_x(type, &is.size);
+    PMPI_Type_get_extent_x(type, &is.lower_bound, &is.extent);
+    bool has_contents = is.size > 0 && e.combiner != MPI_COMBINER_NAMED;
+    if (has_contents) {
+        is.combiner = (int16_t)translate(e.combiner);
+        is.integer_count = e.integers, is.address_count = e.addresses, is.large_count = e.large_counts, is.part_count = e.parts;
+    }
+    size_t key_words = DESCRIPTION_WORDS + is.address_count + is.large_count + is.part_count + (is.integer_count + 1) / 2;
+    size_t all_words = key_words + 2 * is.part_count;
+    int64_t *words = all_words <= SMALL_WORDS ? c->small : allocate(all_words, sizeof *words);
+    words[key_words - 1] = 0; /* the integers may fill only half of it */
+    c->key = (struct type_key){words, key_words};
+    c->addresses = words + DESCRIPTION_WORDS;
+    c->large_counts = c->addresses + is.address_count;
+    c->serials = c->large_counts + is.large_count;
+    c->integers = (int *)(c->serials + is.part_count);
+    c->handles = (MPI_Datatype *)(words + key_words);
+    c->layouts = (void **)(words + key_words + is.part_count);
+    if (has_contents) {
 #if MPI_VERSION >= 4
-    PMPI_Type_get_contents_c(type, e.integers, e.addresses, e.large_counts, e.parts, r->integers,
-                             (MPI_Aint *)r->addresses, (MPI_Count *)r->large_counts, parts);
+        PMPI_Type_get_contents_c(type, e.integers, e.addresses, e.large_counts, e.parts, c->integers, (MPI_Aint *)c->addresses,
+                                 (MPI_Count *)c->large_counts, c->handles);
 #else
-    PMPI_Type_get_contents(type, (int)e.integers, (int)e.addresses, (int)e.parts, r->integers, (MPI_Aint *)r->addresses,
-                           parts);
+        PMPI_Type_get_contents(type, (int)e.integers, (int)e.addresses, (int)e.parts, c->integers, (MPI_Aint *)c->addresses,
+                               c->handles);
 #endif
-    return parts;
+    }
+    c->opaque = false;
+    c->parts_weight = 0;
+    if (is.size > 0 && is.predefined) {
+        is.kind = kind_of(type, e.combiner, c->integers, is.size);
+        c->opaque = is.kind == ELEMENT_MIXED;
+    }
+    c->is = is;
+    memcpy(words, &is, sizeof is);
 }
 
-static void free_contents(struct shmrma_recipe *r, MPI_Datatype *parts)
+static bool is_derived(MPI_Datatype type)
 {
-    for (int64_t i = 0; parts != NULL && i < r->part_count; i++) {
-        struct envelope e;
-        if (get_envelope(parts[i], &e) == MPI_SUCCESS && translate(e.combiner) != SHMRMA_ELEMENT) {
-            PMPI_Type_free(&parts[i]);
+    const struct datatype *known = datatype_find(type);
+    struct envelope e;
+    return known != NULL ? !known->predefined : get_envelope(type, &e) == MPI_SUCCESS && translate(e.combiner) != SHMRMA_ELEMENT;
+}
+
+static void free_contents(struct contents *c)
+{
+    for (int64_t i = 0; i < c->is.part_count; i++) {
+        if (is_derived(c->handles[i])) {
+            PMPI_Type_free(&c->handles[i]);
         }
     }
-    free(parts);
-    free(r->integers);
-    free(r->addresses);
-    free(r->large_counts);
-    free(r->parts);
-}
-
-static struct shmrma_recipe measure(MPI_Datatype type)
-{
-    MPI_Count size = 0;
-    MPI_Count lower_bound = 0;
-    MPI_Count extent = 0;
-    PMPI_Type_size_x(type, &size);
-    PMPI_Type_get_extent_x(type, &lower_bound, &extent);
-    return (struct shmrma_recipe){
-        .combiner = SHMRMA_ELEMENT, .kind = ELEMENT_MIXED, .size = size, .lower_bound = lower_bound, .extent = extent,
-        .order_c = MPI_ORDER_C, .default_darg = MPI_DISTRIBUTE_DFLT_DARG,
-        .distribute_block = MPI_DISTRIBUTE_BLOCK, .distribute_cyclic = MPI_DISTRIBUTE_CYCLIC,
-    };
+    if (c->key.words != c->small) {
+        free((void *)c->key.words);
+    }
 }
 
 static enum word classify(const struct shmrma_type *type)
@@ -136,12 +189,55 @@ static enum word classify(const struct shmrma_type *type)
     }
 }
 
-/* NOLINTNEXTLINE(misc-no-recursion): as deep as the program has nested its datatypes */
-static struct failure decode(MPI_Datatype type, const struct datatype **decoded)
+__attribute__((noinline)) static struct failure compile(const struct contents *c, struct datatype **compiled)
 {
-    if ((*decoded = datatype_find(type)) != NULL) {
-        return NO_FAILURE;
+    const struct description *is = &c->is;
+    struct shmrma_recipe recipe = {
+        .combiner = is->combiner, .kind = (uint8_t)is->kind,
+        .integers = c->integers, .integer_count = is->integer_count,
+        .addresses = c->addresses, .address_count = is->address_count,
+        .large_counts = c->large_counts, .large_count = is->large_count,
+        .parts = c->layouts, .part_count = is->part_count,
+        .size = is->size, .lower_bound = is->lower_bound, .extent = is->extent,
+        .order_c = MPI_ORDER_C, .default_darg = MPI_DISTRIBUTE_DFLT_DARG,
+        .distribute_block = MPI_DISTRIBUTE_BLOCK, .distribute_cyclic = MPI_DISTRIBUTE_CYCLIC,
+    };
+    struct datatype *record = allocate(1, sizeof *record);
+    struct failure failed = failure_of(engine.define(&recipe, &record->engine));
+    if (failed.class != MPI_SUCCESS) {
+        free(record);
+        return failed;
     }
+    record->predefined = is->predefined;
+    record->opaque = c->opaque;
+    if (record->opaque) {
+        record->engine.ops = 1 << ELEMENT_REPLACE | 1 << ELEMENT_NO_OP;
+    }
+    record->word = classify(&record->engine);
+    record->cached.weight = c->key.count * sizeof(int64_t) + c->parts_weight;
+    record->cached.destroy = destroy;
+    *compiled = record;
+    return NO_FAILURE;
+}
+
+static struct failure look_up(struct type_cache *cache, MPI_Datatype type, const struct contents *c, const struct datatype **decoded)
+{
+    struct cached_type *cached = type_cache_find(cache, c->key);
+    struct datatype *record = cached != NULL ? record_of(cached) : NULL;
+    struct failure failed = cached != NULL ? NO_FAILURE : compile(c, &record);
+    if (record != NULL) {
+        bool is_held = cached != NULL || type_cache_add(cache, c->key, &record->cached);
+        if (!is_held || record->predefined || type_cache_is_worth_watching(cache, (uintptr_t)type, c->key)) {
+            bind_handle(type, record);
+        }
+    }
+    *decoded = record;
+    return failed;
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion): as deep as the program has nested its datatypes */
+static struct failure decode(struct type_cache *cache, MPI_Datatype type, const struct datatype **decoded)
+{
     struct envelope e;
     if (!type || type == MPI_DATATYPE_NULL || get_envelope(type, &e) != MPI_SUCCESS) {
         return failure(MPI_ERR_TYPE, "a datatype is null or has been freed");
@@ -149,42 +245,25 @@ static struct failure decode(MPI_Datatype type, const struct datatype **decoded)
     if (translate(e.combiner) < 0) {
         return failure(MPI_ERR_TYPE, "a datatype has the unknown combiner %d", e.combiner);
     }
-    struct datatype *record = allocate(1, sizeof *record);
-    record->predefined = translate(e.combiner) == SHMRMA_ELEMENT;
-    struct shmrma_recipe recipe = measure(type);
-    MPI_Datatype *parts = NULL;
-    if (recipe.size > 0 && e.combiner != MPI_COMBINER_NAMED) {
-        recipe.combiner = translate(e.combiner);
-        parts = get_contents(type, e, &recipe);
-    }
-    if (recipe.size > 0 && record->predefined) {
-        recipe.kind = kind_of(type, e.combiner, recipe.integers, recipe.size);
-        record->opaque = recipe.kind == ELEMENT_MIXED;
-    }
+    struct contents c;
+    read_contents(type, e, &c);
     struct failure failed = NO_FAILURE;
-    for (int64_t i = 0; i < recipe.part_count && failed.class == MPI_SUCCESS; i++) {
-        const struct datatype *part = NULL;
-        failed = decode(parts[i], &part);
-        if (part != NULL) {
-            recipe.parts[i] = part->engine.layout;
-            record->opaque |= part->opaque;
+    for (int64_t i = 0; i < c.is.part_count; i++) {
+        const struct datatype *part = datatype_find(c.handles[i]);
+        failed = part != NULL ? NO_FAILURE : decode(cache, c.handles[i], &part);
+        if (part == NULL) {
+            break;
         }
+        c.serials[i] = (int64_t)part->cached.serial;
+        c.layouts[i] = part->engine.layout;
+        c.parts_weight += part->predefined ? 0 : part->cached.weight;
+        c.opaque |= part->opaque;
     }
     if (failed.class == MPI_SUCCESS) {
-        failed = failure_of(engine.define(&recipe, &record->engine));
+        failed = look_up(cache, type, &c, decoded);
     }
-    free_contents(&recipe, parts);
-    if (failed.class != MPI_SUCCESS) {
-        free(record);
-        return failed;
-    }
-    if (record->opaque) {
-        record->engine.ops = 1 << ELEMENT_REPLACE | 1 << ELEMENT_NO_OP;
-    }
-    record->word = classify(&record->engine);
-    remember(type, record);
-    *decoded = record;
-    return NO_FAILURE;
+    free_contents(&c);
+    return failed;
 }
 
 struct failure datatype_decode(MPI_Datatype type, const struct datatype **decoded)
@@ -192,8 +271,11 @@ struct failure datatype_decode(MPI_Datatype type, const struct datatype **decode
     if ((*decoded = datatype_find(type)) != NULL) {
         return NO_FAILURE;
     }
-    pthread_mutex_lock(&one_decoder);
-    struct failure failed = decode(type, decoded);
-    pthread_mutex_unlock(&one_decoder);
+    struct type_cache *cache = type_cache_own();
+    if (cache == NULL) {
+        return failure(MPI_ERR_NO_MEM, "no memory for this thread's datatypes");
+    }
+    struct failure failed = decode(cache, type, decoded);
+    type_cache_trim(cache, *decoded != NULL ? &(*decoded)->cached : NULL);
     return failed;
 }

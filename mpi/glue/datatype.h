@@ -1,8 +1,12 @@
-/* Decodes each of the host's datatypes once, and remembers it until the host frees it. */
+/*
+ * The host's datatypes, compiled. A young one is known by its contents, which asks nothing of
+ * the host but to read them. One that lives on is bound to its handle, until the host frees it.
+ */
 #pragma once
 
 #include <mpi.h>
 
+#include "../core/type_cache.h"
 #include "failure.h"
 #include "handles.h"
 
@@ -14,11 +18,12 @@ struct datatype {
     struct shmrma_type engine;
     bool predefined;
     bool opaque; /* it holds a type without arithmetic in the engine, such as MPI_REAL2 */
+    struct cached_type cached;
 };
 
 extern __attribute__((visibility("hidden"))) struct handle_map datatypes;
 
-/* Returns NULL unless the datatype has been decoded. */
+/* Returns NULL unless the datatype is bound to its handle. */
 static inline const struct datatype *datatype_find(MPI_Datatype type)
 {
     return handle_find(&datatypes, (uintptr_t)type);
@@ -30,4 +35,8 @@ static inline enum word word_of(MPI_Datatype type)
     return __builtin_expect(found != NULL, true) ? found->word : WORD_NONE;
 }
 
+/* The record lasts while the datatype does, but only through this thread's next two calls: enough for one operation. */
 struct failure datatype_decode(MPI_Datatype type, const struct datatype **decoded);
+
+/* A host that starts again reuses the handles of types that were never freed, and deletes no attribute. */
+void datatypes_distrust_handles(void);

@@ -27,7 +27,7 @@ void handle_add(struct handle_map *map, uintptr_t handle, void *record)
         entry->next = chain->next;
         __atomic_store_n(&chain->next, entry, __ATOMIC_RELEASE);
     }
-    __atomic_store_n(&entry->record, record, __ATOMIC_RELAXED);
+    __atomic_store_n(&entry->record, record, __ATOMIC_RELEASE);
     __atomic_store_n(&entry->handle, handle, __ATOMIC_RELEASE);
     pthread_mutex_unlock(&one_writer);
 }
@@ -36,9 +36,20 @@ void handle_remove(struct handle_map *map, uintptr_t handle, const void *record)
 {
     pthread_mutex_lock(&one_writer);
     struct handle_entry *entry = entry_of(handle_chain(map, handle), handle);
-    if (entry != NULL && entry->record == record) {
+    if (entry != NULL && (entry->record == record || entry->record == NULL)) {
         __atomic_store_n(&entry->handle, 0, __ATOMIC_RELAXED);
         __atomic_store_n(&entry->record, NULL, __ATOMIC_RELAXED);
+    }
+    pthread_mutex_unlock(&one_writer);
+}
+
+void handle_blank_all(struct handle_map *map)
+{
+    pthread_mutex_lock(&one_writer);
+    for (size_t i = 0; i < 1 << HANDLE_HASH_BITS; i++) {
+        for (struct handle_entry *entry = &map->chains[i]; entry != NULL; entry = entry->next) {
+            __atomic_store_n(&entry->record, NULL, __ATOMIC_RELAXED);
+        }
     }
     pthread_mutex_unlock(&one_writer);
 }

@@ -12,6 +12,7 @@ enum { HANDLE_HASH_BITS = 10 };
  * adds or removes other handles. A vacant entry has handle 0 and no record.
  *
  * Ordering: the handle and next are stored last, with a release, and acquired first.
+ * The record is released too, since it may change under a handle that stays.
  */
 struct handle_entry {
     uintptr_t handle;
@@ -38,7 +39,7 @@ static inline void *handle_find(struct handle_map *map, uintptr_t handle)
             return NULL;
         }
     }
-    return __atomic_load_n(&entry->record, __ATOMIC_RELAXED);
+    return __atomic_load_n(&entry->record, __ATOMIC_ACQUIRE);
 }
 
 /* Replaces any record that the handle has. */
@@ -46,3 +47,6 @@ void handle_add(struct handle_map *map, uintptr_t handle, void *record);
 
 /* Removes the handle if it still has this record: the host may have reused it already. */
 void handle_remove(struct handle_map *map, uintptr_t handle, const void *record);
+
+/* Leaves every handle without a record. Each keeps its entry, so other threads may be looking it up. */
+void handle_blank_all(struct handle_map *map);

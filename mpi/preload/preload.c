@@ -53,6 +53,7 @@ static void bind_calls(void)
     calls.correct_fortran_attribute = ours->correct_fortran_attribute;
 #define PUBLISH(name, ...) __atomic_store_n(&calls.name, ours->name, __ATOMIC_RELEASE);
     TAKEN_CALLS(PUBLISH)
+    PUBLISH(host_may_restart)
 }
 
 static void load_glue(void)
@@ -78,6 +79,43 @@ TAKEN_CALLS(FORWARD)
 
 #define FIRST(name, ...) .name = first_##name,
 static struct calls calls = {TAKEN_CALLS(FIRST)};
+
+/* The host can end and start again only with one of these two calls in between. They load no glue. */
+#if defined(MPI_SESSION_NULL) && !defined(SHORTCUT)
+
+static void *any_hosts_call(const char *name)
+{
+    void *library = dlopen(HOST_LIBRARY, RTLD_LAZY | RTLD_NOLOAD);
+    return host_symbol(library != NULL ? library : RTLD_NEXT, name);
+}
+
+static int warn_of_restart(int code)
+{
+    void (*warn)(void) = __atomic_load_n(&calls.host_may_restart, __ATOMIC_ACQUIRE);
+    if (warn != NULL) {
+        warn();
+    }
+    return code;
+}
+
+/* As wide as any MPI's handles, so that a program on another MPI than this build's gets its call through. */
+typedef int init_call(uintptr_t info, uintptr_t handler, void *session);
+EXPORT init_call session_init __asm__("PMPI_Session_init");
+
+int session_init(uintptr_t info, uintptr_t handler, void *session)
+{
+    return warn_of_restart(((init_call *)any_hosts_call("PMPI_Session_init"))(info, handler, session));
+}
+
+EXPORT int PMPI_Session_finalize(MPI_Session *session)
+{
+    return warn_of_restart(((__typeof__(PMPI_Session_finalize) *)any_hosts_call(__func__))(session));
+}
+
+EXPORT init_call profiled_session_init __asm__("MPI_Session_init") __attribute__((alias("PMPI_Session_init")));
+EXPORT int MPI_Session_finalize(MPI_Session *session) __attribute__((alias("PMPI_Session_finalize")));
+
+#endif
 
 /* Both MPIs' Fortran bindings read attributes without calling MPI_Win_get_attr. */
 #if defined(OPEN_MPI) && !defined(SHORTCUT)

@@ -51,6 +51,7 @@ const struct calls *shmrma_bind(const struct calls *hosts)
     static const struct calls ours = {
         .Win_free = handle_free,
         .serves = serves,
+        .host_may_restart = datatypes_distrust_handles,
         .correct_fortran_attribute = handle_correct_fortran_attribute,
         OPENING_CALLS(ENTRY) WINDOW_CALLS(ENTRY)
     };

@@ -26,6 +26,7 @@ func TestMPI(t *testing.T) {
 			t.Run("hugetlb", h.testHugetlb)
 			t.Run("parts", h.testParts)
 			t.Run("litmus", h.testLitmus)
+			t.Run("fresh_types", h.testFreshTypes)
 			t.Run("fortran", h.testFortran)
 			t.Run("coarrays", h.testCoarrays)
 			t.Run("python", h.testPython)

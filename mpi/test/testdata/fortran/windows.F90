@@ -25,6 +25,7 @@ program windows
   left = modulo(rank - 1, ranks)
   right = modulo(rank + 1, ranks)
   call own_array()
+  call reused_datatypes()
   call allocated_array()
   call attached_array()
   call array_from_alloc_mem()
@@ -99,6 +100,29 @@ contains
     theirs(4, 4) = 99
     call MPI_Win_fence(0, win, e)
     call check(nint(grid(4, 4)) == 99, 'a store through the pointer')
+    call MPI_Win_free(win, e)
+  end subroutine
+
+  ! Only a long life binds a datatype's handle, so every other one has it.
+  subroutine reused_datatypes()
+    real(8), volatile :: line(9), got(2)
+    HANDLE(MPI_Win) :: win
+    HANDLE(MPI_Datatype) :: spaced
+    integer :: step, i
+    line = [(i, i = 0, 8)]
+    call MPI_Win_create(line, 72_aint, 8, MPI_INFO_NULL, MPI_COMM_WORLD, win, e)
+    call MPI_Win_lock_all(0, win, e)
+    do step = 1, 8
+      call MPI_Type_vector(2, 1, step, MPI_DOUBLE_PRECISION, spaced, e)
+      call MPI_Type_commit(spaced, e)
+      do i = 0, 400 * modulo(step, 2)
+        call MPI_Get(got, 2, MPI_DOUBLE_PRECISION, right, 0_aint, 1, spaced, win, e)
+        call MPI_Win_flush(right, win, e)
+        call check(nint(got(2)) == step, 'a reused datatype handle')
+      end do
+      call MPI_Type_free(spaced, e)
+    end do
+    call MPI_Win_unlock_all(win, e)
     call MPI_Win_free(win, e)
   end subroutine
 

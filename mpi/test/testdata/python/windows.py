@@ -62,6 +62,20 @@ def every_dtype_accumulates():
         assert np.array_equal(old, operand + 2) and np.array_equal(mine, old * operand), dtype
 
 
+def datatype_handles_are_reused():
+    mine, got = np.arange(9, dtype="d"), np.zeros(2)
+    win = served(MPI.Win.Create(mine, mine.itemsize, comm=world))
+    win.Lock(right, MPI.LOCK_SHARED)
+    for step in range(1, 9):
+        spaced = MPI.DOUBLE.Create_vector(2, 1, step).Commit()
+        for _ in range(400 if step % 2 else 1):  # only a long life binds the handle
+            win.Rget(got, right, (0, 1, spaced)).Wait()
+            assert got[1] == step
+        spaced.Free()
+    win.Unlock(right)
+    win.Free()
+
+
 def tickets_are_unique():
     win = served(MPI.Win.Allocate(8, 8, comm=world))
     np.frombuffer(win.tomemory(), "l")[0] = 0
@@ -108,7 +122,7 @@ def a_forked_child_keeps_to_itself():
 
 
 for case in (arrays_are_shared, allocated_memory_needs_no_adoption, every_dtype_accumulates, tickets_are_unique,
-             errors_are_exceptions, a_forked_child_keeps_to_itself):
+             datatype_handles_are_reused, errors_are_exceptions, a_forked_child_keeps_to_itself):
     case()
 world.Barrier()
 if rank == 0:

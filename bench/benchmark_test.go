@@ -22,9 +22,10 @@ import (
 //	go test ./bench -run '^$' -bench Cells/create/put_8B -cpuprofile cpu.out
 //	SHMRMA_ROUTES=tcp go test ./bench -run '^$' -bench TCP
 
-func BenchmarkCells(b *testing.B) { eachFlavor(b, cellsKind) }
-func BenchmarkSweep(b *testing.B) { eachFlavor(b, sweepKind) }
-func BenchmarkScale(b *testing.B) { eachFlavor(b, scaleKind) }
+func BenchmarkCells(b *testing.B)  { eachFlavor(b, cellsKind) }
+func BenchmarkShapes(b *testing.B) { eachFlavor(b, shapesKind) }
+func BenchmarkSweep(b *testing.B)  { eachFlavor(b, sweepKind) }
+func BenchmarkScale(b *testing.B)  { eachFlavor(b, scaleKind) }
 
 func BenchmarkTCP(b *testing.B) {
 	if config, _ := settings.Load(); config.Routes != 1<<settings.TCP {
@@ -33,9 +34,9 @@ func BenchmarkTCP(b *testing.B) {
 	lead(b, order{kind: tcpKind})
 }
 
-const finished, cellsKind, sweepKind, scaleKind, tcpKind = 0, 1, 2, 3, 4
+const finished, cellsKind, sweepKind, scaleKind, tcpKind, shapesKind = 0, 1, 2, 3, 4, 5
 
-var kinds = []func(Options) (*Benchmark, error){cellsKind: Cells, sweepKind: Sweep, scaleKind: Scale, tcpKind: TCP}
+var kinds = []func(Options) (*Benchmark, error){cellsKind: Cells, sweepKind: Sweep, scaleKind: Scale, tcpKind: TCP, shapesKind: Shapes}
 
 type order struct{ kind, flavor int }
 

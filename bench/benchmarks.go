@@ -3,6 +3,7 @@ package bench
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/shmrma/shmrma/bench/internal/choice"
@@ -23,6 +24,17 @@ func Cells(o Options) (*Benchmark, error) {
 	flavors, badFlavor := o.flavors(choice.All)
 	cells, badCell := choice.Prefixes("cell", cmp.Or(o.Operations, choice.All), measure.CellNames())
 	return newBenchmark(report.Cells, o, func(s *measure.Session) error { return s.Cells(flavors, cells) }, badFlavor, badCell)
+}
+
+// Shapes is [Cells] for the shapes of real programs: derived and short-lived datatypes, many
+// attachments, random access and short-lived windows. It has a fourth flavor, allocmem.
+func Shapes(o Options) (*Benchmark, error) {
+	flavors, badFlavor := choice.Names("flavor", cmp.Or(o.Flavors, choice.All), measure.ShapeFlavors)
+	cells, badCell := choice.Prefixes("cell", cmp.Or(o.Operations, choice.All), measure.ShapeNames())
+	if badFlavor == nil && len(cells) == 1 && !slices.ContainsFunc(flavors, func(f measure.Flavor) bool { return measure.Exists(f, cells[0]) }) {
+		badCell = fmt.Errorf("%s needs the flavor dynamic", cells[0])
+	}
+	return newBenchmark(report.Shapes, o, func(s *measure.Session) error { return s.Shapes(flavors, cells) }, badFlavor, badCell)
 }
 
 // Sweep times latency and bandwidth by size, between the first and the last rank. It reads

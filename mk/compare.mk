@@ -14,4 +14,4 @@ compare: all
 	go run ./bench/compare --bin $(BUILD)/bin $(COMPARE) $(MPICCS)
 
 lint-peer:
-	$(firstword $(MPICCS) mpicc) -O2 -Wall -Wextra -Werror -fsyntax-only bench/compare/peer/rmacells.c
+	$(firstword $(MPICCS) mpicc) -O2 -Wall -Wextra -Werror -fsyntax-only bench/compare/peer/*.c

@@ -11,25 +11,37 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/shmrma/shmrma/bench/internal/measure"
 	"github.com/shmrma/shmrma/internal/testing/child"
 	"github.com/shmrma/shmrma/internal/testing/need"
 	"github.com/shmrma/shmrma/internal/topology"
 )
 
 func TestCellsAreTheSameInGoInCAndInTheTargets(t *testing.T) {
-	var inC []string
-	for _, match := range regexp.MustCompile(`(?m)^ +(?:cell\("(\w+)"|busy_target\(\);)`).FindAllSubmatch(peerSource, -1) {
-		inC = append(inC, cmp.Or(string(match[1]), "fetch_add_busy_target"))
-	}
-	if !slices.Equal(inC, measure.CellNames()) || len(targets) != len(inC) {
-		t.Errorf("C has %v, Go has %v, and there are %d targets", inC, measure.CellNames(), len(targets))
-	}
-	for _, cell := range inC {
-		if ratio := targets[cell].ratio; ratio[goAPI] <= 0 || ratio[insideMPI] <= 0 {
-			t.Errorf("%s has the targets %v", cell, ratio)
+	for _, s := range suites {
+		var inC []string
+		for _, match := range regexp.MustCompile(`(?m)^ +(?:(?:if .* )?cell\("(\w+)"|busy_target\(\);)`).FindAllSubmatch(s.source, -1) {
+			inC = append(inC, cmp.Or(string(match[1]), "fetch_add_busy_target"))
+		}
+		if !slices.Equal(inC, s.cells) {
+			t.Errorf("C has %v, and Go has %v", inC, s.cells)
 		}
 	}
+	for _, cell := range allCells {
+		if ratio := targets[cell].ratio; ratio[goAPI] <= 0 || ratio[insideMPI] <= 0 || len(targets) != len(allCells) {
+			t.Errorf("%s has the targets %v, of %d", cell, ratio, len(targets))
+		}
+	}
+}
+
+func TestShapesAreHeldAgainstTheirHost(t *testing.T) {
+	table, err := compare(t, "--from", write(t, "times.csv", `subject,library,flavor,cell,nanoseconds
+peer,A,dynamic,life_attachment,100
+peer,B,dynamic,life_attachment,400
+go,,dynamic,life_attachment,200
+mpi,B,dynamic,life_attachment,200
+`))
+	child.Must(t, err)
+	wantAll(t, table, "200 ns 2.00/1.50 MISS 200 ns 0.50/1.50 ok\n", "1 of 2 figures")
 }
 
 // compare runs the command, and returns its table with single spaces.
@@ -82,14 +94,14 @@ func TestVerdictsAndPlotFromASavedFile(t *testing.T) {
 	child.Must(t, err)
 	wantAll(t, table,
 		"create put_8B 400 ns 20.0 ns 10.0 ns 0.50/0.55 ok 16.0 ns 0.80/0.75 MISS 12.0 ns 0.60/0.75 ok\n",
-		"create life_100_puts 100 ns 100 ns 160 ns 1.60/1.50 MISS 160 ns 1.60/2.00 ok 50.0 ns 0.50/2.00 ok\n",
-		"4 of 6 figures")
+		"create life_100_puts 100 ns 100 ns 160 ns 1.60/1.00 MISS 160 ns 1.60/1.20 MISS 50.0 ns 0.50/1.20 ok\n",
+		"3 of 6 figures")
 	svg, err := os.ReadFile(plot)
 	child.Must(t, err)
 	wantAll(t, string(svg), ">40×<", ">25×<", ">0.62×<", "Some CPU", "fastest of A, B")
 
 	if _, err := compare(t, "--from", from, "--check"); err == nil {
-		t.Error("--check passed two misses")
+		t.Error("--check passed three misses")
 	}
 	_, err = compare(t, "--from", from, "--check", "--subject", "Go", "--cell", "PUT")
 	child.Must(t, err)

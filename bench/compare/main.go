@@ -1,5 +1,5 @@
 // Command compare times shmrma beside the MPI libraries of this machine, through the Go
-// API and inside each of them, and holds it to the ratios in targets.csv.
+// API and inside each of them, and holds it to the ratios in targets.csv and shapes.csv.
 // `make compare` builds what it needs and runs it.
 package main
 
@@ -52,7 +52,7 @@ func command() *cobra.Command {
 		},
 	}
 	flags := c.Flags()
-	flags.StringVar(&r.flavors, "flavor", choice.All, "allocate, create, dynamic or all")
+	flags.StringVar(&r.flavors, "flavor", choice.All, "allocate, create, dynamic, allocmem or all")
 	flags.StringVar(&r.cells, "cell", choice.All, "names of cells, or their beginnings")
 	flags.StringVar(&r.subjects, "subject", choice.All, "go for the Go API, mpi for the engine inside each MPI, or all")
 	flags.IntVar(&r.rounds, "rounds", 3, "runs of each program, of which the median counts")
@@ -91,8 +91,8 @@ func (r request) run(ctx context.Context, out io.Writer, compilers []string) err
 
 func (r request) scope() (s scope, err error) {
 	invalid := make([]error, 4)
-	s.flavors, invalid[0] = choice.Names("flavor", r.flavors, measure.Flavors)
-	s.cells, invalid[1] = choice.Prefixes("cell", r.cells, measure.CellNames())
+	s.flavors, invalid[0] = choice.Names("flavor", r.flavors, measure.ShapeFlavors)
+	s.cells, invalid[1] = choice.Prefixes("cell", r.cells, allCells)
 	s.subjects, invalid[2] = choice.Names("subject", r.subjects, []subject{goAPI, insideMPI})
 	_, invalid[3] = settings.Load()
 	if r.rounds < 1 {

@@ -20,10 +20,15 @@ type scope struct {
 	subjects []subject
 }
 
+func (s scope) cellsOf(flavor measure.Flavor) []string {
+	return slices.DeleteFunc(slices.Clone(s.cells), func(cell string) bool { return !measure.Exists(flavor, cell) })
+}
+
 // A run is one command, which prints the cells of one flavor.
 type run struct {
 	runner
 	flavor  measure.Flavor
+	cells   []string
 	command []string
 }
 
@@ -52,14 +57,14 @@ func (s scope) measure(ctx context.Context, compilers []string, bin string, roun
 	for round := range rounds { // in turns, so that a drift in the machine's speed hits all alike
 		for _, r := range runs {
 			fmt.Fprintf(os.Stderr, "round %d of %d: %v, %s\n", round+1, rounds, r.runner, r.flavor)
-			if err := r.sample(ctx, s.cells, samples); err != nil {
+			if err := r.sample(ctx, samples); err != nil {
 				return nil, err
 			}
 		}
 	}
 	t := &times{machine: append(report.Machine(), report.Fact{Key: "rounds", Value: strconv.Itoa(rounds)})}
 	for _, r := range runs {
-		for _, cell := range s.cells {
+		for _, cell := range r.cells {
 			k := key{r.runner, r.flavor, cell}
 			t.add(k, median(samples[k]))
 		}
@@ -67,37 +72,46 @@ func (s scope) measure(ctx context.Context, compilers []string, bin string, roun
 	return t, nil
 }
 
-func (s scope) runs(mpis []mpi, bin string) []run {
-	prefix := s.cells[0] // the C program takes one
-	for _, cell := range s.cells {
-		for !strings.HasPrefix(cell, prefix) {
-			prefix = prefix[:len(prefix)-1]
-		}
-	}
-	var runs []run
-	for _, flavor := range measure.Flavors {
-		chosen := slices.Contains(s.flavors, flavor)
-		for _, m := range mpis {
-			if chosen || flavor == measure.Allocate { // most targets refer to allocate windows
-				runs = append(runs, run{runner{peer, m.name}, flavor, m.alone(flavor, prefix)})
+func (s scope) runs(mpis []mpi, bin string) (runs []run) {
+	for _, suite := range suites {
+		for _, flavor := range measure.ShapeFlavors {
+			cells := slices.DeleteFunc(s.cellsOf(flavor), func(cell string) bool { return !slices.Contains(suite.cells, cell) })
+			if len(cells) == 0 {
+				continue
 			}
-		}
-		if chosen && slices.Contains(s.subjects, goAPI) {
-			command := []string{filepath.Join(bin, "shmbench"), "cells", "--format", "csv", "--flavor", string(flavor)}
-			runs = append(runs, run{runner{subject: goAPI}, flavor, append(command, s.cells...)})
-		}
-		for _, m := range mpis {
-			if chosen && slices.Contains(s.subjects, insideMPI) {
-				runs = append(runs, run{runner{insideMPI, m.name}, flavor, m.wrapped(filepath.Join(bin, "shmrma"), flavor, prefix)})
+			chosen, prefix := slices.Contains(s.flavors, flavor), commonPrefix(cells) // the C program takes one
+			add := func(r runner, command []string) { runs = append(runs, run{r, flavor, cells, command}) }
+			for _, m := range mpis {
+				if chosen || flavor == measure.Allocate { // most targets refer to allocate windows
+					add(runner{peer, m.name}, m.alone(suite, flavor, prefix))
+				}
+			}
+			if chosen && slices.Contains(s.subjects, goAPI) {
+				add(runner{subject: goAPI}, append([]string{filepath.Join(bin, "shmbench"), suite.name, "--format", "csv", "--flavor", string(flavor)}, cells...))
+			}
+			for _, m := range mpis {
+				if chosen && slices.Contains(s.subjects, insideMPI) {
+					add(runner{insideMPI, m.name}, m.wrapped(filepath.Join(bin, "shmrma"), suite, flavor, prefix))
+				}
 			}
 		}
 	}
 	return runs
 }
 
+func commonPrefix(names []string) string {
+	prefix := names[0]
+	for _, name := range names {
+		for !strings.HasPrefix(name, prefix) {
+			prefix = prefix[:len(prefix)-1]
+		}
+	}
+	return prefix
+}
+
 // proveEngine keeps a library's own times from passing for the engine's.
 func (r run) proveEngine(ctx context.Context) error {
-	oneCell := append(slices.Clone(r.command[:len(r.command)-1]), "cas")
+	oneCell := append(slices.Clone(r.command[:len(r.command)-1]), r.cells[0])
 	_, diagnostics, err := execute(ctx, []string{"SHMRMA_VERBOSE=1"}, oneCell...)
 	if err == nil && !strings.Contains(diagnostics, "shmrma:") {
 		err = fmt.Errorf("the engine did not serve %s windows in %s", r.flavor, r.library)
@@ -105,12 +119,12 @@ func (r run) proveEngine(ctx context.Context) error {
 	return err
 }
 
-func (r run) sample(ctx context.Context, cells []string, samples map[key][]float64) error {
+func (r run) sample(ctx context.Context, samples map[key][]float64) error {
 	output, _, err := execute(ctx, nil, r.command...)
 	if err != nil {
 		return err
 	}
-	for _, cell := range cells {
+	for _, cell := range r.cells {
 		_, rest, _ := strings.Cut("\n"+output, fmt.Sprintf("\n%s,%s,", r.flavor, cell))
 		text, _, _ := strings.Cut(rest, "\n")
 		nanoseconds, err := parseTime(text)

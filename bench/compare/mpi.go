@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	_ "embed"
 	"errors"
 	"fmt"
 	"os"
@@ -18,24 +17,23 @@ import (
 	"github.com/shmrma/shmrma/bench/internal/measure"
 )
 
-//go:embed peer/rmacells.c
-var peerSource []byte
-
 // longestRun only catches a hang.
 const longestRun = 10 * time.Minute
 
 // An mpi is one installed library, with the cells built against it.
 type mpi struct {
-	name    string   // with its version
-	launch  []string // starts two bound ranks, kept to shared memory
-	program string
+	name     string   // with its version
+	launch   []string // starts two bound ranks, kept to shared memory
+	programs string   // how their paths start; a suite's name follows
 }
 
 // buildPeers builds the cells once for each distinct library.
 func buildPeers(ctx context.Context, compilers []string, directory string) ([]mpi, error) {
-	source := filepath.Join(directory, "rmacells.c")
-	if err := os.WriteFile(source, peerSource, 0o600); err != nil {
-		return nil, err
+	source := func(s suite) string { return filepath.Join(directory, s.name+".c") }
+	for _, s := range suites {
+		if err := os.WriteFile(source(s), s.source, 0o600); err != nil {
+			return nil, err
+		}
 	}
 	var mpis []mpi
 	for i, name := range compilers {
@@ -46,17 +44,19 @@ func buildPeers(ctx context.Context, compilers []string, directory string) ([]mp
 		if err != nil {
 			return nil, err
 		}
-		m, err := identify(ctx, compiler, source)
+		m, err := identify(ctx, compiler, source(suites[0]))
 		if err != nil {
 			return nil, err
 		}
 		if slices.ContainsFunc(mpis, func(known mpi) bool { return known.name == m.name }) {
 			continue
 		}
-		m.program = filepath.Join(directory, fmt.Sprint("rmacells-", i))
+		m.programs = filepath.Join(directory, fmt.Sprint(i, "-"))
 		libraries := filepath.Join(filepath.Dir(compiler), "..", "lib")
-		if _, _, err := execute(ctx, nil, compiler, "-O2", source, "-o", m.program, "-Wl,-rpath,"+libraries); err != nil {
-			return nil, err
+		for _, s := range suites {
+			if _, _, err := execute(ctx, nil, compiler, "-O2", source(s), "-o", m.programs+s.name, "-Wl,-rpath,"+libraries); err != nil {
+				return nil, err
+			}
 		}
 		mpis = append(mpis, m)
 	}
@@ -97,17 +97,17 @@ func identify(ctx context.Context, compiler, source string) (mpi, error) {
 }
 
 // alone returns the command that times the library at its best.
-func (m mpi) alone(flavor measure.Flavor, prefix string) []string {
+func (m mpi) alone(s suite, flavor measure.Flavor, prefix string) []string {
 	var tuning []string
 	if strings.HasPrefix(m.name, "Open MPI 4.") && flavor == measure.Allocate {
 		tuning = []string{"--mca", "osc", "sm"} // its fastest, but not its default
 	}
-	return slices.Concat(m.launch, tuning, []string{m.program, string(flavor), prefix})
+	return slices.Concat(m.launch, tuning, []string{m.programs + s.name, string(flavor), prefix})
 }
 
 // wrapped returns the command that times the engine inside the library.
-func (m mpi) wrapped(shmrma string, flavor measure.Flavor, prefix string) []string {
-	return slices.Concat(m.launch, []string{shmrma, "wrap", m.program, string(flavor), prefix})
+func (m mpi) wrapped(shmrma string, s suite, flavor measure.Flavor, prefix string) []string {
+	return slices.Concat(m.launch, []string{shmrma, "wrap", m.programs + s.name, string(flavor), prefix})
 }
 
 // execute returns a command's output and diagnostics. An error holds both.

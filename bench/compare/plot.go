@@ -29,7 +29,11 @@ func (s scope) plot(w io.Writer, t *times) error {
 				for _, r := range runners {
 					slowest = max(slowest, t.of[key{r, flavor, cell}])
 				}
-				series.Values = append(series.Values, t.bestPeer(flavor, cell)/slowest)
+				speedUp := 0.0 // no bar
+				if slowest > 0 {
+					speedUp = t.bestPeer(flavor, cell) / slowest
+				}
+				series.Values = append(series.Values, speedUp)
 			}
 			group.Series = append(group.Series, series)
 		}

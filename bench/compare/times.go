@@ -116,8 +116,8 @@ func parseTimes(text string) (*times, error) {
 	}
 	for _, record := range records[1:] {
 		who, badSubject := choice.One("subject", record[0], []subject{peer, goAPI, insideMPI})
-		flavor, badFlavor := choice.One("flavor", record[2], measure.Flavors)
-		cell, badCell := choice.One("cell", record[3], measure.CellNames())
+		flavor, badFlavor := choice.One("flavor", record[2], measure.ShapeFlavors)
+		cell, badCell := choice.One("cell", record[3], allCells)
 		nanoseconds, badTime := parseTime(record[4])
 		if err := cmp.Or(badSubject, badFlavor, badCell, badTime); err != nil {
 			return nil, fmt.Errorf("row %q: %w", strings.Join(record, ","), err)
@@ -152,7 +152,7 @@ func (s scope) within(t *times) (scope, error) {
 			flavors = append([]measure.Flavor{measure.Allocate}, flavors...)
 		}
 		for _, flavor := range flavors {
-			for _, cell := range s.cells {
+			for _, cell := range s.cellsOf(flavor) {
 				if t.of[key{r, flavor, cell}] == 0 {
 					return s, fmt.Errorf("there is no time of %s on %s windows for %v", cell, flavor, r)
 				}

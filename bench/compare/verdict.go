@@ -1,11 +1,8 @@
 package main
 
 import (
-	_ "embed"
-	"encoding/csv"
 	"fmt"
 	"io"
-	"strconv"
 	"strings"
 
 	"github.com/shmrma/shmrma/bench/internal/chart"
@@ -13,25 +10,15 @@ import (
 	"github.com/shmrma/shmrma/bench/internal/report"
 )
 
-//go:embed targets.csv
-var targetsText string
-
-// A target is the highest allowed ratio to the fastest peer.
-type target struct {
-	sameFlavor bool // otherwise the peer uses an allocate window, its best case
-	ratio      map[subject]float64
-}
-
-var targets = func() map[string]target {
-	records, _ := csv.NewReader(strings.NewReader(targetsText)).ReadAll() // the tests check the file
-	byCell := map[string]target{}
-	for _, record := range records[1:] {
-		inGo, _ := strconv.ParseFloat(record[2], 64)
-		inMPI, _ := strconv.ParseFloat(record[3], 64)
-		byCell[record[0]] = target{record[1] == "same", map[subject]float64{goAPI: inGo, insideMPI: inMPI}}
+func (t *times) reference(k key) float64 {
+	switch against := targets[k.cell].against; {
+	case against == "allocate":
+		return t.bestPeer(measure.Allocate, k.cell)
+	case against == "host" && k.subject == insideMPI:
+		return t.of[key{runner{peer, k.library}, k.flavor, k.cell}]
 	}
-	return byCell
-}()
+	return t.bestPeer(k.flavor, k.cell)
+}
 
 func (s scope) printTable(w io.Writer, t *times) (missed int) {
 	ours := t.runners(s.subjects...)
@@ -39,29 +26,28 @@ func (s scope) printTable(w io.Writer, t *times) (missed int) {
 	for _, r := range ours {
 		heading = append(heading, " "+r.String(), "ratio/target", "")
 	}
+	all := 0
 	grid := report.Grid{Left: 2, Gap: 2}
 	grid.Row(heading...)
 	for _, flavor := range s.flavors {
-		for _, cell := range s.cells {
-			reference := t.bestPeer(measure.Allocate, cell)
-			if targets[cell].sameFlavor {
-				reference = t.bestPeer(flavor, cell)
-			}
+		for _, cell := range s.cellsOf(flavor) {
+			all += len(ours)
+			reference := t.reference(key{runner{subject: goAPI}, flavor, cell})
 			row := []string{string(flavor), cell, chart.Time(t.bestPeer(flavor, cell)), chart.Time(reference)}
 			for _, r := range ours {
 				nanoseconds, goal, verdict := t.of[key{r, flavor, cell}], targets[cell].ratio[r.subject], "ok"
-				if nanoseconds/reference > goal {
+				ratio := nanoseconds / t.reference(key{r, flavor, cell})
+				if ratio > goal {
 					verdict = "MISS"
 					missed++
 				}
-				row = append(row, chart.Time(nanoseconds), fmt.Sprintf("%.2f/%.2f", nanoseconds/reference, goal), verdict)
+				row = append(row, chart.Time(nanoseconds), fmt.Sprintf("%.2f/%.2f", ratio, goal), verdict)
 			}
 			grid.Row(row...)
 		}
 	}
 	fmt.Fprintf(w, "%s# peers: %s\n\n", t.machine.Comment(), t.peerNames())
 	grid.Print(w)
-	all := len(s.flavors) * len(s.cells) * len(ours)
 	fmt.Fprintf(w, "\n%d of %d figures meet their target\n", all-missed, all)
 	return missed
 }

@@ -70,14 +70,21 @@ started it. What needs two ranks takes the first and the last.`
 	all.IntVarP(&r.ranks, "ranks", "n", 0, "ranks to start (default 2; matrix and scale take every core)")
 	all.Var(&r.placement, "bind", "fill each NUMA node in turn, spread the ranks over the nodes, or bind nothing")
 
-	cells := r.command("cells [CELL...]", "Time the operations that `make compare` holds against MPI libraries", pairOfRanks, bench.Cells)
-	cells.Example = "  shmbench cells --flavor create --format csv\n  shmbench cells put_8B acc"
-	cells.Args = func(_ *cobra.Command, names []string) error {
-		o.Operations = strings.TrimSpace(o.Operations + " " + strings.Join(names, " "))
-		return nil
+	named := func(c *cobra.Command) *cobra.Command {
+		c.Args = func(_ *cobra.Command, names []string) error {
+			o.Operations = strings.TrimSpace(o.Operations + " " + strings.Join(names, " "))
+			return nil
+		}
+		c.Flags().Var((*list)(&o.Operations), "cell", "names of cells, or their beginnings (default all)")
+		return c
 	}
+	cells := named(r.command("cells [CELL...]", "Time the operations that `make compare` holds against MPI libraries", pairOfRanks, bench.Cells))
+	cells.Example = "  shmbench cells --flavor create --format csv\n  shmbench cells put_8B acc"
 	flavors(cells, "all")
-	cells.Flags().Var((*list)(&o.Operations), "cell", "names of cells, or their beginnings (default all)")
+
+	shapes := named(r.command("shapes [CELL...]", "Time derived datatypes, many attachments and short-lived windows", pairOfRanks, bench.Shapes))
+	shapes.Example = "  shmbench shapes --flavor dynamic put_column life"
+	shapes.Flags().Var((*list)(&o.Flavors), "flavor", "allocate, create, dynamic, allocmem or all (default all)")
 
 	sweep := r.command("sweep", "Time latency and bandwidth by size", pairOfRanks, bench.Sweep)
 	sweep.Example = "  shmbench sweep --op put,get --flavor create --size 8:1M --plot sweep.svg"
@@ -105,7 +112,7 @@ started it. What needs two ranks takes the first and the last.`
 		return bench.TCP(o)
 	})
 
-	root.AddCommand(cells, sweep, matrix, scale, tune, tcp)
+	root.AddCommand(cells, shapes, sweep, matrix, scale, tune, tcp)
 	return root
 }
 

@@ -166,6 +166,19 @@ func TestCellsPrintBareRows(t *testing.T) {
 	}
 }
 
+func TestShapesLeaveOutWhatAFlavorLacks(t *testing.T) {
+	plot := filepath.Join(t.TempDir(), "shapes.svg")
+	table := shell{t: t}.run("shapes", "--flavor", "allocmem,dynamic", "--batch", "100us", "--plot", plot, "put_column_16_new", "life_att")
+	for _, row := range []string{`put_column_16_new_type +\d`, `life_attachment( +-){3} +\d|life_attachment +\d.*( +-){3}\n`} {
+		if !regexp.MustCompile(row).MatchString(table) {
+			t.Errorf("no %s in:\n%s", row, table)
+		}
+	}
+	if svg, err := os.ReadFile(plot); err != nil || regexp.MustCompile(`NaN|Inf`).Match(svg) {
+		t.Errorf("the plot gives %v and:\n%s", err, svg)
+	}
+}
+
 func TestCellsAreChosenAsTyped(t *testing.T) {
 	d := shell{t: t, env: []string{"SHMRMA_ADOPT=always"}}.measure("Cells", "--flavours", " Dynamic ", "--cell", "CAS, fetch-add", "get_4k")
 	d.want(t, func(r result) string { return r.Flavor + " " + r.Cell }, "dynamic get_4KiB", "dynamic fetch_add", "dynamic cas")
@@ -249,24 +262,25 @@ func TestTCP(t *testing.T) {
 
 func TestBadInputIsNamedOnce(t *testing.T) {
 	for line, parts := range map[string][]string{
-		"sweeep":                         {`"sweeep"`, "cells, sweep, matrix"},
-		"--size 4k":                      {"--size", "--help"},
-		"cells --flavor shared":          {`"shared"`, "allocate, create, dynamic"},
-		"cells put_9B":                   {`"put_9B"`, "put_8B"},
-		"sweep --size 4x":                {`"4x"`, "4KiB"},
-		"sweep --size 4k 8k":             {`"8k"`, "commas"},
-		"sweep --size=":                  {"--size", "empty"},
-		"sweep --op acc --size 3":        {"acc", "multiple of 8"},
-		"sweep --sync barrier":           {`"barrier"`, "pscw"},
-		"sweep --route knem":             {`"knem"`, "xpmem"},
-		"--format yaml":                  {`"yaml"`, "csv"},
-		"--plot x.png":                   {`"x.png"`, ".svg"},
-		"--plot no/such/directory/x.svg": {"no/such/directory"},
-		"--batch 8":                      {`"8"`, "8ms"},
-		"--batch 1h":                     {"1h", "8ms"},
-		"-n 1":                           {"--ranks 1", "2 to"},
-		"scale -n 3 --count 2,4":         {`"4"`, "3 ranks"},
-		"tcp --route shm":                {"share a node", "SHMRMA_ROUTES=tcp"},
+		"sweeep":                          {`"sweeep"`, "cells, shapes, sweep, matrix"},
+		"--size 4k":                       {"--size", "--help"},
+		"cells --flavor shared":           {`"shared"`, "allocate, create, dynamic"},
+		"shapes life_att --flavor create": {"life_attachment", "dynamic"},
+		"cells put_9B":                    {`"put_9B"`, "put_8B"},
+		"sweep --size 4x":                 {`"4x"`, "4KiB"},
+		"sweep --size 4k 8k":              {`"8k"`, "commas"},
+		"sweep --size=":                   {"--size", "empty"},
+		"sweep --op acc --size 3":         {"acc", "multiple of 8"},
+		"sweep --sync barrier":            {`"barrier"`, "pscw"},
+		"sweep --route knem":              {`"knem"`, "xpmem"},
+		"--format yaml":                   {`"yaml"`, "csv"},
+		"--plot x.png":                    {`"x.png"`, ".svg"},
+		"--plot no/such/directory/x.svg":  {"no/such/directory"},
+		"--batch 8":                       {`"8"`, "8ms"},
+		"--batch 1h":                      {"1h", "8ms"},
+		"-n 1":                            {"--ranks 1", "2 to"},
+		"scale -n 3 --count 2,4":          {`"4"`, "3 ranks"},
+		"tcp --route shm":                 {"share a node", "SHMRMA_ROUTES=tcp"},
 	} {
 		shell{t: t}.refuses(strings.Fields(line), parts...)
 	}

@@ -93,7 +93,8 @@ func (s *Session) runCells(flavors []Flavor, chosen []cell) error {
 		for _, flavor := range flavors {
 			r, err := openRig(pair, flavor, buffer)
 			if err == nil {
-				err = r.warmUp(min(warmUpBatches*s.Batch, longestWarmUp))
+				r.words = 1
+				err = r.keepUp(r.trial(cell{loop: (*rig).put}), min(warmUpBatches*s.Batch, longestWarmUp))
 			}
 			if err != nil {
 				return fmt.Errorf("%s window: %w", flavor, err)
@@ -147,22 +148,6 @@ func openRig(pair *comm.Comm, flavor Flavor, buffer []uint64) (*rig, error) {
 	addresses, err := gather(pair, address)
 	r.remoteBuffer = addresses[target]
 	return r, err
-}
-
-// warmUp puts for a while, so that the cells meet the window's steady state.
-func (r *rig) warmUp(length time.Duration) error {
-	r.words = 1
-	puts := r.trial(cell{loop: (*rig).put})
-	return r.inside(lockAllEpoch, func() error {
-		for length > 0 {
-			elapsed, err := puts.Batch(r.comm, 1000)
-			if err != nil {
-				return err
-			}
-			length -= elapsed
-		}
-		return nil
-	})
 }
 
 func (r *rig) trial(c cell) Trial {

@@ -73,6 +73,23 @@ func TestEveryCellNoticesWrongData(t *testing.T) {
 	})
 }
 
+func TestEveryShapeNoticesWrongData(t *testing.T) {
+	inTwoRanks(t, func(t *testing.T, s *Session) {
+		r, err := openShapeRig(s.World, Dynamic)
+		must(t, err)
+		for _, c := range shapes {
+			_, err = s.runShape(r, c)
+			must(t, err)
+			if c.effect == checksItself || c.epoch == noEpoch {
+				continue
+			}
+			c.step = func(*shapeRig) error { return nil }
+			_, err = s.runShape(r, c)
+			wantWrongData(t, c.name+" without its operations", err)
+		}
+	})
+}
+
 func TestLifeNoticesAPutThatTheOwnerLacks(t *testing.T) {
 	inTwoRanks(t, func(t *testing.T, s *Session) {
 		forgetful := cell{name: "life", bytes: 64, both: true, ownLife: true, loop: lives(1), check: func(r *rig, n int) bool {

@@ -2,6 +2,7 @@ package measure
 
 import (
 	"errors"
+	"time"
 
 	"github.com/shmrma/shmrma/comm"
 	"github.com/shmrma/shmrma/datatype"
@@ -16,10 +17,14 @@ const (
 	Allocate Flavor = "allocate"
 	Create   Flavor = "create"
 	Dynamic  Flavor = "dynamic"
+	AllocMem Flavor = "allocmem" // a create window over memory from AllocMem
 )
 
-// Flavors lists all flavors.
-var Flavors = []Flavor{Allocate, Create, Dynamic}
+// Flavors lists the flavors of most benchmarks, and ShapeFlavors those of the shapes.
+var (
+	Flavors      = []Flavor{Allocate, Create, Dynamic}
+	ShapeFlavors = []Flavor{Allocate, Create, Dynamic, AllocMem}
+)
 
 // open makes a window whose displacements count bytes. An allocate window has
 // fresh memory as large as own; address is zero unless the window is dynamic.
@@ -28,7 +33,7 @@ func open[T datatype.Element](c *comm.Comm, flavor Flavor, own []T) (w *osc.Wind
 	case Allocate:
 		w, memory, err = osc.Allocate[T](c, len(own), byteUnit)
 		return w, memory, 0, err
-	case Create:
+	case Create, AllocMem:
 		w, err = osc.Create(c, own, byteUnit)
 		return w, own, 0, err
 	}
@@ -126,4 +131,18 @@ func (w window[T]) measure(s *Session, e epoch, trials ...Trial) (samples []Samp
 		return err
 	})
 	return samples, err
+}
+
+// keepUp runs a trial for a while, so that what follows meets the window's steady state.
+func (w window[T]) keepUp(traffic Trial, length time.Duration) error {
+	return w.inside(lockAllEpoch, func() error {
+		for length > 0 {
+			elapsed, err := traffic.Batch(w.comm, 1000)
+			if err != nil {
+				return err
+			}
+			length -= elapsed
+		}
+		return nil
+	})
 }

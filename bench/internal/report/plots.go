@@ -12,7 +12,10 @@ func cellsPlot(r *Report) chart.Figure {
 	names, _ := groups(r.Results, byName)
 	flavors, cells := groups(r.Results, byFlavor)
 	series := each(flavors, func(flavor string) chart.Series {
-		return chart.Series{Name: flavor, Values: each(cells[flavor], nanoseconds)}
+		return chart.Series{Name: flavor, Values: each(names, func(name string) float64 {
+			c, _ := find(cells[flavor], byName, name)
+			return c.Nanoseconds
+		})}
 	})
 	return chart.Bars(names, chart.BarScale{Axis: chart.TimeAxis, Base: 1, Value: chart.Time}, chart.Group{Series: series})
 }

@@ -33,13 +33,26 @@ func cellsTable(r *Report, w io.Writer) {
 	names, cells := groups(r.Results, byName)
 	for _, name := range names {
 		row := []string{name}
-		for _, c := range cells[name] {
-			row = append(row, chart.Time(c.Nanoseconds), fixed(0, 100*(c.Max-c.Min)/c.Nanoseconds)+"%", route(c))
+		for _, flavor := range flavors {
+			if c, timed := find(cells[name], byFlavor, flavor); timed {
+				row = append(row, chart.Time(c.Nanoseconds), fixed(0, 100*(c.Max-c.Min)/c.Nanoseconds)+"%", route(c))
+			} else {
+				row = append(row, "-", "-", "-")
+			}
 		}
 		grid.Row(row...)
 	}
 	fmt.Fprintln(w)
 	grid.Print(w)
+}
+
+func find(results []measure.Result, key func(measure.Result) string, want string) (measure.Result, bool) {
+	for _, r := range results {
+		if key(r) == want {
+			return r, true
+		}
+	}
+	return measure.Result{}, false
 }
 
 func bySweep(r measure.Result) string { return fmt.Sprintf("%s, %s, %s", r.Name, r.Sync, r.Flavor) }

@@ -28,6 +28,10 @@ var (
 		columns: timed([]column{flavorColumn, cellColumn}), bareCSV: []column{flavorColumn, cellColumn, timeColumn},
 		table: cellsTable, plot: cellsPlot,
 	}
+	Shapes = &View{
+		name: "Shapes", title: "shmrma: the shapes of real programs", paired: true,
+		columns: Cells.columns, bareCSV: Cells.bareCSV, table: cellsTable, plot: cellsPlot,
+	}
 	Sweep = &View{
 		name: "Sweep", title: "shmrma: latency and bandwidth by size", paired: true,
 		columns: timed([]column{flavorColumn, operationColumn, syncColumn, bytesColumn}, bandwidthColumn),

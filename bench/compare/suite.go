@@ -1,0 +1,54 @@
+package main
+
+import (
+	_ "embed"
+	"encoding/csv"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/shmrma/shmrma/bench/internal/measure"
+)
+
+var (
+	//go:embed peer/rmacells.c
+	cellsSource []byte
+	//go:embed peer/shapes.c
+	shapesSource []byte
+	//go:embed targets.csv
+	cellsTargets string
+	//go:embed shapes.csv
+	shapesTargets string
+)
+
+// A suite is a command of shmbench, and the C program that does the same work.
+type suite struct {
+	name   string
+	source []byte
+	cells  []string
+}
+
+var suites = []suite{{"cells", cellsSource, measure.CellNames()}, {"shapes", shapesSource, measure.ShapeNames()}}
+
+var allCells = slices.Concat(measure.CellNames(), measure.ShapeNames())
+
+// A target is the highest allowed ratio to a reference.
+type target struct {
+	// The fastest peer on an "allocate" window, or on the "same" flavor; or the "host" itself on that flavor.
+	against string
+	ratio   map[subject]float64
+}
+
+// A table with one ratio holds the Go API to it too.
+var targets = func() map[string]target {
+	byCell := map[string]target{}
+	for _, text := range []string{cellsTargets, shapesTargets} {
+		records, _ := csv.NewReader(strings.NewReader(text)).ReadAll() // the tests check the files
+		for _, record := range records[1:] {
+			inGo, _ := strconv.ParseFloat(record[2], 64)
+			inMPI, _ := strconv.ParseFloat(record[len(record)-1], 64)
+			byCell[record[0]] = target{record[1], map[subject]float64{goAPI: inGo, insideMPI: inMPI}}
+		}
+	}
+	return byCell
+}()

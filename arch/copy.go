@@ -8,8 +8,7 @@ import (
 )
 
 var (
-	copyKernel, streamKernel       = kernel.Find("copy"), kernel.Find("stream")
-	strided4Kernel, strided8Kernel = kernel.Find("strided/4"), kernel.Find("strided/8")
+	copyKernel, streamKernel, rowsKernel = kernel.Find("copy"), kernel.Find("stream"), kernel.Find("rows")
 
 	streamCutoff atomic.Int64
 )
@@ -38,12 +37,12 @@ func Copy(dst, src unsafe.Pointer, n int) {
 		*(*[8]byte)(dst) = *(*[8]byte)(src)
 	case n < kernel.Cutoff || copyKernel == 0 || overlap(dst, src, n):
 		copy(unsafe.Slice((*byte)(dst), n), unsafe.Slice((*byte)(src), n))
-	case n >= StreamCutoff():
+	case n >= StreamCutoff() && streamKernel != 0:
 		streamKernel.Run(dst, src, n)
 	case n > kernel.Chunk:
 		copyKernel.Run(dst, src, n)
 	default:
-		copyKernel.Call(dst, src, n, 0)
+		copyKernel.Call(dst, src, n)
 	}
 }
 
@@ -55,14 +54,12 @@ func overlap(a, b unsafe.Pointer, n int) bool {
 // them. A stride is the distance in bytes from one block to the next, and may
 // be zero or negative. A source block may overlap only its own destination.
 func CopyStrided(dst unsafe.Pointer, dstStride int, src unsafe.Pointer, srcStride, block, count int) {
-	span := (count-1)*dstStride + block
-	switch mask := kernel.Mask(block, dstStride, span); {
-	case mask != 0 && dstStride == srcStride && !overlap(dst, src, span):
-		kernel.Masked.Call(dst, src, span, mask)
-	case block == 8 && strided8Kernel != 0:
-		strided8Kernel.RunStrided(dst, dstStride, src, srcStride, count)
-	case block == 4 && strided4Kernel != 0:
-		strided4Kernel.RunStrided(dst, dstStride, src, srcStride, count)
+	// How far the first and the last block move. If both go well clear in one direction, so do all.
+	first := int(uintptr(dst) - uintptr(src))
+	last := first + (count-1)*(dstStride-srcStride)
+	switch {
+	case rowsKernel.Takes(block) && (min(first, last) >= block || max(first, last) <= -block):
+		rowsKernel.RunRows(dst, dstStride, src, srcStride, block, count)
 	case block == 8:
 		copyBlocks[[8]byte](dst, dstStride, src, srcStride, count)
 	case block == 4:

@@ -22,78 +22,1552 @@ TEXT ·base_cas_2<>(SB), NOSPLIT|NOFRAME, $0
 	MOVWLZX  AX, AX
 	RET
 
-// func base_strided_4<>()
-TEXT ·base_strided_4<>(SB), NOSPLIT|NOFRAME, $0
+// func base_copy<>()
+TEXT ·base_copy<>(SB), NOSPLIT|NOFRAME, $0
 	PCALIGN $0x40
-	LEAQ    (CX)(CX*2), R9
-	LEAQ    (R8)(R8*2), R10
-	SUBQ    $0x04, DX
-	JB      rest
+	MOVL    $0x00000001, CX
+	JMP     ·base_rows<>(SB)
+
+// func base_rows<>()
+TEXT ·base_rows<>(SB), NOSPLIT|NOFRAME, $0
+	PCALIGN $0x40
+	TESTQ   CX, CX
+	JEQ     done
+	CMPQ    DX, $0x08
+	JCS     narrow
+	JEQ     exactly8
+	CMPQ    DX, $0x00000010
+	JCS     ends8
+	JEQ     exactly16
+	CMPQ    DX, $0x00000020
+	JCS     ends16
+	JEQ     ends16
 	PCALIGN $0x20
 
-four:
+long:
+	MOVOU (SI), X0
+	MOVOU X0, (DI)
+	MOVQ  DI, AX
+	ANDQ  $0x0f, AX
+	NEGQ  AX
+	ADDQ  $0x00000020, AX
+
+vectors:
+	MOVOU -16(SI)(AX*1), X0
+	MOVOU X0, -16(DI)(AX*1)
+	ADDQ  $0x10, AX
+	CMPQ  AX, DX
+	JCS   vectors
+	MOVOU -16(SI)(DX*1), X0
+	MOVOU X0, -16(DI)(DX*1)
+	ADDQ  R8, DI
+	ADDQ  R9, SI
+	DECQ  CX
+	JNE   long
+	RET
+
+narrow:
+	CMPQ DX, $0x02
+	JCS  byte
+	JEQ  exactly2
+	CMPQ DX, $0x00000004
+	JCS  ends2
+	JEQ  exactly4
+	CMPQ DX, $0x00000008
+	JCS  ends4
+
+byte:
+	TESTQ DX, DX
+	JEQ   done
+
+exactly1:
+	LEAQ    (R8)(R8*2), R10
+	LEAQ    (R9)(R9*2), R11
+	SUBQ    $0x04, CX
+	JCS     only1_rest
+	PCALIGN $0x20
+
+only1_four:
+	MOVBLZX (SI), AX
+	MOVB    AL, (DI)
+	MOVBLZX (SI)(R9*1), AX
+	MOVB    AL, (DI)(R8*1)
+	MOVBLZX (SI)(R9*2), AX
+	MOVB    AL, (DI)(R8*2)
+	MOVBLZX (SI)(R11*1), AX
+	MOVB    AL, (DI)(R10*1)
+	LEAQ    (DI)(R8*4), DI
+	LEAQ    (SI)(R9*4), SI
+	SUBQ    $0x04, CX
+	JCC     only1_four
+
+only1_rest:
+	ADDQ    $0x04, CX
+	JEQ     done
+	PCALIGN $0x20
+
+only1:
+	MOVBLZX (SI), AX
+	MOVB    AL, (DI)
+	ADDQ    R8, DI
+	ADDQ    R9, SI
+	DECQ    CX
+	JNE     only1
+	RET
+
+exactly2:
+	LEAQ    (R8)(R8*2), R10
+	LEAQ    (R9)(R9*2), R11
+	SUBQ    $0x04, CX
+	JCS     only2_rest
+	PCALIGN $0x20
+
+only2_four:
+	MOVWLZX (SI), AX
+	MOVW    AX, (DI)
+	MOVWLZX (SI)(R9*1), AX
+	MOVW    AX, (DI)(R8*1)
+	MOVWLZX (SI)(R9*2), AX
+	MOVW    AX, (DI)(R8*2)
+	MOVWLZX (SI)(R11*1), AX
+	MOVW    AX, (DI)(R10*1)
+	LEAQ    (DI)(R8*4), DI
+	LEAQ    (SI)(R9*4), SI
+	SUBQ    $0x04, CX
+	JCC     only2_four
+
+only2_rest:
+	ADDQ    $0x04, CX
+	JEQ     done
+	PCALIGN $0x20
+
+only2:
+	MOVWLZX (SI), AX
+	MOVW    AX, (DI)
+	ADDQ    R8, DI
+	ADDQ    R9, SI
+	DECQ    CX
+	JNE     only2
+	RET
+	PCALIGN $0x20
+
+ends2:
+	MOVWLZX (SI), AX
+	MOVW    AX, (DI)
+	MOVWLZX -2(SI)(DX*1), AX
+	MOVW    AX, -2(DI)(DX*1)
+	ADDQ    R8, DI
+	ADDQ    R9, SI
+	DECQ    CX
+	JNE     ends2
+	RET
+
+exactly4:
+	LEAQ    (R8)(R8*2), R10
+	LEAQ    (R9)(R9*2), R11
+	SUBQ    $0x04, CX
+	JCS     only4_rest
+	PCALIGN $0x20
+
+only4_four:
 	MOVL (SI), AX
 	MOVL AX, (DI)
-	MOVL (SI)(R8*1), AX
-	MOVL AX, (DI)(CX*1)
-	MOVL (SI)(R8*2), AX
-	MOVL AX, (DI)(CX*2)
-	MOVL (SI)(R10*1), AX
-	MOVL AX, (DI)(R9*1)
-	LEAQ (SI)(R8*4), SI
-	LEAQ (DI)(CX*4), DI
-	SUBQ $0x04, DX
-	JAE  four
+	MOVL (SI)(R9*1), AX
+	MOVL AX, (DI)(R8*1)
+	MOVL (SI)(R9*2), AX
+	MOVL AX, (DI)(R8*2)
+	MOVL (SI)(R11*1), AX
+	MOVL AX, (DI)(R10*1)
+	LEAQ (DI)(R8*4), DI
+	LEAQ (SI)(R9*4), SI
+	SUBQ $0x04, CX
+	JCC  only4_four
 
-rest:
-	ADDQ $0x04, DX
-	JZ   done
+only4_rest:
+	ADDQ    $0x04, CX
+	JEQ     done
+	PCALIGN $0x20
 
-one:
+only4:
 	MOVL (SI), AX
 	MOVL AX, (DI)
-	ADDQ R8, SI
-	ADDQ CX, DI
-	DECQ DX
-	JNZ  one
+	ADDQ R8, DI
+	ADDQ R9, SI
+	DECQ CX
+	JNE  only4
+	RET
+	PCALIGN $0x20
+
+ends4:
+	MOVL (SI), AX
+	MOVL AX, (DI)
+	MOVL -4(SI)(DX*1), AX
+	MOVL AX, -4(DI)(DX*1)
+	ADDQ R8, DI
+	ADDQ R9, SI
+	DECQ CX
+	JNE  ends4
+	RET
+
+exactly8:
+	LEAQ    (R8)(R8*2), R10
+	LEAQ    (R9)(R9*2), R11
+	SUBQ    $0x04, CX
+	JCS     only8_rest
+	PCALIGN $0x20
+
+only8_four:
+	MOVQ (SI), AX
+	MOVQ AX, (DI)
+	MOVQ (SI)(R9*1), AX
+	MOVQ AX, (DI)(R8*1)
+	MOVQ (SI)(R9*2), AX
+	MOVQ AX, (DI)(R8*2)
+	MOVQ (SI)(R11*1), AX
+	MOVQ AX, (DI)(R10*1)
+	LEAQ (DI)(R8*4), DI
+	LEAQ (SI)(R9*4), SI
+	SUBQ $0x04, CX
+	JCC  only8_four
+
+only8_rest:
+	ADDQ    $0x04, CX
+	JEQ     done
+	PCALIGN $0x20
+
+only8:
+	MOVQ (SI), AX
+	MOVQ AX, (DI)
+	ADDQ R8, DI
+	ADDQ R9, SI
+	DECQ CX
+	JNE  only8
+	RET
+	PCALIGN $0x20
+
+ends8:
+	MOVQ (SI), AX
+	MOVQ AX, (DI)
+	MOVQ -8(SI)(DX*1), AX
+	MOVQ AX, -8(DI)(DX*1)
+	ADDQ R8, DI
+	ADDQ R9, SI
+	DECQ CX
+	JNE  ends8
+	RET
+
+exactly16:
+	LEAQ    (R8)(R8*2), R10
+	LEAQ    (R9)(R9*2), R11
+	SUBQ    $0x04, CX
+	JCS     only16_rest
+	PCALIGN $0x20
+
+only16_four:
+	MOVOU (SI), X0
+	MOVOU X0, (DI)
+	MOVOU (SI)(R9*1), X0
+	MOVOU X0, (DI)(R8*1)
+	MOVOU (SI)(R9*2), X0
+	MOVOU X0, (DI)(R8*2)
+	MOVOU (SI)(R11*1), X0
+	MOVOU X0, (DI)(R10*1)
+	LEAQ  (DI)(R8*4), DI
+	LEAQ  (SI)(R9*4), SI
+	SUBQ  $0x04, CX
+	JCC   only16_four
+
+only16_rest:
+	ADDQ    $0x04, CX
+	JEQ     done
+	PCALIGN $0x20
+
+only16:
+	MOVOU (SI), X0
+	MOVOU X0, (DI)
+	ADDQ  R8, DI
+	ADDQ  R9, SI
+	DECQ  CX
+	JNE   only16
+	RET
+	PCALIGN $0x20
+
+ends16:
+	MOVOU (SI), X0
+	MOVOU X0, (DI)
+	MOVOU -16(SI)(DX*1), X0
+	MOVOU X0, -16(DI)(DX*1)
+	ADDQ  R8, DI
+	ADDQ  R9, SI
+	DECQ  CX
+	JNE   ends16
+	RET
 
 done:
 	RET
 
-// func base_strided_8<>()
-TEXT ·base_strided_8<>(SB), NOSPLIT|NOFRAME, $0
+// func base_scatter<>()
+TEXT ·base_scatter<>(SB), NOSPLIT|NOFRAME, $0
 	PCALIGN $0x40
-	LEAQ    (CX)(CX*2), R9
-	LEAQ    (R8)(R8*2), R10
-	SUBQ    $0x04, DX
-	JB      rest
+	TESTQ   CX, CX
+	JEQ     done
+	TESTQ   R9, R9
+	JNE     ragged
+	CMPQ    DX, $0x08
+	JCS     narrow
+	JEQ     exactly8
+	CMPQ    DX, $0x00000010
+	JCS     ends8
+	JEQ     exactly16
+	CMPQ    DX, $0x00000020
+	JCS     ends16
+	JEQ     ends16
 	PCALIGN $0x20
 
-four:
+long:
+	MOVQ  (R8), R10
+	ADDQ  DI, R10
+	MOVOU (SI), X0
+	MOVOU X0, (R10)
+	MOVQ  R10, AX
+	ANDQ  $0x0f, AX
+	NEGQ  AX
+	ADDQ  $0x00000020, AX
+
+vectors:
+	MOVOU -16(SI)(AX*1), X0
+	MOVOU X0, -16(R10)(AX*1)
+	ADDQ  $0x10, AX
+	CMPQ  AX, DX
+	JCS   vectors
+	MOVOU -16(SI)(DX*1), X0
+	MOVOU X0, -16(R10)(DX*1)
+	ADDQ  DX, SI
+	ADDQ  $0x08, R8
+	DECQ  CX
+	JNE   long
+	RET
+
+narrow:
+	CMPQ DX, $0x02
+	JCS  byte
+	JEQ  exactly2
+	CMPQ DX, $0x00000004
+	JCS  ends2
+	JEQ  exactly4
+	CMPQ DX, $0x00000008
+	JCS  ends4
+
+byte:
+	TESTQ DX, DX
+	JEQ   done
+
+exactly1:
+	SUBQ    $0x04, CX
+	JCS     only1_rest
+	PCALIGN $0x20
+
+only1_four:
+	MOVQ    (R8), R10
+	MOVBLZX (SI), AX
+	MOVB    AL, (DI)(R10*1)
+	MOVQ    8(R8), R10
+	MOVBLZX 1(SI), AX
+	MOVB    AL, (DI)(R10*1)
+	MOVQ    16(R8), R10
+	MOVBLZX 2(SI), AX
+	MOVB    AL, (DI)(R10*1)
+	MOVQ    24(R8), R10
+	MOVBLZX 3(SI), AX
+	MOVB    AL, (DI)(R10*1)
+	ADDQ    $0x00000004, SI
+	ADDQ    $0x20, R8
+	SUBQ    $0x04, CX
+	JCC     only1_four
+
+only1_rest:
+	ADDQ    $0x04, CX
+	JEQ     done
+	PCALIGN $0x20
+
+only1:
+	MOVQ    (R8), R10
+	ADDQ    DI, R10
+	MOVBLZX (SI), AX
+	MOVB    AL, (R10)
+	ADDQ    DX, SI
+	ADDQ    $0x08, R8
+	DECQ    CX
+	JNE     only1
+	RET
+
+exactly2:
+	SUBQ    $0x04, CX
+	JCS     only2_rest
+	PCALIGN $0x20
+
+only2_four:
+	MOVQ    (R8), R10
+	MOVWLZX (SI), AX
+	MOVW    AX, (DI)(R10*1)
+	MOVQ    8(R8), R10
+	MOVWLZX 2(SI), AX
+	MOVW    AX, (DI)(R10*1)
+	MOVQ    16(R8), R10
+	MOVWLZX 4(SI), AX
+	MOVW    AX, (DI)(R10*1)
+	MOVQ    24(R8), R10
+	MOVWLZX 6(SI), AX
+	MOVW    AX, (DI)(R10*1)
+	ADDQ    $0x00000008, SI
+	ADDQ    $0x20, R8
+	SUBQ    $0x04, CX
+	JCC     only2_four
+
+only2_rest:
+	ADDQ    $0x04, CX
+	JEQ     done
+	PCALIGN $0x20
+
+only2:
+	MOVQ    (R8), R10
+	ADDQ    DI, R10
+	MOVWLZX (SI), AX
+	MOVW    AX, (R10)
+	ADDQ    DX, SI
+	ADDQ    $0x08, R8
+	DECQ    CX
+	JNE     only2
+	RET
+	PCALIGN $0x20
+
+ends2:
+	MOVQ    (R8), R10
+	ADDQ    DI, R10
+	MOVWLZX (SI), AX
+	MOVW    AX, (R10)
+	MOVWLZX -2(SI)(DX*1), AX
+	MOVW    AX, -2(R10)(DX*1)
+	ADDQ    DX, SI
+	ADDQ    $0x08, R8
+	DECQ    CX
+	JNE     ends2
+	RET
+
+exactly4:
+	SUBQ    $0x04, CX
+	JCS     only4_rest
+	PCALIGN $0x20
+
+only4_four:
+	MOVQ (R8), R10
+	MOVL (SI), AX
+	MOVL AX, (DI)(R10*1)
+	MOVQ 8(R8), R10
+	MOVL 4(SI), AX
+	MOVL AX, (DI)(R10*1)
+	MOVQ 16(R8), R10
+	MOVL 8(SI), AX
+	MOVL AX, (DI)(R10*1)
+	MOVQ 24(R8), R10
+	MOVL 12(SI), AX
+	MOVL AX, (DI)(R10*1)
+	ADDQ $0x00000010, SI
+	ADDQ $0x20, R8
+	SUBQ $0x04, CX
+	JCC  only4_four
+
+only4_rest:
+	ADDQ    $0x04, CX
+	JEQ     done
+	PCALIGN $0x20
+
+only4:
+	MOVQ (R8), R10
+	ADDQ DI, R10
+	MOVL (SI), AX
+	MOVL AX, (R10)
+	ADDQ DX, SI
+	ADDQ $0x08, R8
+	DECQ CX
+	JNE  only4
+	RET
+	PCALIGN $0x20
+
+ends4:
+	MOVQ (R8), R10
+	ADDQ DI, R10
+	MOVL (SI), AX
+	MOVL AX, (R10)
+	MOVL -4(SI)(DX*1), AX
+	MOVL AX, -4(R10)(DX*1)
+	ADDQ DX, SI
+	ADDQ $0x08, R8
+	DECQ CX
+	JNE  ends4
+	RET
+
+exactly8:
+	SUBQ    $0x04, CX
+	JCS     only8_rest
+	PCALIGN $0x20
+
+only8_four:
+	MOVQ (R8), R10
 	MOVQ (SI), AX
-	MOVQ AX, (DI)
-	MOVQ (SI)(R8*1), AX
-	MOVQ AX, (DI)(CX*1)
-	MOVQ (SI)(R8*2), AX
-	MOVQ AX, (DI)(CX*2)
+	MOVQ AX, (DI)(R10*1)
+	MOVQ 8(R8), R10
+	MOVQ 8(SI), AX
+	MOVQ AX, (DI)(R10*1)
+	MOVQ 16(R8), R10
+	MOVQ 16(SI), AX
+	MOVQ AX, (DI)(R10*1)
+	MOVQ 24(R8), R10
+	MOVQ 24(SI), AX
+	MOVQ AX, (DI)(R10*1)
+	ADDQ $0x00000020, SI
+	ADDQ $0x20, R8
+	SUBQ $0x04, CX
+	JCC  only8_four
+
+only8_rest:
+	ADDQ    $0x04, CX
+	JEQ     done
+	PCALIGN $0x20
+
+only8:
+	MOVQ (R8), R10
+	ADDQ DI, R10
+	MOVQ (SI), AX
+	MOVQ AX, (R10)
+	ADDQ DX, SI
+	ADDQ $0x08, R8
+	DECQ CX
+	JNE  only8
+	RET
+	PCALIGN $0x20
+
+ends8:
+	MOVQ (R8), R10
+	ADDQ DI, R10
+	MOVQ (SI), AX
+	MOVQ AX, (R10)
+	MOVQ -8(SI)(DX*1), AX
+	MOVQ AX, -8(R10)(DX*1)
+	ADDQ DX, SI
+	ADDQ $0x08, R8
+	DECQ CX
+	JNE  ends8
+	RET
+
+exactly16:
+	SUBQ    $0x04, CX
+	JCS     only16_rest
+	PCALIGN $0x20
+
+only16_four:
+	MOVQ  (R8), R10
+	MOVOU (SI), X0
+	MOVOU X0, (DI)(R10*1)
+	MOVQ  8(R8), R10
+	MOVOU 16(SI), X0
+	MOVOU X0, (DI)(R10*1)
+	MOVQ  16(R8), R10
+	MOVOU 32(SI), X0
+	MOVOU X0, (DI)(R10*1)
+	MOVQ  24(R8), R10
+	MOVOU 48(SI), X0
+	MOVOU X0, (DI)(R10*1)
+	ADDQ  $0x00000040, SI
+	ADDQ  $0x20, R8
+	SUBQ  $0x04, CX
+	JCC   only16_four
+
+only16_rest:
+	ADDQ    $0x04, CX
+	JEQ     done
+	PCALIGN $0x20
+
+only16:
+	MOVQ  (R8), R10
+	ADDQ  DI, R10
+	MOVOU (SI), X0
+	MOVOU X0, (R10)
+	ADDQ  DX, SI
+	ADDQ  $0x08, R8
+	DECQ  CX
+	JNE   only16
+	RET
+	PCALIGN $0x20
+
+ends16:
+	MOVQ  (R8), R10
+	ADDQ  DI, R10
+	MOVOU (SI), X0
+	MOVOU X0, (R10)
+	MOVOU -16(SI)(DX*1), X0
+	MOVOU X0, -16(R10)(DX*1)
+	ADDQ  DX, SI
+	ADDQ  $0x08, R8
+	DECQ  CX
+	JNE   ends16
+	RET
+	PCALIGN $0x20
+
+ragged:
+	MOVQ (R9), DX
+	ADDQ $0x08, R9
+	MOVQ (R8), R10
+	ADDQ DI, R10
+	CMPQ DX, $0x00000010
+	JHI  above16
+	CMPQ DX, $0x08
+	JCS  below8
+
+from8:
+	MOVQ (SI), AX
+	MOVQ AX, (R10)
+	MOVQ -8(SI)(DX*1), AX
+	MOVQ AX, -8(R10)(DX*1)
+	ADDQ DX, SI
+	ADDQ $0x08, R8
+	DECQ CX
+	JNE  ragged
+	RET
+
+below8:
+	CMPQ DX, $0x04
+	JCS  below4
+
+from4:
+	MOVL (SI), AX
+	MOVL AX, (R10)
+	MOVL -4(SI)(DX*1), AX
+	MOVL AX, -4(R10)(DX*1)
+	ADDQ DX, SI
+	ADDQ $0x08, R8
+	DECQ CX
+	JNE  ragged
+	RET
+
+below4:
+	CMPQ DX, $0x02
+	JCS  below2
+
+from2:
+	MOVWLZX (SI), AX
+	MOVW    AX, (R10)
+	MOVWLZX -2(SI)(DX*1), AX
+	MOVW    AX, -2(R10)(DX*1)
+	ADDQ    DX, SI
+	ADDQ    $0x08, R8
+	DECQ    CX
+	JNE     ragged
+	RET
+
+below2:
+	CMPQ DX, $0x01
+	JCS  below1
+
+from1:
+	MOVBLZX (SI), AX
+	MOVB    AL, (R10)
+	MOVBLZX -1(SI)(DX*1), AX
+	MOVB    AL, -1(R10)(DX*1)
+	ADDQ    DX, SI
+	ADDQ    $0x08, R8
+	DECQ    CX
+	JNE     ragged
+	RET
+
+below1:
+empty:
+	ADDQ DX, SI
+	ADDQ $0x08, R8
+	DECQ CX
+	JNE  ragged
+	RET
+
+above16:
+	CMPQ DX, $0x00000020
+	JHI  above32
+
+from16:
+	MOVOU (SI), X0
+	MOVOU X0, (R10)
+	MOVOU -16(SI)(DX*1), X0
+	MOVOU X0, -16(R10)(DX*1)
+	ADDQ  DX, SI
+	ADDQ  $0x08, R8
+	DECQ  CX
+	JNE   ragged
+	RET
+
+above32:
+	MOVOU (SI), X0
+	MOVOU X0, (R10)
+	MOVQ  R10, AX
+	ANDQ  $0x0f, AX
+	NEGQ  AX
+	ADDQ  $0x00000020, AX
+
+ragged_vectors:
+	MOVOU -16(SI)(AX*1), X0
+	MOVOU X0, -16(R10)(AX*1)
+	ADDQ  $0x10, AX
+	CMPQ  AX, DX
+	JCS   ragged_vectors
+	MOVOU -16(SI)(DX*1), X0
+	MOVOU X0, -16(R10)(DX*1)
+	ADDQ  DX, SI
+	ADDQ  $0x08, R8
+	DECQ  CX
+	JNE   ragged
+	RET
+
+done:
+	RET
+
+// func base_gather<>()
+TEXT ·base_gather<>(SB), NOSPLIT|NOFRAME, $0
+	PCALIGN $0x40
+	TESTQ   CX, CX
+	JEQ     done
+	TESTQ   R9, R9
+	JNE     ragged
+	CMPQ    DX, $0x08
+	JCS     narrow
+	JEQ     exactly8
+	CMPQ    DX, $0x00000010
+	JCS     ends8
+	JEQ     exactly16
+	CMPQ    DX, $0x00000020
+	JCS     ends16
+	JEQ     ends16
+	PCALIGN $0x20
+
+long:
+	MOVQ  (R8), R11
+	ADDQ  SI, R11
+	MOVOU (R11), X0
+	MOVOU X0, (DI)
+	MOVQ  DI, AX
+	ANDQ  $0x0f, AX
+	NEGQ  AX
+	ADDQ  $0x00000020, AX
+
+vectors:
+	MOVOU -16(R11)(AX*1), X0
+	MOVOU X0, -16(DI)(AX*1)
+	ADDQ  $0x10, AX
+	CMPQ  AX, DX
+	JCS   vectors
+	MOVOU -16(R11)(DX*1), X0
+	MOVOU X0, -16(DI)(DX*1)
+	ADDQ  DX, DI
+	ADDQ  $0x08, R8
+	DECQ  CX
+	JNE   long
+	RET
+
+narrow:
+	CMPQ DX, $0x02
+	JCS  byte
+	JEQ  exactly2
+	CMPQ DX, $0x00000004
+	JCS  ends2
+	JEQ  exactly4
+	CMPQ DX, $0x00000008
+	JCS  ends4
+
+byte:
+	TESTQ DX, DX
+	JEQ   done
+
+exactly1:
+	SUBQ    $0x04, CX
+	JCS     only1_rest
+	PCALIGN $0x20
+
+only1_four:
+	MOVQ    (R8), R10
+	MOVBLZX (SI)(R10*1), AX
+	MOVB    AL, (DI)
+	MOVQ    8(R8), R10
+	MOVBLZX (SI)(R10*1), AX
+	MOVB    AL, 1(DI)
+	MOVQ    16(R8), R10
+	MOVBLZX (SI)(R10*1), AX
+	MOVB    AL, 2(DI)
+	MOVQ    24(R8), R10
+	MOVBLZX (SI)(R10*1), AX
+	MOVB    AL, 3(DI)
+	ADDQ    $0x00000004, DI
+	ADDQ    $0x20, R8
+	SUBQ    $0x04, CX
+	JCC     only1_four
+
+only1_rest:
+	ADDQ    $0x04, CX
+	JEQ     done
+	PCALIGN $0x20
+
+only1:
+	MOVQ    (R8), R11
+	ADDQ    SI, R11
+	MOVBLZX (R11), AX
+	MOVB    AL, (DI)
+	ADDQ    DX, DI
+	ADDQ    $0x08, R8
+	DECQ    CX
+	JNE     only1
+	RET
+
+exactly2:
+	SUBQ    $0x04, CX
+	JCS     only2_rest
+	PCALIGN $0x20
+
+only2_four:
+	MOVQ    (R8), R10
+	MOVWLZX (SI)(R10*1), AX
+	MOVW    AX, (DI)
+	MOVQ    8(R8), R10
+	MOVWLZX (SI)(R10*1), AX
+	MOVW    AX, 2(DI)
+	MOVQ    16(R8), R10
+	MOVWLZX (SI)(R10*1), AX
+	MOVW    AX, 4(DI)
+	MOVQ    24(R8), R10
+	MOVWLZX (SI)(R10*1), AX
+	MOVW    AX, 6(DI)
+	ADDQ    $0x00000008, DI
+	ADDQ    $0x20, R8
+	SUBQ    $0x04, CX
+	JCC     only2_four
+
+only2_rest:
+	ADDQ    $0x04, CX
+	JEQ     done
+	PCALIGN $0x20
+
+only2:
+	MOVQ    (R8), R11
+	ADDQ    SI, R11
+	MOVWLZX (R11), AX
+	MOVW    AX, (DI)
+	ADDQ    DX, DI
+	ADDQ    $0x08, R8
+	DECQ    CX
+	JNE     only2
+	RET
+	PCALIGN $0x20
+
+ends2:
+	MOVQ    (R8), R11
+	ADDQ    SI, R11
+	MOVWLZX (R11), AX
+	MOVW    AX, (DI)
+	MOVWLZX -2(R11)(DX*1), AX
+	MOVW    AX, -2(DI)(DX*1)
+	ADDQ    DX, DI
+	ADDQ    $0x08, R8
+	DECQ    CX
+	JNE     ends2
+	RET
+
+exactly4:
+	SUBQ    $0x04, CX
+	JCS     only4_rest
+	PCALIGN $0x20
+
+only4_four:
+	MOVQ (R8), R10
+	MOVL (SI)(R10*1), AX
+	MOVL AX, (DI)
+	MOVQ 8(R8), R10
+	MOVL (SI)(R10*1), AX
+	MOVL AX, 4(DI)
+	MOVQ 16(R8), R10
+	MOVL (SI)(R10*1), AX
+	MOVL AX, 8(DI)
+	MOVQ 24(R8), R10
+	MOVL (SI)(R10*1), AX
+	MOVL AX, 12(DI)
+	ADDQ $0x00000010, DI
+	ADDQ $0x20, R8
+	SUBQ $0x04, CX
+	JCC  only4_four
+
+only4_rest:
+	ADDQ    $0x04, CX
+	JEQ     done
+	PCALIGN $0x20
+
+only4:
+	MOVQ (R8), R11
+	ADDQ SI, R11
+	MOVL (R11), AX
+	MOVL AX, (DI)
+	ADDQ DX, DI
+	ADDQ $0x08, R8
+	DECQ CX
+	JNE  only4
+	RET
+	PCALIGN $0x20
+
+ends4:
+	MOVQ (R8), R11
+	ADDQ SI, R11
+	MOVL (R11), AX
+	MOVL AX, (DI)
+	MOVL -4(R11)(DX*1), AX
+	MOVL AX, -4(DI)(DX*1)
+	ADDQ DX, DI
+	ADDQ $0x08, R8
+	DECQ CX
+	JNE  ends4
+	RET
+
+exactly8:
+	SUBQ    $0x04, CX
+	JCS     only8_rest
+	PCALIGN $0x20
+
+only8_four:
+	MOVQ (R8), R10
 	MOVQ (SI)(R10*1), AX
-	MOVQ AX, (DI)(R9*1)
-	LEAQ (SI)(R8*4), SI
-	LEAQ (DI)(CX*4), DI
-	SUBQ $0x04, DX
-	JAE  four
-
-rest:
-	ADDQ $0x04, DX
-	JZ   done
-
-one:
-	MOVQ (SI), AX
 	MOVQ AX, (DI)
-	ADDQ R8, SI
-	ADDQ CX, DI
-	DECQ DX
-	JNZ  one
+	MOVQ 8(R8), R10
+	MOVQ (SI)(R10*1), AX
+	MOVQ AX, 8(DI)
+	MOVQ 16(R8), R10
+	MOVQ (SI)(R10*1), AX
+	MOVQ AX, 16(DI)
+	MOVQ 24(R8), R10
+	MOVQ (SI)(R10*1), AX
+	MOVQ AX, 24(DI)
+	ADDQ $0x00000020, DI
+	ADDQ $0x20, R8
+	SUBQ $0x04, CX
+	JCC  only8_four
+
+only8_rest:
+	ADDQ    $0x04, CX
+	JEQ     done
+	PCALIGN $0x20
+
+only8:
+	MOVQ (R8), R11
+	ADDQ SI, R11
+	MOVQ (R11), AX
+	MOVQ AX, (DI)
+	ADDQ DX, DI
+	ADDQ $0x08, R8
+	DECQ CX
+	JNE  only8
+	RET
+	PCALIGN $0x20
+
+ends8:
+	MOVQ (R8), R11
+	ADDQ SI, R11
+	MOVQ (R11), AX
+	MOVQ AX, (DI)
+	MOVQ -8(R11)(DX*1), AX
+	MOVQ AX, -8(DI)(DX*1)
+	ADDQ DX, DI
+	ADDQ $0x08, R8
+	DECQ CX
+	JNE  ends8
+	RET
+
+exactly16:
+	SUBQ    $0x04, CX
+	JCS     only16_rest
+	PCALIGN $0x20
+
+only16_four:
+	MOVQ  (R8), R10
+	MOVOU (SI)(R10*1), X0
+	MOVOU X0, (DI)
+	MOVQ  8(R8), R10
+	MOVOU (SI)(R10*1), X0
+	MOVOU X0, 16(DI)
+	MOVQ  16(R8), R10
+	MOVOU (SI)(R10*1), X0
+	MOVOU X0, 32(DI)
+	MOVQ  24(R8), R10
+	MOVOU (SI)(R10*1), X0
+	MOVOU X0, 48(DI)
+	ADDQ  $0x00000040, DI
+	ADDQ  $0x20, R8
+	SUBQ  $0x04, CX
+	JCC   only16_four
+
+only16_rest:
+	ADDQ    $0x04, CX
+	JEQ     done
+	PCALIGN $0x20
+
+only16:
+	MOVQ  (R8), R11
+	ADDQ  SI, R11
+	MOVOU (R11), X0
+	MOVOU X0, (DI)
+	ADDQ  DX, DI
+	ADDQ  $0x08, R8
+	DECQ  CX
+	JNE   only16
+	RET
+	PCALIGN $0x20
+
+ends16:
+	MOVQ  (R8), R11
+	ADDQ  SI, R11
+	MOVOU (R11), X0
+	MOVOU X0, (DI)
+	MOVOU -16(R11)(DX*1), X0
+	MOVOU X0, -16(DI)(DX*1)
+	ADDQ  DX, DI
+	ADDQ  $0x08, R8
+	DECQ  CX
+	JNE   ends16
+	RET
+	PCALIGN $0x20
+
+ragged:
+	MOVQ (R9), DX
+	ADDQ $0x08, R9
+	MOVQ (R8), R11
+	ADDQ SI, R11
+	CMPQ DX, $0x00000010
+	JHI  above16
+	CMPQ DX, $0x08
+	JCS  below8
+
+from8:
+	MOVQ (R11), AX
+	MOVQ AX, (DI)
+	MOVQ -8(R11)(DX*1), AX
+	MOVQ AX, -8(DI)(DX*1)
+	ADDQ DX, DI
+	ADDQ $0x08, R8
+	DECQ CX
+	JNE  ragged
+	RET
+
+below8:
+	CMPQ DX, $0x04
+	JCS  below4
+
+from4:
+	MOVL (R11), AX
+	MOVL AX, (DI)
+	MOVL -4(R11)(DX*1), AX
+	MOVL AX, -4(DI)(DX*1)
+	ADDQ DX, DI
+	ADDQ $0x08, R8
+	DECQ CX
+	JNE  ragged
+	RET
+
+below4:
+	CMPQ DX, $0x02
+	JCS  below2
+
+from2:
+	MOVWLZX (R11), AX
+	MOVW    AX, (DI)
+	MOVWLZX -2(R11)(DX*1), AX
+	MOVW    AX, -2(DI)(DX*1)
+	ADDQ    DX, DI
+	ADDQ    $0x08, R8
+	DECQ    CX
+	JNE     ragged
+	RET
+
+below2:
+	CMPQ DX, $0x01
+	JCS  below1
+
+from1:
+	MOVBLZX (R11), AX
+	MOVB    AL, (DI)
+	MOVBLZX -1(R11)(DX*1), AX
+	MOVB    AL, -1(DI)(DX*1)
+	ADDQ    DX, DI
+	ADDQ    $0x08, R8
+	DECQ    CX
+	JNE     ragged
+	RET
+
+below1:
+empty:
+	ADDQ DX, DI
+	ADDQ $0x08, R8
+	DECQ CX
+	JNE  ragged
+	RET
+
+above16:
+	CMPQ DX, $0x00000020
+	JHI  above32
+
+from16:
+	MOVOU (R11), X0
+	MOVOU X0, (DI)
+	MOVOU -16(R11)(DX*1), X0
+	MOVOU X0, -16(DI)(DX*1)
+	ADDQ  DX, DI
+	ADDQ  $0x08, R8
+	DECQ  CX
+	JNE   ragged
+	RET
+
+above32:
+	MOVOU (R11), X0
+	MOVOU X0, (DI)
+	MOVQ  DI, AX
+	ANDQ  $0x0f, AX
+	NEGQ  AX
+	ADDQ  $0x00000020, AX
+
+ragged_vectors:
+	MOVOU -16(R11)(AX*1), X0
+	MOVOU X0, -16(DI)(AX*1)
+	ADDQ  $0x10, AX
+	CMPQ  AX, DX
+	JCS   ragged_vectors
+	MOVOU -16(R11)(DX*1), X0
+	MOVOU X0, -16(DI)(DX*1)
+	ADDQ  DX, DI
+	ADDQ  $0x08, R8
+	DECQ  CX
+	JNE   ragged
+	RET
+
+done:
+	RET
+
+// func base_mirror<>()
+TEXT ·base_mirror<>(SB), NOSPLIT|NOFRAME, $0
+	PCALIGN $0x40
+	TESTQ   CX, CX
+	JEQ     done
+	TESTQ   R9, R9
+	JNE     ragged
+	CMPQ    DX, $0x08
+	JCS     narrow
+	JEQ     exactly8
+	CMPQ    DX, $0x00000010
+	JCS     ends8
+	JEQ     exactly16
+	CMPQ    DX, $0x00000020
+	JCS     ends16
+	JEQ     ends16
+	PCALIGN $0x20
+
+long:
+	MOVQ  (R8), R10
+	ADDQ  DI, R10
+	MOVQ  (R8), R11
+	ADDQ  SI, R11
+	MOVOU (R11), X0
+	MOVOU X0, (R10)
+	MOVQ  R10, AX
+	ANDQ  $0x0f, AX
+	NEGQ  AX
+	ADDQ  $0x00000020, AX
+
+vectors:
+	MOVOU -16(R11)(AX*1), X0
+	MOVOU X0, -16(R10)(AX*1)
+	ADDQ  $0x10, AX
+	CMPQ  AX, DX
+	JCS   vectors
+	MOVOU -16(R11)(DX*1), X0
+	MOVOU X0, -16(R10)(DX*1)
+	ADDQ  $0x08, R8
+	DECQ  CX
+	JNE   long
+	RET
+
+narrow:
+	CMPQ DX, $0x02
+	JCS  byte
+	JEQ  exactly2
+	CMPQ DX, $0x00000004
+	JCS  ends2
+	JEQ  exactly4
+	CMPQ DX, $0x00000008
+	JCS  ends4
+
+byte:
+	TESTQ DX, DX
+	JEQ   done
+
+exactly1:
+	SUBQ    $0x04, CX
+	JCS     only1_rest
+	PCALIGN $0x20
+
+only1_four:
+	MOVQ    (R8), R10
+	MOVBLZX (SI)(R10*1), AX
+	MOVB    AL, (DI)(R10*1)
+	MOVQ    8(R8), R10
+	MOVBLZX (SI)(R10*1), AX
+	MOVB    AL, (DI)(R10*1)
+	MOVQ    16(R8), R10
+	MOVBLZX (SI)(R10*1), AX
+	MOVB    AL, (DI)(R10*1)
+	MOVQ    24(R8), R10
+	MOVBLZX (SI)(R10*1), AX
+	MOVB    AL, (DI)(R10*1)
+	ADDQ    $0x20, R8
+	SUBQ    $0x04, CX
+	JCC     only1_four
+
+only1_rest:
+	ADDQ    $0x04, CX
+	JEQ     done
+	PCALIGN $0x20
+
+only1:
+	MOVQ    (R8), R10
+	ADDQ    DI, R10
+	MOVQ    (R8), R11
+	ADDQ    SI, R11
+	MOVBLZX (R11), AX
+	MOVB    AL, (R10)
+	ADDQ    $0x08, R8
+	DECQ    CX
+	JNE     only1
+	RET
+
+exactly2:
+	SUBQ    $0x04, CX
+	JCS     only2_rest
+	PCALIGN $0x20
+
+only2_four:
+	MOVQ    (R8), R10
+	MOVWLZX (SI)(R10*1), AX
+	MOVW    AX, (DI)(R10*1)
+	MOVQ    8(R8), R10
+	MOVWLZX (SI)(R10*1), AX
+	MOVW    AX, (DI)(R10*1)
+	MOVQ    16(R8), R10
+	MOVWLZX (SI)(R10*1), AX
+	MOVW    AX, (DI)(R10*1)
+	MOVQ    24(R8), R10
+	MOVWLZX (SI)(R10*1), AX
+	MOVW    AX, (DI)(R10*1)
+	ADDQ    $0x20, R8
+	SUBQ    $0x04, CX
+	JCC     only2_four
+
+only2_rest:
+	ADDQ    $0x04, CX
+	JEQ     done
+	PCALIGN $0x20
+
+only2:
+	MOVQ    (R8), R10
+	ADDQ    DI, R10
+	MOVQ    (R8), R11
+	ADDQ    SI, R11
+	MOVWLZX (R11), AX
+	MOVW    AX, (R10)
+	ADDQ    $0x08, R8
+	DECQ    CX
+	JNE     only2
+	RET
+	PCALIGN $0x20
+
+ends2:
+	MOVQ    (R8), R10
+	ADDQ    DI, R10
+	MOVQ    (R8), R11
+	ADDQ    SI, R11
+	MOVWLZX (R11), AX
+	MOVW    AX, (R10)
+	MOVWLZX -2(R11)(DX*1), AX
+	MOVW    AX, -2(R10)(DX*1)
+	ADDQ    $0x08, R8
+	DECQ    CX
+	JNE     ends2
+	RET
+
+exactly4:
+	SUBQ    $0x04, CX
+	JCS     only4_rest
+	PCALIGN $0x20
+
+only4_four:
+	MOVQ (R8), R10
+	MOVL (SI)(R10*1), AX
+	MOVL AX, (DI)(R10*1)
+	MOVQ 8(R8), R10
+	MOVL (SI)(R10*1), AX
+	MOVL AX, (DI)(R10*1)
+	MOVQ 16(R8), R10
+	MOVL (SI)(R10*1), AX
+	MOVL AX, (DI)(R10*1)
+	MOVQ 24(R8), R10
+	MOVL (SI)(R10*1), AX
+	MOVL AX, (DI)(R10*1)
+	ADDQ $0x20, R8
+	SUBQ $0x04, CX
+	JCC  only4_four
+
+only4_rest:
+	ADDQ    $0x04, CX
+	JEQ     done
+	PCALIGN $0x20
+
+only4:
+	MOVQ (R8), R10
+	ADDQ DI, R10
+	MOVQ (R8), R11
+	ADDQ SI, R11
+	MOVL (R11), AX
+	MOVL AX, (R10)
+	ADDQ $0x08, R8
+	DECQ CX
+	JNE  only4
+	RET
+	PCALIGN $0x20
+
+ends4:
+	MOVQ (R8), R10
+	ADDQ DI, R10
+	MOVQ (R8), R11
+	ADDQ SI, R11
+	MOVL (R11), AX
+	MOVL AX, (R10)
+	MOVL -4(R11)(DX*1), AX
+	MOVL AX, -4(R10)(DX*1)
+	ADDQ $0x08, R8
+	DECQ CX
+	JNE  ends4
+	RET
+
+exactly8:
+	SUBQ    $0x04, CX
+	JCS     only8_rest
+	PCALIGN $0x20
+
+only8_four:
+	MOVQ (R8), R10
+	MOVQ (SI)(R10*1), AX
+	MOVQ AX, (DI)(R10*1)
+	MOVQ 8(R8), R10
+	MOVQ (SI)(R10*1), AX
+	MOVQ AX, (DI)(R10*1)
+	MOVQ 16(R8), R10
+	MOVQ (SI)(R10*1), AX
+	MOVQ AX, (DI)(R10*1)
+	MOVQ 24(R8), R10
+	MOVQ (SI)(R10*1), AX
+	MOVQ AX, (DI)(R10*1)
+	ADDQ $0x20, R8
+	SUBQ $0x04, CX
+	JCC  only8_four
+
+only8_rest:
+	ADDQ    $0x04, CX
+	JEQ     done
+	PCALIGN $0x20
+
+only8:
+	MOVQ (R8), R10
+	ADDQ DI, R10
+	MOVQ (R8), R11
+	ADDQ SI, R11
+	MOVQ (R11), AX
+	MOVQ AX, (R10)
+	ADDQ $0x08, R8
+	DECQ CX
+	JNE  only8
+	RET
+	PCALIGN $0x20
+
+ends8:
+	MOVQ (R8), R10
+	ADDQ DI, R10
+	MOVQ (R8), R11
+	ADDQ SI, R11
+	MOVQ (R11), AX
+	MOVQ AX, (R10)
+	MOVQ -8(R11)(DX*1), AX
+	MOVQ AX, -8(R10)(DX*1)
+	ADDQ $0x08, R8
+	DECQ CX
+	JNE  ends8
+	RET
+
+exactly16:
+	SUBQ    $0x04, CX
+	JCS     only16_rest
+	PCALIGN $0x20
+
+only16_four:
+	MOVQ  (R8), R10
+	MOVOU (SI)(R10*1), X0
+	MOVOU X0, (DI)(R10*1)
+	MOVQ  8(R8), R10
+	MOVOU (SI)(R10*1), X0
+	MOVOU X0, (DI)(R10*1)
+	MOVQ  16(R8), R10
+	MOVOU (SI)(R10*1), X0
+	MOVOU X0, (DI)(R10*1)
+	MOVQ  24(R8), R10
+	MOVOU (SI)(R10*1), X0
+	MOVOU X0, (DI)(R10*1)
+	ADDQ  $0x20, R8
+	SUBQ  $0x04, CX
+	JCC   only16_four
+
+only16_rest:
+	ADDQ    $0x04, CX
+	JEQ     done
+	PCALIGN $0x20
+
+only16:
+	MOVQ  (R8), R10
+	ADDQ  DI, R10
+	MOVQ  (R8), R11
+	ADDQ  SI, R11
+	MOVOU (R11), X0
+	MOVOU X0, (R10)
+	ADDQ  $0x08, R8
+	DECQ  CX
+	JNE   only16
+	RET
+	PCALIGN $0x20
+
+ends16:
+	MOVQ  (R8), R10
+	ADDQ  DI, R10
+	MOVQ  (R8), R11
+	ADDQ  SI, R11
+	MOVOU (R11), X0
+	MOVOU X0, (R10)
+	MOVOU -16(R11)(DX*1), X0
+	MOVOU X0, -16(R10)(DX*1)
+	ADDQ  $0x08, R8
+	DECQ  CX
+	JNE   ends16
+	RET
+	PCALIGN $0x20
+
+ragged:
+	MOVQ (R9), DX
+	ADDQ $0x08, R9
+	MOVQ (R8), R10
+	ADDQ DI, R10
+	MOVQ (R8), R11
+	ADDQ SI, R11
+	CMPQ DX, $0x00000010
+	JHI  above16
+	CMPQ DX, $0x08
+	JCS  below8
+
+from8:
+	MOVQ (R11), AX
+	MOVQ AX, (R10)
+	MOVQ -8(R11)(DX*1), AX
+	MOVQ AX, -8(R10)(DX*1)
+	ADDQ $0x08, R8
+	DECQ CX
+	JNE  ragged
+	RET
+
+below8:
+	CMPQ DX, $0x04
+	JCS  below4
+
+from4:
+	MOVL (R11), AX
+	MOVL AX, (R10)
+	MOVL -4(R11)(DX*1), AX
+	MOVL AX, -4(R10)(DX*1)
+	ADDQ $0x08, R8
+	DECQ CX
+	JNE  ragged
+	RET
+
+below4:
+	CMPQ DX, $0x02
+	JCS  below2
+
+from2:
+	MOVWLZX (R11), AX
+	MOVW    AX, (R10)
+	MOVWLZX -2(R11)(DX*1), AX
+	MOVW    AX, -2(R10)(DX*1)
+	ADDQ    $0x08, R8
+	DECQ    CX
+	JNE     ragged
+	RET
+
+below2:
+	CMPQ DX, $0x01
+	JCS  below1
+
+from1:
+	MOVBLZX (R11), AX
+	MOVB    AL, (R10)
+	MOVBLZX -1(R11)(DX*1), AX
+	MOVB    AL, -1(R10)(DX*1)
+	ADDQ    $0x08, R8
+	DECQ    CX
+	JNE     ragged
+	RET
+
+below1:
+empty:
+	ADDQ $0x08, R8
+	DECQ CX
+	JNE  ragged
+	RET
+
+above16:
+	CMPQ DX, $0x00000020
+	JHI  above32
+
+from16:
+	MOVOU (R11), X0
+	MOVOU X0, (R10)
+	MOVOU -16(R11)(DX*1), X0
+	MOVOU X0, -16(R10)(DX*1)
+	ADDQ  $0x08, R8
+	DECQ  CX
+	JNE   ragged
+	RET
+
+above32:
+	MOVOU (R11), X0
+	MOVOU X0, (R10)
+	MOVQ  R10, AX
+	ANDQ  $0x0f, AX
+	NEGQ  AX
+	ADDQ  $0x00000020, AX
+
+ragged_vectors:
+	MOVOU -16(R11)(AX*1), X0
+	MOVOU X0, -16(R10)(AX*1)
+	ADDQ  $0x10, AX
+	CMPQ  AX, DX
+	JCS   ragged_vectors
+	MOVOU -16(R11)(DX*1), X0
+	MOVOU X0, -16(R10)(DX*1)
+	ADDQ  $0x08, R8
+	DECQ  CX
+	JNE   ragged
+	RET
 
 done:
 	RET
@@ -220,6 +1694,1784 @@ short:
 	MOVB (SI)(DX*1), AL
 	MOVB AL, (DI)(DX*1)
 	JMP  short
+
+// func avx2_rows<>()
+TEXT ·avx2_rows<>(SB), NOSPLIT|NOFRAME, $0
+	PCALIGN $0x40
+	TESTQ   CX, CX
+	JEQ     done
+	CMPQ    DX, $0x08
+	JCS     narrow
+	JEQ     exactly8
+	CMPQ    DX, $0x00000010
+	JCS     ends8
+	JEQ     exactly16
+	CMPQ    DX, $0x00000020
+	JCS     ends16
+	JEQ     exactly32
+	CMPQ    DX, $0x00000040
+	JCS     ends32
+	JEQ     ends32
+	PCALIGN $0x20
+
+long:
+	VMOVDQU (SI), Y0
+	VMOVDQU Y0, (DI)
+	MOVQ    DI, AX
+	ANDQ    $0x1f, AX
+	NEGQ    AX
+	ADDQ    $0x00000040, AX
+
+vectors:
+	VMOVDQU -32(SI)(AX*1), Y0
+	VMOVDQU Y0, -32(DI)(AX*1)
+	ADDQ    $0x20, AX
+	CMPQ    AX, DX
+	JCS     vectors
+	VMOVDQU -32(SI)(DX*1), Y0
+	VMOVDQU Y0, -32(DI)(DX*1)
+	ADDQ    R8, DI
+	ADDQ    R9, SI
+	DECQ    CX
+	JNE     long
+	VZEROUPPER
+	RET
+
+narrow:
+	CMPQ DX, $0x02
+	JCS  byte
+	JEQ  exactly2
+	CMPQ DX, $0x00000004
+	JCS  ends2
+	JEQ  exactly4
+	CMPQ DX, $0x00000008
+	JCS  ends4
+
+byte:
+	TESTQ DX, DX
+	JEQ   done
+
+exactly1:
+	LEAQ    (R8)(R8*2), R10
+	LEAQ    (R9)(R9*2), R11
+	SUBQ    $0x04, CX
+	JCS     only1_rest
+	PCALIGN $0x20
+
+only1_four:
+	MOVBLZX (SI), AX
+	MOVB    AL, (DI)
+	MOVBLZX (SI)(R9*1), AX
+	MOVB    AL, (DI)(R8*1)
+	MOVBLZX (SI)(R9*2), AX
+	MOVB    AL, (DI)(R8*2)
+	MOVBLZX (SI)(R11*1), AX
+	MOVB    AL, (DI)(R10*1)
+	LEAQ    (DI)(R8*4), DI
+	LEAQ    (SI)(R9*4), SI
+	SUBQ    $0x04, CX
+	JCC     only1_four
+
+only1_rest:
+	ADDQ    $0x04, CX
+	JEQ     done
+	PCALIGN $0x20
+
+only1:
+	MOVBLZX (SI), AX
+	MOVB    AL, (DI)
+	ADDQ    R8, DI
+	ADDQ    R9, SI
+	DECQ    CX
+	JNE     only1
+	VZEROUPPER
+	RET
+
+exactly2:
+	LEAQ    (R8)(R8*2), R10
+	LEAQ    (R9)(R9*2), R11
+	SUBQ    $0x04, CX
+	JCS     only2_rest
+	PCALIGN $0x20
+
+only2_four:
+	MOVWLZX (SI), AX
+	MOVW    AX, (DI)
+	MOVWLZX (SI)(R9*1), AX
+	MOVW    AX, (DI)(R8*1)
+	MOVWLZX (SI)(R9*2), AX
+	MOVW    AX, (DI)(R8*2)
+	MOVWLZX (SI)(R11*1), AX
+	MOVW    AX, (DI)(R10*1)
+	LEAQ    (DI)(R8*4), DI
+	LEAQ    (SI)(R9*4), SI
+	SUBQ    $0x04, CX
+	JCC     only2_four
+
+only2_rest:
+	ADDQ    $0x04, CX
+	JEQ     done
+	PCALIGN $0x20
+
+only2:
+	MOVWLZX (SI), AX
+	MOVW    AX, (DI)
+	ADDQ    R8, DI
+	ADDQ    R9, SI
+	DECQ    CX
+	JNE     only2
+	VZEROUPPER
+	RET
+	PCALIGN $0x20
+
+ends2:
+	MOVWLZX (SI), AX
+	MOVW    AX, (DI)
+	MOVWLZX -2(SI)(DX*1), AX
+	MOVW    AX, -2(DI)(DX*1)
+	ADDQ    R8, DI
+	ADDQ    R9, SI
+	DECQ    CX
+	JNE     ends2
+	VZEROUPPER
+	RET
+
+exactly4:
+	LEAQ    (R8)(R8*2), R10
+	LEAQ    (R9)(R9*2), R11
+	SUBQ    $0x04, CX
+	JCS     only4_rest
+	PCALIGN $0x20
+
+only4_four:
+	MOVL (SI), AX
+	MOVL AX, (DI)
+	MOVL (SI)(R9*1), AX
+	MOVL AX, (DI)(R8*1)
+	MOVL (SI)(R9*2), AX
+	MOVL AX, (DI)(R8*2)
+	MOVL (SI)(R11*1), AX
+	MOVL AX, (DI)(R10*1)
+	LEAQ (DI)(R8*4), DI
+	LEAQ (SI)(R9*4), SI
+	SUBQ $0x04, CX
+	JCC  only4_four
+
+only4_rest:
+	ADDQ    $0x04, CX
+	JEQ     done
+	PCALIGN $0x20
+
+only4:
+	MOVL (SI), AX
+	MOVL AX, (DI)
+	ADDQ R8, DI
+	ADDQ R9, SI
+	DECQ CX
+	JNE  only4
+	VZEROUPPER
+	RET
+	PCALIGN $0x20
+
+ends4:
+	MOVL (SI), AX
+	MOVL AX, (DI)
+	MOVL -4(SI)(DX*1), AX
+	MOVL AX, -4(DI)(DX*1)
+	ADDQ R8, DI
+	ADDQ R9, SI
+	DECQ CX
+	JNE  ends4
+	VZEROUPPER
+	RET
+
+exactly8:
+	LEAQ    (R8)(R8*2), R10
+	LEAQ    (R9)(R9*2), R11
+	SUBQ    $0x04, CX
+	JCS     only8_rest
+	PCALIGN $0x20
+
+only8_four:
+	MOVQ (SI), AX
+	MOVQ AX, (DI)
+	MOVQ (SI)(R9*1), AX
+	MOVQ AX, (DI)(R8*1)
+	MOVQ (SI)(R9*2), AX
+	MOVQ AX, (DI)(R8*2)
+	MOVQ (SI)(R11*1), AX
+	MOVQ AX, (DI)(R10*1)
+	LEAQ (DI)(R8*4), DI
+	LEAQ (SI)(R9*4), SI
+	SUBQ $0x04, CX
+	JCC  only8_four
+
+only8_rest:
+	ADDQ    $0x04, CX
+	JEQ     done
+	PCALIGN $0x20
+
+only8:
+	MOVQ (SI), AX
+	MOVQ AX, (DI)
+	ADDQ R8, DI
+	ADDQ R9, SI
+	DECQ CX
+	JNE  only8
+	VZEROUPPER
+	RET
+	PCALIGN $0x20
+
+ends8:
+	MOVQ (SI), AX
+	MOVQ AX, (DI)
+	MOVQ -8(SI)(DX*1), AX
+	MOVQ AX, -8(DI)(DX*1)
+	ADDQ R8, DI
+	ADDQ R9, SI
+	DECQ CX
+	JNE  ends8
+	VZEROUPPER
+	RET
+
+exactly16:
+	LEAQ    (R8)(R8*2), R10
+	LEAQ    (R9)(R9*2), R11
+	SUBQ    $0x04, CX
+	JCS     only16_rest
+	PCALIGN $0x20
+
+only16_four:
+	VMOVDQU (SI), X0
+	VMOVDQU X0, (DI)
+	VMOVDQU (SI)(R9*1), X0
+	VMOVDQU X0, (DI)(R8*1)
+	VMOVDQU (SI)(R9*2), X0
+	VMOVDQU X0, (DI)(R8*2)
+	VMOVDQU (SI)(R11*1), X0
+	VMOVDQU X0, (DI)(R10*1)
+	LEAQ    (DI)(R8*4), DI
+	LEAQ    (SI)(R9*4), SI
+	SUBQ    $0x04, CX
+	JCC     only16_four
+
+only16_rest:
+	ADDQ    $0x04, CX
+	JEQ     done
+	PCALIGN $0x20
+
+only16:
+	VMOVDQU (SI), X0
+	VMOVDQU X0, (DI)
+	ADDQ    R8, DI
+	ADDQ    R9, SI
+	DECQ    CX
+	JNE     only16
+	VZEROUPPER
+	RET
+	PCALIGN $0x20
+
+ends16:
+	VMOVDQU (SI), X0
+	VMOVDQU X0, (DI)
+	VMOVDQU -16(SI)(DX*1), X0
+	VMOVDQU X0, -16(DI)(DX*1)
+	ADDQ    R8, DI
+	ADDQ    R9, SI
+	DECQ    CX
+	JNE     ends16
+	VZEROUPPER
+	RET
+	PCALIGN $0x20
+
+exactly32:
+	VMOVDQU (SI), Y0
+	VMOVDQU Y0, (DI)
+	ADDQ    R8, DI
+	ADDQ    R9, SI
+	DECQ    CX
+	JNE     exactly32
+	VZEROUPPER
+	RET
+	PCALIGN $0x20
+
+ends32:
+	VMOVDQU (SI), Y0
+	VMOVDQU Y0, (DI)
+	VMOVDQU -32(SI)(DX*1), Y0
+	VMOVDQU Y0, -32(DI)(DX*1)
+	ADDQ    R8, DI
+	ADDQ    R9, SI
+	DECQ    CX
+	JNE     ends32
+	VZEROUPPER
+	RET
+
+done:
+	VZEROUPPER
+	RET
+
+// func avx2_scatter<>()
+TEXT ·avx2_scatter<>(SB), NOSPLIT|NOFRAME, $0
+	PCALIGN $0x40
+	TESTQ   CX, CX
+	JEQ     done
+	TESTQ   R9, R9
+	JNE     ragged
+	CMPQ    DX, $0x08
+	JCS     narrow
+	JEQ     exactly8
+	CMPQ    DX, $0x00000010
+	JCS     ends8
+	JEQ     exactly16
+	CMPQ    DX, $0x00000020
+	JCS     ends16
+	JEQ     exactly32
+	CMPQ    DX, $0x00000040
+	JCS     ends32
+	JEQ     ends32
+	PCALIGN $0x20
+
+long:
+	MOVQ    (R8), R10
+	ADDQ    DI, R10
+	VMOVDQU (SI), Y0
+	VMOVDQU Y0, (R10)
+	MOVQ    R10, AX
+	ANDQ    $0x1f, AX
+	NEGQ    AX
+	ADDQ    $0x00000040, AX
+
+vectors:
+	VMOVDQU -32(SI)(AX*1), Y0
+	VMOVDQU Y0, -32(R10)(AX*1)
+	ADDQ    $0x20, AX
+	CMPQ    AX, DX
+	JCS     vectors
+	VMOVDQU -32(SI)(DX*1), Y0
+	VMOVDQU Y0, -32(R10)(DX*1)
+	ADDQ    DX, SI
+	ADDQ    $0x08, R8
+	DECQ    CX
+	JNE     long
+	VZEROUPPER
+	RET
+
+narrow:
+	CMPQ DX, $0x02
+	JCS  byte
+	JEQ  exactly2
+	CMPQ DX, $0x00000004
+	JCS  ends2
+	JEQ  exactly4
+	CMPQ DX, $0x00000008
+	JCS  ends4
+
+byte:
+	TESTQ DX, DX
+	JEQ   done
+
+exactly1:
+	SUBQ    $0x04, CX
+	JCS     only1_rest
+	PCALIGN $0x20
+
+only1_four:
+	MOVQ    (R8), R10
+	MOVBLZX (SI), AX
+	MOVB    AL, (DI)(R10*1)
+	MOVQ    8(R8), R10
+	MOVBLZX 1(SI), AX
+	MOVB    AL, (DI)(R10*1)
+	MOVQ    16(R8), R10
+	MOVBLZX 2(SI), AX
+	MOVB    AL, (DI)(R10*1)
+	MOVQ    24(R8), R10
+	MOVBLZX 3(SI), AX
+	MOVB    AL, (DI)(R10*1)
+	ADDQ    $0x00000004, SI
+	ADDQ    $0x20, R8
+	SUBQ    $0x04, CX
+	JCC     only1_four
+
+only1_rest:
+	ADDQ    $0x04, CX
+	JEQ     done
+	PCALIGN $0x20
+
+only1:
+	MOVQ    (R8), R10
+	ADDQ    DI, R10
+	MOVBLZX (SI), AX
+	MOVB    AL, (R10)
+	ADDQ    DX, SI
+	ADDQ    $0x08, R8
+	DECQ    CX
+	JNE     only1
+	VZEROUPPER
+	RET
+
+exactly2:
+	SUBQ    $0x04, CX
+	JCS     only2_rest
+	PCALIGN $0x20
+
+only2_four:
+	MOVQ    (R8), R10
+	MOVWLZX (SI), AX
+	MOVW    AX, (DI)(R10*1)
+	MOVQ    8(R8), R10
+	MOVWLZX 2(SI), AX
+	MOVW    AX, (DI)(R10*1)
+	MOVQ    16(R8), R10
+	MOVWLZX 4(SI), AX
+	MOVW    AX, (DI)(R10*1)
+	MOVQ    24(R8), R10
+	MOVWLZX 6(SI), AX
+	MOVW    AX, (DI)(R10*1)
+	ADDQ    $0x00000008, SI
+	ADDQ    $0x20, R8
+	SUBQ    $0x04, CX
+	JCC     only2_four
+
+only2_rest:
+	ADDQ    $0x04, CX
+	JEQ     done
+	PCALIGN $0x20
+
+only2:
+	MOVQ    (R8), R10
+	ADDQ    DI, R10
+	MOVWLZX (SI), AX
+	MOVW    AX, (R10)
+	ADDQ    DX, SI
+	ADDQ    $0x08, R8
+	DECQ    CX
+	JNE     only2
+	VZEROUPPER
+	RET
+	PCALIGN $0x20
+
+ends2:
+	MOVQ    (R8), R10
+	ADDQ    DI, R10
+	MOVWLZX (SI), AX
+	MOVW    AX, (R10)
+	MOVWLZX -2(SI)(DX*1), AX
+	MOVW    AX, -2(R10)(DX*1)
+	ADDQ    DX, SI
+	ADDQ    $0x08, R8
+	DECQ    CX
+	JNE     ends2
+	VZEROUPPER
+	RET
+
+exactly4:
+	SUBQ    $0x04, CX
+	JCS     only4_rest
+	PCALIGN $0x20
+
+only4_four:
+	MOVQ (R8), R10
+	MOVL (SI), AX
+	MOVL AX, (DI)(R10*1)
+	MOVQ 8(R8), R10
+	MOVL 4(SI), AX
+	MOVL AX, (DI)(R10*1)
+	MOVQ 16(R8), R10
+	MOVL 8(SI), AX
+	MOVL AX, (DI)(R10*1)
+	MOVQ 24(R8), R10
+	MOVL 12(SI), AX
+	MOVL AX, (DI)(R10*1)
+	ADDQ $0x00000010, SI
+	ADDQ $0x20, R8
+	SUBQ $0x04, CX
+	JCC  only4_four
+
+only4_rest:
+	ADDQ    $0x04, CX
+	JEQ     done
+	PCALIGN $0x20
+
+only4:
+	MOVQ (R8), R10
+	ADDQ DI, R10
+	MOVL (SI), AX
+	MOVL AX, (R10)
+	ADDQ DX, SI
+	ADDQ $0x08, R8
+	DECQ CX
+	JNE  only4
+	VZEROUPPER
+	RET
+	PCALIGN $0x20
+
+ends4:
+	MOVQ (R8), R10
+	ADDQ DI, R10
+	MOVL (SI), AX
+	MOVL AX, (R10)
+	MOVL -4(SI)(DX*1), AX
+	MOVL AX, -4(R10)(DX*1)
+	ADDQ DX, SI
+	ADDQ $0x08, R8
+	DECQ CX
+	JNE  ends4
+	VZEROUPPER
+	RET
+
+exactly8:
+	SUBQ    $0x04, CX
+	JCS     only8_rest
+	PCALIGN $0x20
+
+only8_four:
+	MOVQ (R8), R10
+	MOVQ (SI), AX
+	MOVQ AX, (DI)(R10*1)
+	MOVQ 8(R8), R10
+	MOVQ 8(SI), AX
+	MOVQ AX, (DI)(R10*1)
+	MOVQ 16(R8), R10
+	MOVQ 16(SI), AX
+	MOVQ AX, (DI)(R10*1)
+	MOVQ 24(R8), R10
+	MOVQ 24(SI), AX
+	MOVQ AX, (DI)(R10*1)
+	ADDQ $0x00000020, SI
+	ADDQ $0x20, R8
+	SUBQ $0x04, CX
+	JCC  only8_four
+
+only8_rest:
+	ADDQ    $0x04, CX
+	JEQ     done
+	PCALIGN $0x20
+
+only8:
+	MOVQ (R8), R10
+	ADDQ DI, R10
+	MOVQ (SI), AX
+	MOVQ AX, (R10)
+	ADDQ DX, SI
+	ADDQ $0x08, R8
+	DECQ CX
+	JNE  only8
+	VZEROUPPER
+	RET
+	PCALIGN $0x20
+
+ends8:
+	MOVQ (R8), R10
+	ADDQ DI, R10
+	MOVQ (SI), AX
+	MOVQ AX, (R10)
+	MOVQ -8(SI)(DX*1), AX
+	MOVQ AX, -8(R10)(DX*1)
+	ADDQ DX, SI
+	ADDQ $0x08, R8
+	DECQ CX
+	JNE  ends8
+	VZEROUPPER
+	RET
+
+exactly16:
+	SUBQ    $0x04, CX
+	JCS     only16_rest
+	PCALIGN $0x20
+
+only16_four:
+	MOVQ    (R8), R10
+	VMOVDQU (SI), X0
+	VMOVDQU X0, (DI)(R10*1)
+	MOVQ    8(R8), R10
+	VMOVDQU 16(SI), X0
+	VMOVDQU X0, (DI)(R10*1)
+	MOVQ    16(R8), R10
+	VMOVDQU 32(SI), X0
+	VMOVDQU X0, (DI)(R10*1)
+	MOVQ    24(R8), R10
+	VMOVDQU 48(SI), X0
+	VMOVDQU X0, (DI)(R10*1)
+	ADDQ    $0x00000040, SI
+	ADDQ    $0x20, R8
+	SUBQ    $0x04, CX
+	JCC     only16_four
+
+only16_rest:
+	ADDQ    $0x04, CX
+	JEQ     done
+	PCALIGN $0x20
+
+only16:
+	MOVQ    (R8), R10
+	ADDQ    DI, R10
+	VMOVDQU (SI), X0
+	VMOVDQU X0, (R10)
+	ADDQ    DX, SI
+	ADDQ    $0x08, R8
+	DECQ    CX
+	JNE     only16
+	VZEROUPPER
+	RET
+	PCALIGN $0x20
+
+ends16:
+	MOVQ    (R8), R10
+	ADDQ    DI, R10
+	VMOVDQU (SI), X0
+	VMOVDQU X0, (R10)
+	VMOVDQU -16(SI)(DX*1), X0
+	VMOVDQU X0, -16(R10)(DX*1)
+	ADDQ    DX, SI
+	ADDQ    $0x08, R8
+	DECQ    CX
+	JNE     ends16
+	VZEROUPPER
+	RET
+	PCALIGN $0x20
+
+exactly32:
+	MOVQ    (R8), R10
+	ADDQ    DI, R10
+	VMOVDQU (SI), Y0
+	VMOVDQU Y0, (R10)
+	ADDQ    DX, SI
+	ADDQ    $0x08, R8
+	DECQ    CX
+	JNE     exactly32
+	VZEROUPPER
+	RET
+	PCALIGN $0x20
+
+ends32:
+	MOVQ    (R8), R10
+	ADDQ    DI, R10
+	VMOVDQU (SI), Y0
+	VMOVDQU Y0, (R10)
+	VMOVDQU -32(SI)(DX*1), Y0
+	VMOVDQU Y0, -32(R10)(DX*1)
+	ADDQ    DX, SI
+	ADDQ    $0x08, R8
+	DECQ    CX
+	JNE     ends32
+	VZEROUPPER
+	RET
+	PCALIGN $0x20
+
+ragged:
+	MOVQ (R9), DX
+	ADDQ $0x08, R9
+	MOVQ (R8), R10
+	ADDQ DI, R10
+	CMPQ DX, $0x00000010
+	JHI  above16
+	CMPQ DX, $0x08
+	JCS  below8
+
+from8:
+	MOVQ (SI), AX
+	MOVQ AX, (R10)
+	MOVQ -8(SI)(DX*1), AX
+	MOVQ AX, -8(R10)(DX*1)
+	ADDQ DX, SI
+	ADDQ $0x08, R8
+	DECQ CX
+	JNE  ragged
+	VZEROUPPER
+	RET
+
+below8:
+	CMPQ DX, $0x04
+	JCS  below4
+
+from4:
+	MOVL (SI), AX
+	MOVL AX, (R10)
+	MOVL -4(SI)(DX*1), AX
+	MOVL AX, -4(R10)(DX*1)
+	ADDQ DX, SI
+	ADDQ $0x08, R8
+	DECQ CX
+	JNE  ragged
+	VZEROUPPER
+	RET
+
+below4:
+	CMPQ DX, $0x02
+	JCS  below2
+
+from2:
+	MOVWLZX (SI), AX
+	MOVW    AX, (R10)
+	MOVWLZX -2(SI)(DX*1), AX
+	MOVW    AX, -2(R10)(DX*1)
+	ADDQ    DX, SI
+	ADDQ    $0x08, R8
+	DECQ    CX
+	JNE     ragged
+	VZEROUPPER
+	RET
+
+below2:
+	CMPQ DX, $0x01
+	JCS  below1
+
+from1:
+	MOVBLZX (SI), AX
+	MOVB    AL, (R10)
+	MOVBLZX -1(SI)(DX*1), AX
+	MOVB    AL, -1(R10)(DX*1)
+	ADDQ    DX, SI
+	ADDQ    $0x08, R8
+	DECQ    CX
+	JNE     ragged
+	VZEROUPPER
+	RET
+
+below1:
+empty:
+	ADDQ DX, SI
+	ADDQ $0x08, R8
+	DECQ CX
+	JNE  ragged
+	VZEROUPPER
+	RET
+
+above16:
+	CMPQ DX, $0x00000020
+	JHI  above32
+
+from16:
+	VMOVDQU (SI), X0
+	VMOVDQU X0, (R10)
+	VMOVDQU -16(SI)(DX*1), X0
+	VMOVDQU X0, -16(R10)(DX*1)
+	ADDQ    DX, SI
+	ADDQ    $0x08, R8
+	DECQ    CX
+	JNE     ragged
+	VZEROUPPER
+	RET
+
+above32:
+	CMPQ DX, $0x00000040
+	JHI  above64
+
+from32:
+	VMOVDQU (SI), Y0
+	VMOVDQU Y0, (R10)
+	VMOVDQU -32(SI)(DX*1), Y0
+	VMOVDQU Y0, -32(R10)(DX*1)
+	ADDQ    DX, SI
+	ADDQ    $0x08, R8
+	DECQ    CX
+	JNE     ragged
+	VZEROUPPER
+	RET
+
+above64:
+	VMOVDQU (SI), Y0
+	VMOVDQU Y0, (R10)
+	MOVQ    R10, AX
+	ANDQ    $0x1f, AX
+	NEGQ    AX
+	ADDQ    $0x00000040, AX
+
+ragged_vectors:
+	VMOVDQU -32(SI)(AX*1), Y0
+	VMOVDQU Y0, -32(R10)(AX*1)
+	ADDQ    $0x20, AX
+	CMPQ    AX, DX
+	JCS     ragged_vectors
+	VMOVDQU -32(SI)(DX*1), Y0
+	VMOVDQU Y0, -32(R10)(DX*1)
+	ADDQ    DX, SI
+	ADDQ    $0x08, R8
+	DECQ    CX
+	JNE     ragged
+	VZEROUPPER
+	RET
+
+done:
+	VZEROUPPER
+	RET
+
+// func avx2_gather<>()
+TEXT ·avx2_gather<>(SB), NOSPLIT|NOFRAME, $0
+	PCALIGN $0x40
+	TESTQ   CX, CX
+	JEQ     done
+	TESTQ   R9, R9
+	JNE     ragged
+	CMPQ    DX, $0x08
+	JCS     narrow
+	JEQ     exactly8
+	CMPQ    DX, $0x00000010
+	JCS     ends8
+	JEQ     exactly16
+	CMPQ    DX, $0x00000020
+	JCS     ends16
+	JEQ     exactly32
+	CMPQ    DX, $0x00000040
+	JCS     ends32
+	JEQ     ends32
+	PCALIGN $0x20
+
+long:
+	MOVQ    (R8), R11
+	ADDQ    SI, R11
+	VMOVDQU (R11), Y0
+	VMOVDQU Y0, (DI)
+	MOVQ    DI, AX
+	ANDQ    $0x1f, AX
+	NEGQ    AX
+	ADDQ    $0x00000040, AX
+
+vectors:
+	VMOVDQU -32(R11)(AX*1), Y0
+	VMOVDQU Y0, -32(DI)(AX*1)
+	ADDQ    $0x20, AX
+	CMPQ    AX, DX
+	JCS     vectors
+	VMOVDQU -32(R11)(DX*1), Y0
+	VMOVDQU Y0, -32(DI)(DX*1)
+	ADDQ    DX, DI
+	ADDQ    $0x08, R8
+	DECQ    CX
+	JNE     long
+	VZEROUPPER
+	RET
+
+narrow:
+	CMPQ DX, $0x02
+	JCS  byte
+	JEQ  exactly2
+	CMPQ DX, $0x00000004
+	JCS  ends2
+	JEQ  exactly4
+	CMPQ DX, $0x00000008
+	JCS  ends4
+
+byte:
+	TESTQ DX, DX
+	JEQ   done
+
+exactly1:
+	SUBQ    $0x04, CX
+	JCS     only1_rest
+	PCALIGN $0x20
+
+only1_four:
+	MOVQ    (R8), R10
+	MOVBLZX (SI)(R10*1), AX
+	MOVB    AL, (DI)
+	MOVQ    8(R8), R10
+	MOVBLZX (SI)(R10*1), AX
+	MOVB    AL, 1(DI)
+	MOVQ    16(R8), R10
+	MOVBLZX (SI)(R10*1), AX
+	MOVB    AL, 2(DI)
+	MOVQ    24(R8), R10
+	MOVBLZX (SI)(R10*1), AX
+	MOVB    AL, 3(DI)
+	ADDQ    $0x00000004, DI
+	ADDQ    $0x20, R8
+	SUBQ    $0x04, CX
+	JCC     only1_four
+
+only1_rest:
+	ADDQ    $0x04, CX
+	JEQ     done
+	PCALIGN $0x20
+
+only1:
+	MOVQ    (R8), R11
+	ADDQ    SI, R11
+	MOVBLZX (R11), AX
+	MOVB    AL, (DI)
+	ADDQ    DX, DI
+	ADDQ    $0x08, R8
+	DECQ    CX
+	JNE     only1
+	VZEROUPPER
+	RET
+
+exactly2:
+	SUBQ    $0x04, CX
+	JCS     only2_rest
+	PCALIGN $0x20
+
+only2_four:
+	MOVQ    (R8), R10
+	MOVWLZX (SI)(R10*1), AX
+	MOVW    AX, (DI)
+	MOVQ    8(R8), R10
+	MOVWLZX (SI)(R10*1), AX
+	MOVW    AX, 2(DI)
+	MOVQ    16(R8), R10
+	MOVWLZX (SI)(R10*1), AX
+	MOVW    AX, 4(DI)
+	MOVQ    24(R8), R10
+	MOVWLZX (SI)(R10*1), AX
+	MOVW    AX, 6(DI)
+	ADDQ    $0x00000008, DI
+	ADDQ    $0x20, R8
+	SUBQ    $0x04, CX
+	JCC     only2_four
+
+only2_rest:
+	ADDQ    $0x04, CX
+	JEQ     done
+	PCALIGN $0x20
+
+only2:
+	MOVQ    (R8), R11
+	ADDQ    SI, R11
+	MOVWLZX (R11), AX
+	MOVW    AX, (DI)
+	ADDQ    DX, DI
+	ADDQ    $0x08, R8
+	DECQ    CX
+	JNE     only2
+	VZEROUPPER
+	RET
+	PCALIGN $0x20
+
+ends2:
+	MOVQ    (R8), R11
+	ADDQ    SI, R11
+	MOVWLZX (R11), AX
+	MOVW    AX, (DI)
+	MOVWLZX -2(R11)(DX*1), AX
+	MOVW    AX, -2(DI)(DX*1)
+	ADDQ    DX, DI
+	ADDQ    $0x08, R8
+	DECQ    CX
+	JNE     ends2
+	VZEROUPPER
+	RET
+
+exactly4:
+	SUBQ    $0x04, CX
+	JCS     only4_rest
+	PCALIGN $0x20
+
+only4_four:
+	MOVQ (R8), R10
+	MOVL (SI)(R10*1), AX
+	MOVL AX, (DI)
+	MOVQ 8(R8), R10
+	MOVL (SI)(R10*1), AX
+	MOVL AX, 4(DI)
+	MOVQ 16(R8), R10
+	MOVL (SI)(R10*1), AX
+	MOVL AX, 8(DI)
+	MOVQ 24(R8), R10
+	MOVL (SI)(R10*1), AX
+	MOVL AX, 12(DI)
+	ADDQ $0x00000010, DI
+	ADDQ $0x20, R8
+	SUBQ $0x04, CX
+	JCC  only4_four
+
+only4_rest:
+	ADDQ    $0x04, CX
+	JEQ     done
+	PCALIGN $0x20
+
+only4:
+	MOVQ (R8), R11
+	ADDQ SI, R11
+	MOVL (R11), AX
+	MOVL AX, (DI)
+	ADDQ DX, DI
+	ADDQ $0x08, R8
+	DECQ CX
+	JNE  only4
+	VZEROUPPER
+	RET
+	PCALIGN $0x20
+
+ends4:
+	MOVQ (R8), R11
+	ADDQ SI, R11
+	MOVL (R11), AX
+	MOVL AX, (DI)
+	MOVL -4(R11)(DX*1), AX
+	MOVL AX, -4(DI)(DX*1)
+	ADDQ DX, DI
+	ADDQ $0x08, R8
+	DECQ CX
+	JNE  ends4
+	VZEROUPPER
+	RET
+
+exactly8:
+	SUBQ    $0x04, CX
+	JCS     only8_rest
+	PCALIGN $0x20
+
+only8_four:
+	MOVQ (R8), R10
+	MOVQ (SI)(R10*1), AX
+	MOVQ AX, (DI)
+	MOVQ 8(R8), R10
+	MOVQ (SI)(R10*1), AX
+	MOVQ AX, 8(DI)
+	MOVQ 16(R8), R10
+	MOVQ (SI)(R10*1), AX
+	MOVQ AX, 16(DI)
+	MOVQ 24(R8), R10
+	MOVQ (SI)(R10*1), AX
+	MOVQ AX, 24(DI)
+	ADDQ $0x00000020, DI
+	ADDQ $0x20, R8
+	SUBQ $0x04, CX
+	JCC  only8_four
+
+only8_rest:
+	ADDQ    $0x04, CX
+	JEQ     done
+	PCALIGN $0x20
+
+only8:
+	MOVQ (R8), R11
+	ADDQ SI, R11
+	MOVQ (R11), AX
+	MOVQ AX, (DI)
+	ADDQ DX, DI
+	ADDQ $0x08, R8
+	DECQ CX
+	JNE  only8
+	VZEROUPPER
+	RET
+	PCALIGN $0x20
+
+ends8:
+	MOVQ (R8), R11
+	ADDQ SI, R11
+	MOVQ (R11), AX
+	MOVQ AX, (DI)
+	MOVQ -8(R11)(DX*1), AX
+	MOVQ AX, -8(DI)(DX*1)
+	ADDQ DX, DI
+	ADDQ $0x08, R8
+	DECQ CX
+	JNE  ends8
+	VZEROUPPER
+	RET
+
+exactly16:
+	SUBQ    $0x04, CX
+	JCS     only16_rest
+	PCALIGN $0x20
+
+only16_four:
+	MOVQ    (R8), R10
+	VMOVDQU (SI)(R10*1), X0
+	VMOVDQU X0, (DI)
+	MOVQ    8(R8), R10
+	VMOVDQU (SI)(R10*1), X0
+	VMOVDQU X0, 16(DI)
+	MOVQ    16(R8), R10
+	VMOVDQU (SI)(R10*1), X0
+	VMOVDQU X0, 32(DI)
+	MOVQ    24(R8), R10
+	VMOVDQU (SI)(R10*1), X0
+	VMOVDQU X0, 48(DI)
+	ADDQ    $0x00000040, DI
+	ADDQ    $0x20, R8
+	SUBQ    $0x04, CX
+	JCC     only16_four
+
+only16_rest:
+	ADDQ    $0x04, CX
+	JEQ     done
+	PCALIGN $0x20
+
+only16:
+	MOVQ    (R8), R11
+	ADDQ    SI, R11
+	VMOVDQU (R11), X0
+	VMOVDQU X0, (DI)
+	ADDQ    DX, DI
+	ADDQ    $0x08, R8
+	DECQ    CX
+	JNE     only16
+	VZEROUPPER
+	RET
+	PCALIGN $0x20
+
+ends16:
+	MOVQ    (R8), R11
+	ADDQ    SI, R11
+	VMOVDQU (R11), X0
+	VMOVDQU X0, (DI)
+	VMOVDQU -16(R11)(DX*1), X0
+	VMOVDQU X0, -16(DI)(DX*1)
+	ADDQ    DX, DI
+	ADDQ    $0x08, R8
+	DECQ    CX
+	JNE     ends16
+	VZEROUPPER
+	RET
+	PCALIGN $0x20
+
+exactly32:
+	MOVQ    (R8), R11
+	ADDQ    SI, R11
+	VMOVDQU (R11), Y0
+	VMOVDQU Y0, (DI)
+	ADDQ    DX, DI
+	ADDQ    $0x08, R8
+	DECQ    CX
+	JNE     exactly32
+	VZEROUPPER
+	RET
+	PCALIGN $0x20
+
+ends32:
+	MOVQ    (R8), R11
+	ADDQ    SI, R11
+	VMOVDQU (R11), Y0
+	VMOVDQU Y0, (DI)
+	VMOVDQU -32(R11)(DX*1), Y0
+	VMOVDQU Y0, -32(DI)(DX*1)
+	ADDQ    DX, DI
+	ADDQ    $0x08, R8
+	DECQ    CX
+	JNE     ends32
+	VZEROUPPER
+	RET
+	PCALIGN $0x20
+
+ragged:
+	MOVQ (R9), DX
+	ADDQ $0x08, R9
+	MOVQ (R8), R11
+	ADDQ SI, R11
+	CMPQ DX, $0x00000010
+	JHI  above16
+	CMPQ DX, $0x08
+	JCS  below8
+
+from8:
+	MOVQ (R11), AX
+	MOVQ AX, (DI)
+	MOVQ -8(R11)(DX*1), AX
+	MOVQ AX, -8(DI)(DX*1)
+	ADDQ DX, DI
+	ADDQ $0x08, R8
+	DECQ CX
+	JNE  ragged
+	VZEROUPPER
+	RET
+
+below8:
+	CMPQ DX, $0x04
+	JCS  below4
+
+from4:
+	MOVL (R11), AX
+	MOVL AX, (DI)
+	MOVL -4(R11)(DX*1), AX
+	MOVL AX, -4(DI)(DX*1)
+	ADDQ DX, DI
+	ADDQ $0x08, R8
+	DECQ CX
+	JNE  ragged
+	VZEROUPPER
+	RET
+
+below4:
+	CMPQ DX, $0x02
+	JCS  below2
+
+from2:
+	MOVWLZX (R11), AX
+	MOVW    AX, (DI)
+	MOVWLZX -2(R11)(DX*1), AX
+	MOVW    AX, -2(DI)(DX*1)
+	ADDQ    DX, DI
+	ADDQ    $0x08, R8
+	DECQ    CX
+	JNE     ragged
+	VZEROUPPER
+	RET
+
+below2:
+	CMPQ DX, $0x01
+	JCS  below1
+
+from1:
+	MOVBLZX (R11), AX
+	MOVB    AL, (DI)
+	MOVBLZX -1(R11)(DX*1), AX
+	MOVB    AL, -1(DI)(DX*1)
+	ADDQ    DX, DI
+	ADDQ    $0x08, R8
+	DECQ    CX
+	JNE     ragged
+	VZEROUPPER
+	RET
+
+below1:
+empty:
+	ADDQ DX, DI
+	ADDQ $0x08, R8
+	DECQ CX
+	JNE  ragged
+	VZEROUPPER
+	RET
+
+above16:
+	CMPQ DX, $0x00000020
+	JHI  above32
+
+from16:
+	VMOVDQU (R11), X0
+	VMOVDQU X0, (DI)
+	VMOVDQU -16(R11)(DX*1), X0
+	VMOVDQU X0, -16(DI)(DX*1)
+	ADDQ    DX, DI
+	ADDQ    $0x08, R8
+	DECQ    CX
+	JNE     ragged
+	VZEROUPPER
+	RET
+
+above32:
+	CMPQ DX, $0x00000040
+	JHI  above64
+
+from32:
+	VMOVDQU (R11), Y0
+	VMOVDQU Y0, (DI)
+	VMOVDQU -32(R11)(DX*1), Y0
+	VMOVDQU Y0, -32(DI)(DX*1)
+	ADDQ    DX, DI
+	ADDQ    $0x08, R8
+	DECQ    CX
+	JNE     ragged
+	VZEROUPPER
+	RET
+
+above64:
+	VMOVDQU (R11), Y0
+	VMOVDQU Y0, (DI)
+	MOVQ    DI, AX
+	ANDQ    $0x1f, AX
+	NEGQ    AX
+	ADDQ    $0x00000040, AX
+
+ragged_vectors:
+	VMOVDQU -32(R11)(AX*1), Y0
+	VMOVDQU Y0, -32(DI)(AX*1)
+	ADDQ    $0x20, AX
+	CMPQ    AX, DX
+	JCS     ragged_vectors
+	VMOVDQU -32(R11)(DX*1), Y0
+	VMOVDQU Y0, -32(DI)(DX*1)
+	ADDQ    DX, DI
+	ADDQ    $0x08, R8
+	DECQ    CX
+	JNE     ragged
+	VZEROUPPER
+	RET
+
+done:
+	VZEROUPPER
+	RET
+
+// func avx2_mirror<>()
+TEXT ·avx2_mirror<>(SB), NOSPLIT|NOFRAME, $0
+	PCALIGN $0x40
+	TESTQ   CX, CX
+	JEQ     done
+	TESTQ   R9, R9
+	JNE     ragged
+	CMPQ    DX, $0x08
+	JCS     narrow
+	JEQ     exactly8
+	CMPQ    DX, $0x00000010
+	JCS     ends8
+	JEQ     exactly16
+	CMPQ    DX, $0x00000020
+	JCS     ends16
+	JEQ     exactly32
+	CMPQ    DX, $0x00000040
+	JCS     ends32
+	JEQ     ends32
+	PCALIGN $0x20
+
+long:
+	MOVQ    (R8), R10
+	ADDQ    DI, R10
+	MOVQ    (R8), R11
+	ADDQ    SI, R11
+	VMOVDQU (R11), Y0
+	VMOVDQU Y0, (R10)
+	MOVQ    R10, AX
+	ANDQ    $0x1f, AX
+	NEGQ    AX
+	ADDQ    $0x00000040, AX
+
+vectors:
+	VMOVDQU -32(R11)(AX*1), Y0
+	VMOVDQU Y0, -32(R10)(AX*1)
+	ADDQ    $0x20, AX
+	CMPQ    AX, DX
+	JCS     vectors
+	VMOVDQU -32(R11)(DX*1), Y0
+	VMOVDQU Y0, -32(R10)(DX*1)
+	ADDQ    $0x08, R8
+	DECQ    CX
+	JNE     long
+	VZEROUPPER
+	RET
+
+narrow:
+	CMPQ DX, $0x02
+	JCS  byte
+	JEQ  exactly2
+	CMPQ DX, $0x00000004
+	JCS  ends2
+	JEQ  exactly4
+	CMPQ DX, $0x00000008
+	JCS  ends4
+
+byte:
+	TESTQ DX, DX
+	JEQ   done
+
+exactly1:
+	SUBQ    $0x04, CX
+	JCS     only1_rest
+	PCALIGN $0x20
+
+only1_four:
+	MOVQ    (R8), R10
+	MOVBLZX (SI)(R10*1), AX
+	MOVB    AL, (DI)(R10*1)
+	MOVQ    8(R8), R10
+	MOVBLZX (SI)(R10*1), AX
+	MOVB    AL, (DI)(R10*1)
+	MOVQ    16(R8), R10
+	MOVBLZX (SI)(R10*1), AX
+	MOVB    AL, (DI)(R10*1)
+	MOVQ    24(R8), R10
+	MOVBLZX (SI)(R10*1), AX
+	MOVB    AL, (DI)(R10*1)
+	ADDQ    $0x20, R8
+	SUBQ    $0x04, CX
+	JCC     only1_four
+
+only1_rest:
+	ADDQ    $0x04, CX
+	JEQ     done
+	PCALIGN $0x20
+
+only1:
+	MOVQ    (R8), R10
+	ADDQ    DI, R10
+	MOVQ    (R8), R11
+	ADDQ    SI, R11
+	MOVBLZX (R11), AX
+	MOVB    AL, (R10)
+	ADDQ    $0x08, R8
+	DECQ    CX
+	JNE     only1
+	VZEROUPPER
+	RET
+
+exactly2:
+	SUBQ    $0x04, CX
+	JCS     only2_rest
+	PCALIGN $0x20
+
+only2_four:
+	MOVQ    (R8), R10
+	MOVWLZX (SI)(R10*1), AX
+	MOVW    AX, (DI)(R10*1)
+	MOVQ    8(R8), R10
+	MOVWLZX (SI)(R10*1), AX
+	MOVW    AX, (DI)(R10*1)
+	MOVQ    16(R8), R10
+	MOVWLZX (SI)(R10*1), AX
+	MOVW    AX, (DI)(R10*1)
+	MOVQ    24(R8), R10
+	MOVWLZX (SI)(R10*1), AX
+	MOVW    AX, (DI)(R10*1)
+	ADDQ    $0x20, R8
+	SUBQ    $0x04, CX
+	JCC     only2_four
+
+only2_rest:
+	ADDQ    $0x04, CX
+	JEQ     done
+	PCALIGN $0x20
+
+only2:
+	MOVQ    (R8), R10
+	ADDQ    DI, R10
+	MOVQ    (R8), R11
+	ADDQ    SI, R11
+	MOVWLZX (R11), AX
+	MOVW    AX, (R10)
+	ADDQ    $0x08, R8
+	DECQ    CX
+	JNE     only2
+	VZEROUPPER
+	RET
+	PCALIGN $0x20
+
+ends2:
+	MOVQ    (R8), R10
+	ADDQ    DI, R10
+	MOVQ    (R8), R11
+	ADDQ    SI, R11
+	MOVWLZX (R11), AX
+	MOVW    AX, (R10)
+	MOVWLZX -2(R11)(DX*1), AX
+	MOVW    AX, -2(R10)(DX*1)
+	ADDQ    $0x08, R8
+	DECQ    CX
+	JNE     ends2
+	VZEROUPPER
+	RET
+
+exactly4:
+	SUBQ    $0x04, CX
+	JCS     only4_rest
+	PCALIGN $0x20
+
+only4_four:
+	MOVQ (R8), R10
+	MOVL (SI)(R10*1), AX
+	MOVL AX, (DI)(R10*1)
+	MOVQ 8(R8), R10
+	MOVL (SI)(R10*1), AX
+	MOVL AX, (DI)(R10*1)
+	MOVQ 16(R8), R10
+	MOVL (SI)(R10*1), AX
+	MOVL AX, (DI)(R10*1)
+	MOVQ 24(R8), R10
+	MOVL (SI)(R10*1), AX
+	MOVL AX, (DI)(R10*1)
+	ADDQ $0x20, R8
+	SUBQ $0x04, CX
+	JCC  only4_four
+
+only4_rest:
+	ADDQ    $0x04, CX
+	JEQ     done
+	PCALIGN $0x20
+
+only4:
+	MOVQ (R8), R10
+	ADDQ DI, R10
+	MOVQ (R8), R11
+	ADDQ SI, R11
+	MOVL (R11), AX
+	MOVL AX, (R10)
+	ADDQ $0x08, R8
+	DECQ CX
+	JNE  only4
+	VZEROUPPER
+	RET
+	PCALIGN $0x20
+
+ends4:
+	MOVQ (R8), R10
+	ADDQ DI, R10
+	MOVQ (R8), R11
+	ADDQ SI, R11
+	MOVL (R11), AX
+	MOVL AX, (R10)
+	MOVL -4(R11)(DX*1), AX
+	MOVL AX, -4(R10)(DX*1)
+	ADDQ $0x08, R8
+	DECQ CX
+	JNE  ends4
+	VZEROUPPER
+	RET
+
+exactly8:
+	SUBQ    $0x04, CX
+	JCS     only8_rest
+	PCALIGN $0x20
+
+only8_four:
+	MOVQ (R8), R10
+	MOVQ (SI)(R10*1), AX
+	MOVQ AX, (DI)(R10*1)
+	MOVQ 8(R8), R10
+	MOVQ (SI)(R10*1), AX
+	MOVQ AX, (DI)(R10*1)
+	MOVQ 16(R8), R10
+	MOVQ (SI)(R10*1), AX
+	MOVQ AX, (DI)(R10*1)
+	MOVQ 24(R8), R10
+	MOVQ (SI)(R10*1), AX
+	MOVQ AX, (DI)(R10*1)
+	ADDQ $0x20, R8
+	SUBQ $0x04, CX
+	JCC  only8_four
+
+only8_rest:
+	ADDQ    $0x04, CX
+	JEQ     done
+	PCALIGN $0x20
+
+only8:
+	MOVQ (R8), R10
+	ADDQ DI, R10
+	MOVQ (R8), R11
+	ADDQ SI, R11
+	MOVQ (R11), AX
+	MOVQ AX, (R10)
+	ADDQ $0x08, R8
+	DECQ CX
+	JNE  only8
+	VZEROUPPER
+	RET
+	PCALIGN $0x20
+
+ends8:
+	MOVQ (R8), R10
+	ADDQ DI, R10
+	MOVQ (R8), R11
+	ADDQ SI, R11
+	MOVQ (R11), AX
+	MOVQ AX, (R10)
+	MOVQ -8(R11)(DX*1), AX
+	MOVQ AX, -8(R10)(DX*1)
+	ADDQ $0x08, R8
+	DECQ CX
+	JNE  ends8
+	VZEROUPPER
+	RET
+
+exactly16:
+	SUBQ    $0x04, CX
+	JCS     only16_rest
+	PCALIGN $0x20
+
+only16_four:
+	MOVQ    (R8), R10
+	VMOVDQU (SI)(R10*1), X0
+	VMOVDQU X0, (DI)(R10*1)
+	MOVQ    8(R8), R10
+	VMOVDQU (SI)(R10*1), X0
+	VMOVDQU X0, (DI)(R10*1)
+	MOVQ    16(R8), R10
+	VMOVDQU (SI)(R10*1), X0
+	VMOVDQU X0, (DI)(R10*1)
+	MOVQ    24(R8), R10
+	VMOVDQU (SI)(R10*1), X0
+	VMOVDQU X0, (DI)(R10*1)
+	ADDQ    $0x20, R8
+	SUBQ    $0x04, CX
+	JCC     only16_four
+
+only16_rest:
+	ADDQ    $0x04, CX
+	JEQ     done
+	PCALIGN $0x20
+
+only16:
+	MOVQ    (R8), R10
+	ADDQ    DI, R10
+	MOVQ    (R8), R11
+	ADDQ    SI, R11
+	VMOVDQU (R11), X0
+	VMOVDQU X0, (R10)
+	ADDQ    $0x08, R8
+	DECQ    CX
+	JNE     only16
+	VZEROUPPER
+	RET
+	PCALIGN $0x20
+
+ends16:
+	MOVQ    (R8), R10
+	ADDQ    DI, R10
+	MOVQ    (R8), R11
+	ADDQ    SI, R11
+	VMOVDQU (R11), X0
+	VMOVDQU X0, (R10)
+	VMOVDQU -16(R11)(DX*1), X0
+	VMOVDQU X0, -16(R10)(DX*1)
+	ADDQ    $0x08, R8
+	DECQ    CX
+	JNE     ends16
+	VZEROUPPER
+	RET
+	PCALIGN $0x20
+
+exactly32:
+	MOVQ    (R8), R10
+	ADDQ    DI, R10
+	MOVQ    (R8), R11
+	ADDQ    SI, R11
+	VMOVDQU (R11), Y0
+	VMOVDQU Y0, (R10)
+	ADDQ    $0x08, R8
+	DECQ    CX
+	JNE     exactly32
+	VZEROUPPER
+	RET
+	PCALIGN $0x20
+
+ends32:
+	MOVQ    (R8), R10
+	ADDQ    DI, R10
+	MOVQ    (R8), R11
+	ADDQ    SI, R11
+	VMOVDQU (R11), Y0
+	VMOVDQU Y0, (R10)
+	VMOVDQU -32(R11)(DX*1), Y0
+	VMOVDQU Y0, -32(R10)(DX*1)
+	ADDQ    $0x08, R8
+	DECQ    CX
+	JNE     ends32
+	VZEROUPPER
+	RET
+	PCALIGN $0x20
+
+ragged:
+	MOVQ (R9), DX
+	ADDQ $0x08, R9
+	MOVQ (R8), R10
+	ADDQ DI, R10
+	MOVQ (R8), R11
+	ADDQ SI, R11
+	CMPQ DX, $0x00000010
+	JHI  above16
+	CMPQ DX, $0x08
+	JCS  below8
+
+from8:
+	MOVQ (R11), AX
+	MOVQ AX, (R10)
+	MOVQ -8(R11)(DX*1), AX
+	MOVQ AX, -8(R10)(DX*1)
+	ADDQ $0x08, R8
+	DECQ CX
+	JNE  ragged
+	VZEROUPPER
+	RET
+
+below8:
+	CMPQ DX, $0x04
+	JCS  below4
+
+from4:
+	MOVL (R11), AX
+	MOVL AX, (R10)
+	MOVL -4(R11)(DX*1), AX
+	MOVL AX, -4(R10)(DX*1)
+	ADDQ $0x08, R8
+	DECQ CX
+	JNE  ragged
+	VZEROUPPER
+	RET
+
+below4:
+	CMPQ DX, $0x02
+	JCS  below2
+
+from2:
+	MOVWLZX (R11), AX
+	MOVW    AX, (R10)
+	MOVWLZX -2(R11)(DX*1), AX
+	MOVW    AX, -2(R10)(DX*1)
+	ADDQ    $0x08, R8
+	DECQ    CX
+	JNE     ragged
+	VZEROUPPER
+	RET
+
+below2:
+	CMPQ DX, $0x01
+	JCS  below1
+
+from1:
+	MOVBLZX (R11), AX
+	MOVB    AL, (R10)
+	MOVBLZX -1(R11)(DX*1), AX
+	MOVB    AL, -1(R10)(DX*1)
+	ADDQ    $0x08, R8
+	DECQ    CX
+	JNE     ragged
+	VZEROUPPER
+	RET
+
+below1:
+empty:
+	ADDQ $0x08, R8
+	DECQ CX
+	JNE  ragged
+	VZEROUPPER
+	RET
+
+above16:
+	CMPQ DX, $0x00000020
+	JHI  above32
+
+from16:
+	VMOVDQU (R11), X0
+	VMOVDQU X0, (R10)
+	VMOVDQU -16(R11)(DX*1), X0
+	VMOVDQU X0, -16(R10)(DX*1)
+	ADDQ    $0x08, R8
+	DECQ    CX
+	JNE     ragged
+	VZEROUPPER
+	RET
+
+above32:
+	CMPQ DX, $0x00000040
+	JHI  above64
+
+from32:
+	VMOVDQU (R11), Y0
+	VMOVDQU Y0, (R10)
+	VMOVDQU -32(R11)(DX*1), Y0
+	VMOVDQU Y0, -32(R10)(DX*1)
+	ADDQ    $0x08, R8
+	DECQ    CX
+	JNE     ragged
+	VZEROUPPER
+	RET
+
+above64:
+	VMOVDQU (R11), Y0
+	VMOVDQU Y0, (R10)
+	MOVQ    R10, AX
+	ANDQ    $0x1f, AX
+	NEGQ    AX
+	ADDQ    $0x00000040, AX
+
+ragged_vectors:
+	VMOVDQU -32(R11)(AX*1), Y0
+	VMOVDQU Y0, -32(R10)(AX*1)
+	ADDQ    $0x20, AX
+	CMPQ    AX, DX
+	JCS     ragged_vectors
+	VMOVDQU -32(R11)(DX*1), Y0
+	VMOVDQU Y0, -32(R10)(DX*1)
+	ADDQ    $0x08, R8
+	DECQ    CX
+	JNE     ragged
+	VZEROUPPER
+	RET
+
+done:
+	VZEROUPPER
+	RET
 
 // func avx2_bit_and_uint8<>()
 TEXT ·avx2_bit_and_uint8<>(SB), NOSPLIT|NOFRAME, $0
@@ -378,6 +3630,347 @@ tail2:
 	ADDQ         $0x00000001, SI
 
 tail1:
+done:
+	VZEROUPPER
+	RET
+
+// func avx2_rows_bit_and_uint8<>()
+TEXT ·avx2_rows_bit_and_uint8<>(SB), NOSPLIT|NOFRAME, $0
+	PCALIGN $0x40
+	TESTQ   CX, CX
+	JEQ     done
+	CMPQ    DX, $0x01
+	JNE     not1
+	PCALIGN $0x20
+
+only1:
+	VPBROADCASTB (SI), X1
+	VPBROADCASTB (DI), X0
+	VPAND        X1, X0, X0
+	VPEXTRB      $0x00, X0, (DI)
+	ADDQ         R8, DI
+	ADDQ         R9, SI
+	DECQ         CX
+	JNE          only1
+	VZEROUPPER
+	RET
+
+not1:
+	CMPQ    DX, $0x02
+	JNE     not2
+	PCALIGN $0x20
+
+only2:
+	VPBROADCASTW (SI), X1
+	VPBROADCASTW (DI), X0
+	VPAND        X1, X0, X0
+	VPEXTRW      $0x00, X0, (DI)
+	ADDQ         R8, DI
+	ADDQ         R9, SI
+	DECQ         CX
+	JNE          only2
+	VZEROUPPER
+	RET
+
+not2:
+	CMPQ    DX, $0x04
+	JNE     not4
+	PCALIGN $0x20
+
+only4:
+	VMOVD (SI), X1
+	VMOVD (DI), X0
+	VPAND X1, X0, X0
+	VMOVD X0, (DI)
+	ADDQ  R8, DI
+	ADDQ  R9, SI
+	DECQ  CX
+	JNE   only4
+	VZEROUPPER
+	RET
+
+not4:
+	CMPQ    DX, $0x08
+	JNE     not8
+	PCALIGN $0x20
+
+only8:
+	VMOVQ (SI), X1
+	VMOVQ (DI), X0
+	VPAND X1, X0, X0
+	VMOVQ X0, (DI)
+	ADDQ  R8, DI
+	ADDQ  R9, SI
+	DECQ  CX
+	JNE   only8
+	VZEROUPPER
+	RET
+	PCALIGN $0x20
+
+not8:
+
+block:
+	XORL AX, AX
+	ADDQ $+32, AX
+	CMPQ AX, DX
+	JHI  after32
+
+piece32:
+	VMOVDQU -32(SI)(AX*1), Y1
+	VPAND   -32(DI)(AX*1), Y1, Y0
+	VMOVDQU Y0, -32(DI)(AX*1)
+	ADDQ    $0x20, AX
+	CMPQ    AX, DX
+	JLS     piece32
+	TESTQ   $0x0000001f, DX
+	JEQ     next
+
+after32:
+	ADDQ $-16, AX
+	CMPQ AX, DX
+	JHI  after16
+
+piece16:
+	VMOVDQU -16(SI)(AX*1), X1
+	VPAND   -16(DI)(AX*1), X1, X0
+	VMOVDQU X0, -16(DI)(AX*1)
+	ADDQ    $0x10, AX
+
+after16:
+	ADDQ $-8, AX
+	CMPQ AX, DX
+	JHI  after8
+
+piece8:
+	VMOVQ -8(SI)(AX*1), X1
+	VMOVQ -8(DI)(AX*1), X0
+	VPAND X1, X0, X0
+	VMOVQ X0, -8(DI)(AX*1)
+	ADDQ  $0x08, AX
+
+after8:
+	ADDQ $-4, AX
+	CMPQ AX, DX
+	JHI  after4
+
+piece4:
+	VMOVD -4(SI)(AX*1), X1
+	VMOVD -4(DI)(AX*1), X0
+	VPAND X1, X0, X0
+	VMOVD X0, -4(DI)(AX*1)
+	ADDQ  $0x04, AX
+
+after4:
+	ADDQ $-2, AX
+	CMPQ AX, DX
+	JHI  after2
+
+piece2:
+	VPBROADCASTW -2(SI)(AX*1), X1
+	VPBROADCASTW -2(DI)(AX*1), X0
+	VPAND        X1, X0, X0
+	VPEXTRW      $0x00, X0, -2(DI)(AX*1)
+	ADDQ         $0x02, AX
+
+after2:
+	ADDQ $-1, AX
+	CMPQ AX, DX
+	JHI  after1
+
+piece1:
+	VPBROADCASTB -1(SI)(AX*1), X1
+	VPBROADCASTB -1(DI)(AX*1), X0
+	VPAND        X1, X0, X0
+	VPEXTRB      $0x00, X0, -1(DI)(AX*1)
+	ADDQ         $0x01, AX
+
+after1:
+next:
+	ADDQ R8, DI
+	ADDQ R9, SI
+	DECQ CX
+	JNE  block
+
+done:
+	VZEROUPPER
+	RET
+
+// func avx2_scatter_bit_and_uint8<>()
+TEXT ·avx2_scatter_bit_and_uint8<>(SB), NOSPLIT|NOFRAME, $0
+	PCALIGN $0x40
+	TESTQ   CX, CX
+	JEQ     done
+	TESTQ   R9, R9
+	JNE     ragged
+	CMPQ    DX, $0x01
+	JNE     not1
+	PCALIGN $0x20
+
+only1:
+	MOVQ         (R8), R10
+	ADDQ         DI, R10
+	VPBROADCASTB (SI), X1
+	VPBROADCASTB (R10), X0
+	VPAND        X1, X0, X0
+	VPEXTRB      $0x00, X0, (R10)
+	ADDQ         DX, SI
+	ADDQ         $0x08, R8
+	DECQ         CX
+	JNE          only1
+	VZEROUPPER
+	RET
+
+not1:
+	CMPQ    DX, $0x02
+	JNE     not2
+	PCALIGN $0x20
+
+only2:
+	MOVQ         (R8), R10
+	ADDQ         DI, R10
+	VPBROADCASTW (SI), X1
+	VPBROADCASTW (R10), X0
+	VPAND        X1, X0, X0
+	VPEXTRW      $0x00, X0, (R10)
+	ADDQ         DX, SI
+	ADDQ         $0x08, R8
+	DECQ         CX
+	JNE          only2
+	VZEROUPPER
+	RET
+
+not2:
+	CMPQ    DX, $0x04
+	JNE     not4
+	PCALIGN $0x20
+
+only4:
+	MOVQ  (R8), R10
+	ADDQ  DI, R10
+	VMOVD (SI), X1
+	VMOVD (R10), X0
+	VPAND X1, X0, X0
+	VMOVD X0, (R10)
+	ADDQ  DX, SI
+	ADDQ  $0x08, R8
+	DECQ  CX
+	JNE   only4
+	VZEROUPPER
+	RET
+
+not4:
+	CMPQ    DX, $0x08
+	JNE     not8
+	PCALIGN $0x20
+
+only8:
+	MOVQ  (R8), R10
+	ADDQ  DI, R10
+	VMOVQ (SI), X1
+	VMOVQ (R10), X0
+	VPAND X1, X0, X0
+	VMOVQ X0, (R10)
+	ADDQ  DX, SI
+	ADDQ  $0x08, R8
+	DECQ  CX
+	JNE   only8
+	VZEROUPPER
+	RET
+	PCALIGN $0x20
+
+not8:
+ragged:
+
+block:
+	TESTQ R9, R9
+	JEQ   equal
+	MOVQ  (R9), DX
+	ADDQ  $0x08, R9
+
+equal:
+	MOVQ (R8), R10
+	ADDQ DI, R10
+	XORL AX, AX
+	ADDQ $+32, AX
+	CMPQ AX, DX
+	JHI  after32
+
+piece32:
+	VMOVDQU -32(SI)(AX*1), Y1
+	VPAND   -32(R10)(AX*1), Y1, Y0
+	VMOVDQU Y0, -32(R10)(AX*1)
+	ADDQ    $0x20, AX
+	CMPQ    AX, DX
+	JLS     piece32
+	TESTQ   $0x0000001f, DX
+	JEQ     next
+
+after32:
+	ADDQ $-16, AX
+	CMPQ AX, DX
+	JHI  after16
+
+piece16:
+	VMOVDQU -16(SI)(AX*1), X1
+	VPAND   -16(R10)(AX*1), X1, X0
+	VMOVDQU X0, -16(R10)(AX*1)
+	ADDQ    $0x10, AX
+
+after16:
+	ADDQ $-8, AX
+	CMPQ AX, DX
+	JHI  after8
+
+piece8:
+	VMOVQ -8(SI)(AX*1), X1
+	VMOVQ -8(R10)(AX*1), X0
+	VPAND X1, X0, X0
+	VMOVQ X0, -8(R10)(AX*1)
+	ADDQ  $0x08, AX
+
+after8:
+	ADDQ $-4, AX
+	CMPQ AX, DX
+	JHI  after4
+
+piece4:
+	VMOVD -4(SI)(AX*1), X1
+	VMOVD -4(R10)(AX*1), X0
+	VPAND X1, X0, X0
+	VMOVD X0, -4(R10)(AX*1)
+	ADDQ  $0x04, AX
+
+after4:
+	ADDQ $-2, AX
+	CMPQ AX, DX
+	JHI  after2
+
+piece2:
+	VPBROADCASTW -2(SI)(AX*1), X1
+	VPBROADCASTW -2(R10)(AX*1), X0
+	VPAND        X1, X0, X0
+	VPEXTRW      $0x00, X0, -2(R10)(AX*1)
+	ADDQ         $0x02, AX
+
+after2:
+	ADDQ $-1, AX
+	CMPQ AX, DX
+	JHI  after1
+
+piece1:
+	VPBROADCASTB -1(SI)(AX*1), X1
+	VPBROADCASTB -1(R10)(AX*1), X0
+	VPAND        X1, X0, X0
+	VPEXTRB      $0x00, X0, -1(R10)(AX*1)
+	ADDQ         $0x01, AX
+
+after1:
+next:
+	ADDQ DX, SI
+	ADDQ $0x08, R8
+	DECQ CX
+	JNE  block
+
 done:
 	VZEROUPPER
 	RET
@@ -543,6 +4136,347 @@ done:
 	VZEROUPPER
 	RET
 
+// func avx2_rows_bit_or_uint8<>()
+TEXT ·avx2_rows_bit_or_uint8<>(SB), NOSPLIT|NOFRAME, $0
+	PCALIGN $0x40
+	TESTQ   CX, CX
+	JEQ     done
+	CMPQ    DX, $0x01
+	JNE     not1
+	PCALIGN $0x20
+
+only1:
+	VPBROADCASTB (SI), X1
+	VPBROADCASTB (DI), X0
+	VPOR         X1, X0, X0
+	VPEXTRB      $0x00, X0, (DI)
+	ADDQ         R8, DI
+	ADDQ         R9, SI
+	DECQ         CX
+	JNE          only1
+	VZEROUPPER
+	RET
+
+not1:
+	CMPQ    DX, $0x02
+	JNE     not2
+	PCALIGN $0x20
+
+only2:
+	VPBROADCASTW (SI), X1
+	VPBROADCASTW (DI), X0
+	VPOR         X1, X0, X0
+	VPEXTRW      $0x00, X0, (DI)
+	ADDQ         R8, DI
+	ADDQ         R9, SI
+	DECQ         CX
+	JNE          only2
+	VZEROUPPER
+	RET
+
+not2:
+	CMPQ    DX, $0x04
+	JNE     not4
+	PCALIGN $0x20
+
+only4:
+	VMOVD (SI), X1
+	VMOVD (DI), X0
+	VPOR  X1, X0, X0
+	VMOVD X0, (DI)
+	ADDQ  R8, DI
+	ADDQ  R9, SI
+	DECQ  CX
+	JNE   only4
+	VZEROUPPER
+	RET
+
+not4:
+	CMPQ    DX, $0x08
+	JNE     not8
+	PCALIGN $0x20
+
+only8:
+	VMOVQ (SI), X1
+	VMOVQ (DI), X0
+	VPOR  X1, X0, X0
+	VMOVQ X0, (DI)
+	ADDQ  R8, DI
+	ADDQ  R9, SI
+	DECQ  CX
+	JNE   only8
+	VZEROUPPER
+	RET
+	PCALIGN $0x20
+
+not8:
+
+block:
+	XORL AX, AX
+	ADDQ $+32, AX
+	CMPQ AX, DX
+	JHI  after32
+
+piece32:
+	VMOVDQU -32(SI)(AX*1), Y1
+	VPOR    -32(DI)(AX*1), Y1, Y0
+	VMOVDQU Y0, -32(DI)(AX*1)
+	ADDQ    $0x20, AX
+	CMPQ    AX, DX
+	JLS     piece32
+	TESTQ   $0x0000001f, DX
+	JEQ     next
+
+after32:
+	ADDQ $-16, AX
+	CMPQ AX, DX
+	JHI  after16
+
+piece16:
+	VMOVDQU -16(SI)(AX*1), X1
+	VPOR    -16(DI)(AX*1), X1, X0
+	VMOVDQU X0, -16(DI)(AX*1)
+	ADDQ    $0x10, AX
+
+after16:
+	ADDQ $-8, AX
+	CMPQ AX, DX
+	JHI  after8
+
+piece8:
+	VMOVQ -8(SI)(AX*1), X1
+	VMOVQ -8(DI)(AX*1), X0
+	VPOR  X1, X0, X0
+	VMOVQ X0, -8(DI)(AX*1)
+	ADDQ  $0x08, AX
+
+after8:
+	ADDQ $-4, AX
+	CMPQ AX, DX
+	JHI  after4
+
+piece4:
+	VMOVD -4(SI)(AX*1), X1
+	VMOVD -4(DI)(AX*1), X0
+	VPOR  X1, X0, X0
+	VMOVD X0, -4(DI)(AX*1)
+	ADDQ  $0x04, AX
+
+after4:
+	ADDQ $-2, AX
+	CMPQ AX, DX
+	JHI  after2
+
+piece2:
+	VPBROADCASTW -2(SI)(AX*1), X1
+	VPBROADCASTW -2(DI)(AX*1), X0
+	VPOR         X1, X0, X0
+	VPEXTRW      $0x00, X0, -2(DI)(AX*1)
+	ADDQ         $0x02, AX
+
+after2:
+	ADDQ $-1, AX
+	CMPQ AX, DX
+	JHI  after1
+
+piece1:
+	VPBROADCASTB -1(SI)(AX*1), X1
+	VPBROADCASTB -1(DI)(AX*1), X0
+	VPOR         X1, X0, X0
+	VPEXTRB      $0x00, X0, -1(DI)(AX*1)
+	ADDQ         $0x01, AX
+
+after1:
+next:
+	ADDQ R8, DI
+	ADDQ R9, SI
+	DECQ CX
+	JNE  block
+
+done:
+	VZEROUPPER
+	RET
+
+// func avx2_scatter_bit_or_uint8<>()
+TEXT ·avx2_scatter_bit_or_uint8<>(SB), NOSPLIT|NOFRAME, $0
+	PCALIGN $0x40
+	TESTQ   CX, CX
+	JEQ     done
+	TESTQ   R9, R9
+	JNE     ragged
+	CMPQ    DX, $0x01
+	JNE     not1
+	PCALIGN $0x20
+
+only1:
+	MOVQ         (R8), R10
+	ADDQ         DI, R10
+	VPBROADCASTB (SI), X1
+	VPBROADCASTB (R10), X0
+	VPOR         X1, X0, X0
+	VPEXTRB      $0x00, X0, (R10)
+	ADDQ         DX, SI
+	ADDQ         $0x08, R8
+	DECQ         CX
+	JNE          only1
+	VZEROUPPER
+	RET
+
+not1:
+	CMPQ    DX, $0x02
+	JNE     not2
+	PCALIGN $0x20
+
+only2:
+	MOVQ         (R8), R10
+	ADDQ         DI, R10
+	VPBROADCASTW (SI), X1
+	VPBROADCASTW (R10), X0
+	VPOR         X1, X0, X0
+	VPEXTRW      $0x00, X0, (R10)
+	ADDQ         DX, SI
+	ADDQ         $0x08, R8
+	DECQ         CX
+	JNE          only2
+	VZEROUPPER
+	RET
+
+not2:
+	CMPQ    DX, $0x04
+	JNE     not4
+	PCALIGN $0x20
+
+only4:
+	MOVQ  (R8), R10
+	ADDQ  DI, R10
+	VMOVD (SI), X1
+	VMOVD (R10), X0
+	VPOR  X1, X0, X0
+	VMOVD X0, (R10)
+	ADDQ  DX, SI
+	ADDQ  $0x08, R8
+	DECQ  CX
+	JNE   only4
+	VZEROUPPER
+	RET
+
+not4:
+	CMPQ    DX, $0x08
+	JNE     not8
+	PCALIGN $0x20
+
+only8:
+	MOVQ  (R8), R10
+	ADDQ  DI, R10
+	VMOVQ (SI), X1
+	VMOVQ (R10), X0
+	VPOR  X1, X0, X0
+	VMOVQ X0, (R10)
+	ADDQ  DX, SI
+	ADDQ  $0x08, R8
+	DECQ  CX
+	JNE   only8
+	VZEROUPPER
+	RET
+	PCALIGN $0x20
+
+not8:
+ragged:
+
+block:
+	TESTQ R9, R9
+	JEQ   equal
+	MOVQ  (R9), DX
+	ADDQ  $0x08, R9
+
+equal:
+	MOVQ (R8), R10
+	ADDQ DI, R10
+	XORL AX, AX
+	ADDQ $+32, AX
+	CMPQ AX, DX
+	JHI  after32
+
+piece32:
+	VMOVDQU -32(SI)(AX*1), Y1
+	VPOR    -32(R10)(AX*1), Y1, Y0
+	VMOVDQU Y0, -32(R10)(AX*1)
+	ADDQ    $0x20, AX
+	CMPQ    AX, DX
+	JLS     piece32
+	TESTQ   $0x0000001f, DX
+	JEQ     next
+
+after32:
+	ADDQ $-16, AX
+	CMPQ AX, DX
+	JHI  after16
+
+piece16:
+	VMOVDQU -16(SI)(AX*1), X1
+	VPOR    -16(R10)(AX*1), X1, X0
+	VMOVDQU X0, -16(R10)(AX*1)
+	ADDQ    $0x10, AX
+
+after16:
+	ADDQ $-8, AX
+	CMPQ AX, DX
+	JHI  after8
+
+piece8:
+	VMOVQ -8(SI)(AX*1), X1
+	VMOVQ -8(R10)(AX*1), X0
+	VPOR  X1, X0, X0
+	VMOVQ X0, -8(R10)(AX*1)
+	ADDQ  $0x08, AX
+
+after8:
+	ADDQ $-4, AX
+	CMPQ AX, DX
+	JHI  after4
+
+piece4:
+	VMOVD -4(SI)(AX*1), X1
+	VMOVD -4(R10)(AX*1), X0
+	VPOR  X1, X0, X0
+	VMOVD X0, -4(R10)(AX*1)
+	ADDQ  $0x04, AX
+
+after4:
+	ADDQ $-2, AX
+	CMPQ AX, DX
+	JHI  after2
+
+piece2:
+	VPBROADCASTW -2(SI)(AX*1), X1
+	VPBROADCASTW -2(R10)(AX*1), X0
+	VPOR         X1, X0, X0
+	VPEXTRW      $0x00, X0, -2(R10)(AX*1)
+	ADDQ         $0x02, AX
+
+after2:
+	ADDQ $-1, AX
+	CMPQ AX, DX
+	JHI  after1
+
+piece1:
+	VPBROADCASTB -1(SI)(AX*1), X1
+	VPBROADCASTB -1(R10)(AX*1), X0
+	VPOR         X1, X0, X0
+	VPEXTRB      $0x00, X0, -1(R10)(AX*1)
+	ADDQ         $0x01, AX
+
+after1:
+next:
+	ADDQ DX, SI
+	ADDQ $0x08, R8
+	DECQ CX
+	JNE  block
+
+done:
+	VZEROUPPER
+	RET
+
 // func avx2_bit_xor_uint8<>()
 TEXT ·avx2_bit_xor_uint8<>(SB), NOSPLIT|NOFRAME, $0
 	PCALIGN      $0x40
@@ -700,6 +4634,347 @@ tail2:
 	ADDQ         $0x00000001, SI
 
 tail1:
+done:
+	VZEROUPPER
+	RET
+
+// func avx2_rows_bit_xor_uint8<>()
+TEXT ·avx2_rows_bit_xor_uint8<>(SB), NOSPLIT|NOFRAME, $0
+	PCALIGN $0x40
+	TESTQ   CX, CX
+	JEQ     done
+	CMPQ    DX, $0x01
+	JNE     not1
+	PCALIGN $0x20
+
+only1:
+	VPBROADCASTB (SI), X1
+	VPBROADCASTB (DI), X0
+	VPXOR        X1, X0, X0
+	VPEXTRB      $0x00, X0, (DI)
+	ADDQ         R8, DI
+	ADDQ         R9, SI
+	DECQ         CX
+	JNE          only1
+	VZEROUPPER
+	RET
+
+not1:
+	CMPQ    DX, $0x02
+	JNE     not2
+	PCALIGN $0x20
+
+only2:
+	VPBROADCASTW (SI), X1
+	VPBROADCASTW (DI), X0
+	VPXOR        X1, X0, X0
+	VPEXTRW      $0x00, X0, (DI)
+	ADDQ         R8, DI
+	ADDQ         R9, SI
+	DECQ         CX
+	JNE          only2
+	VZEROUPPER
+	RET
+
+not2:
+	CMPQ    DX, $0x04
+	JNE     not4
+	PCALIGN $0x20
+
+only4:
+	VMOVD (SI), X1
+	VMOVD (DI), X0
+	VPXOR X1, X0, X0
+	VMOVD X0, (DI)
+	ADDQ  R8, DI
+	ADDQ  R9, SI
+	DECQ  CX
+	JNE   only4
+	VZEROUPPER
+	RET
+
+not4:
+	CMPQ    DX, $0x08
+	JNE     not8
+	PCALIGN $0x20
+
+only8:
+	VMOVQ (SI), X1
+	VMOVQ (DI), X0
+	VPXOR X1, X0, X0
+	VMOVQ X0, (DI)
+	ADDQ  R8, DI
+	ADDQ  R9, SI
+	DECQ  CX
+	JNE   only8
+	VZEROUPPER
+	RET
+	PCALIGN $0x20
+
+not8:
+
+block:
+	XORL AX, AX
+	ADDQ $+32, AX
+	CMPQ AX, DX
+	JHI  after32
+
+piece32:
+	VMOVDQU -32(SI)(AX*1), Y1
+	VPXOR   -32(DI)(AX*1), Y1, Y0
+	VMOVDQU Y0, -32(DI)(AX*1)
+	ADDQ    $0x20, AX
+	CMPQ    AX, DX
+	JLS     piece32
+	TESTQ   $0x0000001f, DX
+	JEQ     next
+
+after32:
+	ADDQ $-16, AX
+	CMPQ AX, DX
+	JHI  after16
+
+piece16:
+	VMOVDQU -16(SI)(AX*1), X1
+	VPXOR   -16(DI)(AX*1), X1, X0
+	VMOVDQU X0, -16(DI)(AX*1)
+	ADDQ    $0x10, AX
+
+after16:
+	ADDQ $-8, AX
+	CMPQ AX, DX
+	JHI  after8
+
+piece8:
+	VMOVQ -8(SI)(AX*1), X1
+	VMOVQ -8(DI)(AX*1), X0
+	VPXOR X1, X0, X0
+	VMOVQ X0, -8(DI)(AX*1)
+	ADDQ  $0x08, AX
+
+after8:
+	ADDQ $-4, AX
+	CMPQ AX, DX
+	JHI  after4
+
+piece4:
+	VMOVD -4(SI)(AX*1), X1
+	VMOVD -4(DI)(AX*1), X0
+	VPXOR X1, X0, X0
+	VMOVD X0, -4(DI)(AX*1)
+	ADDQ  $0x04, AX
+
+after4:
+	ADDQ $-2, AX
+	CMPQ AX, DX
+	JHI  after2
+
+piece2:
+	VPBROADCASTW -2(SI)(AX*1), X1
+	VPBROADCASTW -2(DI)(AX*1), X0
+	VPXOR        X1, X0, X0
+	VPEXTRW      $0x00, X0, -2(DI)(AX*1)
+	ADDQ         $0x02, AX
+
+after2:
+	ADDQ $-1, AX
+	CMPQ AX, DX
+	JHI  after1
+
+piece1:
+	VPBROADCASTB -1(SI)(AX*1), X1
+	VPBROADCASTB -1(DI)(AX*1), X0
+	VPXOR        X1, X0, X0
+	VPEXTRB      $0x00, X0, -1(DI)(AX*1)
+	ADDQ         $0x01, AX
+
+after1:
+next:
+	ADDQ R8, DI
+	ADDQ R9, SI
+	DECQ CX
+	JNE  block
+
+done:
+	VZEROUPPER
+	RET
+
+// func avx2_scatter_bit_xor_uint8<>()
+TEXT ·avx2_scatter_bit_xor_uint8<>(SB), NOSPLIT|NOFRAME, $0
+	PCALIGN $0x40
+	TESTQ   CX, CX
+	JEQ     done
+	TESTQ   R9, R9
+	JNE     ragged
+	CMPQ    DX, $0x01
+	JNE     not1
+	PCALIGN $0x20
+
+only1:
+	MOVQ         (R8), R10
+	ADDQ         DI, R10
+	VPBROADCASTB (SI), X1
+	VPBROADCASTB (R10), X0
+	VPXOR        X1, X0, X0
+	VPEXTRB      $0x00, X0, (R10)
+	ADDQ         DX, SI
+	ADDQ         $0x08, R8
+	DECQ         CX
+	JNE          only1
+	VZEROUPPER
+	RET
+
+not1:
+	CMPQ    DX, $0x02
+	JNE     not2
+	PCALIGN $0x20
+
+only2:
+	MOVQ         (R8), R10
+	ADDQ         DI, R10
+	VPBROADCASTW (SI), X1
+	VPBROADCASTW (R10), X0
+	VPXOR        X1, X0, X0
+	VPEXTRW      $0x00, X0, (R10)
+	ADDQ         DX, SI
+	ADDQ         $0x08, R8
+	DECQ         CX
+	JNE          only2
+	VZEROUPPER
+	RET
+
+not2:
+	CMPQ    DX, $0x04
+	JNE     not4
+	PCALIGN $0x20
+
+only4:
+	MOVQ  (R8), R10
+	ADDQ  DI, R10
+	VMOVD (SI), X1
+	VMOVD (R10), X0
+	VPXOR X1, X0, X0
+	VMOVD X0, (R10)
+	ADDQ  DX, SI
+	ADDQ  $0x08, R8
+	DECQ  CX
+	JNE   only4
+	VZEROUPPER
+	RET
+
+not4:
+	CMPQ    DX, $0x08
+	JNE     not8
+	PCALIGN $0x20
+
+only8:
+	MOVQ  (R8), R10
+	ADDQ  DI, R10
+	VMOVQ (SI), X1
+	VMOVQ (R10), X0
+	VPXOR X1, X0, X0
+	VMOVQ X0, (R10)
+	ADDQ  DX, SI
+	ADDQ  $0x08, R8
+	DECQ  CX
+	JNE   only8
+	VZEROUPPER
+	RET
+	PCALIGN $0x20
+
+not8:
+ragged:
+
+block:
+	TESTQ R9, R9
+	JEQ   equal
+	MOVQ  (R9), DX
+	ADDQ  $0x08, R9
+
+equal:
+	MOVQ (R8), R10
+	ADDQ DI, R10
+	XORL AX, AX
+	ADDQ $+32, AX
+	CMPQ AX, DX
+	JHI  after32
+
+piece32:
+	VMOVDQU -32(SI)(AX*1), Y1
+	VPXOR   -32(R10)(AX*1), Y1, Y0
+	VMOVDQU Y0, -32(R10)(AX*1)
+	ADDQ    $0x20, AX
+	CMPQ    AX, DX
+	JLS     piece32
+	TESTQ   $0x0000001f, DX
+	JEQ     next
+
+after32:
+	ADDQ $-16, AX
+	CMPQ AX, DX
+	JHI  after16
+
+piece16:
+	VMOVDQU -16(SI)(AX*1), X1
+	VPXOR   -16(R10)(AX*1), X1, X0
+	VMOVDQU X0, -16(R10)(AX*1)
+	ADDQ    $0x10, AX
+
+after16:
+	ADDQ $-8, AX
+	CMPQ AX, DX
+	JHI  after8
+
+piece8:
+	VMOVQ -8(SI)(AX*1), X1
+	VMOVQ -8(R10)(AX*1), X0
+	VPXOR X1, X0, X0
+	VMOVQ X0, -8(R10)(AX*1)
+	ADDQ  $0x08, AX
+
+after8:
+	ADDQ $-4, AX
+	CMPQ AX, DX
+	JHI  after4
+
+piece4:
+	VMOVD -4(SI)(AX*1), X1
+	VMOVD -4(R10)(AX*1), X0
+	VPXOR X1, X0, X0
+	VMOVD X0, -4(R10)(AX*1)
+	ADDQ  $0x04, AX
+
+after4:
+	ADDQ $-2, AX
+	CMPQ AX, DX
+	JHI  after2
+
+piece2:
+	VPBROADCASTW -2(SI)(AX*1), X1
+	VPBROADCASTW -2(R10)(AX*1), X0
+	VPXOR        X1, X0, X0
+	VPEXTRW      $0x00, X0, -2(R10)(AX*1)
+	ADDQ         $0x02, AX
+
+after2:
+	ADDQ $-1, AX
+	CMPQ AX, DX
+	JHI  after1
+
+piece1:
+	VPBROADCASTB -1(SI)(AX*1), X1
+	VPBROADCASTB -1(R10)(AX*1), X0
+	VPXOR        X1, X0, X0
+	VPEXTRB      $0x00, X0, -1(R10)(AX*1)
+	ADDQ         $0x01, AX
+
+after1:
+next:
+	ADDQ DX, SI
+	ADDQ $0x08, R8
+	DECQ CX
+	JNE  block
+
 done:
 	VZEROUPPER
 	RET
@@ -979,6 +5254,235 @@ done:
 	VZEROUPPER
 	RET
 
+// func avx2_rows_product_uint8<>()
+TEXT ·avx2_rows_product_uint8<>(SB), NOSPLIT|NOFRAME, $0
+	PCALIGN      $0x40
+	TESTQ        CX, CX
+	JEQ          done
+	CMPQ         DX, $0x01
+	JNE          not1
+	MOVQ         $0x00ff00ff00ff00ff, AX
+	VMOVQ        AX, X4
+	VPBROADCASTQ X4, Y4
+	PCALIGN      $0x20
+
+only1:
+	VPBROADCASTB (SI), X1
+	VPBROADCASTB (DI), X0
+	VPMULLW      X1, X0, X2
+	VPSRLW       $0x08, X0, X0
+	VPSRLW       $0x08, X1, X1
+	VPMULLW      X1, X0, X0
+	VPSLLW       $0x08, X0, X0
+	VPAND        X4, X2, X2
+	VPOR         X2, X0, X0
+	VPEXTRB      $0x00, X0, (DI)
+	ADDQ         R8, DI
+	ADDQ         R9, SI
+	DECQ         CX
+	JNE          only1
+	VZEROUPPER
+	RET
+
+not1:
+	MOVQ         $0x00ff00ff00ff00ff, AX
+	VMOVQ        AX, X4
+	VPBROADCASTQ X4, Y4
+	PCALIGN      $0x20
+
+block:
+	XORL AX, AX
+	ADDQ $+32, AX
+	CMPQ AX, DX
+	JHI  after32
+
+piece32:
+	VMOVDQU -32(SI)(AX*1), Y1
+	VMOVDQU -32(DI)(AX*1), Y0
+	VPMULLW Y1, Y0, Y2
+	VPSRLW  $0x08, Y0, Y0
+	VPSRLW  $0x08, Y1, Y1
+	VPMULLW Y1, Y0, Y0
+	VPSLLW  $0x08, Y0, Y0
+	VPAND   Y4, Y2, Y2
+	VPOR    Y2, Y0, Y0
+	VMOVDQU Y0, -32(DI)(AX*1)
+	ADDQ    $0x20, AX
+	CMPQ    AX, DX
+	JLS     piece32
+	TESTQ   $0x0000001f, DX
+	JEQ     next
+
+after32:
+	ADDQ $-16, AX
+	CMPQ AX, DX
+	JHI  after16
+
+piece16:
+	VMOVDQU -16(SI)(AX*1), X1
+	VMOVDQU -16(DI)(AX*1), X0
+	VPMULLW X1, X0, X2
+	VPSRLW  $0x08, X0, X0
+	VPSRLW  $0x08, X1, X1
+	VPMULLW X1, X0, X0
+	VPSLLW  $0x08, X0, X0
+	VPAND   X4, X2, X2
+	VPOR    X2, X0, X0
+	VMOVDQU X0, -16(DI)(AX*1)
+	ADDQ    $0x10, AX
+
+after16:
+	ADDQ $-15, AX
+	CMPQ AX, DX
+	JHI  after1
+
+piece1:
+	VPBROADCASTB -1(SI)(AX*1), X1
+	VPBROADCASTB -1(DI)(AX*1), X0
+	VPMULLW      X1, X0, X2
+	VPSRLW       $0x08, X0, X0
+	VPSRLW       $0x08, X1, X1
+	VPMULLW      X1, X0, X0
+	VPSLLW       $0x08, X0, X0
+	VPAND        X4, X2, X2
+	VPOR         X2, X0, X0
+	VPEXTRB      $0x00, X0, -1(DI)(AX*1)
+	ADDQ         $0x01, AX
+	CMPQ         AX, DX
+	JLS          piece1
+
+after1:
+next:
+	ADDQ R8, DI
+	ADDQ R9, SI
+	DECQ CX
+	JNE  block
+
+done:
+	VZEROUPPER
+	RET
+
+// func avx2_scatter_product_uint8<>()
+TEXT ·avx2_scatter_product_uint8<>(SB), NOSPLIT|NOFRAME, $0
+	PCALIGN      $0x40
+	TESTQ        CX, CX
+	JEQ          done
+	TESTQ        R9, R9
+	JNE          ragged
+	CMPQ         DX, $0x01
+	JNE          not1
+	MOVQ         $0x00ff00ff00ff00ff, AX
+	VMOVQ        AX, X4
+	VPBROADCASTQ X4, Y4
+	PCALIGN      $0x20
+
+only1:
+	MOVQ         (R8), R10
+	ADDQ         DI, R10
+	VPBROADCASTB (SI), X1
+	VPBROADCASTB (R10), X0
+	VPMULLW      X1, X0, X2
+	VPSRLW       $0x08, X0, X0
+	VPSRLW       $0x08, X1, X1
+	VPMULLW      X1, X0, X0
+	VPSLLW       $0x08, X0, X0
+	VPAND        X4, X2, X2
+	VPOR         X2, X0, X0
+	VPEXTRB      $0x00, X0, (R10)
+	ADDQ         DX, SI
+	ADDQ         $0x08, R8
+	DECQ         CX
+	JNE          only1
+	VZEROUPPER
+	RET
+
+not1:
+ragged:
+	MOVQ         $0x00ff00ff00ff00ff, AX
+	VMOVQ        AX, X4
+	VPBROADCASTQ X4, Y4
+	PCALIGN      $0x20
+
+block:
+	TESTQ R9, R9
+	JEQ   equal
+	MOVQ  (R9), DX
+	ADDQ  $0x08, R9
+
+equal:
+	MOVQ (R8), R10
+	ADDQ DI, R10
+	XORL AX, AX
+	ADDQ $+32, AX
+	CMPQ AX, DX
+	JHI  after32
+
+piece32:
+	VMOVDQU -32(SI)(AX*1), Y1
+	VMOVDQU -32(R10)(AX*1), Y0
+	VPMULLW Y1, Y0, Y2
+	VPSRLW  $0x08, Y0, Y0
+	VPSRLW  $0x08, Y1, Y1
+	VPMULLW Y1, Y0, Y0
+	VPSLLW  $0x08, Y0, Y0
+	VPAND   Y4, Y2, Y2
+	VPOR    Y2, Y0, Y0
+	VMOVDQU Y0, -32(R10)(AX*1)
+	ADDQ    $0x20, AX
+	CMPQ    AX, DX
+	JLS     piece32
+	TESTQ   $0x0000001f, DX
+	JEQ     next
+
+after32:
+	ADDQ $-16, AX
+	CMPQ AX, DX
+	JHI  after16
+
+piece16:
+	VMOVDQU -16(SI)(AX*1), X1
+	VMOVDQU -16(R10)(AX*1), X0
+	VPMULLW X1, X0, X2
+	VPSRLW  $0x08, X0, X0
+	VPSRLW  $0x08, X1, X1
+	VPMULLW X1, X0, X0
+	VPSLLW  $0x08, X0, X0
+	VPAND   X4, X2, X2
+	VPOR    X2, X0, X0
+	VMOVDQU X0, -16(R10)(AX*1)
+	ADDQ    $0x10, AX
+
+after16:
+	ADDQ $-15, AX
+	CMPQ AX, DX
+	JHI  after1
+
+piece1:
+	VPBROADCASTB -1(SI)(AX*1), X1
+	VPBROADCASTB -1(R10)(AX*1), X0
+	VPMULLW      X1, X0, X2
+	VPSRLW       $0x08, X0, X0
+	VPSRLW       $0x08, X1, X1
+	VPMULLW      X1, X0, X0
+	VPSLLW       $0x08, X0, X0
+	VPAND        X4, X2, X2
+	VPOR         X2, X0, X0
+	VPEXTRB      $0x00, X0, -1(R10)(AX*1)
+	ADDQ         $0x01, AX
+	CMPQ         AX, DX
+	JLS          piece1
+
+after1:
+next:
+	ADDQ DX, SI
+	ADDQ $0x08, R8
+	DECQ CX
+	JNE  block
+
+done:
+	VZEROUPPER
+	RET
+
 // func avx2_product_uint16<>()
 TEXT ·avx2_product_uint16<>(SB), NOSPLIT|NOFRAME, $0
 	PCALIGN      $0x40
@@ -1120,6 +5624,171 @@ done:
 	VZEROUPPER
 	RET
 
+// func avx2_rows_product_uint16<>()
+TEXT ·avx2_rows_product_uint16<>(SB), NOSPLIT|NOFRAME, $0
+	PCALIGN $0x40
+	TESTQ   CX, CX
+	JEQ     done
+	CMPQ    DX, $0x02
+	JNE     not2
+	PCALIGN $0x20
+
+only2:
+	VPBROADCASTW (SI), X1
+	VPBROADCASTW (DI), X0
+	VPMULLW      X1, X0, X0
+	VPEXTRW      $0x00, X0, (DI)
+	ADDQ         R8, DI
+	ADDQ         R9, SI
+	DECQ         CX
+	JNE          only2
+	VZEROUPPER
+	RET
+	PCALIGN $0x20
+
+not2:
+
+block:
+	XORL AX, AX
+	ADDQ $+32, AX
+	CMPQ AX, DX
+	JHI  after32
+
+piece32:
+	VMOVDQU -32(SI)(AX*1), Y1
+	VPMULLW -32(DI)(AX*1), Y1, Y0
+	VMOVDQU Y0, -32(DI)(AX*1)
+	ADDQ    $0x20, AX
+	CMPQ    AX, DX
+	JLS     piece32
+	TESTQ   $0x0000001f, DX
+	JEQ     next
+
+after32:
+	ADDQ $-16, AX
+	CMPQ AX, DX
+	JHI  after16
+
+piece16:
+	VMOVDQU -16(SI)(AX*1), X1
+	VPMULLW -16(DI)(AX*1), X1, X0
+	VMOVDQU X0, -16(DI)(AX*1)
+	ADDQ    $0x10, AX
+
+after16:
+	ADDQ $-14, AX
+	CMPQ AX, DX
+	JHI  after2
+
+piece2:
+	VPBROADCASTW -2(SI)(AX*1), X1
+	VPBROADCASTW -2(DI)(AX*1), X0
+	VPMULLW      X1, X0, X0
+	VPEXTRW      $0x00, X0, -2(DI)(AX*1)
+	ADDQ         $0x02, AX
+	CMPQ         AX, DX
+	JLS          piece2
+
+after2:
+next:
+	ADDQ R8, DI
+	ADDQ R9, SI
+	DECQ CX
+	JNE  block
+
+done:
+	VZEROUPPER
+	RET
+
+// func avx2_scatter_product_uint16<>()
+TEXT ·avx2_scatter_product_uint16<>(SB), NOSPLIT|NOFRAME, $0
+	PCALIGN $0x40
+	TESTQ   CX, CX
+	JEQ     done
+	TESTQ   R9, R9
+	JNE     ragged
+	CMPQ    DX, $0x02
+	JNE     not2
+	PCALIGN $0x20
+
+only2:
+	MOVQ         (R8), R10
+	ADDQ         DI, R10
+	VPBROADCASTW (SI), X1
+	VPBROADCASTW (R10), X0
+	VPMULLW      X1, X0, X0
+	VPEXTRW      $0x00, X0, (R10)
+	ADDQ         DX, SI
+	ADDQ         $0x08, R8
+	DECQ         CX
+	JNE          only2
+	VZEROUPPER
+	RET
+	PCALIGN $0x20
+
+not2:
+ragged:
+
+block:
+	TESTQ R9, R9
+	JEQ   equal
+	MOVQ  (R9), DX
+	ADDQ  $0x08, R9
+
+equal:
+	MOVQ (R8), R10
+	ADDQ DI, R10
+	XORL AX, AX
+	ADDQ $+32, AX
+	CMPQ AX, DX
+	JHI  after32
+
+piece32:
+	VMOVDQU -32(SI)(AX*1), Y1
+	VPMULLW -32(R10)(AX*1), Y1, Y0
+	VMOVDQU Y0, -32(R10)(AX*1)
+	ADDQ    $0x20, AX
+	CMPQ    AX, DX
+	JLS     piece32
+	TESTQ   $0x0000001f, DX
+	JEQ     next
+
+after32:
+	ADDQ $-16, AX
+	CMPQ AX, DX
+	JHI  after16
+
+piece16:
+	VMOVDQU -16(SI)(AX*1), X1
+	VPMULLW -16(R10)(AX*1), X1, X0
+	VMOVDQU X0, -16(R10)(AX*1)
+	ADDQ    $0x10, AX
+
+after16:
+	ADDQ $-14, AX
+	CMPQ AX, DX
+	JHI  after2
+
+piece2:
+	VPBROADCASTW -2(SI)(AX*1), X1
+	VPBROADCASTW -2(R10)(AX*1), X0
+	VPMULLW      X1, X0, X0
+	VPEXTRW      $0x00, X0, -2(R10)(AX*1)
+	ADDQ         $0x02, AX
+	CMPQ         AX, DX
+	JLS          piece2
+
+after2:
+next:
+	ADDQ DX, SI
+	ADDQ $0x08, R8
+	DECQ CX
+	JNE  block
+
+done:
+	VZEROUPPER
+	RET
+
 // func avx2_product_uint32<>()
 TEXT ·avx2_product_uint32<>(SB), NOSPLIT|NOFRAME, $0
 	PCALIGN $0x40
@@ -1237,6 +5906,171 @@ tail8:
 	ADDQ    $0x00000004, SI
 
 tail4:
+done:
+	VZEROUPPER
+	RET
+
+// func avx2_rows_product_uint32<>()
+TEXT ·avx2_rows_product_uint32<>(SB), NOSPLIT|NOFRAME, $0
+	PCALIGN $0x40
+	TESTQ   CX, CX
+	JEQ     done
+	CMPQ    DX, $0x04
+	JNE     not4
+	PCALIGN $0x20
+
+only4:
+	VMOVD   (SI), X1
+	VMOVD   (DI), X0
+	VPMULLD X1, X0, X0
+	VMOVD   X0, (DI)
+	ADDQ    R8, DI
+	ADDQ    R9, SI
+	DECQ    CX
+	JNE     only4
+	VZEROUPPER
+	RET
+	PCALIGN $0x20
+
+not4:
+
+block:
+	XORL AX, AX
+	ADDQ $+32, AX
+	CMPQ AX, DX
+	JHI  after32
+
+piece32:
+	VMOVDQU -32(SI)(AX*1), Y1
+	VPMULLD -32(DI)(AX*1), Y1, Y0
+	VMOVDQU Y0, -32(DI)(AX*1)
+	ADDQ    $0x20, AX
+	CMPQ    AX, DX
+	JLS     piece32
+	TESTQ   $0x0000001f, DX
+	JEQ     next
+
+after32:
+	ADDQ $-16, AX
+	CMPQ AX, DX
+	JHI  after16
+
+piece16:
+	VMOVDQU -16(SI)(AX*1), X1
+	VPMULLD -16(DI)(AX*1), X1, X0
+	VMOVDQU X0, -16(DI)(AX*1)
+	ADDQ    $0x10, AX
+
+after16:
+	ADDQ $-12, AX
+	CMPQ AX, DX
+	JHI  after4
+
+piece4:
+	VMOVD   -4(SI)(AX*1), X1
+	VMOVD   -4(DI)(AX*1), X0
+	VPMULLD X1, X0, X0
+	VMOVD   X0, -4(DI)(AX*1)
+	ADDQ    $0x04, AX
+	CMPQ    AX, DX
+	JLS     piece4
+
+after4:
+next:
+	ADDQ R8, DI
+	ADDQ R9, SI
+	DECQ CX
+	JNE  block
+
+done:
+	VZEROUPPER
+	RET
+
+// func avx2_scatter_product_uint32<>()
+TEXT ·avx2_scatter_product_uint32<>(SB), NOSPLIT|NOFRAME, $0
+	PCALIGN $0x40
+	TESTQ   CX, CX
+	JEQ     done
+	TESTQ   R9, R9
+	JNE     ragged
+	CMPQ    DX, $0x04
+	JNE     not4
+	PCALIGN $0x20
+
+only4:
+	MOVQ    (R8), R10
+	ADDQ    DI, R10
+	VMOVD   (SI), X1
+	VMOVD   (R10), X0
+	VPMULLD X1, X0, X0
+	VMOVD   X0, (R10)
+	ADDQ    DX, SI
+	ADDQ    $0x08, R8
+	DECQ    CX
+	JNE     only4
+	VZEROUPPER
+	RET
+	PCALIGN $0x20
+
+not4:
+ragged:
+
+block:
+	TESTQ R9, R9
+	JEQ   equal
+	MOVQ  (R9), DX
+	ADDQ  $0x08, R9
+
+equal:
+	MOVQ (R8), R10
+	ADDQ DI, R10
+	XORL AX, AX
+	ADDQ $+32, AX
+	CMPQ AX, DX
+	JHI  after32
+
+piece32:
+	VMOVDQU -32(SI)(AX*1), Y1
+	VPMULLD -32(R10)(AX*1), Y1, Y0
+	VMOVDQU Y0, -32(R10)(AX*1)
+	ADDQ    $0x20, AX
+	CMPQ    AX, DX
+	JLS     piece32
+	TESTQ   $0x0000001f, DX
+	JEQ     next
+
+after32:
+	ADDQ $-16, AX
+	CMPQ AX, DX
+	JHI  after16
+
+piece16:
+	VMOVDQU -16(SI)(AX*1), X1
+	VPMULLD -16(R10)(AX*1), X1, X0
+	VMOVDQU X0, -16(R10)(AX*1)
+	ADDQ    $0x10, AX
+
+after16:
+	ADDQ $-12, AX
+	CMPQ AX, DX
+	JHI  after4
+
+piece4:
+	VMOVD   -4(SI)(AX*1), X1
+	VMOVD   -4(R10)(AX*1), X0
+	VPMULLD X1, X0, X0
+	VMOVD   X0, -4(R10)(AX*1)
+	ADDQ    $0x04, AX
+	CMPQ    AX, DX
+	JLS     piece4
+
+after4:
+next:
+	ADDQ DX, SI
+	ADDQ $0x08, R8
+	DECQ CX
+	JNE  block
+
 done:
 	VZEROUPPER
 	RET
@@ -1362,6 +6196,179 @@ done:
 	VZEROUPPER
 	RET
 
+// func avx2_rows_min_int64<>()
+TEXT ·avx2_rows_min_int64<>(SB), NOSPLIT|NOFRAME, $0
+	PCALIGN $0x40
+	TESTQ   CX, CX
+	JEQ     done
+	CMPQ    DX, $0x08
+	JNE     not8
+	PCALIGN $0x20
+
+only8:
+	VMOVQ     (SI), X1
+	VMOVQ     (DI), X0
+	VPCMPGTQ  X1, X0, X2
+	VBLENDVPD X2, X1, X0, X0
+	VMOVQ     X0, (DI)
+	ADDQ      R8, DI
+	ADDQ      R9, SI
+	DECQ      CX
+	JNE       only8
+	VZEROUPPER
+	RET
+	PCALIGN $0x20
+
+not8:
+
+block:
+	XORL AX, AX
+	ADDQ $+32, AX
+	CMPQ AX, DX
+	JHI  after32
+
+piece32:
+	VMOVDQU   -32(SI)(AX*1), Y1
+	VMOVDQU   -32(DI)(AX*1), Y0
+	VPCMPGTQ  Y1, Y0, Y2
+	VBLENDVPD Y2, Y1, Y0, Y0
+	VMOVDQU   Y0, -32(DI)(AX*1)
+	ADDQ      $0x20, AX
+	CMPQ      AX, DX
+	JLS       piece32
+	TESTQ     $0x0000001f, DX
+	JEQ       next
+
+after32:
+	ADDQ $-16, AX
+	CMPQ AX, DX
+	JHI  after16
+
+piece16:
+	VMOVDQU   -16(SI)(AX*1), X1
+	VMOVDQU   -16(DI)(AX*1), X0
+	VPCMPGTQ  X1, X0, X2
+	VBLENDVPD X2, X1, X0, X0
+	VMOVDQU   X0, -16(DI)(AX*1)
+	ADDQ      $0x10, AX
+
+after16:
+	ADDQ $-8, AX
+	CMPQ AX, DX
+	JHI  after8
+
+piece8:
+	VMOVQ     -8(SI)(AX*1), X1
+	VMOVQ     -8(DI)(AX*1), X0
+	VPCMPGTQ  X1, X0, X2
+	VBLENDVPD X2, X1, X0, X0
+	VMOVQ     X0, -8(DI)(AX*1)
+	ADDQ      $0x08, AX
+
+after8:
+next:
+	ADDQ R8, DI
+	ADDQ R9, SI
+	DECQ CX
+	JNE  block
+
+done:
+	VZEROUPPER
+	RET
+
+// func avx2_scatter_min_int64<>()
+TEXT ·avx2_scatter_min_int64<>(SB), NOSPLIT|NOFRAME, $0
+	PCALIGN $0x40
+	TESTQ   CX, CX
+	JEQ     done
+	TESTQ   R9, R9
+	JNE     ragged
+	CMPQ    DX, $0x08
+	JNE     not8
+	PCALIGN $0x20
+
+only8:
+	MOVQ      (R8), R10
+	ADDQ      DI, R10
+	VMOVQ     (SI), X1
+	VMOVQ     (R10), X0
+	VPCMPGTQ  X1, X0, X2
+	VBLENDVPD X2, X1, X0, X0
+	VMOVQ     X0, (R10)
+	ADDQ      DX, SI
+	ADDQ      $0x08, R8
+	DECQ      CX
+	JNE       only8
+	VZEROUPPER
+	RET
+	PCALIGN $0x20
+
+not8:
+ragged:
+
+block:
+	TESTQ R9, R9
+	JEQ   equal
+	MOVQ  (R9), DX
+	ADDQ  $0x08, R9
+
+equal:
+	MOVQ (R8), R10
+	ADDQ DI, R10
+	XORL AX, AX
+	ADDQ $+32, AX
+	CMPQ AX, DX
+	JHI  after32
+
+piece32:
+	VMOVDQU   -32(SI)(AX*1), Y1
+	VMOVDQU   -32(R10)(AX*1), Y0
+	VPCMPGTQ  Y1, Y0, Y2
+	VBLENDVPD Y2, Y1, Y0, Y0
+	VMOVDQU   Y0, -32(R10)(AX*1)
+	ADDQ      $0x20, AX
+	CMPQ      AX, DX
+	JLS       piece32
+	TESTQ     $0x0000001f, DX
+	JEQ       next
+
+after32:
+	ADDQ $-16, AX
+	CMPQ AX, DX
+	JHI  after16
+
+piece16:
+	VMOVDQU   -16(SI)(AX*1), X1
+	VMOVDQU   -16(R10)(AX*1), X0
+	VPCMPGTQ  X1, X0, X2
+	VBLENDVPD X2, X1, X0, X0
+	VMOVDQU   X0, -16(R10)(AX*1)
+	ADDQ      $0x10, AX
+
+after16:
+	ADDQ $-8, AX
+	CMPQ AX, DX
+	JHI  after8
+
+piece8:
+	VMOVQ     -8(SI)(AX*1), X1
+	VMOVQ     -8(R10)(AX*1), X0
+	VPCMPGTQ  X1, X0, X2
+	VBLENDVPD X2, X1, X0, X0
+	VMOVQ     X0, -8(R10)(AX*1)
+	ADDQ      $0x08, AX
+
+after8:
+next:
+	ADDQ DX, SI
+	ADDQ $0x08, R8
+	DECQ CX
+	JNE  block
+
+done:
+	VZEROUPPER
+	RET
+
 // func avx2_max_int64<>()
 TEXT ·avx2_max_int64<>(SB), NOSPLIT|NOFRAME, $0
 	PCALIGN   $0x40
@@ -1479,6 +6486,179 @@ tail16:
 	ADDQ      $0x00000008, SI
 
 tail8:
+done:
+	VZEROUPPER
+	RET
+
+// func avx2_rows_max_int64<>()
+TEXT ·avx2_rows_max_int64<>(SB), NOSPLIT|NOFRAME, $0
+	PCALIGN $0x40
+	TESTQ   CX, CX
+	JEQ     done
+	CMPQ    DX, $0x08
+	JNE     not8
+	PCALIGN $0x20
+
+only8:
+	VMOVQ     (SI), X1
+	VMOVQ     (DI), X0
+	VPCMPGTQ  X0, X1, X2
+	VBLENDVPD X2, X1, X0, X0
+	VMOVQ     X0, (DI)
+	ADDQ      R8, DI
+	ADDQ      R9, SI
+	DECQ      CX
+	JNE       only8
+	VZEROUPPER
+	RET
+	PCALIGN $0x20
+
+not8:
+
+block:
+	XORL AX, AX
+	ADDQ $+32, AX
+	CMPQ AX, DX
+	JHI  after32
+
+piece32:
+	VMOVDQU   -32(SI)(AX*1), Y1
+	VMOVDQU   -32(DI)(AX*1), Y0
+	VPCMPGTQ  Y0, Y1, Y2
+	VBLENDVPD Y2, Y1, Y0, Y0
+	VMOVDQU   Y0, -32(DI)(AX*1)
+	ADDQ      $0x20, AX
+	CMPQ      AX, DX
+	JLS       piece32
+	TESTQ     $0x0000001f, DX
+	JEQ       next
+
+after32:
+	ADDQ $-16, AX
+	CMPQ AX, DX
+	JHI  after16
+
+piece16:
+	VMOVDQU   -16(SI)(AX*1), X1
+	VMOVDQU   -16(DI)(AX*1), X0
+	VPCMPGTQ  X0, X1, X2
+	VBLENDVPD X2, X1, X0, X0
+	VMOVDQU   X0, -16(DI)(AX*1)
+	ADDQ      $0x10, AX
+
+after16:
+	ADDQ $-8, AX
+	CMPQ AX, DX
+	JHI  after8
+
+piece8:
+	VMOVQ     -8(SI)(AX*1), X1
+	VMOVQ     -8(DI)(AX*1), X0
+	VPCMPGTQ  X0, X1, X2
+	VBLENDVPD X2, X1, X0, X0
+	VMOVQ     X0, -8(DI)(AX*1)
+	ADDQ      $0x08, AX
+
+after8:
+next:
+	ADDQ R8, DI
+	ADDQ R9, SI
+	DECQ CX
+	JNE  block
+
+done:
+	VZEROUPPER
+	RET
+
+// func avx2_scatter_max_int64<>()
+TEXT ·avx2_scatter_max_int64<>(SB), NOSPLIT|NOFRAME, $0
+	PCALIGN $0x40
+	TESTQ   CX, CX
+	JEQ     done
+	TESTQ   R9, R9
+	JNE     ragged
+	CMPQ    DX, $0x08
+	JNE     not8
+	PCALIGN $0x20
+
+only8:
+	MOVQ      (R8), R10
+	ADDQ      DI, R10
+	VMOVQ     (SI), X1
+	VMOVQ     (R10), X0
+	VPCMPGTQ  X0, X1, X2
+	VBLENDVPD X2, X1, X0, X0
+	VMOVQ     X0, (R10)
+	ADDQ      DX, SI
+	ADDQ      $0x08, R8
+	DECQ      CX
+	JNE       only8
+	VZEROUPPER
+	RET
+	PCALIGN $0x20
+
+not8:
+ragged:
+
+block:
+	TESTQ R9, R9
+	JEQ   equal
+	MOVQ  (R9), DX
+	ADDQ  $0x08, R9
+
+equal:
+	MOVQ (R8), R10
+	ADDQ DI, R10
+	XORL AX, AX
+	ADDQ $+32, AX
+	CMPQ AX, DX
+	JHI  after32
+
+piece32:
+	VMOVDQU   -32(SI)(AX*1), Y1
+	VMOVDQU   -32(R10)(AX*1), Y0
+	VPCMPGTQ  Y0, Y1, Y2
+	VBLENDVPD Y2, Y1, Y0, Y0
+	VMOVDQU   Y0, -32(R10)(AX*1)
+	ADDQ      $0x20, AX
+	CMPQ      AX, DX
+	JLS       piece32
+	TESTQ     $0x0000001f, DX
+	JEQ       next
+
+after32:
+	ADDQ $-16, AX
+	CMPQ AX, DX
+	JHI  after16
+
+piece16:
+	VMOVDQU   -16(SI)(AX*1), X1
+	VMOVDQU   -16(R10)(AX*1), X0
+	VPCMPGTQ  X0, X1, X2
+	VBLENDVPD X2, X1, X0, X0
+	VMOVDQU   X0, -16(R10)(AX*1)
+	ADDQ      $0x10, AX
+
+after16:
+	ADDQ $-8, AX
+	CMPQ AX, DX
+	JHI  after8
+
+piece8:
+	VMOVQ     -8(SI)(AX*1), X1
+	VMOVQ     -8(R10)(AX*1), X0
+	VPCMPGTQ  X0, X1, X2
+	VBLENDVPD X2, X1, X0, X0
+	VMOVQ     X0, -8(R10)(AX*1)
+	ADDQ      $0x08, AX
+
+after8:
+next:
+	ADDQ DX, SI
+	ADDQ $0x08, R8
+	DECQ CX
+	JNE  block
+
 done:
 	VZEROUPPER
 	RET
@@ -1629,6 +6809,207 @@ done:
 	VZEROUPPER
 	RET
 
+// func avx2_rows_min_uint64<>()
+TEXT ·avx2_rows_min_uint64<>(SB), NOSPLIT|NOFRAME, $0
+	PCALIGN      $0x40
+	TESTQ        CX, CX
+	JEQ          done
+	CMPQ         DX, $0x08
+	JNE          not8
+	MOVQ         $0x8000000000000000, AX
+	VMOVQ        AX, X4
+	VPBROADCASTQ X4, Y4
+	PCALIGN      $0x20
+
+only8:
+	VMOVQ     (SI), X1
+	VMOVQ     (DI), X0
+	VPXOR     X4, X0, X2
+	VPXOR     X4, X1, X3
+	VPCMPGTQ  X3, X2, X2
+	VBLENDVPD X2, X1, X0, X0
+	VMOVQ     X0, (DI)
+	ADDQ      R8, DI
+	ADDQ      R9, SI
+	DECQ      CX
+	JNE       only8
+	VZEROUPPER
+	RET
+
+not8:
+	MOVQ         $0x8000000000000000, AX
+	VMOVQ        AX, X4
+	VPBROADCASTQ X4, Y4
+	PCALIGN      $0x20
+
+block:
+	XORL AX, AX
+	ADDQ $+32, AX
+	CMPQ AX, DX
+	JHI  after32
+
+piece32:
+	VMOVDQU   -32(SI)(AX*1), Y1
+	VMOVDQU   -32(DI)(AX*1), Y0
+	VPXOR     Y4, Y0, Y2
+	VPXOR     Y4, Y1, Y3
+	VPCMPGTQ  Y3, Y2, Y2
+	VBLENDVPD Y2, Y1, Y0, Y0
+	VMOVDQU   Y0, -32(DI)(AX*1)
+	ADDQ      $0x20, AX
+	CMPQ      AX, DX
+	JLS       piece32
+	TESTQ     $0x0000001f, DX
+	JEQ       next
+
+after32:
+	ADDQ $-16, AX
+	CMPQ AX, DX
+	JHI  after16
+
+piece16:
+	VMOVDQU   -16(SI)(AX*1), X1
+	VMOVDQU   -16(DI)(AX*1), X0
+	VPXOR     X4, X0, X2
+	VPXOR     X4, X1, X3
+	VPCMPGTQ  X3, X2, X2
+	VBLENDVPD X2, X1, X0, X0
+	VMOVDQU   X0, -16(DI)(AX*1)
+	ADDQ      $0x10, AX
+
+after16:
+	ADDQ $-8, AX
+	CMPQ AX, DX
+	JHI  after8
+
+piece8:
+	VMOVQ     -8(SI)(AX*1), X1
+	VMOVQ     -8(DI)(AX*1), X0
+	VPXOR     X4, X0, X2
+	VPXOR     X4, X1, X3
+	VPCMPGTQ  X3, X2, X2
+	VBLENDVPD X2, X1, X0, X0
+	VMOVQ     X0, -8(DI)(AX*1)
+	ADDQ      $0x08, AX
+
+after8:
+next:
+	ADDQ R8, DI
+	ADDQ R9, SI
+	DECQ CX
+	JNE  block
+
+done:
+	VZEROUPPER
+	RET
+
+// func avx2_scatter_min_uint64<>()
+TEXT ·avx2_scatter_min_uint64<>(SB), NOSPLIT|NOFRAME, $0
+	PCALIGN      $0x40
+	TESTQ        CX, CX
+	JEQ          done
+	TESTQ        R9, R9
+	JNE          ragged
+	CMPQ         DX, $0x08
+	JNE          not8
+	MOVQ         $0x8000000000000000, AX
+	VMOVQ        AX, X4
+	VPBROADCASTQ X4, Y4
+	PCALIGN      $0x20
+
+only8:
+	MOVQ      (R8), R10
+	ADDQ      DI, R10
+	VMOVQ     (SI), X1
+	VMOVQ     (R10), X0
+	VPXOR     X4, X0, X2
+	VPXOR     X4, X1, X3
+	VPCMPGTQ  X3, X2, X2
+	VBLENDVPD X2, X1, X0, X0
+	VMOVQ     X0, (R10)
+	ADDQ      DX, SI
+	ADDQ      $0x08, R8
+	DECQ      CX
+	JNE       only8
+	VZEROUPPER
+	RET
+
+not8:
+ragged:
+	MOVQ         $0x8000000000000000, AX
+	VMOVQ        AX, X4
+	VPBROADCASTQ X4, Y4
+	PCALIGN      $0x20
+
+block:
+	TESTQ R9, R9
+	JEQ   equal
+	MOVQ  (R9), DX
+	ADDQ  $0x08, R9
+
+equal:
+	MOVQ (R8), R10
+	ADDQ DI, R10
+	XORL AX, AX
+	ADDQ $+32, AX
+	CMPQ AX, DX
+	JHI  after32
+
+piece32:
+	VMOVDQU   -32(SI)(AX*1), Y1
+	VMOVDQU   -32(R10)(AX*1), Y0
+	VPXOR     Y4, Y0, Y2
+	VPXOR     Y4, Y1, Y3
+	VPCMPGTQ  Y3, Y2, Y2
+	VBLENDVPD Y2, Y1, Y0, Y0
+	VMOVDQU   Y0, -32(R10)(AX*1)
+	ADDQ      $0x20, AX
+	CMPQ      AX, DX
+	JLS       piece32
+	TESTQ     $0x0000001f, DX
+	JEQ       next
+
+after32:
+	ADDQ $-16, AX
+	CMPQ AX, DX
+	JHI  after16
+
+piece16:
+	VMOVDQU   -16(SI)(AX*1), X1
+	VMOVDQU   -16(R10)(AX*1), X0
+	VPXOR     X4, X0, X2
+	VPXOR     X4, X1, X3
+	VPCMPGTQ  X3, X2, X2
+	VBLENDVPD X2, X1, X0, X0
+	VMOVDQU   X0, -16(R10)(AX*1)
+	ADDQ      $0x10, AX
+
+after16:
+	ADDQ $-8, AX
+	CMPQ AX, DX
+	JHI  after8
+
+piece8:
+	VMOVQ     -8(SI)(AX*1), X1
+	VMOVQ     -8(R10)(AX*1), X0
+	VPXOR     X4, X0, X2
+	VPXOR     X4, X1, X3
+	VPCMPGTQ  X3, X2, X2
+	VBLENDVPD X2, X1, X0, X0
+	VMOVQ     X0, -8(R10)(AX*1)
+	ADDQ      $0x08, AX
+
+after8:
+next:
+	ADDQ DX, SI
+	ADDQ $0x08, R8
+	DECQ CX
+	JNE  block
+
+done:
+	VZEROUPPER
+	RET
+
 // func avx2_max_uint64<>()
 TEXT ·avx2_max_uint64<>(SB), NOSPLIT|NOFRAME, $0
 	PCALIGN      $0x40
@@ -1771,6 +7152,207 @@ tail16:
 	ADDQ      $0x00000008, SI
 
 tail8:
+done:
+	VZEROUPPER
+	RET
+
+// func avx2_rows_max_uint64<>()
+TEXT ·avx2_rows_max_uint64<>(SB), NOSPLIT|NOFRAME, $0
+	PCALIGN      $0x40
+	TESTQ        CX, CX
+	JEQ          done
+	CMPQ         DX, $0x08
+	JNE          not8
+	MOVQ         $0x8000000000000000, AX
+	VMOVQ        AX, X4
+	VPBROADCASTQ X4, Y4
+	PCALIGN      $0x20
+
+only8:
+	VMOVQ     (SI), X1
+	VMOVQ     (DI), X0
+	VPXOR     X4, X0, X2
+	VPXOR     X4, X1, X3
+	VPCMPGTQ  X2, X3, X2
+	VBLENDVPD X2, X1, X0, X0
+	VMOVQ     X0, (DI)
+	ADDQ      R8, DI
+	ADDQ      R9, SI
+	DECQ      CX
+	JNE       only8
+	VZEROUPPER
+	RET
+
+not8:
+	MOVQ         $0x8000000000000000, AX
+	VMOVQ        AX, X4
+	VPBROADCASTQ X4, Y4
+	PCALIGN      $0x20
+
+block:
+	XORL AX, AX
+	ADDQ $+32, AX
+	CMPQ AX, DX
+	JHI  after32
+
+piece32:
+	VMOVDQU   -32(SI)(AX*1), Y1
+	VMOVDQU   -32(DI)(AX*1), Y0
+	VPXOR     Y4, Y0, Y2
+	VPXOR     Y4, Y1, Y3
+	VPCMPGTQ  Y2, Y3, Y2
+	VBLENDVPD Y2, Y1, Y0, Y0
+	VMOVDQU   Y0, -32(DI)(AX*1)
+	ADDQ      $0x20, AX
+	CMPQ      AX, DX
+	JLS       piece32
+	TESTQ     $0x0000001f, DX
+	JEQ       next
+
+after32:
+	ADDQ $-16, AX
+	CMPQ AX, DX
+	JHI  after16
+
+piece16:
+	VMOVDQU   -16(SI)(AX*1), X1
+	VMOVDQU   -16(DI)(AX*1), X0
+	VPXOR     X4, X0, X2
+	VPXOR     X4, X1, X3
+	VPCMPGTQ  X2, X3, X2
+	VBLENDVPD X2, X1, X0, X0
+	VMOVDQU   X0, -16(DI)(AX*1)
+	ADDQ      $0x10, AX
+
+after16:
+	ADDQ $-8, AX
+	CMPQ AX, DX
+	JHI  after8
+
+piece8:
+	VMOVQ     -8(SI)(AX*1), X1
+	VMOVQ     -8(DI)(AX*1), X0
+	VPXOR     X4, X0, X2
+	VPXOR     X4, X1, X3
+	VPCMPGTQ  X2, X3, X2
+	VBLENDVPD X2, X1, X0, X0
+	VMOVQ     X0, -8(DI)(AX*1)
+	ADDQ      $0x08, AX
+
+after8:
+next:
+	ADDQ R8, DI
+	ADDQ R9, SI
+	DECQ CX
+	JNE  block
+
+done:
+	VZEROUPPER
+	RET
+
+// func avx2_scatter_max_uint64<>()
+TEXT ·avx2_scatter_max_uint64<>(SB), NOSPLIT|NOFRAME, $0
+	PCALIGN      $0x40
+	TESTQ        CX, CX
+	JEQ          done
+	TESTQ        R9, R9
+	JNE          ragged
+	CMPQ         DX, $0x08
+	JNE          not8
+	MOVQ         $0x8000000000000000, AX
+	VMOVQ        AX, X4
+	VPBROADCASTQ X4, Y4
+	PCALIGN      $0x20
+
+only8:
+	MOVQ      (R8), R10
+	ADDQ      DI, R10
+	VMOVQ     (SI), X1
+	VMOVQ     (R10), X0
+	VPXOR     X4, X0, X2
+	VPXOR     X4, X1, X3
+	VPCMPGTQ  X2, X3, X2
+	VBLENDVPD X2, X1, X0, X0
+	VMOVQ     X0, (R10)
+	ADDQ      DX, SI
+	ADDQ      $0x08, R8
+	DECQ      CX
+	JNE       only8
+	VZEROUPPER
+	RET
+
+not8:
+ragged:
+	MOVQ         $0x8000000000000000, AX
+	VMOVQ        AX, X4
+	VPBROADCASTQ X4, Y4
+	PCALIGN      $0x20
+
+block:
+	TESTQ R9, R9
+	JEQ   equal
+	MOVQ  (R9), DX
+	ADDQ  $0x08, R9
+
+equal:
+	MOVQ (R8), R10
+	ADDQ DI, R10
+	XORL AX, AX
+	ADDQ $+32, AX
+	CMPQ AX, DX
+	JHI  after32
+
+piece32:
+	VMOVDQU   -32(SI)(AX*1), Y1
+	VMOVDQU   -32(R10)(AX*1), Y0
+	VPXOR     Y4, Y0, Y2
+	VPXOR     Y4, Y1, Y3
+	VPCMPGTQ  Y2, Y3, Y2
+	VBLENDVPD Y2, Y1, Y0, Y0
+	VMOVDQU   Y0, -32(R10)(AX*1)
+	ADDQ      $0x20, AX
+	CMPQ      AX, DX
+	JLS       piece32
+	TESTQ     $0x0000001f, DX
+	JEQ       next
+
+after32:
+	ADDQ $-16, AX
+	CMPQ AX, DX
+	JHI  after16
+
+piece16:
+	VMOVDQU   -16(SI)(AX*1), X1
+	VMOVDQU   -16(R10)(AX*1), X0
+	VPXOR     X4, X0, X2
+	VPXOR     X4, X1, X3
+	VPCMPGTQ  X2, X3, X2
+	VBLENDVPD X2, X1, X0, X0
+	VMOVDQU   X0, -16(R10)(AX*1)
+	ADDQ      $0x10, AX
+
+after16:
+	ADDQ $-8, AX
+	CMPQ AX, DX
+	JHI  after8
+
+piece8:
+	VMOVQ     -8(SI)(AX*1), X1
+	VMOVQ     -8(R10)(AX*1), X0
+	VPXOR     X4, X0, X2
+	VPXOR     X4, X1, X3
+	VPCMPGTQ  X2, X3, X2
+	VBLENDVPD X2, X1, X0, X0
+	VMOVQ     X0, -8(R10)(AX*1)
+	ADDQ      $0x08, AX
+
+after8:
+next:
+	ADDQ DX, SI
+	ADDQ $0x08, R8
+	DECQ CX
+	JNE  block
+
 done:
 	VZEROUPPER
 	RET
@@ -1958,6 +7540,227 @@ tail16:
 	ADDQ     $0x00000008, SI
 
 tail8:
+done:
+	VZEROUPPER
+	RET
+
+// func avx2_rows_product_uint64<>()
+TEXT ·avx2_rows_product_uint64<>(SB), NOSPLIT|NOFRAME, $0
+	PCALIGN $0x40
+	TESTQ   CX, CX
+	JEQ     done
+	CMPQ    DX, $0x08
+	JNE     not8
+	PCALIGN $0x20
+
+only8:
+	VMOVQ    (SI), X1
+	VMOVQ    (DI), X0
+	VPSRLQ   $0x20, X0, X2
+	VPSRLQ   $0x20, X1, X3
+	VPMULUDQ X1, X2, X2
+	VPMULUDQ X0, X3, X3
+	VPADDQ   X3, X2, X2
+	VPSLLQ   $0x20, X2, X2
+	VPMULUDQ X1, X0, X0
+	VPADDQ   X2, X0, X0
+	VMOVQ    X0, (DI)
+	ADDQ     R8, DI
+	ADDQ     R9, SI
+	DECQ     CX
+	JNE      only8
+	VZEROUPPER
+	RET
+	PCALIGN $0x20
+
+not8:
+
+block:
+	XORL AX, AX
+	ADDQ $+32, AX
+	CMPQ AX, DX
+	JHI  after32
+
+piece32:
+	VMOVDQU  -32(SI)(AX*1), Y1
+	VMOVDQU  -32(DI)(AX*1), Y0
+	VPSRLQ   $0x20, Y0, Y2
+	VPSRLQ   $0x20, Y1, Y3
+	VPMULUDQ Y1, Y2, Y2
+	VPMULUDQ Y0, Y3, Y3
+	VPADDQ   Y3, Y2, Y2
+	VPSLLQ   $0x20, Y2, Y2
+	VPMULUDQ Y1, Y0, Y0
+	VPADDQ   Y2, Y0, Y0
+	VMOVDQU  Y0, -32(DI)(AX*1)
+	ADDQ     $0x20, AX
+	CMPQ     AX, DX
+	JLS      piece32
+	TESTQ    $0x0000001f, DX
+	JEQ      next
+
+after32:
+	ADDQ $-16, AX
+	CMPQ AX, DX
+	JHI  after16
+
+piece16:
+	VMOVDQU  -16(SI)(AX*1), X1
+	VMOVDQU  -16(DI)(AX*1), X0
+	VPSRLQ   $0x20, X0, X2
+	VPSRLQ   $0x20, X1, X3
+	VPMULUDQ X1, X2, X2
+	VPMULUDQ X0, X3, X3
+	VPADDQ   X3, X2, X2
+	VPSLLQ   $0x20, X2, X2
+	VPMULUDQ X1, X0, X0
+	VPADDQ   X2, X0, X0
+	VMOVDQU  X0, -16(DI)(AX*1)
+	ADDQ     $0x10, AX
+
+after16:
+	ADDQ $-8, AX
+	CMPQ AX, DX
+	JHI  after8
+
+piece8:
+	VMOVQ    -8(SI)(AX*1), X1
+	VMOVQ    -8(DI)(AX*1), X0
+	VPSRLQ   $0x20, X0, X2
+	VPSRLQ   $0x20, X1, X3
+	VPMULUDQ X1, X2, X2
+	VPMULUDQ X0, X3, X3
+	VPADDQ   X3, X2, X2
+	VPSLLQ   $0x20, X2, X2
+	VPMULUDQ X1, X0, X0
+	VPADDQ   X2, X0, X0
+	VMOVQ    X0, -8(DI)(AX*1)
+	ADDQ     $0x08, AX
+
+after8:
+next:
+	ADDQ R8, DI
+	ADDQ R9, SI
+	DECQ CX
+	JNE  block
+
+done:
+	VZEROUPPER
+	RET
+
+// func avx2_scatter_product_uint64<>()
+TEXT ·avx2_scatter_product_uint64<>(SB), NOSPLIT|NOFRAME, $0
+	PCALIGN $0x40
+	TESTQ   CX, CX
+	JEQ     done
+	TESTQ   R9, R9
+	JNE     ragged
+	CMPQ    DX, $0x08
+	JNE     not8
+	PCALIGN $0x20
+
+only8:
+	MOVQ     (R8), R10
+	ADDQ     DI, R10
+	VMOVQ    (SI), X1
+	VMOVQ    (R10), X0
+	VPSRLQ   $0x20, X0, X2
+	VPSRLQ   $0x20, X1, X3
+	VPMULUDQ X1, X2, X2
+	VPMULUDQ X0, X3, X3
+	VPADDQ   X3, X2, X2
+	VPSLLQ   $0x20, X2, X2
+	VPMULUDQ X1, X0, X0
+	VPADDQ   X2, X0, X0
+	VMOVQ    X0, (R10)
+	ADDQ     DX, SI
+	ADDQ     $0x08, R8
+	DECQ     CX
+	JNE      only8
+	VZEROUPPER
+	RET
+	PCALIGN $0x20
+
+not8:
+ragged:
+
+block:
+	TESTQ R9, R9
+	JEQ   equal
+	MOVQ  (R9), DX
+	ADDQ  $0x08, R9
+
+equal:
+	MOVQ (R8), R10
+	ADDQ DI, R10
+	XORL AX, AX
+	ADDQ $+32, AX
+	CMPQ AX, DX
+	JHI  after32
+
+piece32:
+	VMOVDQU  -32(SI)(AX*1), Y1
+	VMOVDQU  -32(R10)(AX*1), Y0
+	VPSRLQ   $0x20, Y0, Y2
+	VPSRLQ   $0x20, Y1, Y3
+	VPMULUDQ Y1, Y2, Y2
+	VPMULUDQ Y0, Y3, Y3
+	VPADDQ   Y3, Y2, Y2
+	VPSLLQ   $0x20, Y2, Y2
+	VPMULUDQ Y1, Y0, Y0
+	VPADDQ   Y2, Y0, Y0
+	VMOVDQU  Y0, -32(R10)(AX*1)
+	ADDQ     $0x20, AX
+	CMPQ     AX, DX
+	JLS      piece32
+	TESTQ    $0x0000001f, DX
+	JEQ      next
+
+after32:
+	ADDQ $-16, AX
+	CMPQ AX, DX
+	JHI  after16
+
+piece16:
+	VMOVDQU  -16(SI)(AX*1), X1
+	VMOVDQU  -16(R10)(AX*1), X0
+	VPSRLQ   $0x20, X0, X2
+	VPSRLQ   $0x20, X1, X3
+	VPMULUDQ X1, X2, X2
+	VPMULUDQ X0, X3, X3
+	VPADDQ   X3, X2, X2
+	VPSLLQ   $0x20, X2, X2
+	VPMULUDQ X1, X0, X0
+	VPADDQ   X2, X0, X0
+	VMOVDQU  X0, -16(R10)(AX*1)
+	ADDQ     $0x10, AX
+
+after16:
+	ADDQ $-8, AX
+	CMPQ AX, DX
+	JHI  after8
+
+piece8:
+	VMOVQ    -8(SI)(AX*1), X1
+	VMOVQ    -8(R10)(AX*1), X0
+	VPSRLQ   $0x20, X0, X2
+	VPSRLQ   $0x20, X1, X3
+	VPMULUDQ X1, X2, X2
+	VPMULUDQ X0, X3, X3
+	VPADDQ   X3, X2, X2
+	VPSLLQ   $0x20, X2, X2
+	VPMULUDQ X1, X0, X0
+	VPADDQ   X2, X0, X0
+	VMOVQ    X0, -8(R10)(AX*1)
+	ADDQ     $0x08, AX
+
+after8:
+next:
+	ADDQ DX, SI
+	ADDQ $0x08, R8
+	DECQ CX
+	JNE  block
+
 done:
 	VZEROUPPER
 	RET
@@ -2159,6 +7962,171 @@ done:
 	VZEROUPPER
 	RET
 
+// func avx2_rows_sum_uint8<>()
+TEXT ·avx2_rows_sum_uint8<>(SB), NOSPLIT|NOFRAME, $0
+	PCALIGN $0x40
+	TESTQ   CX, CX
+	JEQ     done
+	CMPQ    DX, $0x01
+	JNE     not1
+	PCALIGN $0x20
+
+only1:
+	VPBROADCASTB (SI), X1
+	VPBROADCASTB (DI), X0
+	VPADDB       X1, X0, X0
+	VPEXTRB      $0x00, X0, (DI)
+	ADDQ         R8, DI
+	ADDQ         R9, SI
+	DECQ         CX
+	JNE          only1
+	VZEROUPPER
+	RET
+	PCALIGN $0x20
+
+not1:
+
+block:
+	XORL AX, AX
+	ADDQ $+32, AX
+	CMPQ AX, DX
+	JHI  after32
+
+piece32:
+	VMOVDQU -32(SI)(AX*1), Y1
+	VPADDB  -32(DI)(AX*1), Y1, Y0
+	VMOVDQU Y0, -32(DI)(AX*1)
+	ADDQ    $0x20, AX
+	CMPQ    AX, DX
+	JLS     piece32
+	TESTQ   $0x0000001f, DX
+	JEQ     next
+
+after32:
+	ADDQ $-16, AX
+	CMPQ AX, DX
+	JHI  after16
+
+piece16:
+	VMOVDQU -16(SI)(AX*1), X1
+	VPADDB  -16(DI)(AX*1), X1, X0
+	VMOVDQU X0, -16(DI)(AX*1)
+	ADDQ    $0x10, AX
+
+after16:
+	ADDQ $-15, AX
+	CMPQ AX, DX
+	JHI  after1
+
+piece1:
+	VPBROADCASTB -1(SI)(AX*1), X1
+	VPBROADCASTB -1(DI)(AX*1), X0
+	VPADDB       X1, X0, X0
+	VPEXTRB      $0x00, X0, -1(DI)(AX*1)
+	ADDQ         $0x01, AX
+	CMPQ         AX, DX
+	JLS          piece1
+
+after1:
+next:
+	ADDQ R8, DI
+	ADDQ R9, SI
+	DECQ CX
+	JNE  block
+
+done:
+	VZEROUPPER
+	RET
+
+// func avx2_scatter_sum_uint8<>()
+TEXT ·avx2_scatter_sum_uint8<>(SB), NOSPLIT|NOFRAME, $0
+	PCALIGN $0x40
+	TESTQ   CX, CX
+	JEQ     done
+	TESTQ   R9, R9
+	JNE     ragged
+	CMPQ    DX, $0x01
+	JNE     not1
+	PCALIGN $0x20
+
+only1:
+	MOVQ         (R8), R10
+	ADDQ         DI, R10
+	VPBROADCASTB (SI), X1
+	VPBROADCASTB (R10), X0
+	VPADDB       X1, X0, X0
+	VPEXTRB      $0x00, X0, (R10)
+	ADDQ         DX, SI
+	ADDQ         $0x08, R8
+	DECQ         CX
+	JNE          only1
+	VZEROUPPER
+	RET
+	PCALIGN $0x20
+
+not1:
+ragged:
+
+block:
+	TESTQ R9, R9
+	JEQ   equal
+	MOVQ  (R9), DX
+	ADDQ  $0x08, R9
+
+equal:
+	MOVQ (R8), R10
+	ADDQ DI, R10
+	XORL AX, AX
+	ADDQ $+32, AX
+	CMPQ AX, DX
+	JHI  after32
+
+piece32:
+	VMOVDQU -32(SI)(AX*1), Y1
+	VPADDB  -32(R10)(AX*1), Y1, Y0
+	VMOVDQU Y0, -32(R10)(AX*1)
+	ADDQ    $0x20, AX
+	CMPQ    AX, DX
+	JLS     piece32
+	TESTQ   $0x0000001f, DX
+	JEQ     next
+
+after32:
+	ADDQ $-16, AX
+	CMPQ AX, DX
+	JHI  after16
+
+piece16:
+	VMOVDQU -16(SI)(AX*1), X1
+	VPADDB  -16(R10)(AX*1), X1, X0
+	VMOVDQU X0, -16(R10)(AX*1)
+	ADDQ    $0x10, AX
+
+after16:
+	ADDQ $-15, AX
+	CMPQ AX, DX
+	JHI  after1
+
+piece1:
+	VPBROADCASTB -1(SI)(AX*1), X1
+	VPBROADCASTB -1(R10)(AX*1), X0
+	VPADDB       X1, X0, X0
+	VPEXTRB      $0x00, X0, -1(R10)(AX*1)
+	ADDQ         $0x01, AX
+	CMPQ         AX, DX
+	JLS          piece1
+
+after1:
+next:
+	ADDQ DX, SI
+	ADDQ $0x08, R8
+	DECQ CX
+	JNE  block
+
+done:
+	VZEROUPPER
+	RET
+
 // func avx2_min_int8<>()
 TEXT ·avx2_min_int8<>(SB), NOSPLIT|NOFRAME, $0
 	PCALIGN      $0x40
@@ -2316,6 +8284,171 @@ tail2:
 	ADDQ         $0x00000001, SI
 
 tail1:
+done:
+	VZEROUPPER
+	RET
+
+// func avx2_rows_min_int8<>()
+TEXT ·avx2_rows_min_int8<>(SB), NOSPLIT|NOFRAME, $0
+	PCALIGN $0x40
+	TESTQ   CX, CX
+	JEQ     done
+	CMPQ    DX, $0x01
+	JNE     not1
+	PCALIGN $0x20
+
+only1:
+	VPBROADCASTB (SI), X1
+	VPBROADCASTB (DI), X0
+	VPMINSB      X1, X0, X0
+	VPEXTRB      $0x00, X0, (DI)
+	ADDQ         R8, DI
+	ADDQ         R9, SI
+	DECQ         CX
+	JNE          only1
+	VZEROUPPER
+	RET
+	PCALIGN $0x20
+
+not1:
+
+block:
+	XORL AX, AX
+	ADDQ $+32, AX
+	CMPQ AX, DX
+	JHI  after32
+
+piece32:
+	VMOVDQU -32(SI)(AX*1), Y1
+	VPMINSB -32(DI)(AX*1), Y1, Y0
+	VMOVDQU Y0, -32(DI)(AX*1)
+	ADDQ    $0x20, AX
+	CMPQ    AX, DX
+	JLS     piece32
+	TESTQ   $0x0000001f, DX
+	JEQ     next
+
+after32:
+	ADDQ $-16, AX
+	CMPQ AX, DX
+	JHI  after16
+
+piece16:
+	VMOVDQU -16(SI)(AX*1), X1
+	VPMINSB -16(DI)(AX*1), X1, X0
+	VMOVDQU X0, -16(DI)(AX*1)
+	ADDQ    $0x10, AX
+
+after16:
+	ADDQ $-15, AX
+	CMPQ AX, DX
+	JHI  after1
+
+piece1:
+	VPBROADCASTB -1(SI)(AX*1), X1
+	VPBROADCASTB -1(DI)(AX*1), X0
+	VPMINSB      X1, X0, X0
+	VPEXTRB      $0x00, X0, -1(DI)(AX*1)
+	ADDQ         $0x01, AX
+	CMPQ         AX, DX
+	JLS          piece1
+
+after1:
+next:
+	ADDQ R8, DI
+	ADDQ R9, SI
+	DECQ CX
+	JNE  block
+
+done:
+	VZEROUPPER
+	RET
+
+// func avx2_scatter_min_int8<>()
+TEXT ·avx2_scatter_min_int8<>(SB), NOSPLIT|NOFRAME, $0
+	PCALIGN $0x40
+	TESTQ   CX, CX
+	JEQ     done
+	TESTQ   R9, R9
+	JNE     ragged
+	CMPQ    DX, $0x01
+	JNE     not1
+	PCALIGN $0x20
+
+only1:
+	MOVQ         (R8), R10
+	ADDQ         DI, R10
+	VPBROADCASTB (SI), X1
+	VPBROADCASTB (R10), X0
+	VPMINSB      X1, X0, X0
+	VPEXTRB      $0x00, X0, (R10)
+	ADDQ         DX, SI
+	ADDQ         $0x08, R8
+	DECQ         CX
+	JNE          only1
+	VZEROUPPER
+	RET
+	PCALIGN $0x20
+
+not1:
+ragged:
+
+block:
+	TESTQ R9, R9
+	JEQ   equal
+	MOVQ  (R9), DX
+	ADDQ  $0x08, R9
+
+equal:
+	MOVQ (R8), R10
+	ADDQ DI, R10
+	XORL AX, AX
+	ADDQ $+32, AX
+	CMPQ AX, DX
+	JHI  after32
+
+piece32:
+	VMOVDQU -32(SI)(AX*1), Y1
+	VPMINSB -32(R10)(AX*1), Y1, Y0
+	VMOVDQU Y0, -32(R10)(AX*1)
+	ADDQ    $0x20, AX
+	CMPQ    AX, DX
+	JLS     piece32
+	TESTQ   $0x0000001f, DX
+	JEQ     next
+
+after32:
+	ADDQ $-16, AX
+	CMPQ AX, DX
+	JHI  after16
+
+piece16:
+	VMOVDQU -16(SI)(AX*1), X1
+	VPMINSB -16(R10)(AX*1), X1, X0
+	VMOVDQU X0, -16(R10)(AX*1)
+	ADDQ    $0x10, AX
+
+after16:
+	ADDQ $-15, AX
+	CMPQ AX, DX
+	JHI  after1
+
+piece1:
+	VPBROADCASTB -1(SI)(AX*1), X1
+	VPBROADCASTB -1(R10)(AX*1), X0
+	VPMINSB      X1, X0, X0
+	VPEXTRB      $0x00, X0, -1(R10)(AX*1)
+	ADDQ         $0x01, AX
+	CMPQ         AX, DX
+	JLS          piece1
+
+after1:
+next:
+	ADDQ DX, SI
+	ADDQ $0x08, R8
+	DECQ CX
+	JNE  block
+
 done:
 	VZEROUPPER
 	RET
@@ -2481,6 +8614,171 @@ done:
 	VZEROUPPER
 	RET
 
+// func avx2_rows_max_int8<>()
+TEXT ·avx2_rows_max_int8<>(SB), NOSPLIT|NOFRAME, $0
+	PCALIGN $0x40
+	TESTQ   CX, CX
+	JEQ     done
+	CMPQ    DX, $0x01
+	JNE     not1
+	PCALIGN $0x20
+
+only1:
+	VPBROADCASTB (SI), X1
+	VPBROADCASTB (DI), X0
+	VPMAXSB      X1, X0, X0
+	VPEXTRB      $0x00, X0, (DI)
+	ADDQ         R8, DI
+	ADDQ         R9, SI
+	DECQ         CX
+	JNE          only1
+	VZEROUPPER
+	RET
+	PCALIGN $0x20
+
+not1:
+
+block:
+	XORL AX, AX
+	ADDQ $+32, AX
+	CMPQ AX, DX
+	JHI  after32
+
+piece32:
+	VMOVDQU -32(SI)(AX*1), Y1
+	VPMAXSB -32(DI)(AX*1), Y1, Y0
+	VMOVDQU Y0, -32(DI)(AX*1)
+	ADDQ    $0x20, AX
+	CMPQ    AX, DX
+	JLS     piece32
+	TESTQ   $0x0000001f, DX
+	JEQ     next
+
+after32:
+	ADDQ $-16, AX
+	CMPQ AX, DX
+	JHI  after16
+
+piece16:
+	VMOVDQU -16(SI)(AX*1), X1
+	VPMAXSB -16(DI)(AX*1), X1, X0
+	VMOVDQU X0, -16(DI)(AX*1)
+	ADDQ    $0x10, AX
+
+after16:
+	ADDQ $-15, AX
+	CMPQ AX, DX
+	JHI  after1
+
+piece1:
+	VPBROADCASTB -1(SI)(AX*1), X1
+	VPBROADCASTB -1(DI)(AX*1), X0
+	VPMAXSB      X1, X0, X0
+	VPEXTRB      $0x00, X0, -1(DI)(AX*1)
+	ADDQ         $0x01, AX
+	CMPQ         AX, DX
+	JLS          piece1
+
+after1:
+next:
+	ADDQ R8, DI
+	ADDQ R9, SI
+	DECQ CX
+	JNE  block
+
+done:
+	VZEROUPPER
+	RET
+
+// func avx2_scatter_max_int8<>()
+TEXT ·avx2_scatter_max_int8<>(SB), NOSPLIT|NOFRAME, $0
+	PCALIGN $0x40
+	TESTQ   CX, CX
+	JEQ     done
+	TESTQ   R9, R9
+	JNE     ragged
+	CMPQ    DX, $0x01
+	JNE     not1
+	PCALIGN $0x20
+
+only1:
+	MOVQ         (R8), R10
+	ADDQ         DI, R10
+	VPBROADCASTB (SI), X1
+	VPBROADCASTB (R10), X0
+	VPMAXSB      X1, X0, X0
+	VPEXTRB      $0x00, X0, (R10)
+	ADDQ         DX, SI
+	ADDQ         $0x08, R8
+	DECQ         CX
+	JNE          only1
+	VZEROUPPER
+	RET
+	PCALIGN $0x20
+
+not1:
+ragged:
+
+block:
+	TESTQ R9, R9
+	JEQ   equal
+	MOVQ  (R9), DX
+	ADDQ  $0x08, R9
+
+equal:
+	MOVQ (R8), R10
+	ADDQ DI, R10
+	XORL AX, AX
+	ADDQ $+32, AX
+	CMPQ AX, DX
+	JHI  after32
+
+piece32:
+	VMOVDQU -32(SI)(AX*1), Y1
+	VPMAXSB -32(R10)(AX*1), Y1, Y0
+	VMOVDQU Y0, -32(R10)(AX*1)
+	ADDQ    $0x20, AX
+	CMPQ    AX, DX
+	JLS     piece32
+	TESTQ   $0x0000001f, DX
+	JEQ     next
+
+after32:
+	ADDQ $-16, AX
+	CMPQ AX, DX
+	JHI  after16
+
+piece16:
+	VMOVDQU -16(SI)(AX*1), X1
+	VPMAXSB -16(R10)(AX*1), X1, X0
+	VMOVDQU X0, -16(R10)(AX*1)
+	ADDQ    $0x10, AX
+
+after16:
+	ADDQ $-15, AX
+	CMPQ AX, DX
+	JHI  after1
+
+piece1:
+	VPBROADCASTB -1(SI)(AX*1), X1
+	VPBROADCASTB -1(R10)(AX*1), X0
+	VPMAXSB      X1, X0, X0
+	VPEXTRB      $0x00, X0, -1(R10)(AX*1)
+	ADDQ         $0x01, AX
+	CMPQ         AX, DX
+	JLS          piece1
+
+after1:
+next:
+	ADDQ DX, SI
+	ADDQ $0x08, R8
+	DECQ CX
+	JNE  block
+
+done:
+	VZEROUPPER
+	RET
+
 // func avx2_min_uint8<>()
 TEXT ·avx2_min_uint8<>(SB), NOSPLIT|NOFRAME, $0
 	PCALIGN      $0x40
@@ -2642,6 +8940,171 @@ done:
 	VZEROUPPER
 	RET
 
+// func avx2_rows_min_uint8<>()
+TEXT ·avx2_rows_min_uint8<>(SB), NOSPLIT|NOFRAME, $0
+	PCALIGN $0x40
+	TESTQ   CX, CX
+	JEQ     done
+	CMPQ    DX, $0x01
+	JNE     not1
+	PCALIGN $0x20
+
+only1:
+	VPBROADCASTB (SI), X1
+	VPBROADCASTB (DI), X0
+	VPMINUB      X1, X0, X0
+	VPEXTRB      $0x00, X0, (DI)
+	ADDQ         R8, DI
+	ADDQ         R9, SI
+	DECQ         CX
+	JNE          only1
+	VZEROUPPER
+	RET
+	PCALIGN $0x20
+
+not1:
+
+block:
+	XORL AX, AX
+	ADDQ $+32, AX
+	CMPQ AX, DX
+	JHI  after32
+
+piece32:
+	VMOVDQU -32(SI)(AX*1), Y1
+	VPMINUB -32(DI)(AX*1), Y1, Y0
+	VMOVDQU Y0, -32(DI)(AX*1)
+	ADDQ    $0x20, AX
+	CMPQ    AX, DX
+	JLS     piece32
+	TESTQ   $0x0000001f, DX
+	JEQ     next
+
+after32:
+	ADDQ $-16, AX
+	CMPQ AX, DX
+	JHI  after16
+
+piece16:
+	VMOVDQU -16(SI)(AX*1), X1
+	VPMINUB -16(DI)(AX*1), X1, X0
+	VMOVDQU X0, -16(DI)(AX*1)
+	ADDQ    $0x10, AX
+
+after16:
+	ADDQ $-15, AX
+	CMPQ AX, DX
+	JHI  after1
+
+piece1:
+	VPBROADCASTB -1(SI)(AX*1), X1
+	VPBROADCASTB -1(DI)(AX*1), X0
+	VPMINUB      X1, X0, X0
+	VPEXTRB      $0x00, X0, -1(DI)(AX*1)
+	ADDQ         $0x01, AX
+	CMPQ         AX, DX
+	JLS          piece1
+
+after1:
+next:
+	ADDQ R8, DI
+	ADDQ R9, SI
+	DECQ CX
+	JNE  block
+
+done:
+	VZEROUPPER
+	RET
+
+// func avx2_scatter_min_uint8<>()
+TEXT ·avx2_scatter_min_uint8<>(SB), NOSPLIT|NOFRAME, $0
+	PCALIGN $0x40
+	TESTQ   CX, CX
+	JEQ     done
+	TESTQ   R9, R9
+	JNE     ragged
+	CMPQ    DX, $0x01
+	JNE     not1
+	PCALIGN $0x20
+
+only1:
+	MOVQ         (R8), R10
+	ADDQ         DI, R10
+	VPBROADCASTB (SI), X1
+	VPBROADCASTB (R10), X0
+	VPMINUB      X1, X0, X0
+	VPEXTRB      $0x00, X0, (R10)
+	ADDQ         DX, SI
+	ADDQ         $0x08, R8
+	DECQ         CX
+	JNE          only1
+	VZEROUPPER
+	RET
+	PCALIGN $0x20
+
+not1:
+ragged:
+
+block:
+	TESTQ R9, R9
+	JEQ   equal
+	MOVQ  (R9), DX
+	ADDQ  $0x08, R9
+
+equal:
+	MOVQ (R8), R10
+	ADDQ DI, R10
+	XORL AX, AX
+	ADDQ $+32, AX
+	CMPQ AX, DX
+	JHI  after32
+
+piece32:
+	VMOVDQU -32(SI)(AX*1), Y1
+	VPMINUB -32(R10)(AX*1), Y1, Y0
+	VMOVDQU Y0, -32(R10)(AX*1)
+	ADDQ    $0x20, AX
+	CMPQ    AX, DX
+	JLS     piece32
+	TESTQ   $0x0000001f, DX
+	JEQ     next
+
+after32:
+	ADDQ $-16, AX
+	CMPQ AX, DX
+	JHI  after16
+
+piece16:
+	VMOVDQU -16(SI)(AX*1), X1
+	VPMINUB -16(R10)(AX*1), X1, X0
+	VMOVDQU X0, -16(R10)(AX*1)
+	ADDQ    $0x10, AX
+
+after16:
+	ADDQ $-15, AX
+	CMPQ AX, DX
+	JHI  after1
+
+piece1:
+	VPBROADCASTB -1(SI)(AX*1), X1
+	VPBROADCASTB -1(R10)(AX*1), X0
+	VPMINUB      X1, X0, X0
+	VPEXTRB      $0x00, X0, -1(R10)(AX*1)
+	ADDQ         $0x01, AX
+	CMPQ         AX, DX
+	JLS          piece1
+
+after1:
+next:
+	ADDQ DX, SI
+	ADDQ $0x08, R8
+	DECQ CX
+	JNE  block
+
+done:
+	VZEROUPPER
+	RET
+
 // func avx2_max_uint8<>()
 TEXT ·avx2_max_uint8<>(SB), NOSPLIT|NOFRAME, $0
 	PCALIGN      $0x40
@@ -2799,6 +9262,171 @@ tail2:
 	ADDQ         $0x00000001, SI
 
 tail1:
+done:
+	VZEROUPPER
+	RET
+
+// func avx2_rows_max_uint8<>()
+TEXT ·avx2_rows_max_uint8<>(SB), NOSPLIT|NOFRAME, $0
+	PCALIGN $0x40
+	TESTQ   CX, CX
+	JEQ     done
+	CMPQ    DX, $0x01
+	JNE     not1
+	PCALIGN $0x20
+
+only1:
+	VPBROADCASTB (SI), X1
+	VPBROADCASTB (DI), X0
+	VPMAXUB      X1, X0, X0
+	VPEXTRB      $0x00, X0, (DI)
+	ADDQ         R8, DI
+	ADDQ         R9, SI
+	DECQ         CX
+	JNE          only1
+	VZEROUPPER
+	RET
+	PCALIGN $0x20
+
+not1:
+
+block:
+	XORL AX, AX
+	ADDQ $+32, AX
+	CMPQ AX, DX
+	JHI  after32
+
+piece32:
+	VMOVDQU -32(SI)(AX*1), Y1
+	VPMAXUB -32(DI)(AX*1), Y1, Y0
+	VMOVDQU Y0, -32(DI)(AX*1)
+	ADDQ    $0x20, AX
+	CMPQ    AX, DX
+	JLS     piece32
+	TESTQ   $0x0000001f, DX
+	JEQ     next
+
+after32:
+	ADDQ $-16, AX
+	CMPQ AX, DX
+	JHI  after16
+
+piece16:
+	VMOVDQU -16(SI)(AX*1), X1
+	VPMAXUB -16(DI)(AX*1), X1, X0
+	VMOVDQU X0, -16(DI)(AX*1)
+	ADDQ    $0x10, AX
+
+after16:
+	ADDQ $-15, AX
+	CMPQ AX, DX
+	JHI  after1
+
+piece1:
+	VPBROADCASTB -1(SI)(AX*1), X1
+	VPBROADCASTB -1(DI)(AX*1), X0
+	VPMAXUB      X1, X0, X0
+	VPEXTRB      $0x00, X0, -1(DI)(AX*1)
+	ADDQ         $0x01, AX
+	CMPQ         AX, DX
+	JLS          piece1
+
+after1:
+next:
+	ADDQ R8, DI
+	ADDQ R9, SI
+	DECQ CX
+	JNE  block
+
+done:
+	VZEROUPPER
+	RET
+
+// func avx2_scatter_max_uint8<>()
+TEXT ·avx2_scatter_max_uint8<>(SB), NOSPLIT|NOFRAME, $0
+	PCALIGN $0x40
+	TESTQ   CX, CX
+	JEQ     done
+	TESTQ   R9, R9
+	JNE     ragged
+	CMPQ    DX, $0x01
+	JNE     not1
+	PCALIGN $0x20
+
+only1:
+	MOVQ         (R8), R10
+	ADDQ         DI, R10
+	VPBROADCASTB (SI), X1
+	VPBROADCASTB (R10), X0
+	VPMAXUB      X1, X0, X0
+	VPEXTRB      $0x00, X0, (R10)
+	ADDQ         DX, SI
+	ADDQ         $0x08, R8
+	DECQ         CX
+	JNE          only1
+	VZEROUPPER
+	RET
+	PCALIGN $0x20
+
+not1:
+ragged:
+
+block:
+	TESTQ R9, R9
+	JEQ   equal
+	MOVQ  (R9), DX
+	ADDQ  $0x08, R9
+
+equal:
+	MOVQ (R8), R10
+	ADDQ DI, R10
+	XORL AX, AX
+	ADDQ $+32, AX
+	CMPQ AX, DX
+	JHI  after32
+
+piece32:
+	VMOVDQU -32(SI)(AX*1), Y1
+	VPMAXUB -32(R10)(AX*1), Y1, Y0
+	VMOVDQU Y0, -32(R10)(AX*1)
+	ADDQ    $0x20, AX
+	CMPQ    AX, DX
+	JLS     piece32
+	TESTQ   $0x0000001f, DX
+	JEQ     next
+
+after32:
+	ADDQ $-16, AX
+	CMPQ AX, DX
+	JHI  after16
+
+piece16:
+	VMOVDQU -16(SI)(AX*1), X1
+	VPMAXUB -16(R10)(AX*1), X1, X0
+	VMOVDQU X0, -16(R10)(AX*1)
+	ADDQ    $0x10, AX
+
+after16:
+	ADDQ $-15, AX
+	CMPQ AX, DX
+	JHI  after1
+
+piece1:
+	VPBROADCASTB -1(SI)(AX*1), X1
+	VPBROADCASTB -1(R10)(AX*1), X0
+	VPMAXUB      X1, X0, X0
+	VPEXTRB      $0x00, X0, -1(R10)(AX*1)
+	ADDQ         $0x01, AX
+	CMPQ         AX, DX
+	JLS          piece1
+
+after1:
+next:
+	ADDQ DX, SI
+	ADDQ $0x08, R8
+	DECQ CX
+	JNE  block
+
 done:
 	VZEROUPPER
 	RET
@@ -3010,6 +9638,203 @@ done:
 	VZEROUPPER
 	RET
 
+// func avx2_rows_logical_and_uint8<>()
+TEXT ·avx2_rows_logical_and_uint8<>(SB), NOSPLIT|NOFRAME, $0
+	PCALIGN      $0x40
+	TESTQ        CX, CX
+	JEQ          done
+	CMPQ         DX, $0x01
+	JNE          not1
+	MOVQ         $0x0101010101010101, AX
+	VMOVQ        AX, X4
+	VPBROADCASTQ X4, Y4
+	PCALIGN      $0x20
+
+only1:
+	VPBROADCASTB (SI), X1
+	VPBROADCASTB (DI), X0
+	VPMINUB      X4, X0, X0
+	VPMINUB      X4, X1, X1
+	VPAND        X1, X0, X0
+	VPEXTRB      $0x00, X0, (DI)
+	ADDQ         R8, DI
+	ADDQ         R9, SI
+	DECQ         CX
+	JNE          only1
+	VZEROUPPER
+	RET
+
+not1:
+	MOVQ         $0x0101010101010101, AX
+	VMOVQ        AX, X4
+	VPBROADCASTQ X4, Y4
+	PCALIGN      $0x20
+
+block:
+	XORL AX, AX
+	ADDQ $+32, AX
+	CMPQ AX, DX
+	JHI  after32
+
+piece32:
+	VMOVDQU -32(SI)(AX*1), Y1
+	VMOVDQU -32(DI)(AX*1), Y0
+	VPMINUB Y4, Y0, Y0
+	VPMINUB Y4, Y1, Y1
+	VPAND   Y1, Y0, Y0
+	VMOVDQU Y0, -32(DI)(AX*1)
+	ADDQ    $0x20, AX
+	CMPQ    AX, DX
+	JLS     piece32
+	TESTQ   $0x0000001f, DX
+	JEQ     next
+
+after32:
+	ADDQ $-16, AX
+	CMPQ AX, DX
+	JHI  after16
+
+piece16:
+	VMOVDQU -16(SI)(AX*1), X1
+	VMOVDQU -16(DI)(AX*1), X0
+	VPMINUB X4, X0, X0
+	VPMINUB X4, X1, X1
+	VPAND   X1, X0, X0
+	VMOVDQU X0, -16(DI)(AX*1)
+	ADDQ    $0x10, AX
+
+after16:
+	ADDQ $-15, AX
+	CMPQ AX, DX
+	JHI  after1
+
+piece1:
+	VPBROADCASTB -1(SI)(AX*1), X1
+	VPBROADCASTB -1(DI)(AX*1), X0
+	VPMINUB      X4, X0, X0
+	VPMINUB      X4, X1, X1
+	VPAND        X1, X0, X0
+	VPEXTRB      $0x00, X0, -1(DI)(AX*1)
+	ADDQ         $0x01, AX
+	CMPQ         AX, DX
+	JLS          piece1
+
+after1:
+next:
+	ADDQ R8, DI
+	ADDQ R9, SI
+	DECQ CX
+	JNE  block
+
+done:
+	VZEROUPPER
+	RET
+
+// func avx2_scatter_logical_and_uint8<>()
+TEXT ·avx2_scatter_logical_and_uint8<>(SB), NOSPLIT|NOFRAME, $0
+	PCALIGN      $0x40
+	TESTQ        CX, CX
+	JEQ          done
+	TESTQ        R9, R9
+	JNE          ragged
+	CMPQ         DX, $0x01
+	JNE          not1
+	MOVQ         $0x0101010101010101, AX
+	VMOVQ        AX, X4
+	VPBROADCASTQ X4, Y4
+	PCALIGN      $0x20
+
+only1:
+	MOVQ         (R8), R10
+	ADDQ         DI, R10
+	VPBROADCASTB (SI), X1
+	VPBROADCASTB (R10), X0
+	VPMINUB      X4, X0, X0
+	VPMINUB      X4, X1, X1
+	VPAND        X1, X0, X0
+	VPEXTRB      $0x00, X0, (R10)
+	ADDQ         DX, SI
+	ADDQ         $0x08, R8
+	DECQ         CX
+	JNE          only1
+	VZEROUPPER
+	RET
+
+not1:
+ragged:
+	MOVQ         $0x0101010101010101, AX
+	VMOVQ        AX, X4
+	VPBROADCASTQ X4, Y4
+	PCALIGN      $0x20
+
+block:
+	TESTQ R9, R9
+	JEQ   equal
+	MOVQ  (R9), DX
+	ADDQ  $0x08, R9
+
+equal:
+	MOVQ (R8), R10
+	ADDQ DI, R10
+	XORL AX, AX
+	ADDQ $+32, AX
+	CMPQ AX, DX
+	JHI  after32
+
+piece32:
+	VMOVDQU -32(SI)(AX*1), Y1
+	VMOVDQU -32(R10)(AX*1), Y0
+	VPMINUB Y4, Y0, Y0
+	VPMINUB Y4, Y1, Y1
+	VPAND   Y1, Y0, Y0
+	VMOVDQU Y0, -32(R10)(AX*1)
+	ADDQ    $0x20, AX
+	CMPQ    AX, DX
+	JLS     piece32
+	TESTQ   $0x0000001f, DX
+	JEQ     next
+
+after32:
+	ADDQ $-16, AX
+	CMPQ AX, DX
+	JHI  after16
+
+piece16:
+	VMOVDQU -16(SI)(AX*1), X1
+	VMOVDQU -16(R10)(AX*1), X0
+	VPMINUB X4, X0, X0
+	VPMINUB X4, X1, X1
+	VPAND   X1, X0, X0
+	VMOVDQU X0, -16(R10)(AX*1)
+	ADDQ    $0x10, AX
+
+after16:
+	ADDQ $-15, AX
+	CMPQ AX, DX
+	JHI  after1
+
+piece1:
+	VPBROADCASTB -1(SI)(AX*1), X1
+	VPBROADCASTB -1(R10)(AX*1), X0
+	VPMINUB      X4, X0, X0
+	VPMINUB      X4, X1, X1
+	VPAND        X1, X0, X0
+	VPEXTRB      $0x00, X0, -1(R10)(AX*1)
+	ADDQ         $0x01, AX
+	CMPQ         AX, DX
+	JLS          piece1
+
+after1:
+next:
+	ADDQ DX, SI
+	ADDQ $0x08, R8
+	DECQ CX
+	JNE  block
+
+done:
+	VZEROUPPER
+	RET
+
 // func avx2_logical_or_uint8<>()
 TEXT ·avx2_logical_or_uint8<>(SB), NOSPLIT|NOFRAME, $0
 	PCALIGN      $0x40
@@ -3213,6 +10038,203 @@ tail2:
 	ADDQ         $0x00000001, SI
 
 tail1:
+done:
+	VZEROUPPER
+	RET
+
+// func avx2_rows_logical_or_uint8<>()
+TEXT ·avx2_rows_logical_or_uint8<>(SB), NOSPLIT|NOFRAME, $0
+	PCALIGN      $0x40
+	TESTQ        CX, CX
+	JEQ          done
+	CMPQ         DX, $0x01
+	JNE          not1
+	MOVQ         $0x0101010101010101, AX
+	VMOVQ        AX, X4
+	VPBROADCASTQ X4, Y4
+	PCALIGN      $0x20
+
+only1:
+	VPBROADCASTB (SI), X1
+	VPBROADCASTB (DI), X0
+	VPMINUB      X4, X0, X0
+	VPMINUB      X4, X1, X1
+	VPOR         X1, X0, X0
+	VPEXTRB      $0x00, X0, (DI)
+	ADDQ         R8, DI
+	ADDQ         R9, SI
+	DECQ         CX
+	JNE          only1
+	VZEROUPPER
+	RET
+
+not1:
+	MOVQ         $0x0101010101010101, AX
+	VMOVQ        AX, X4
+	VPBROADCASTQ X4, Y4
+	PCALIGN      $0x20
+
+block:
+	XORL AX, AX
+	ADDQ $+32, AX
+	CMPQ AX, DX
+	JHI  after32
+
+piece32:
+	VMOVDQU -32(SI)(AX*1), Y1
+	VMOVDQU -32(DI)(AX*1), Y0
+	VPMINUB Y4, Y0, Y0
+	VPMINUB Y4, Y1, Y1
+	VPOR    Y1, Y0, Y0
+	VMOVDQU Y0, -32(DI)(AX*1)
+	ADDQ    $0x20, AX
+	CMPQ    AX, DX
+	JLS     piece32
+	TESTQ   $0x0000001f, DX
+	JEQ     next
+
+after32:
+	ADDQ $-16, AX
+	CMPQ AX, DX
+	JHI  after16
+
+piece16:
+	VMOVDQU -16(SI)(AX*1), X1
+	VMOVDQU -16(DI)(AX*1), X0
+	VPMINUB X4, X0, X0
+	VPMINUB X4, X1, X1
+	VPOR    X1, X0, X0
+	VMOVDQU X0, -16(DI)(AX*1)
+	ADDQ    $0x10, AX
+
+after16:
+	ADDQ $-15, AX
+	CMPQ AX, DX
+	JHI  after1
+
+piece1:
+	VPBROADCASTB -1(SI)(AX*1), X1
+	VPBROADCASTB -1(DI)(AX*1), X0
+	VPMINUB      X4, X0, X0
+	VPMINUB      X4, X1, X1
+	VPOR         X1, X0, X0
+	VPEXTRB      $0x00, X0, -1(DI)(AX*1)
+	ADDQ         $0x01, AX
+	CMPQ         AX, DX
+	JLS          piece1
+
+after1:
+next:
+	ADDQ R8, DI
+	ADDQ R9, SI
+	DECQ CX
+	JNE  block
+
+done:
+	VZEROUPPER
+	RET
+
+// func avx2_scatter_logical_or_uint8<>()
+TEXT ·avx2_scatter_logical_or_uint8<>(SB), NOSPLIT|NOFRAME, $0
+	PCALIGN      $0x40
+	TESTQ        CX, CX
+	JEQ          done
+	TESTQ        R9, R9
+	JNE          ragged
+	CMPQ         DX, $0x01
+	JNE          not1
+	MOVQ         $0x0101010101010101, AX
+	VMOVQ        AX, X4
+	VPBROADCASTQ X4, Y4
+	PCALIGN      $0x20
+
+only1:
+	MOVQ         (R8), R10
+	ADDQ         DI, R10
+	VPBROADCASTB (SI), X1
+	VPBROADCASTB (R10), X0
+	VPMINUB      X4, X0, X0
+	VPMINUB      X4, X1, X1
+	VPOR         X1, X0, X0
+	VPEXTRB      $0x00, X0, (R10)
+	ADDQ         DX, SI
+	ADDQ         $0x08, R8
+	DECQ         CX
+	JNE          only1
+	VZEROUPPER
+	RET
+
+not1:
+ragged:
+	MOVQ         $0x0101010101010101, AX
+	VMOVQ        AX, X4
+	VPBROADCASTQ X4, Y4
+	PCALIGN      $0x20
+
+block:
+	TESTQ R9, R9
+	JEQ   equal
+	MOVQ  (R9), DX
+	ADDQ  $0x08, R9
+
+equal:
+	MOVQ (R8), R10
+	ADDQ DI, R10
+	XORL AX, AX
+	ADDQ $+32, AX
+	CMPQ AX, DX
+	JHI  after32
+
+piece32:
+	VMOVDQU -32(SI)(AX*1), Y1
+	VMOVDQU -32(R10)(AX*1), Y0
+	VPMINUB Y4, Y0, Y0
+	VPMINUB Y4, Y1, Y1
+	VPOR    Y1, Y0, Y0
+	VMOVDQU Y0, -32(R10)(AX*1)
+	ADDQ    $0x20, AX
+	CMPQ    AX, DX
+	JLS     piece32
+	TESTQ   $0x0000001f, DX
+	JEQ     next
+
+after32:
+	ADDQ $-16, AX
+	CMPQ AX, DX
+	JHI  after16
+
+piece16:
+	VMOVDQU -16(SI)(AX*1), X1
+	VMOVDQU -16(R10)(AX*1), X0
+	VPMINUB X4, X0, X0
+	VPMINUB X4, X1, X1
+	VPOR    X1, X0, X0
+	VMOVDQU X0, -16(R10)(AX*1)
+	ADDQ    $0x10, AX
+
+after16:
+	ADDQ $-15, AX
+	CMPQ AX, DX
+	JHI  after1
+
+piece1:
+	VPBROADCASTB -1(SI)(AX*1), X1
+	VPBROADCASTB -1(R10)(AX*1), X0
+	VPMINUB      X4, X0, X0
+	VPMINUB      X4, X1, X1
+	VPOR         X1, X0, X0
+	VPEXTRB      $0x00, X0, -1(R10)(AX*1)
+	ADDQ         $0x01, AX
+	CMPQ         AX, DX
+	JLS          piece1
+
+after1:
+next:
+	ADDQ DX, SI
+	ADDQ $0x08, R8
+	DECQ CX
+	JNE  block
+
 done:
 	VZEROUPPER
 	RET
@@ -3424,6 +10446,203 @@ done:
 	VZEROUPPER
 	RET
 
+// func avx2_rows_logical_xor_uint8<>()
+TEXT ·avx2_rows_logical_xor_uint8<>(SB), NOSPLIT|NOFRAME, $0
+	PCALIGN      $0x40
+	TESTQ        CX, CX
+	JEQ          done
+	CMPQ         DX, $0x01
+	JNE          not1
+	MOVQ         $0x0101010101010101, AX
+	VMOVQ        AX, X4
+	VPBROADCASTQ X4, Y4
+	PCALIGN      $0x20
+
+only1:
+	VPBROADCASTB (SI), X1
+	VPBROADCASTB (DI), X0
+	VPMINUB      X4, X0, X0
+	VPMINUB      X4, X1, X1
+	VPXOR        X1, X0, X0
+	VPEXTRB      $0x00, X0, (DI)
+	ADDQ         R8, DI
+	ADDQ         R9, SI
+	DECQ         CX
+	JNE          only1
+	VZEROUPPER
+	RET
+
+not1:
+	MOVQ         $0x0101010101010101, AX
+	VMOVQ        AX, X4
+	VPBROADCASTQ X4, Y4
+	PCALIGN      $0x20
+
+block:
+	XORL AX, AX
+	ADDQ $+32, AX
+	CMPQ AX, DX
+	JHI  after32
+
+piece32:
+	VMOVDQU -32(SI)(AX*1), Y1
+	VMOVDQU -32(DI)(AX*1), Y0
+	VPMINUB Y4, Y0, Y0
+	VPMINUB Y4, Y1, Y1
+	VPXOR   Y1, Y0, Y0
+	VMOVDQU Y0, -32(DI)(AX*1)
+	ADDQ    $0x20, AX
+	CMPQ    AX, DX
+	JLS     piece32
+	TESTQ   $0x0000001f, DX
+	JEQ     next
+
+after32:
+	ADDQ $-16, AX
+	CMPQ AX, DX
+	JHI  after16
+
+piece16:
+	VMOVDQU -16(SI)(AX*1), X1
+	VMOVDQU -16(DI)(AX*1), X0
+	VPMINUB X4, X0, X0
+	VPMINUB X4, X1, X1
+	VPXOR   X1, X0, X0
+	VMOVDQU X0, -16(DI)(AX*1)
+	ADDQ    $0x10, AX
+
+after16:
+	ADDQ $-15, AX
+	CMPQ AX, DX
+	JHI  after1
+
+piece1:
+	VPBROADCASTB -1(SI)(AX*1), X1
+	VPBROADCASTB -1(DI)(AX*1), X0
+	VPMINUB      X4, X0, X0
+	VPMINUB      X4, X1, X1
+	VPXOR        X1, X0, X0
+	VPEXTRB      $0x00, X0, -1(DI)(AX*1)
+	ADDQ         $0x01, AX
+	CMPQ         AX, DX
+	JLS          piece1
+
+after1:
+next:
+	ADDQ R8, DI
+	ADDQ R9, SI
+	DECQ CX
+	JNE  block
+
+done:
+	VZEROUPPER
+	RET
+
+// func avx2_scatter_logical_xor_uint8<>()
+TEXT ·avx2_scatter_logical_xor_uint8<>(SB), NOSPLIT|NOFRAME, $0
+	PCALIGN      $0x40
+	TESTQ        CX, CX
+	JEQ          done
+	TESTQ        R9, R9
+	JNE          ragged
+	CMPQ         DX, $0x01
+	JNE          not1
+	MOVQ         $0x0101010101010101, AX
+	VMOVQ        AX, X4
+	VPBROADCASTQ X4, Y4
+	PCALIGN      $0x20
+
+only1:
+	MOVQ         (R8), R10
+	ADDQ         DI, R10
+	VPBROADCASTB (SI), X1
+	VPBROADCASTB (R10), X0
+	VPMINUB      X4, X0, X0
+	VPMINUB      X4, X1, X1
+	VPXOR        X1, X0, X0
+	VPEXTRB      $0x00, X0, (R10)
+	ADDQ         DX, SI
+	ADDQ         $0x08, R8
+	DECQ         CX
+	JNE          only1
+	VZEROUPPER
+	RET
+
+not1:
+ragged:
+	MOVQ         $0x0101010101010101, AX
+	VMOVQ        AX, X4
+	VPBROADCASTQ X4, Y4
+	PCALIGN      $0x20
+
+block:
+	TESTQ R9, R9
+	JEQ   equal
+	MOVQ  (R9), DX
+	ADDQ  $0x08, R9
+
+equal:
+	MOVQ (R8), R10
+	ADDQ DI, R10
+	XORL AX, AX
+	ADDQ $+32, AX
+	CMPQ AX, DX
+	JHI  after32
+
+piece32:
+	VMOVDQU -32(SI)(AX*1), Y1
+	VMOVDQU -32(R10)(AX*1), Y0
+	VPMINUB Y4, Y0, Y0
+	VPMINUB Y4, Y1, Y1
+	VPXOR   Y1, Y0, Y0
+	VMOVDQU Y0, -32(R10)(AX*1)
+	ADDQ    $0x20, AX
+	CMPQ    AX, DX
+	JLS     piece32
+	TESTQ   $0x0000001f, DX
+	JEQ     next
+
+after32:
+	ADDQ $-16, AX
+	CMPQ AX, DX
+	JHI  after16
+
+piece16:
+	VMOVDQU -16(SI)(AX*1), X1
+	VMOVDQU -16(R10)(AX*1), X0
+	VPMINUB X4, X0, X0
+	VPMINUB X4, X1, X1
+	VPXOR   X1, X0, X0
+	VMOVDQU X0, -16(R10)(AX*1)
+	ADDQ    $0x10, AX
+
+after16:
+	ADDQ $-15, AX
+	CMPQ AX, DX
+	JHI  after1
+
+piece1:
+	VPBROADCASTB -1(SI)(AX*1), X1
+	VPBROADCASTB -1(R10)(AX*1), X0
+	VPMINUB      X4, X0, X0
+	VPMINUB      X4, X1, X1
+	VPXOR        X1, X0, X0
+	VPEXTRB      $0x00, X0, -1(R10)(AX*1)
+	ADDQ         $0x01, AX
+	CMPQ         AX, DX
+	JLS          piece1
+
+after1:
+next:
+	ADDQ DX, SI
+	ADDQ $0x08, R8
+	DECQ CX
+	JNE  block
+
+done:
+	VZEROUPPER
+	RET
+
 // func avx2_sum_uint16<>()
 TEXT ·avx2_sum_uint16<>(SB), NOSPLIT|NOFRAME, $0
 	PCALIGN      $0x40
@@ -3601,6 +10820,171 @@ done:
 	VZEROUPPER
 	RET
 
+// func avx2_rows_sum_uint16<>()
+TEXT ·avx2_rows_sum_uint16<>(SB), NOSPLIT|NOFRAME, $0
+	PCALIGN $0x40
+	TESTQ   CX, CX
+	JEQ     done
+	CMPQ    DX, $0x02
+	JNE     not2
+	PCALIGN $0x20
+
+only2:
+	VPBROADCASTW (SI), X1
+	VPBROADCASTW (DI), X0
+	VPADDW       X1, X0, X0
+	VPEXTRW      $0x00, X0, (DI)
+	ADDQ         R8, DI
+	ADDQ         R9, SI
+	DECQ         CX
+	JNE          only2
+	VZEROUPPER
+	RET
+	PCALIGN $0x20
+
+not2:
+
+block:
+	XORL AX, AX
+	ADDQ $+32, AX
+	CMPQ AX, DX
+	JHI  after32
+
+piece32:
+	VMOVDQU -32(SI)(AX*1), Y1
+	VPADDW  -32(DI)(AX*1), Y1, Y0
+	VMOVDQU Y0, -32(DI)(AX*1)
+	ADDQ    $0x20, AX
+	CMPQ    AX, DX
+	JLS     piece32
+	TESTQ   $0x0000001f, DX
+	JEQ     next
+
+after32:
+	ADDQ $-16, AX
+	CMPQ AX, DX
+	JHI  after16
+
+piece16:
+	VMOVDQU -16(SI)(AX*1), X1
+	VPADDW  -16(DI)(AX*1), X1, X0
+	VMOVDQU X0, -16(DI)(AX*1)
+	ADDQ    $0x10, AX
+
+after16:
+	ADDQ $-14, AX
+	CMPQ AX, DX
+	JHI  after2
+
+piece2:
+	VPBROADCASTW -2(SI)(AX*1), X1
+	VPBROADCASTW -2(DI)(AX*1), X0
+	VPADDW       X1, X0, X0
+	VPEXTRW      $0x00, X0, -2(DI)(AX*1)
+	ADDQ         $0x02, AX
+	CMPQ         AX, DX
+	JLS          piece2
+
+after2:
+next:
+	ADDQ R8, DI
+	ADDQ R9, SI
+	DECQ CX
+	JNE  block
+
+done:
+	VZEROUPPER
+	RET
+
+// func avx2_scatter_sum_uint16<>()
+TEXT ·avx2_scatter_sum_uint16<>(SB), NOSPLIT|NOFRAME, $0
+	PCALIGN $0x40
+	TESTQ   CX, CX
+	JEQ     done
+	TESTQ   R9, R9
+	JNE     ragged
+	CMPQ    DX, $0x02
+	JNE     not2
+	PCALIGN $0x20
+
+only2:
+	MOVQ         (R8), R10
+	ADDQ         DI, R10
+	VPBROADCASTW (SI), X1
+	VPBROADCASTW (R10), X0
+	VPADDW       X1, X0, X0
+	VPEXTRW      $0x00, X0, (R10)
+	ADDQ         DX, SI
+	ADDQ         $0x08, R8
+	DECQ         CX
+	JNE          only2
+	VZEROUPPER
+	RET
+	PCALIGN $0x20
+
+not2:
+ragged:
+
+block:
+	TESTQ R9, R9
+	JEQ   equal
+	MOVQ  (R9), DX
+	ADDQ  $0x08, R9
+
+equal:
+	MOVQ (R8), R10
+	ADDQ DI, R10
+	XORL AX, AX
+	ADDQ $+32, AX
+	CMPQ AX, DX
+	JHI  after32
+
+piece32:
+	VMOVDQU -32(SI)(AX*1), Y1
+	VPADDW  -32(R10)(AX*1), Y1, Y0
+	VMOVDQU Y0, -32(R10)(AX*1)
+	ADDQ    $0x20, AX
+	CMPQ    AX, DX
+	JLS     piece32
+	TESTQ   $0x0000001f, DX
+	JEQ     next
+
+after32:
+	ADDQ $-16, AX
+	CMPQ AX, DX
+	JHI  after16
+
+piece16:
+	VMOVDQU -16(SI)(AX*1), X1
+	VPADDW  -16(R10)(AX*1), X1, X0
+	VMOVDQU X0, -16(R10)(AX*1)
+	ADDQ    $0x10, AX
+
+after16:
+	ADDQ $-14, AX
+	CMPQ AX, DX
+	JHI  after2
+
+piece2:
+	VPBROADCASTW -2(SI)(AX*1), X1
+	VPBROADCASTW -2(R10)(AX*1), X0
+	VPADDW       X1, X0, X0
+	VPEXTRW      $0x00, X0, -2(R10)(AX*1)
+	ADDQ         $0x02, AX
+	CMPQ         AX, DX
+	JLS          piece2
+
+after2:
+next:
+	ADDQ DX, SI
+	ADDQ $0x08, R8
+	DECQ CX
+	JNE  block
+
+done:
+	VZEROUPPER
+	RET
+
 // func avx2_min_int16<>()
 TEXT ·avx2_min_int16<>(SB), NOSPLIT|NOFRAME, $0
 	PCALIGN      $0x40
@@ -3738,6 +11122,171 @@ tail4:
 	ADDQ         $0x00000002, SI
 
 tail2:
+done:
+	VZEROUPPER
+	RET
+
+// func avx2_rows_min_int16<>()
+TEXT ·avx2_rows_min_int16<>(SB), NOSPLIT|NOFRAME, $0
+	PCALIGN $0x40
+	TESTQ   CX, CX
+	JEQ     done
+	CMPQ    DX, $0x02
+	JNE     not2
+	PCALIGN $0x20
+
+only2:
+	VPBROADCASTW (SI), X1
+	VPBROADCASTW (DI), X0
+	VPMINSW      X1, X0, X0
+	VPEXTRW      $0x00, X0, (DI)
+	ADDQ         R8, DI
+	ADDQ         R9, SI
+	DECQ         CX
+	JNE          only2
+	VZEROUPPER
+	RET
+	PCALIGN $0x20
+
+not2:
+
+block:
+	XORL AX, AX
+	ADDQ $+32, AX
+	CMPQ AX, DX
+	JHI  after32
+
+piece32:
+	VMOVDQU -32(SI)(AX*1), Y1
+	VPMINSW -32(DI)(AX*1), Y1, Y0
+	VMOVDQU Y0, -32(DI)(AX*1)
+	ADDQ    $0x20, AX
+	CMPQ    AX, DX
+	JLS     piece32
+	TESTQ   $0x0000001f, DX
+	JEQ     next
+
+after32:
+	ADDQ $-16, AX
+	CMPQ AX, DX
+	JHI  after16
+
+piece16:
+	VMOVDQU -16(SI)(AX*1), X1
+	VPMINSW -16(DI)(AX*1), X1, X0
+	VMOVDQU X0, -16(DI)(AX*1)
+	ADDQ    $0x10, AX
+
+after16:
+	ADDQ $-14, AX
+	CMPQ AX, DX
+	JHI  after2
+
+piece2:
+	VPBROADCASTW -2(SI)(AX*1), X1
+	VPBROADCASTW -2(DI)(AX*1), X0
+	VPMINSW      X1, X0, X0
+	VPEXTRW      $0x00, X0, -2(DI)(AX*1)
+	ADDQ         $0x02, AX
+	CMPQ         AX, DX
+	JLS          piece2
+
+after2:
+next:
+	ADDQ R8, DI
+	ADDQ R9, SI
+	DECQ CX
+	JNE  block
+
+done:
+	VZEROUPPER
+	RET
+
+// func avx2_scatter_min_int16<>()
+TEXT ·avx2_scatter_min_int16<>(SB), NOSPLIT|NOFRAME, $0
+	PCALIGN $0x40
+	TESTQ   CX, CX
+	JEQ     done
+	TESTQ   R9, R9
+	JNE     ragged
+	CMPQ    DX, $0x02
+	JNE     not2
+	PCALIGN $0x20
+
+only2:
+	MOVQ         (R8), R10
+	ADDQ         DI, R10
+	VPBROADCASTW (SI), X1
+	VPBROADCASTW (R10), X0
+	VPMINSW      X1, X0, X0
+	VPEXTRW      $0x00, X0, (R10)
+	ADDQ         DX, SI
+	ADDQ         $0x08, R8
+	DECQ         CX
+	JNE          only2
+	VZEROUPPER
+	RET
+	PCALIGN $0x20
+
+not2:
+ragged:
+
+block:
+	TESTQ R9, R9
+	JEQ   equal
+	MOVQ  (R9), DX
+	ADDQ  $0x08, R9
+
+equal:
+	MOVQ (R8), R10
+	ADDQ DI, R10
+	XORL AX, AX
+	ADDQ $+32, AX
+	CMPQ AX, DX
+	JHI  after32
+
+piece32:
+	VMOVDQU -32(SI)(AX*1), Y1
+	VPMINSW -32(R10)(AX*1), Y1, Y0
+	VMOVDQU Y0, -32(R10)(AX*1)
+	ADDQ    $0x20, AX
+	CMPQ    AX, DX
+	JLS     piece32
+	TESTQ   $0x0000001f, DX
+	JEQ     next
+
+after32:
+	ADDQ $-16, AX
+	CMPQ AX, DX
+	JHI  after16
+
+piece16:
+	VMOVDQU -16(SI)(AX*1), X1
+	VPMINSW -16(R10)(AX*1), X1, X0
+	VMOVDQU X0, -16(R10)(AX*1)
+	ADDQ    $0x10, AX
+
+after16:
+	ADDQ $-14, AX
+	CMPQ AX, DX
+	JHI  after2
+
+piece2:
+	VPBROADCASTW -2(SI)(AX*1), X1
+	VPBROADCASTW -2(R10)(AX*1), X0
+	VPMINSW      X1, X0, X0
+	VPEXTRW      $0x00, X0, -2(R10)(AX*1)
+	ADDQ         $0x02, AX
+	CMPQ         AX, DX
+	JLS          piece2
+
+after2:
+next:
+	ADDQ DX, SI
+	ADDQ $0x08, R8
+	DECQ CX
+	JNE  block
+
 done:
 	VZEROUPPER
 	RET
@@ -3883,6 +11432,171 @@ done:
 	VZEROUPPER
 	RET
 
+// func avx2_rows_max_int16<>()
+TEXT ·avx2_rows_max_int16<>(SB), NOSPLIT|NOFRAME, $0
+	PCALIGN $0x40
+	TESTQ   CX, CX
+	JEQ     done
+	CMPQ    DX, $0x02
+	JNE     not2
+	PCALIGN $0x20
+
+only2:
+	VPBROADCASTW (SI), X1
+	VPBROADCASTW (DI), X0
+	VPMAXSW      X1, X0, X0
+	VPEXTRW      $0x00, X0, (DI)
+	ADDQ         R8, DI
+	ADDQ         R9, SI
+	DECQ         CX
+	JNE          only2
+	VZEROUPPER
+	RET
+	PCALIGN $0x20
+
+not2:
+
+block:
+	XORL AX, AX
+	ADDQ $+32, AX
+	CMPQ AX, DX
+	JHI  after32
+
+piece32:
+	VMOVDQU -32(SI)(AX*1), Y1
+	VPMAXSW -32(DI)(AX*1), Y1, Y0
+	VMOVDQU Y0, -32(DI)(AX*1)
+	ADDQ    $0x20, AX
+	CMPQ    AX, DX
+	JLS     piece32
+	TESTQ   $0x0000001f, DX
+	JEQ     next
+
+after32:
+	ADDQ $-16, AX
+	CMPQ AX, DX
+	JHI  after16
+
+piece16:
+	VMOVDQU -16(SI)(AX*1), X1
+	VPMAXSW -16(DI)(AX*1), X1, X0
+	VMOVDQU X0, -16(DI)(AX*1)
+	ADDQ    $0x10, AX
+
+after16:
+	ADDQ $-14, AX
+	CMPQ AX, DX
+	JHI  after2
+
+piece2:
+	VPBROADCASTW -2(SI)(AX*1), X1
+	VPBROADCASTW -2(DI)(AX*1), X0
+	VPMAXSW      X1, X0, X0
+	VPEXTRW      $0x00, X0, -2(DI)(AX*1)
+	ADDQ         $0x02, AX
+	CMPQ         AX, DX
+	JLS          piece2
+
+after2:
+next:
+	ADDQ R8, DI
+	ADDQ R9, SI
+	DECQ CX
+	JNE  block
+
+done:
+	VZEROUPPER
+	RET
+
+// func avx2_scatter_max_int16<>()
+TEXT ·avx2_scatter_max_int16<>(SB), NOSPLIT|NOFRAME, $0
+	PCALIGN $0x40
+	TESTQ   CX, CX
+	JEQ     done
+	TESTQ   R9, R9
+	JNE     ragged
+	CMPQ    DX, $0x02
+	JNE     not2
+	PCALIGN $0x20
+
+only2:
+	MOVQ         (R8), R10
+	ADDQ         DI, R10
+	VPBROADCASTW (SI), X1
+	VPBROADCASTW (R10), X0
+	VPMAXSW      X1, X0, X0
+	VPEXTRW      $0x00, X0, (R10)
+	ADDQ         DX, SI
+	ADDQ         $0x08, R8
+	DECQ         CX
+	JNE          only2
+	VZEROUPPER
+	RET
+	PCALIGN $0x20
+
+not2:
+ragged:
+
+block:
+	TESTQ R9, R9
+	JEQ   equal
+	MOVQ  (R9), DX
+	ADDQ  $0x08, R9
+
+equal:
+	MOVQ (R8), R10
+	ADDQ DI, R10
+	XORL AX, AX
+	ADDQ $+32, AX
+	CMPQ AX, DX
+	JHI  after32
+
+piece32:
+	VMOVDQU -32(SI)(AX*1), Y1
+	VPMAXSW -32(R10)(AX*1), Y1, Y0
+	VMOVDQU Y0, -32(R10)(AX*1)
+	ADDQ    $0x20, AX
+	CMPQ    AX, DX
+	JLS     piece32
+	TESTQ   $0x0000001f, DX
+	JEQ     next
+
+after32:
+	ADDQ $-16, AX
+	CMPQ AX, DX
+	JHI  after16
+
+piece16:
+	VMOVDQU -16(SI)(AX*1), X1
+	VPMAXSW -16(R10)(AX*1), X1, X0
+	VMOVDQU X0, -16(R10)(AX*1)
+	ADDQ    $0x10, AX
+
+after16:
+	ADDQ $-14, AX
+	CMPQ AX, DX
+	JHI  after2
+
+piece2:
+	VPBROADCASTW -2(SI)(AX*1), X1
+	VPBROADCASTW -2(R10)(AX*1), X0
+	VPMAXSW      X1, X0, X0
+	VPEXTRW      $0x00, X0, -2(R10)(AX*1)
+	ADDQ         $0x02, AX
+	CMPQ         AX, DX
+	JLS          piece2
+
+after2:
+next:
+	ADDQ DX, SI
+	ADDQ $0x08, R8
+	DECQ CX
+	JNE  block
+
+done:
+	VZEROUPPER
+	RET
+
 // func avx2_min_uint16<>()
 TEXT ·avx2_min_uint16<>(SB), NOSPLIT|NOFRAME, $0
 	PCALIGN      $0x40
@@ -4024,6 +11738,171 @@ done:
 	VZEROUPPER
 	RET
 
+// func avx2_rows_min_uint16<>()
+TEXT ·avx2_rows_min_uint16<>(SB), NOSPLIT|NOFRAME, $0
+	PCALIGN $0x40
+	TESTQ   CX, CX
+	JEQ     done
+	CMPQ    DX, $0x02
+	JNE     not2
+	PCALIGN $0x20
+
+only2:
+	VPBROADCASTW (SI), X1
+	VPBROADCASTW (DI), X0
+	VPMINUW      X1, X0, X0
+	VPEXTRW      $0x00, X0, (DI)
+	ADDQ         R8, DI
+	ADDQ         R9, SI
+	DECQ         CX
+	JNE          only2
+	VZEROUPPER
+	RET
+	PCALIGN $0x20
+
+not2:
+
+block:
+	XORL AX, AX
+	ADDQ $+32, AX
+	CMPQ AX, DX
+	JHI  after32
+
+piece32:
+	VMOVDQU -32(SI)(AX*1), Y1
+	VPMINUW -32(DI)(AX*1), Y1, Y0
+	VMOVDQU Y0, -32(DI)(AX*1)
+	ADDQ    $0x20, AX
+	CMPQ    AX, DX
+	JLS     piece32
+	TESTQ   $0x0000001f, DX
+	JEQ     next
+
+after32:
+	ADDQ $-16, AX
+	CMPQ AX, DX
+	JHI  after16
+
+piece16:
+	VMOVDQU -16(SI)(AX*1), X1
+	VPMINUW -16(DI)(AX*1), X1, X0
+	VMOVDQU X0, -16(DI)(AX*1)
+	ADDQ    $0x10, AX
+
+after16:
+	ADDQ $-14, AX
+	CMPQ AX, DX
+	JHI  after2
+
+piece2:
+	VPBROADCASTW -2(SI)(AX*1), X1
+	VPBROADCASTW -2(DI)(AX*1), X0
+	VPMINUW      X1, X0, X0
+	VPEXTRW      $0x00, X0, -2(DI)(AX*1)
+	ADDQ         $0x02, AX
+	CMPQ         AX, DX
+	JLS          piece2
+
+after2:
+next:
+	ADDQ R8, DI
+	ADDQ R9, SI
+	DECQ CX
+	JNE  block
+
+done:
+	VZEROUPPER
+	RET
+
+// func avx2_scatter_min_uint16<>()
+TEXT ·avx2_scatter_min_uint16<>(SB), NOSPLIT|NOFRAME, $0
+	PCALIGN $0x40
+	TESTQ   CX, CX
+	JEQ     done
+	TESTQ   R9, R9
+	JNE     ragged
+	CMPQ    DX, $0x02
+	JNE     not2
+	PCALIGN $0x20
+
+only2:
+	MOVQ         (R8), R10
+	ADDQ         DI, R10
+	VPBROADCASTW (SI), X1
+	VPBROADCASTW (R10), X0
+	VPMINUW      X1, X0, X0
+	VPEXTRW      $0x00, X0, (R10)
+	ADDQ         DX, SI
+	ADDQ         $0x08, R8
+	DECQ         CX
+	JNE          only2
+	VZEROUPPER
+	RET
+	PCALIGN $0x20
+
+not2:
+ragged:
+
+block:
+	TESTQ R9, R9
+	JEQ   equal
+	MOVQ  (R9), DX
+	ADDQ  $0x08, R9
+
+equal:
+	MOVQ (R8), R10
+	ADDQ DI, R10
+	XORL AX, AX
+	ADDQ $+32, AX
+	CMPQ AX, DX
+	JHI  after32
+
+piece32:
+	VMOVDQU -32(SI)(AX*1), Y1
+	VPMINUW -32(R10)(AX*1), Y1, Y0
+	VMOVDQU Y0, -32(R10)(AX*1)
+	ADDQ    $0x20, AX
+	CMPQ    AX, DX
+	JLS     piece32
+	TESTQ   $0x0000001f, DX
+	JEQ     next
+
+after32:
+	ADDQ $-16, AX
+	CMPQ AX, DX
+	JHI  after16
+
+piece16:
+	VMOVDQU -16(SI)(AX*1), X1
+	VPMINUW -16(R10)(AX*1), X1, X0
+	VMOVDQU X0, -16(R10)(AX*1)
+	ADDQ    $0x10, AX
+
+after16:
+	ADDQ $-14, AX
+	CMPQ AX, DX
+	JHI  after2
+
+piece2:
+	VPBROADCASTW -2(SI)(AX*1), X1
+	VPBROADCASTW -2(R10)(AX*1), X0
+	VPMINUW      X1, X0, X0
+	VPEXTRW      $0x00, X0, -2(R10)(AX*1)
+	ADDQ         $0x02, AX
+	CMPQ         AX, DX
+	JLS          piece2
+
+after2:
+next:
+	ADDQ DX, SI
+	ADDQ $0x08, R8
+	DECQ CX
+	JNE  block
+
+done:
+	VZEROUPPER
+	RET
+
 // func avx2_max_uint16<>()
 TEXT ·avx2_max_uint16<>(SB), NOSPLIT|NOFRAME, $0
 	PCALIGN      $0x40
@@ -4161,6 +12040,171 @@ tail4:
 	ADDQ         $0x00000002, SI
 
 tail2:
+done:
+	VZEROUPPER
+	RET
+
+// func avx2_rows_max_uint16<>()
+TEXT ·avx2_rows_max_uint16<>(SB), NOSPLIT|NOFRAME, $0
+	PCALIGN $0x40
+	TESTQ   CX, CX
+	JEQ     done
+	CMPQ    DX, $0x02
+	JNE     not2
+	PCALIGN $0x20
+
+only2:
+	VPBROADCASTW (SI), X1
+	VPBROADCASTW (DI), X0
+	VPMAXUW      X1, X0, X0
+	VPEXTRW      $0x00, X0, (DI)
+	ADDQ         R8, DI
+	ADDQ         R9, SI
+	DECQ         CX
+	JNE          only2
+	VZEROUPPER
+	RET
+	PCALIGN $0x20
+
+not2:
+
+block:
+	XORL AX, AX
+	ADDQ $+32, AX
+	CMPQ AX, DX
+	JHI  after32
+
+piece32:
+	VMOVDQU -32(SI)(AX*1), Y1
+	VPMAXUW -32(DI)(AX*1), Y1, Y0
+	VMOVDQU Y0, -32(DI)(AX*1)
+	ADDQ    $0x20, AX
+	CMPQ    AX, DX
+	JLS     piece32
+	TESTQ   $0x0000001f, DX
+	JEQ     next
+
+after32:
+	ADDQ $-16, AX
+	CMPQ AX, DX
+	JHI  after16
+
+piece16:
+	VMOVDQU -16(SI)(AX*1), X1
+	VPMAXUW -16(DI)(AX*1), X1, X0
+	VMOVDQU X0, -16(DI)(AX*1)
+	ADDQ    $0x10, AX
+
+after16:
+	ADDQ $-14, AX
+	CMPQ AX, DX
+	JHI  after2
+
+piece2:
+	VPBROADCASTW -2(SI)(AX*1), X1
+	VPBROADCASTW -2(DI)(AX*1), X0
+	VPMAXUW      X1, X0, X0
+	VPEXTRW      $0x00, X0, -2(DI)(AX*1)
+	ADDQ         $0x02, AX
+	CMPQ         AX, DX
+	JLS          piece2
+
+after2:
+next:
+	ADDQ R8, DI
+	ADDQ R9, SI
+	DECQ CX
+	JNE  block
+
+done:
+	VZEROUPPER
+	RET
+
+// func avx2_scatter_max_uint16<>()
+TEXT ·avx2_scatter_max_uint16<>(SB), NOSPLIT|NOFRAME, $0
+	PCALIGN $0x40
+	TESTQ   CX, CX
+	JEQ     done
+	TESTQ   R9, R9
+	JNE     ragged
+	CMPQ    DX, $0x02
+	JNE     not2
+	PCALIGN $0x20
+
+only2:
+	MOVQ         (R8), R10
+	ADDQ         DI, R10
+	VPBROADCASTW (SI), X1
+	VPBROADCASTW (R10), X0
+	VPMAXUW      X1, X0, X0
+	VPEXTRW      $0x00, X0, (R10)
+	ADDQ         DX, SI
+	ADDQ         $0x08, R8
+	DECQ         CX
+	JNE          only2
+	VZEROUPPER
+	RET
+	PCALIGN $0x20
+
+not2:
+ragged:
+
+block:
+	TESTQ R9, R9
+	JEQ   equal
+	MOVQ  (R9), DX
+	ADDQ  $0x08, R9
+
+equal:
+	MOVQ (R8), R10
+	ADDQ DI, R10
+	XORL AX, AX
+	ADDQ $+32, AX
+	CMPQ AX, DX
+	JHI  after32
+
+piece32:
+	VMOVDQU -32(SI)(AX*1), Y1
+	VPMAXUW -32(R10)(AX*1), Y1, Y0
+	VMOVDQU Y0, -32(R10)(AX*1)
+	ADDQ    $0x20, AX
+	CMPQ    AX, DX
+	JLS     piece32
+	TESTQ   $0x0000001f, DX
+	JEQ     next
+
+after32:
+	ADDQ $-16, AX
+	CMPQ AX, DX
+	JHI  after16
+
+piece16:
+	VMOVDQU -16(SI)(AX*1), X1
+	VPMAXUW -16(R10)(AX*1), X1, X0
+	VMOVDQU X0, -16(R10)(AX*1)
+	ADDQ    $0x10, AX
+
+after16:
+	ADDQ $-14, AX
+	CMPQ AX, DX
+	JHI  after2
+
+piece2:
+	VPBROADCASTW -2(SI)(AX*1), X1
+	VPBROADCASTW -2(R10)(AX*1), X0
+	VPMAXUW      X1, X0, X0
+	VPEXTRW      $0x00, X0, -2(R10)(AX*1)
+	ADDQ         $0x02, AX
+	CMPQ         AX, DX
+	JLS          piece2
+
+after2:
+next:
+	ADDQ DX, SI
+	ADDQ $0x08, R8
+	DECQ CX
+	JNE  block
+
 done:
 	VZEROUPPER
 	RET
@@ -4348,6 +12392,203 @@ done:
 	VZEROUPPER
 	RET
 
+// func avx2_rows_logical_and_uint16<>()
+TEXT ·avx2_rows_logical_and_uint16<>(SB), NOSPLIT|NOFRAME, $0
+	PCALIGN      $0x40
+	TESTQ        CX, CX
+	JEQ          done
+	CMPQ         DX, $0x02
+	JNE          not2
+	MOVQ         $0x0001000100010001, AX
+	VMOVQ        AX, X4
+	VPBROADCASTQ X4, Y4
+	PCALIGN      $0x20
+
+only2:
+	VPBROADCASTW (SI), X1
+	VPBROADCASTW (DI), X0
+	VPMINUW      X4, X0, X0
+	VPMINUW      X4, X1, X1
+	VPAND        X1, X0, X0
+	VPEXTRW      $0x00, X0, (DI)
+	ADDQ         R8, DI
+	ADDQ         R9, SI
+	DECQ         CX
+	JNE          only2
+	VZEROUPPER
+	RET
+
+not2:
+	MOVQ         $0x0001000100010001, AX
+	VMOVQ        AX, X4
+	VPBROADCASTQ X4, Y4
+	PCALIGN      $0x20
+
+block:
+	XORL AX, AX
+	ADDQ $+32, AX
+	CMPQ AX, DX
+	JHI  after32
+
+piece32:
+	VMOVDQU -32(SI)(AX*1), Y1
+	VMOVDQU -32(DI)(AX*1), Y0
+	VPMINUW Y4, Y0, Y0
+	VPMINUW Y4, Y1, Y1
+	VPAND   Y1, Y0, Y0
+	VMOVDQU Y0, -32(DI)(AX*1)
+	ADDQ    $0x20, AX
+	CMPQ    AX, DX
+	JLS     piece32
+	TESTQ   $0x0000001f, DX
+	JEQ     next
+
+after32:
+	ADDQ $-16, AX
+	CMPQ AX, DX
+	JHI  after16
+
+piece16:
+	VMOVDQU -16(SI)(AX*1), X1
+	VMOVDQU -16(DI)(AX*1), X0
+	VPMINUW X4, X0, X0
+	VPMINUW X4, X1, X1
+	VPAND   X1, X0, X0
+	VMOVDQU X0, -16(DI)(AX*1)
+	ADDQ    $0x10, AX
+
+after16:
+	ADDQ $-14, AX
+	CMPQ AX, DX
+	JHI  after2
+
+piece2:
+	VPBROADCASTW -2(SI)(AX*1), X1
+	VPBROADCASTW -2(DI)(AX*1), X0
+	VPMINUW      X4, X0, X0
+	VPMINUW      X4, X1, X1
+	VPAND        X1, X0, X0
+	VPEXTRW      $0x00, X0, -2(DI)(AX*1)
+	ADDQ         $0x02, AX
+	CMPQ         AX, DX
+	JLS          piece2
+
+after2:
+next:
+	ADDQ R8, DI
+	ADDQ R9, SI
+	DECQ CX
+	JNE  block
+
+done:
+	VZEROUPPER
+	RET
+
+// func avx2_scatter_logical_and_uint16<>()
+TEXT ·avx2_scatter_logical_and_uint16<>(SB), NOSPLIT|NOFRAME, $0
+	PCALIGN      $0x40
+	TESTQ        CX, CX
+	JEQ          done
+	TESTQ        R9, R9
+	JNE          ragged
+	CMPQ         DX, $0x02
+	JNE          not2
+	MOVQ         $0x0001000100010001, AX
+	VMOVQ        AX, X4
+	VPBROADCASTQ X4, Y4
+	PCALIGN      $0x20
+
+only2:
+	MOVQ         (R8), R10
+	ADDQ         DI, R10
+	VPBROADCASTW (SI), X1
+	VPBROADCASTW (R10), X0
+	VPMINUW      X4, X0, X0
+	VPMINUW      X4, X1, X1
+	VPAND        X1, X0, X0
+	VPEXTRW      $0x00, X0, (R10)
+	ADDQ         DX, SI
+	ADDQ         $0x08, R8
+	DECQ         CX
+	JNE          only2
+	VZEROUPPER
+	RET
+
+not2:
+ragged:
+	MOVQ         $0x0001000100010001, AX
+	VMOVQ        AX, X4
+	VPBROADCASTQ X4, Y4
+	PCALIGN      $0x20
+
+block:
+	TESTQ R9, R9
+	JEQ   equal
+	MOVQ  (R9), DX
+	ADDQ  $0x08, R9
+
+equal:
+	MOVQ (R8), R10
+	ADDQ DI, R10
+	XORL AX, AX
+	ADDQ $+32, AX
+	CMPQ AX, DX
+	JHI  after32
+
+piece32:
+	VMOVDQU -32(SI)(AX*1), Y1
+	VMOVDQU -32(R10)(AX*1), Y0
+	VPMINUW Y4, Y0, Y0
+	VPMINUW Y4, Y1, Y1
+	VPAND   Y1, Y0, Y0
+	VMOVDQU Y0, -32(R10)(AX*1)
+	ADDQ    $0x20, AX
+	CMPQ    AX, DX
+	JLS     piece32
+	TESTQ   $0x0000001f, DX
+	JEQ     next
+
+after32:
+	ADDQ $-16, AX
+	CMPQ AX, DX
+	JHI  after16
+
+piece16:
+	VMOVDQU -16(SI)(AX*1), X1
+	VMOVDQU -16(R10)(AX*1), X0
+	VPMINUW X4, X0, X0
+	VPMINUW X4, X1, X1
+	VPAND   X1, X0, X0
+	VMOVDQU X0, -16(R10)(AX*1)
+	ADDQ    $0x10, AX
+
+after16:
+	ADDQ $-14, AX
+	CMPQ AX, DX
+	JHI  after2
+
+piece2:
+	VPBROADCASTW -2(SI)(AX*1), X1
+	VPBROADCASTW -2(R10)(AX*1), X0
+	VPMINUW      X4, X0, X0
+	VPMINUW      X4, X1, X1
+	VPAND        X1, X0, X0
+	VPEXTRW      $0x00, X0, -2(R10)(AX*1)
+	ADDQ         $0x02, AX
+	CMPQ         AX, DX
+	JLS          piece2
+
+after2:
+next:
+	ADDQ DX, SI
+	ADDQ $0x08, R8
+	DECQ CX
+	JNE  block
+
+done:
+	VZEROUPPER
+	RET
+
 // func avx2_logical_or_uint16<>()
 TEXT ·avx2_logical_or_uint16<>(SB), NOSPLIT|NOFRAME, $0
 	PCALIGN      $0x40
@@ -4527,6 +12768,203 @@ tail4:
 	ADDQ         $0x00000002, SI
 
 tail2:
+done:
+	VZEROUPPER
+	RET
+
+// func avx2_rows_logical_or_uint16<>()
+TEXT ·avx2_rows_logical_or_uint16<>(SB), NOSPLIT|NOFRAME, $0
+	PCALIGN      $0x40
+	TESTQ        CX, CX
+	JEQ          done
+	CMPQ         DX, $0x02
+	JNE          not2
+	MOVQ         $0x0001000100010001, AX
+	VMOVQ        AX, X4
+	VPBROADCASTQ X4, Y4
+	PCALIGN      $0x20
+
+only2:
+	VPBROADCASTW (SI), X1
+	VPBROADCASTW (DI), X0
+	VPMINUW      X4, X0, X0
+	VPMINUW      X4, X1, X1
+	VPOR         X1, X0, X0
+	VPEXTRW      $0x00, X0, (DI)
+	ADDQ         R8, DI
+	ADDQ         R9, SI
+	DECQ         CX
+	JNE          only2
+	VZEROUPPER
+	RET
+
+not2:
+	MOVQ         $0x0001000100010001, AX
+	VMOVQ        AX, X4
+	VPBROADCASTQ X4, Y4
+	PCALIGN      $0x20
+
+block:
+	XORL AX, AX
+	ADDQ $+32, AX
+	CMPQ AX, DX
+	JHI  after32
+
+piece32:
+	VMOVDQU -32(SI)(AX*1), Y1
+	VMOVDQU -32(DI)(AX*1), Y0
+	VPMINUW Y4, Y0, Y0
+	VPMINUW Y4, Y1, Y1
+	VPOR    Y1, Y0, Y0
+	VMOVDQU Y0, -32(DI)(AX*1)
+	ADDQ    $0x20, AX
+	CMPQ    AX, DX
+	JLS     piece32
+	TESTQ   $0x0000001f, DX
+	JEQ     next
+
+after32:
+	ADDQ $-16, AX
+	CMPQ AX, DX
+	JHI  after16
+
+piece16:
+	VMOVDQU -16(SI)(AX*1), X1
+	VMOVDQU -16(DI)(AX*1), X0
+	VPMINUW X4, X0, X0
+	VPMINUW X4, X1, X1
+	VPOR    X1, X0, X0
+	VMOVDQU X0, -16(DI)(AX*1)
+	ADDQ    $0x10, AX
+
+after16:
+	ADDQ $-14, AX
+	CMPQ AX, DX
+	JHI  after2
+
+piece2:
+	VPBROADCASTW -2(SI)(AX*1), X1
+	VPBROADCASTW -2(DI)(AX*1), X0
+	VPMINUW      X4, X0, X0
+	VPMINUW      X4, X1, X1
+	VPOR         X1, X0, X0
+	VPEXTRW      $0x00, X0, -2(DI)(AX*1)
+	ADDQ         $0x02, AX
+	CMPQ         AX, DX
+	JLS          piece2
+
+after2:
+next:
+	ADDQ R8, DI
+	ADDQ R9, SI
+	DECQ CX
+	JNE  block
+
+done:
+	VZEROUPPER
+	RET
+
+// func avx2_scatter_logical_or_uint16<>()
+TEXT ·avx2_scatter_logical_or_uint16<>(SB), NOSPLIT|NOFRAME, $0
+	PCALIGN      $0x40
+	TESTQ        CX, CX
+	JEQ          done
+	TESTQ        R9, R9
+	JNE          ragged
+	CMPQ         DX, $0x02
+	JNE          not2
+	MOVQ         $0x0001000100010001, AX
+	VMOVQ        AX, X4
+	VPBROADCASTQ X4, Y4
+	PCALIGN      $0x20
+
+only2:
+	MOVQ         (R8), R10
+	ADDQ         DI, R10
+	VPBROADCASTW (SI), X1
+	VPBROADCASTW (R10), X0
+	VPMINUW      X4, X0, X0
+	VPMINUW      X4, X1, X1
+	VPOR         X1, X0, X0
+	VPEXTRW      $0x00, X0, (R10)
+	ADDQ         DX, SI
+	ADDQ         $0x08, R8
+	DECQ         CX
+	JNE          only2
+	VZEROUPPER
+	RET
+
+not2:
+ragged:
+	MOVQ         $0x0001000100010001, AX
+	VMOVQ        AX, X4
+	VPBROADCASTQ X4, Y4
+	PCALIGN      $0x20
+
+block:
+	TESTQ R9, R9
+	JEQ   equal
+	MOVQ  (R9), DX
+	ADDQ  $0x08, R9
+
+equal:
+	MOVQ (R8), R10
+	ADDQ DI, R10
+	XORL AX, AX
+	ADDQ $+32, AX
+	CMPQ AX, DX
+	JHI  after32
+
+piece32:
+	VMOVDQU -32(SI)(AX*1), Y1
+	VMOVDQU -32(R10)(AX*1), Y0
+	VPMINUW Y4, Y0, Y0
+	VPMINUW Y4, Y1, Y1
+	VPOR    Y1, Y0, Y0
+	VMOVDQU Y0, -32(R10)(AX*1)
+	ADDQ    $0x20, AX
+	CMPQ    AX, DX
+	JLS     piece32
+	TESTQ   $0x0000001f, DX
+	JEQ     next
+
+after32:
+	ADDQ $-16, AX
+	CMPQ AX, DX
+	JHI  after16
+
+piece16:
+	VMOVDQU -16(SI)(AX*1), X1
+	VMOVDQU -16(R10)(AX*1), X0
+	VPMINUW X4, X0, X0
+	VPMINUW X4, X1, X1
+	VPOR    X1, X0, X0
+	VMOVDQU X0, -16(R10)(AX*1)
+	ADDQ    $0x10, AX
+
+after16:
+	ADDQ $-14, AX
+	CMPQ AX, DX
+	JHI  after2
+
+piece2:
+	VPBROADCASTW -2(SI)(AX*1), X1
+	VPBROADCASTW -2(R10)(AX*1), X0
+	VPMINUW      X4, X0, X0
+	VPMINUW      X4, X1, X1
+	VPOR         X1, X0, X0
+	VPEXTRW      $0x00, X0, -2(R10)(AX*1)
+	ADDQ         $0x02, AX
+	CMPQ         AX, DX
+	JLS          piece2
+
+after2:
+next:
+	ADDQ DX, SI
+	ADDQ $0x08, R8
+	DECQ CX
+	JNE  block
+
 done:
 	VZEROUPPER
 	RET
@@ -4714,6 +13152,203 @@ done:
 	VZEROUPPER
 	RET
 
+// func avx2_rows_logical_xor_uint16<>()
+TEXT ·avx2_rows_logical_xor_uint16<>(SB), NOSPLIT|NOFRAME, $0
+	PCALIGN      $0x40
+	TESTQ        CX, CX
+	JEQ          done
+	CMPQ         DX, $0x02
+	JNE          not2
+	MOVQ         $0x0001000100010001, AX
+	VMOVQ        AX, X4
+	VPBROADCASTQ X4, Y4
+	PCALIGN      $0x20
+
+only2:
+	VPBROADCASTW (SI), X1
+	VPBROADCASTW (DI), X0
+	VPMINUW      X4, X0, X0
+	VPMINUW      X4, X1, X1
+	VPXOR        X1, X0, X0
+	VPEXTRW      $0x00, X0, (DI)
+	ADDQ         R8, DI
+	ADDQ         R9, SI
+	DECQ         CX
+	JNE          only2
+	VZEROUPPER
+	RET
+
+not2:
+	MOVQ         $0x0001000100010001, AX
+	VMOVQ        AX, X4
+	VPBROADCASTQ X4, Y4
+	PCALIGN      $0x20
+
+block:
+	XORL AX, AX
+	ADDQ $+32, AX
+	CMPQ AX, DX
+	JHI  after32
+
+piece32:
+	VMOVDQU -32(SI)(AX*1), Y1
+	VMOVDQU -32(DI)(AX*1), Y0
+	VPMINUW Y4, Y0, Y0
+	VPMINUW Y4, Y1, Y1
+	VPXOR   Y1, Y0, Y0
+	VMOVDQU Y0, -32(DI)(AX*1)
+	ADDQ    $0x20, AX
+	CMPQ    AX, DX
+	JLS     piece32
+	TESTQ   $0x0000001f, DX
+	JEQ     next
+
+after32:
+	ADDQ $-16, AX
+	CMPQ AX, DX
+	JHI  after16
+
+piece16:
+	VMOVDQU -16(SI)(AX*1), X1
+	VMOVDQU -16(DI)(AX*1), X0
+	VPMINUW X4, X0, X0
+	VPMINUW X4, X1, X1
+	VPXOR   X1, X0, X0
+	VMOVDQU X0, -16(DI)(AX*1)
+	ADDQ    $0x10, AX
+
+after16:
+	ADDQ $-14, AX
+	CMPQ AX, DX
+	JHI  after2
+
+piece2:
+	VPBROADCASTW -2(SI)(AX*1), X1
+	VPBROADCASTW -2(DI)(AX*1), X0
+	VPMINUW      X4, X0, X0
+	VPMINUW      X4, X1, X1
+	VPXOR        X1, X0, X0
+	VPEXTRW      $0x00, X0, -2(DI)(AX*1)
+	ADDQ         $0x02, AX
+	CMPQ         AX, DX
+	JLS          piece2
+
+after2:
+next:
+	ADDQ R8, DI
+	ADDQ R9, SI
+	DECQ CX
+	JNE  block
+
+done:
+	VZEROUPPER
+	RET
+
+// func avx2_scatter_logical_xor_uint16<>()
+TEXT ·avx2_scatter_logical_xor_uint16<>(SB), NOSPLIT|NOFRAME, $0
+	PCALIGN      $0x40
+	TESTQ        CX, CX
+	JEQ          done
+	TESTQ        R9, R9
+	JNE          ragged
+	CMPQ         DX, $0x02
+	JNE          not2
+	MOVQ         $0x0001000100010001, AX
+	VMOVQ        AX, X4
+	VPBROADCASTQ X4, Y4
+	PCALIGN      $0x20
+
+only2:
+	MOVQ         (R8), R10
+	ADDQ         DI, R10
+	VPBROADCASTW (SI), X1
+	VPBROADCASTW (R10), X0
+	VPMINUW      X4, X0, X0
+	VPMINUW      X4, X1, X1
+	VPXOR        X1, X0, X0
+	VPEXTRW      $0x00, X0, (R10)
+	ADDQ         DX, SI
+	ADDQ         $0x08, R8
+	DECQ         CX
+	JNE          only2
+	VZEROUPPER
+	RET
+
+not2:
+ragged:
+	MOVQ         $0x0001000100010001, AX
+	VMOVQ        AX, X4
+	VPBROADCASTQ X4, Y4
+	PCALIGN      $0x20
+
+block:
+	TESTQ R9, R9
+	JEQ   equal
+	MOVQ  (R9), DX
+	ADDQ  $0x08, R9
+
+equal:
+	MOVQ (R8), R10
+	ADDQ DI, R10
+	XORL AX, AX
+	ADDQ $+32, AX
+	CMPQ AX, DX
+	JHI  after32
+
+piece32:
+	VMOVDQU -32(SI)(AX*1), Y1
+	VMOVDQU -32(R10)(AX*1), Y0
+	VPMINUW Y4, Y0, Y0
+	VPMINUW Y4, Y1, Y1
+	VPXOR   Y1, Y0, Y0
+	VMOVDQU Y0, -32(R10)(AX*1)
+	ADDQ    $0x20, AX
+	CMPQ    AX, DX
+	JLS     piece32
+	TESTQ   $0x0000001f, DX
+	JEQ     next
+
+after32:
+	ADDQ $-16, AX
+	CMPQ AX, DX
+	JHI  after16
+
+piece16:
+	VMOVDQU -16(SI)(AX*1), X1
+	VMOVDQU -16(R10)(AX*1), X0
+	VPMINUW X4, X0, X0
+	VPMINUW X4, X1, X1
+	VPXOR   X1, X0, X0
+	VMOVDQU X0, -16(R10)(AX*1)
+	ADDQ    $0x10, AX
+
+after16:
+	ADDQ $-14, AX
+	CMPQ AX, DX
+	JHI  after2
+
+piece2:
+	VPBROADCASTW -2(SI)(AX*1), X1
+	VPBROADCASTW -2(R10)(AX*1), X0
+	VPMINUW      X4, X0, X0
+	VPMINUW      X4, X1, X1
+	VPXOR        X1, X0, X0
+	VPEXTRW      $0x00, X0, -2(R10)(AX*1)
+	ADDQ         $0x02, AX
+	CMPQ         AX, DX
+	JLS          piece2
+
+after2:
+next:
+	ADDQ DX, SI
+	ADDQ $0x08, R8
+	DECQ CX
+	JNE  block
+
+done:
+	VZEROUPPER
+	RET
+
 // func avx2_sum_uint32<>()
 TEXT ·avx2_sum_uint32<>(SB), NOSPLIT|NOFRAME, $0
 	PCALIGN $0x40
@@ -4871,6 +13506,171 @@ done:
 	VZEROUPPER
 	RET
 
+// func avx2_rows_sum_uint32<>()
+TEXT ·avx2_rows_sum_uint32<>(SB), NOSPLIT|NOFRAME, $0
+	PCALIGN $0x40
+	TESTQ   CX, CX
+	JEQ     done
+	CMPQ    DX, $0x04
+	JNE     not4
+	PCALIGN $0x20
+
+only4:
+	VMOVD  (SI), X1
+	VMOVD  (DI), X0
+	VPADDD X1, X0, X0
+	VMOVD  X0, (DI)
+	ADDQ   R8, DI
+	ADDQ   R9, SI
+	DECQ   CX
+	JNE    only4
+	VZEROUPPER
+	RET
+	PCALIGN $0x20
+
+not4:
+
+block:
+	XORL AX, AX
+	ADDQ $+32, AX
+	CMPQ AX, DX
+	JHI  after32
+
+piece32:
+	VMOVDQU -32(SI)(AX*1), Y1
+	VPADDD  -32(DI)(AX*1), Y1, Y0
+	VMOVDQU Y0, -32(DI)(AX*1)
+	ADDQ    $0x20, AX
+	CMPQ    AX, DX
+	JLS     piece32
+	TESTQ   $0x0000001f, DX
+	JEQ     next
+
+after32:
+	ADDQ $-16, AX
+	CMPQ AX, DX
+	JHI  after16
+
+piece16:
+	VMOVDQU -16(SI)(AX*1), X1
+	VPADDD  -16(DI)(AX*1), X1, X0
+	VMOVDQU X0, -16(DI)(AX*1)
+	ADDQ    $0x10, AX
+
+after16:
+	ADDQ $-12, AX
+	CMPQ AX, DX
+	JHI  after4
+
+piece4:
+	VMOVD  -4(SI)(AX*1), X1
+	VMOVD  -4(DI)(AX*1), X0
+	VPADDD X1, X0, X0
+	VMOVD  X0, -4(DI)(AX*1)
+	ADDQ   $0x04, AX
+	CMPQ   AX, DX
+	JLS    piece4
+
+after4:
+next:
+	ADDQ R8, DI
+	ADDQ R9, SI
+	DECQ CX
+	JNE  block
+
+done:
+	VZEROUPPER
+	RET
+
+// func avx2_scatter_sum_uint32<>()
+TEXT ·avx2_scatter_sum_uint32<>(SB), NOSPLIT|NOFRAME, $0
+	PCALIGN $0x40
+	TESTQ   CX, CX
+	JEQ     done
+	TESTQ   R9, R9
+	JNE     ragged
+	CMPQ    DX, $0x04
+	JNE     not4
+	PCALIGN $0x20
+
+only4:
+	MOVQ   (R8), R10
+	ADDQ   DI, R10
+	VMOVD  (SI), X1
+	VMOVD  (R10), X0
+	VPADDD X1, X0, X0
+	VMOVD  X0, (R10)
+	ADDQ   DX, SI
+	ADDQ   $0x08, R8
+	DECQ   CX
+	JNE    only4
+	VZEROUPPER
+	RET
+	PCALIGN $0x20
+
+not4:
+ragged:
+
+block:
+	TESTQ R9, R9
+	JEQ   equal
+	MOVQ  (R9), DX
+	ADDQ  $0x08, R9
+
+equal:
+	MOVQ (R8), R10
+	ADDQ DI, R10
+	XORL AX, AX
+	ADDQ $+32, AX
+	CMPQ AX, DX
+	JHI  after32
+
+piece32:
+	VMOVDQU -32(SI)(AX*1), Y1
+	VPADDD  -32(R10)(AX*1), Y1, Y0
+	VMOVDQU Y0, -32(R10)(AX*1)
+	ADDQ    $0x20, AX
+	CMPQ    AX, DX
+	JLS     piece32
+	TESTQ   $0x0000001f, DX
+	JEQ     next
+
+after32:
+	ADDQ $-16, AX
+	CMPQ AX, DX
+	JHI  after16
+
+piece16:
+	VMOVDQU -16(SI)(AX*1), X1
+	VPADDD  -16(R10)(AX*1), X1, X0
+	VMOVDQU X0, -16(R10)(AX*1)
+	ADDQ    $0x10, AX
+
+after16:
+	ADDQ $-12, AX
+	CMPQ AX, DX
+	JHI  after4
+
+piece4:
+	VMOVD  -4(SI)(AX*1), X1
+	VMOVD  -4(R10)(AX*1), X0
+	VPADDD X1, X0, X0
+	VMOVD  X0, -4(R10)(AX*1)
+	ADDQ   $0x04, AX
+	CMPQ   AX, DX
+	JLS    piece4
+
+after4:
+next:
+	ADDQ DX, SI
+	ADDQ $0x08, R8
+	DECQ CX
+	JNE  block
+
+done:
+	VZEROUPPER
+	RET
+
 // func avx2_min_int32<>()
 TEXT ·avx2_min_int32<>(SB), NOSPLIT|NOFRAME, $0
 	PCALIGN $0x40
@@ -4988,6 +13788,171 @@ tail8:
 	ADDQ    $0x00000004, SI
 
 tail4:
+done:
+	VZEROUPPER
+	RET
+
+// func avx2_rows_min_int32<>()
+TEXT ·avx2_rows_min_int32<>(SB), NOSPLIT|NOFRAME, $0
+	PCALIGN $0x40
+	TESTQ   CX, CX
+	JEQ     done
+	CMPQ    DX, $0x04
+	JNE     not4
+	PCALIGN $0x20
+
+only4:
+	VMOVD   (SI), X1
+	VMOVD   (DI), X0
+	VPMINSD X1, X0, X0
+	VMOVD   X0, (DI)
+	ADDQ    R8, DI
+	ADDQ    R9, SI
+	DECQ    CX
+	JNE     only4
+	VZEROUPPER
+	RET
+	PCALIGN $0x20
+
+not4:
+
+block:
+	XORL AX, AX
+	ADDQ $+32, AX
+	CMPQ AX, DX
+	JHI  after32
+
+piece32:
+	VMOVDQU -32(SI)(AX*1), Y1
+	VPMINSD -32(DI)(AX*1), Y1, Y0
+	VMOVDQU Y0, -32(DI)(AX*1)
+	ADDQ    $0x20, AX
+	CMPQ    AX, DX
+	JLS     piece32
+	TESTQ   $0x0000001f, DX
+	JEQ     next
+
+after32:
+	ADDQ $-16, AX
+	CMPQ AX, DX
+	JHI  after16
+
+piece16:
+	VMOVDQU -16(SI)(AX*1), X1
+	VPMINSD -16(DI)(AX*1), X1, X0
+	VMOVDQU X0, -16(DI)(AX*1)
+	ADDQ    $0x10, AX
+
+after16:
+	ADDQ $-12, AX
+	CMPQ AX, DX
+	JHI  after4
+
+piece4:
+	VMOVD   -4(SI)(AX*1), X1
+	VMOVD   -4(DI)(AX*1), X0
+	VPMINSD X1, X0, X0
+	VMOVD   X0, -4(DI)(AX*1)
+	ADDQ    $0x04, AX
+	CMPQ    AX, DX
+	JLS     piece4
+
+after4:
+next:
+	ADDQ R8, DI
+	ADDQ R9, SI
+	DECQ CX
+	JNE  block
+
+done:
+	VZEROUPPER
+	RET
+
+// func avx2_scatter_min_int32<>()
+TEXT ·avx2_scatter_min_int32<>(SB), NOSPLIT|NOFRAME, $0
+	PCALIGN $0x40
+	TESTQ   CX, CX
+	JEQ     done
+	TESTQ   R9, R9
+	JNE     ragged
+	CMPQ    DX, $0x04
+	JNE     not4
+	PCALIGN $0x20
+
+only4:
+	MOVQ    (R8), R10
+	ADDQ    DI, R10
+	VMOVD   (SI), X1
+	VMOVD   (R10), X0
+	VPMINSD X1, X0, X0
+	VMOVD   X0, (R10)
+	ADDQ    DX, SI
+	ADDQ    $0x08, R8
+	DECQ    CX
+	JNE     only4
+	VZEROUPPER
+	RET
+	PCALIGN $0x20
+
+not4:
+ragged:
+
+block:
+	TESTQ R9, R9
+	JEQ   equal
+	MOVQ  (R9), DX
+	ADDQ  $0x08, R9
+
+equal:
+	MOVQ (R8), R10
+	ADDQ DI, R10
+	XORL AX, AX
+	ADDQ $+32, AX
+	CMPQ AX, DX
+	JHI  after32
+
+piece32:
+	VMOVDQU -32(SI)(AX*1), Y1
+	VPMINSD -32(R10)(AX*1), Y1, Y0
+	VMOVDQU Y0, -32(R10)(AX*1)
+	ADDQ    $0x20, AX
+	CMPQ    AX, DX
+	JLS     piece32
+	TESTQ   $0x0000001f, DX
+	JEQ     next
+
+after32:
+	ADDQ $-16, AX
+	CMPQ AX, DX
+	JHI  after16
+
+piece16:
+	VMOVDQU -16(SI)(AX*1), X1
+	VPMINSD -16(R10)(AX*1), X1, X0
+	VMOVDQU X0, -16(R10)(AX*1)
+	ADDQ    $0x10, AX
+
+after16:
+	ADDQ $-12, AX
+	CMPQ AX, DX
+	JHI  after4
+
+piece4:
+	VMOVD   -4(SI)(AX*1), X1
+	VMOVD   -4(R10)(AX*1), X0
+	VPMINSD X1, X0, X0
+	VMOVD   X0, -4(R10)(AX*1)
+	ADDQ    $0x04, AX
+	CMPQ    AX, DX
+	JLS     piece4
+
+after4:
+next:
+	ADDQ DX, SI
+	ADDQ $0x08, R8
+	DECQ CX
+	JNE  block
+
 done:
 	VZEROUPPER
 	RET
@@ -5113,6 +14078,171 @@ done:
 	VZEROUPPER
 	RET
 
+// func avx2_rows_max_int32<>()
+TEXT ·avx2_rows_max_int32<>(SB), NOSPLIT|NOFRAME, $0
+	PCALIGN $0x40
+	TESTQ   CX, CX
+	JEQ     done
+	CMPQ    DX, $0x04
+	JNE     not4
+	PCALIGN $0x20
+
+only4:
+	VMOVD   (SI), X1
+	VMOVD   (DI), X0
+	VPMAXSD X1, X0, X0
+	VMOVD   X0, (DI)
+	ADDQ    R8, DI
+	ADDQ    R9, SI
+	DECQ    CX
+	JNE     only4
+	VZEROUPPER
+	RET
+	PCALIGN $0x20
+
+not4:
+
+block:
+	XORL AX, AX
+	ADDQ $+32, AX
+	CMPQ AX, DX
+	JHI  after32
+
+piece32:
+	VMOVDQU -32(SI)(AX*1), Y1
+	VPMAXSD -32(DI)(AX*1), Y1, Y0
+	VMOVDQU Y0, -32(DI)(AX*1)
+	ADDQ    $0x20, AX
+	CMPQ    AX, DX
+	JLS     piece32
+	TESTQ   $0x0000001f, DX
+	JEQ     next
+
+after32:
+	ADDQ $-16, AX
+	CMPQ AX, DX
+	JHI  after16
+
+piece16:
+	VMOVDQU -16(SI)(AX*1), X1
+	VPMAXSD -16(DI)(AX*1), X1, X0
+	VMOVDQU X0, -16(DI)(AX*1)
+	ADDQ    $0x10, AX
+
+after16:
+	ADDQ $-12, AX
+	CMPQ AX, DX
+	JHI  after4
+
+piece4:
+	VMOVD   -4(SI)(AX*1), X1
+	VMOVD   -4(DI)(AX*1), X0
+	VPMAXSD X1, X0, X0
+	VMOVD   X0, -4(DI)(AX*1)
+	ADDQ    $0x04, AX
+	CMPQ    AX, DX
+	JLS     piece4
+
+after4:
+next:
+	ADDQ R8, DI
+	ADDQ R9, SI
+	DECQ CX
+	JNE  block
+
+done:
+	VZEROUPPER
+	RET
+
+// func avx2_scatter_max_int32<>()
+TEXT ·avx2_scatter_max_int32<>(SB), NOSPLIT|NOFRAME, $0
+	PCALIGN $0x40
+	TESTQ   CX, CX
+	JEQ     done
+	TESTQ   R9, R9
+	JNE     ragged
+	CMPQ    DX, $0x04
+	JNE     not4
+	PCALIGN $0x20
+
+only4:
+	MOVQ    (R8), R10
+	ADDQ    DI, R10
+	VMOVD   (SI), X1
+	VMOVD   (R10), X0
+	VPMAXSD X1, X0, X0
+	VMOVD   X0, (R10)
+	ADDQ    DX, SI
+	ADDQ    $0x08, R8
+	DECQ    CX
+	JNE     only4
+	VZEROUPPER
+	RET
+	PCALIGN $0x20
+
+not4:
+ragged:
+
+block:
+	TESTQ R9, R9
+	JEQ   equal
+	MOVQ  (R9), DX
+	ADDQ  $0x08, R9
+
+equal:
+	MOVQ (R8), R10
+	ADDQ DI, R10
+	XORL AX, AX
+	ADDQ $+32, AX
+	CMPQ AX, DX
+	JHI  after32
+
+piece32:
+	VMOVDQU -32(SI)(AX*1), Y1
+	VPMAXSD -32(R10)(AX*1), Y1, Y0
+	VMOVDQU Y0, -32(R10)(AX*1)
+	ADDQ    $0x20, AX
+	CMPQ    AX, DX
+	JLS     piece32
+	TESTQ   $0x0000001f, DX
+	JEQ     next
+
+after32:
+	ADDQ $-16, AX
+	CMPQ AX, DX
+	JHI  after16
+
+piece16:
+	VMOVDQU -16(SI)(AX*1), X1
+	VPMAXSD -16(R10)(AX*1), X1, X0
+	VMOVDQU X0, -16(R10)(AX*1)
+	ADDQ    $0x10, AX
+
+after16:
+	ADDQ $-12, AX
+	CMPQ AX, DX
+	JHI  after4
+
+piece4:
+	VMOVD   -4(SI)(AX*1), X1
+	VMOVD   -4(R10)(AX*1), X0
+	VPMAXSD X1, X0, X0
+	VMOVD   X0, -4(R10)(AX*1)
+	ADDQ    $0x04, AX
+	CMPQ    AX, DX
+	JLS     piece4
+
+after4:
+next:
+	ADDQ DX, SI
+	ADDQ $0x08, R8
+	DECQ CX
+	JNE  block
+
+done:
+	VZEROUPPER
+	RET
+
 // func avx2_min_uint32<>()
 TEXT ·avx2_min_uint32<>(SB), NOSPLIT|NOFRAME, $0
 	PCALIGN $0x40
@@ -5234,6 +14364,171 @@ done:
 	VZEROUPPER
 	RET
 
+// func avx2_rows_min_uint32<>()
+TEXT ·avx2_rows_min_uint32<>(SB), NOSPLIT|NOFRAME, $0
+	PCALIGN $0x40
+	TESTQ   CX, CX
+	JEQ     done
+	CMPQ    DX, $0x04
+	JNE     not4
+	PCALIGN $0x20
+
+only4:
+	VMOVD   (SI), X1
+	VMOVD   (DI), X0
+	VPMINUD X1, X0, X0
+	VMOVD   X0, (DI)
+	ADDQ    R8, DI
+	ADDQ    R9, SI
+	DECQ    CX
+	JNE     only4
+	VZEROUPPER
+	RET
+	PCALIGN $0x20
+
+not4:
+
+block:
+	XORL AX, AX
+	ADDQ $+32, AX
+	CMPQ AX, DX
+	JHI  after32
+
+piece32:
+	VMOVDQU -32(SI)(AX*1), Y1
+	VPMINUD -32(DI)(AX*1), Y1, Y0
+	VMOVDQU Y0, -32(DI)(AX*1)
+	ADDQ    $0x20, AX
+	CMPQ    AX, DX
+	JLS     piece32
+	TESTQ   $0x0000001f, DX
+	JEQ     next
+
+after32:
+	ADDQ $-16, AX
+	CMPQ AX, DX
+	JHI  after16
+
+piece16:
+	VMOVDQU -16(SI)(AX*1), X1
+	VPMINUD -16(DI)(AX*1), X1, X0
+	VMOVDQU X0, -16(DI)(AX*1)
+	ADDQ    $0x10, AX
+
+after16:
+	ADDQ $-12, AX
+	CMPQ AX, DX
+	JHI  after4
+
+piece4:
+	VMOVD   -4(SI)(AX*1), X1
+	VMOVD   -4(DI)(AX*1), X0
+	VPMINUD X1, X0, X0
+	VMOVD   X0, -4(DI)(AX*1)
+	ADDQ    $0x04, AX
+	CMPQ    AX, DX
+	JLS     piece4
+
+after4:
+next:
+	ADDQ R8, DI
+	ADDQ R9, SI
+	DECQ CX
+	JNE  block
+
+done:
+	VZEROUPPER
+	RET
+
+// func avx2_scatter_min_uint32<>()
+TEXT ·avx2_scatter_min_uint32<>(SB), NOSPLIT|NOFRAME, $0
+	PCALIGN $0x40
+	TESTQ   CX, CX
+	JEQ     done
+	TESTQ   R9, R9
+	JNE     ragged
+	CMPQ    DX, $0x04
+	JNE     not4
+	PCALIGN $0x20
+
+only4:
+	MOVQ    (R8), R10
+	ADDQ    DI, R10
+	VMOVD   (SI), X1
+	VMOVD   (R10), X0
+	VPMINUD X1, X0, X0
+	VMOVD   X0, (R10)
+	ADDQ    DX, SI
+	ADDQ    $0x08, R8
+	DECQ    CX
+	JNE     only4
+	VZEROUPPER
+	RET
+	PCALIGN $0x20
+
+not4:
+ragged:
+
+block:
+	TESTQ R9, R9
+	JEQ   equal
+	MOVQ  (R9), DX
+	ADDQ  $0x08, R9
+
+equal:
+	MOVQ (R8), R10
+	ADDQ DI, R10
+	XORL AX, AX
+	ADDQ $+32, AX
+	CMPQ AX, DX
+	JHI  after32
+
+piece32:
+	VMOVDQU -32(SI)(AX*1), Y1
+	VPMINUD -32(R10)(AX*1), Y1, Y0
+	VMOVDQU Y0, -32(R10)(AX*1)
+	ADDQ    $0x20, AX
+	CMPQ    AX, DX
+	JLS     piece32
+	TESTQ   $0x0000001f, DX
+	JEQ     next
+
+after32:
+	ADDQ $-16, AX
+	CMPQ AX, DX
+	JHI  after16
+
+piece16:
+	VMOVDQU -16(SI)(AX*1), X1
+	VPMINUD -16(R10)(AX*1), X1, X0
+	VMOVDQU X0, -16(R10)(AX*1)
+	ADDQ    $0x10, AX
+
+after16:
+	ADDQ $-12, AX
+	CMPQ AX, DX
+	JHI  after4
+
+piece4:
+	VMOVD   -4(SI)(AX*1), X1
+	VMOVD   -4(R10)(AX*1), X0
+	VPMINUD X1, X0, X0
+	VMOVD   X0, -4(R10)(AX*1)
+	ADDQ    $0x04, AX
+	CMPQ    AX, DX
+	JLS     piece4
+
+after4:
+next:
+	ADDQ DX, SI
+	ADDQ $0x08, R8
+	DECQ CX
+	JNE  block
+
+done:
+	VZEROUPPER
+	RET
+
 // func avx2_max_uint32<>()
 TEXT ·avx2_max_uint32<>(SB), NOSPLIT|NOFRAME, $0
 	PCALIGN $0x40
@@ -5351,6 +14646,171 @@ tail8:
 	ADDQ    $0x00000004, SI
 
 tail4:
+done:
+	VZEROUPPER
+	RET
+
+// func avx2_rows_max_uint32<>()
+TEXT ·avx2_rows_max_uint32<>(SB), NOSPLIT|NOFRAME, $0
+	PCALIGN $0x40
+	TESTQ   CX, CX
+	JEQ     done
+	CMPQ    DX, $0x04
+	JNE     not4
+	PCALIGN $0x20
+
+only4:
+	VMOVD   (SI), X1
+	VMOVD   (DI), X0
+	VPMAXUD X1, X0, X0
+	VMOVD   X0, (DI)
+	ADDQ    R8, DI
+	ADDQ    R9, SI
+	DECQ    CX
+	JNE     only4
+	VZEROUPPER
+	RET
+	PCALIGN $0x20
+
+not4:
+
+block:
+	XORL AX, AX
+	ADDQ $+32, AX
+	CMPQ AX, DX
+	JHI  after32
+
+piece32:
+	VMOVDQU -32(SI)(AX*1), Y1
+	VPMAXUD -32(DI)(AX*1), Y1, Y0
+	VMOVDQU Y0, -32(DI)(AX*1)
+	ADDQ    $0x20, AX
+	CMPQ    AX, DX
+	JLS     piece32
+	TESTQ   $0x0000001f, DX
+	JEQ     next
+
+after32:
+	ADDQ $-16, AX
+	CMPQ AX, DX
+	JHI  after16
+
+piece16:
+	VMOVDQU -16(SI)(AX*1), X1
+	VPMAXUD -16(DI)(AX*1), X1, X0
+	VMOVDQU X0, -16(DI)(AX*1)
+	ADDQ    $0x10, AX
+
+after16:
+	ADDQ $-12, AX
+	CMPQ AX, DX
+	JHI  after4
+
+piece4:
+	VMOVD   -4(SI)(AX*1), X1
+	VMOVD   -4(DI)(AX*1), X0
+	VPMAXUD X1, X0, X0
+	VMOVD   X0, -4(DI)(AX*1)
+	ADDQ    $0x04, AX
+	CMPQ    AX, DX
+	JLS     piece4
+
+after4:
+next:
+	ADDQ R8, DI
+	ADDQ R9, SI
+	DECQ CX
+	JNE  block
+
+done:
+	VZEROUPPER
+	RET
+
+// func avx2_scatter_max_uint32<>()
+TEXT ·avx2_scatter_max_uint32<>(SB), NOSPLIT|NOFRAME, $0
+	PCALIGN $0x40
+	TESTQ   CX, CX
+	JEQ     done
+	TESTQ   R9, R9
+	JNE     ragged
+	CMPQ    DX, $0x04
+	JNE     not4
+	PCALIGN $0x20
+
+only4:
+	MOVQ    (R8), R10
+	ADDQ    DI, R10
+	VMOVD   (SI), X1
+	VMOVD   (R10), X0
+	VPMAXUD X1, X0, X0
+	VMOVD   X0, (R10)
+	ADDQ    DX, SI
+	ADDQ    $0x08, R8
+	DECQ    CX
+	JNE     only4
+	VZEROUPPER
+	RET
+	PCALIGN $0x20
+
+not4:
+ragged:
+
+block:
+	TESTQ R9, R9
+	JEQ   equal
+	MOVQ  (R9), DX
+	ADDQ  $0x08, R9
+
+equal:
+	MOVQ (R8), R10
+	ADDQ DI, R10
+	XORL AX, AX
+	ADDQ $+32, AX
+	CMPQ AX, DX
+	JHI  after32
+
+piece32:
+	VMOVDQU -32(SI)(AX*1), Y1
+	VPMAXUD -32(R10)(AX*1), Y1, Y0
+	VMOVDQU Y0, -32(R10)(AX*1)
+	ADDQ    $0x20, AX
+	CMPQ    AX, DX
+	JLS     piece32
+	TESTQ   $0x0000001f, DX
+	JEQ     next
+
+after32:
+	ADDQ $-16, AX
+	CMPQ AX, DX
+	JHI  after16
+
+piece16:
+	VMOVDQU -16(SI)(AX*1), X1
+	VPMAXUD -16(R10)(AX*1), X1, X0
+	VMOVDQU X0, -16(R10)(AX*1)
+	ADDQ    $0x10, AX
+
+after16:
+	ADDQ $-12, AX
+	CMPQ AX, DX
+	JHI  after4
+
+piece4:
+	VMOVD   -4(SI)(AX*1), X1
+	VMOVD   -4(R10)(AX*1), X0
+	VPMAXUD X1, X0, X0
+	VMOVD   X0, -4(R10)(AX*1)
+	ADDQ    $0x04, AX
+	CMPQ    AX, DX
+	JLS     piece4
+
+after4:
+next:
+	ADDQ DX, SI
+	ADDQ $0x08, R8
+	DECQ CX
+	JNE  block
+
 done:
 	VZEROUPPER
 	RET
@@ -5514,6 +14974,203 @@ done:
 	VZEROUPPER
 	RET
 
+// func avx2_rows_logical_and_uint32<>()
+TEXT ·avx2_rows_logical_and_uint32<>(SB), NOSPLIT|NOFRAME, $0
+	PCALIGN      $0x40
+	TESTQ        CX, CX
+	JEQ          done
+	CMPQ         DX, $0x04
+	JNE          not4
+	MOVQ         $0x0000000100000001, AX
+	VMOVQ        AX, X4
+	VPBROADCASTQ X4, Y4
+	PCALIGN      $0x20
+
+only4:
+	VMOVD   (SI), X1
+	VMOVD   (DI), X0
+	VPMINUD X4, X0, X0
+	VPMINUD X4, X1, X1
+	VPAND   X1, X0, X0
+	VMOVD   X0, (DI)
+	ADDQ    R8, DI
+	ADDQ    R9, SI
+	DECQ    CX
+	JNE     only4
+	VZEROUPPER
+	RET
+
+not4:
+	MOVQ         $0x0000000100000001, AX
+	VMOVQ        AX, X4
+	VPBROADCASTQ X4, Y4
+	PCALIGN      $0x20
+
+block:
+	XORL AX, AX
+	ADDQ $+32, AX
+	CMPQ AX, DX
+	JHI  after32
+
+piece32:
+	VMOVDQU -32(SI)(AX*1), Y1
+	VMOVDQU -32(DI)(AX*1), Y0
+	VPMINUD Y4, Y0, Y0
+	VPMINUD Y4, Y1, Y1
+	VPAND   Y1, Y0, Y0
+	VMOVDQU Y0, -32(DI)(AX*1)
+	ADDQ    $0x20, AX
+	CMPQ    AX, DX
+	JLS     piece32
+	TESTQ   $0x0000001f, DX
+	JEQ     next
+
+after32:
+	ADDQ $-16, AX
+	CMPQ AX, DX
+	JHI  after16
+
+piece16:
+	VMOVDQU -16(SI)(AX*1), X1
+	VMOVDQU -16(DI)(AX*1), X0
+	VPMINUD X4, X0, X0
+	VPMINUD X4, X1, X1
+	VPAND   X1, X0, X0
+	VMOVDQU X0, -16(DI)(AX*1)
+	ADDQ    $0x10, AX
+
+after16:
+	ADDQ $-12, AX
+	CMPQ AX, DX
+	JHI  after4
+
+piece4:
+	VMOVD   -4(SI)(AX*1), X1
+	VMOVD   -4(DI)(AX*1), X0
+	VPMINUD X4, X0, X0
+	VPMINUD X4, X1, X1
+	VPAND   X1, X0, X0
+	VMOVD   X0, -4(DI)(AX*1)
+	ADDQ    $0x04, AX
+	CMPQ    AX, DX
+	JLS     piece4
+
+after4:
+next:
+	ADDQ R8, DI
+	ADDQ R9, SI
+	DECQ CX
+	JNE  block
+
+done:
+	VZEROUPPER
+	RET
+
+// func avx2_scatter_logical_and_uint32<>()
+TEXT ·avx2_scatter_logical_and_uint32<>(SB), NOSPLIT|NOFRAME, $0
+	PCALIGN      $0x40
+	TESTQ        CX, CX
+	JEQ          done
+	TESTQ        R9, R9
+	JNE          ragged
+	CMPQ         DX, $0x04
+	JNE          not4
+	MOVQ         $0x0000000100000001, AX
+	VMOVQ        AX, X4
+	VPBROADCASTQ X4, Y4
+	PCALIGN      $0x20
+
+only4:
+	MOVQ    (R8), R10
+	ADDQ    DI, R10
+	VMOVD   (SI), X1
+	VMOVD   (R10), X0
+	VPMINUD X4, X0, X0
+	VPMINUD X4, X1, X1
+	VPAND   X1, X0, X0
+	VMOVD   X0, (R10)
+	ADDQ    DX, SI
+	ADDQ    $0x08, R8
+	DECQ    CX
+	JNE     only4
+	VZEROUPPER
+	RET
+
+not4:
+ragged:
+	MOVQ         $0x0000000100000001, AX
+	VMOVQ        AX, X4
+	VPBROADCASTQ X4, Y4
+	PCALIGN      $0x20
+
+block:
+	TESTQ R9, R9
+	JEQ   equal
+	MOVQ  (R9), DX
+	ADDQ  $0x08, R9
+
+equal:
+	MOVQ (R8), R10
+	ADDQ DI, R10
+	XORL AX, AX
+	ADDQ $+32, AX
+	CMPQ AX, DX
+	JHI  after32
+
+piece32:
+	VMOVDQU -32(SI)(AX*1), Y1
+	VMOVDQU -32(R10)(AX*1), Y0
+	VPMINUD Y4, Y0, Y0
+	VPMINUD Y4, Y1, Y1
+	VPAND   Y1, Y0, Y0
+	VMOVDQU Y0, -32(R10)(AX*1)
+	ADDQ    $0x20, AX
+	CMPQ    AX, DX
+	JLS     piece32
+	TESTQ   $0x0000001f, DX
+	JEQ     next
+
+after32:
+	ADDQ $-16, AX
+	CMPQ AX, DX
+	JHI  after16
+
+piece16:
+	VMOVDQU -16(SI)(AX*1), X1
+	VMOVDQU -16(R10)(AX*1), X0
+	VPMINUD X4, X0, X0
+	VPMINUD X4, X1, X1
+	VPAND   X1, X0, X0
+	VMOVDQU X0, -16(R10)(AX*1)
+	ADDQ    $0x10, AX
+
+after16:
+	ADDQ $-12, AX
+	CMPQ AX, DX
+	JHI  after4
+
+piece4:
+	VMOVD   -4(SI)(AX*1), X1
+	VMOVD   -4(R10)(AX*1), X0
+	VPMINUD X4, X0, X0
+	VPMINUD X4, X1, X1
+	VPAND   X1, X0, X0
+	VMOVD   X0, -4(R10)(AX*1)
+	ADDQ    $0x04, AX
+	CMPQ    AX, DX
+	JLS     piece4
+
+after4:
+next:
+	ADDQ DX, SI
+	ADDQ $0x08, R8
+	DECQ CX
+	JNE  block
+
+done:
+	VZEROUPPER
+	RET
+
 // func avx2_logical_or_uint32<>()
 TEXT ·avx2_logical_or_uint32<>(SB), NOSPLIT|NOFRAME, $0
 	PCALIGN      $0x40
@@ -5669,6 +15326,203 @@ tail8:
 	ADDQ    $0x00000004, SI
 
 tail4:
+done:
+	VZEROUPPER
+	RET
+
+// func avx2_rows_logical_or_uint32<>()
+TEXT ·avx2_rows_logical_or_uint32<>(SB), NOSPLIT|NOFRAME, $0
+	PCALIGN      $0x40
+	TESTQ        CX, CX
+	JEQ          done
+	CMPQ         DX, $0x04
+	JNE          not4
+	MOVQ         $0x0000000100000001, AX
+	VMOVQ        AX, X4
+	VPBROADCASTQ X4, Y4
+	PCALIGN      $0x20
+
+only4:
+	VMOVD   (SI), X1
+	VMOVD   (DI), X0
+	VPMINUD X4, X0, X0
+	VPMINUD X4, X1, X1
+	VPOR    X1, X0, X0
+	VMOVD   X0, (DI)
+	ADDQ    R8, DI
+	ADDQ    R9, SI
+	DECQ    CX
+	JNE     only4
+	VZEROUPPER
+	RET
+
+not4:
+	MOVQ         $0x0000000100000001, AX
+	VMOVQ        AX, X4
+	VPBROADCASTQ X4, Y4
+	PCALIGN      $0x20
+
+block:
+	XORL AX, AX
+	ADDQ $+32, AX
+	CMPQ AX, DX
+	JHI  after32
+
+piece32:
+	VMOVDQU -32(SI)(AX*1), Y1
+	VMOVDQU -32(DI)(AX*1), Y0
+	VPMINUD Y4, Y0, Y0
+	VPMINUD Y4, Y1, Y1
+	VPOR    Y1, Y0, Y0
+	VMOVDQU Y0, -32(DI)(AX*1)
+	ADDQ    $0x20, AX
+	CMPQ    AX, DX
+	JLS     piece32
+	TESTQ   $0x0000001f, DX
+	JEQ     next
+
+after32:
+	ADDQ $-16, AX
+	CMPQ AX, DX
+	JHI  after16
+
+piece16:
+	VMOVDQU -16(SI)(AX*1), X1
+	VMOVDQU -16(DI)(AX*1), X0
+	VPMINUD X4, X0, X0
+	VPMINUD X4, X1, X1
+	VPOR    X1, X0, X0
+	VMOVDQU X0, -16(DI)(AX*1)
+	ADDQ    $0x10, AX
+
+after16:
+	ADDQ $-12, AX
+	CMPQ AX, DX
+	JHI  after4
+
+piece4:
+	VMOVD   -4(SI)(AX*1), X1
+	VMOVD   -4(DI)(AX*1), X0
+	VPMINUD X4, X0, X0
+	VPMINUD X4, X1, X1
+	VPOR    X1, X0, X0
+	VMOVD   X0, -4(DI)(AX*1)
+	ADDQ    $0x04, AX
+	CMPQ    AX, DX
+	JLS     piece4
+
+after4:
+next:
+	ADDQ R8, DI
+	ADDQ R9, SI
+	DECQ CX
+	JNE  block
+
+done:
+	VZEROUPPER
+	RET
+
+// func avx2_scatter_logical_or_uint32<>()
+TEXT ·avx2_scatter_logical_or_uint32<>(SB), NOSPLIT|NOFRAME, $0
+	PCALIGN      $0x40
+	TESTQ        CX, CX
+	JEQ          done
+	TESTQ        R9, R9
+	JNE          ragged
+	CMPQ         DX, $0x04
+	JNE          not4
+	MOVQ         $0x0000000100000001, AX
+	VMOVQ        AX, X4
+	VPBROADCASTQ X4, Y4
+	PCALIGN      $0x20
+
+only4:
+	MOVQ    (R8), R10
+	ADDQ    DI, R10
+	VMOVD   (SI), X1
+	VMOVD   (R10), X0
+	VPMINUD X4, X0, X0
+	VPMINUD X4, X1, X1
+	VPOR    X1, X0, X0
+	VMOVD   X0, (R10)
+	ADDQ    DX, SI
+	ADDQ    $0x08, R8
+	DECQ    CX
+	JNE     only4
+	VZEROUPPER
+	RET
+
+not4:
+ragged:
+	MOVQ         $0x0000000100000001, AX
+	VMOVQ        AX, X4
+	VPBROADCASTQ X4, Y4
+	PCALIGN      $0x20
+
+block:
+	TESTQ R9, R9
+	JEQ   equal
+	MOVQ  (R9), DX
+	ADDQ  $0x08, R9
+
+equal:
+	MOVQ (R8), R10
+	ADDQ DI, R10
+	XORL AX, AX
+	ADDQ $+32, AX
+	CMPQ AX, DX
+	JHI  after32
+
+piece32:
+	VMOVDQU -32(SI)(AX*1), Y1
+	VMOVDQU -32(R10)(AX*1), Y0
+	VPMINUD Y4, Y0, Y0
+	VPMINUD Y4, Y1, Y1
+	VPOR    Y1, Y0, Y0
+	VMOVDQU Y0, -32(R10)(AX*1)
+	ADDQ    $0x20, AX
+	CMPQ    AX, DX
+	JLS     piece32
+	TESTQ   $0x0000001f, DX
+	JEQ     next
+
+after32:
+	ADDQ $-16, AX
+	CMPQ AX, DX
+	JHI  after16
+
+piece16:
+	VMOVDQU -16(SI)(AX*1), X1
+	VMOVDQU -16(R10)(AX*1), X0
+	VPMINUD X4, X0, X0
+	VPMINUD X4, X1, X1
+	VPOR    X1, X0, X0
+	VMOVDQU X0, -16(R10)(AX*1)
+	ADDQ    $0x10, AX
+
+after16:
+	ADDQ $-12, AX
+	CMPQ AX, DX
+	JHI  after4
+
+piece4:
+	VMOVD   -4(SI)(AX*1), X1
+	VMOVD   -4(R10)(AX*1), X0
+	VPMINUD X4, X0, X0
+	VPMINUD X4, X1, X1
+	VPOR    X1, X0, X0
+	VMOVD   X0, -4(R10)(AX*1)
+	ADDQ    $0x04, AX
+	CMPQ    AX, DX
+	JLS     piece4
+
+after4:
+next:
+	ADDQ DX, SI
+	ADDQ $0x08, R8
+	DECQ CX
+	JNE  block
+
 done:
 	VZEROUPPER
 	RET
@@ -5832,6 +15686,203 @@ done:
 	VZEROUPPER
 	RET
 
+// func avx2_rows_logical_xor_uint32<>()
+TEXT ·avx2_rows_logical_xor_uint32<>(SB), NOSPLIT|NOFRAME, $0
+	PCALIGN      $0x40
+	TESTQ        CX, CX
+	JEQ          done
+	CMPQ         DX, $0x04
+	JNE          not4
+	MOVQ         $0x0000000100000001, AX
+	VMOVQ        AX, X4
+	VPBROADCASTQ X4, Y4
+	PCALIGN      $0x20
+
+only4:
+	VMOVD   (SI), X1
+	VMOVD   (DI), X0
+	VPMINUD X4, X0, X0
+	VPMINUD X4, X1, X1
+	VPXOR   X1, X0, X0
+	VMOVD   X0, (DI)
+	ADDQ    R8, DI
+	ADDQ    R9, SI
+	DECQ    CX
+	JNE     only4
+	VZEROUPPER
+	RET
+
+not4:
+	MOVQ         $0x0000000100000001, AX
+	VMOVQ        AX, X4
+	VPBROADCASTQ X4, Y4
+	PCALIGN      $0x20
+
+block:
+	XORL AX, AX
+	ADDQ $+32, AX
+	CMPQ AX, DX
+	JHI  after32
+
+piece32:
+	VMOVDQU -32(SI)(AX*1), Y1
+	VMOVDQU -32(DI)(AX*1), Y0
+	VPMINUD Y4, Y0, Y0
+	VPMINUD Y4, Y1, Y1
+	VPXOR   Y1, Y0, Y0
+	VMOVDQU Y0, -32(DI)(AX*1)
+	ADDQ    $0x20, AX
+	CMPQ    AX, DX
+	JLS     piece32
+	TESTQ   $0x0000001f, DX
+	JEQ     next
+
+after32:
+	ADDQ $-16, AX
+	CMPQ AX, DX
+	JHI  after16
+
+piece16:
+	VMOVDQU -16(SI)(AX*1), X1
+	VMOVDQU -16(DI)(AX*1), X0
+	VPMINUD X4, X0, X0
+	VPMINUD X4, X1, X1
+	VPXOR   X1, X0, X0
+	VMOVDQU X0, -16(DI)(AX*1)
+	ADDQ    $0x10, AX
+
+after16:
+	ADDQ $-12, AX
+	CMPQ AX, DX
+	JHI  after4
+
+piece4:
+	VMOVD   -4(SI)(AX*1), X1
+	VMOVD   -4(DI)(AX*1), X0
+	VPMINUD X4, X0, X0
+	VPMINUD X4, X1, X1
+	VPXOR   X1, X0, X0
+	VMOVD   X0, -4(DI)(AX*1)
+	ADDQ    $0x04, AX
+	CMPQ    AX, DX
+	JLS     piece4
+
+after4:
+next:
+	ADDQ R8, DI
+	ADDQ R9, SI
+	DECQ CX
+	JNE  block
+
+done:
+	VZEROUPPER
+	RET
+
+// func avx2_scatter_logical_xor_uint32<>()
+TEXT ·avx2_scatter_logical_xor_uint32<>(SB), NOSPLIT|NOFRAME, $0
+	PCALIGN      $0x40
+	TESTQ        CX, CX
+	JEQ          done
+	TESTQ        R9, R9
+	JNE          ragged
+	CMPQ         DX, $0x04
+	JNE          not4
+	MOVQ         $0x0000000100000001, AX
+	VMOVQ        AX, X4
+	VPBROADCASTQ X4, Y4
+	PCALIGN      $0x20
+
+only4:
+	MOVQ    (R8), R10
+	ADDQ    DI, R10
+	VMOVD   (SI), X1
+	VMOVD   (R10), X0
+	VPMINUD X4, X0, X0
+	VPMINUD X4, X1, X1
+	VPXOR   X1, X0, X0
+	VMOVD   X0, (R10)
+	ADDQ    DX, SI
+	ADDQ    $0x08, R8
+	DECQ    CX
+	JNE     only4
+	VZEROUPPER
+	RET
+
+not4:
+ragged:
+	MOVQ         $0x0000000100000001, AX
+	VMOVQ        AX, X4
+	VPBROADCASTQ X4, Y4
+	PCALIGN      $0x20
+
+block:
+	TESTQ R9, R9
+	JEQ   equal
+	MOVQ  (R9), DX
+	ADDQ  $0x08, R9
+
+equal:
+	MOVQ (R8), R10
+	ADDQ DI, R10
+	XORL AX, AX
+	ADDQ $+32, AX
+	CMPQ AX, DX
+	JHI  after32
+
+piece32:
+	VMOVDQU -32(SI)(AX*1), Y1
+	VMOVDQU -32(R10)(AX*1), Y0
+	VPMINUD Y4, Y0, Y0
+	VPMINUD Y4, Y1, Y1
+	VPXOR   Y1, Y0, Y0
+	VMOVDQU Y0, -32(R10)(AX*1)
+	ADDQ    $0x20, AX
+	CMPQ    AX, DX
+	JLS     piece32
+	TESTQ   $0x0000001f, DX
+	JEQ     next
+
+after32:
+	ADDQ $-16, AX
+	CMPQ AX, DX
+	JHI  after16
+
+piece16:
+	VMOVDQU -16(SI)(AX*1), X1
+	VMOVDQU -16(R10)(AX*1), X0
+	VPMINUD X4, X0, X0
+	VPMINUD X4, X1, X1
+	VPXOR   X1, X0, X0
+	VMOVDQU X0, -16(R10)(AX*1)
+	ADDQ    $0x10, AX
+
+after16:
+	ADDQ $-12, AX
+	CMPQ AX, DX
+	JHI  after4
+
+piece4:
+	VMOVD   -4(SI)(AX*1), X1
+	VMOVD   -4(R10)(AX*1), X0
+	VPMINUD X4, X0, X0
+	VPMINUD X4, X1, X1
+	VPXOR   X1, X0, X0
+	VMOVD   X0, -4(R10)(AX*1)
+	ADDQ    $0x04, AX
+	CMPQ    AX, DX
+	JLS     piece4
+
+after4:
+next:
+	ADDQ DX, SI
+	ADDQ $0x08, R8
+	DECQ CX
+	JNE  block
+
+done:
+	VZEROUPPER
+	RET
+
 // func avx2_sum_uint64<>()
 TEXT ·avx2_sum_uint64<>(SB), NOSPLIT|NOFRAME, $0
 	PCALIGN $0x40
@@ -5965,6 +16016,167 @@ tail16:
 	ADDQ   $0x00000008, SI
 
 tail8:
+done:
+	VZEROUPPER
+	RET
+
+// func avx2_rows_sum_uint64<>()
+TEXT ·avx2_rows_sum_uint64<>(SB), NOSPLIT|NOFRAME, $0
+	PCALIGN $0x40
+	TESTQ   CX, CX
+	JEQ     done
+	CMPQ    DX, $0x08
+	JNE     not8
+	PCALIGN $0x20
+
+only8:
+	VMOVQ  (SI), X1
+	VMOVQ  (DI), X0
+	VPADDQ X1, X0, X0
+	VMOVQ  X0, (DI)
+	ADDQ   R8, DI
+	ADDQ   R9, SI
+	DECQ   CX
+	JNE    only8
+	VZEROUPPER
+	RET
+	PCALIGN $0x20
+
+not8:
+
+block:
+	XORL AX, AX
+	ADDQ $+32, AX
+	CMPQ AX, DX
+	JHI  after32
+
+piece32:
+	VMOVDQU -32(SI)(AX*1), Y1
+	VPADDQ  -32(DI)(AX*1), Y1, Y0
+	VMOVDQU Y0, -32(DI)(AX*1)
+	ADDQ    $0x20, AX
+	CMPQ    AX, DX
+	JLS     piece32
+	TESTQ   $0x0000001f, DX
+	JEQ     next
+
+after32:
+	ADDQ $-16, AX
+	CMPQ AX, DX
+	JHI  after16
+
+piece16:
+	VMOVDQU -16(SI)(AX*1), X1
+	VPADDQ  -16(DI)(AX*1), X1, X0
+	VMOVDQU X0, -16(DI)(AX*1)
+	ADDQ    $0x10, AX
+
+after16:
+	ADDQ $-8, AX
+	CMPQ AX, DX
+	JHI  after8
+
+piece8:
+	VMOVQ  -8(SI)(AX*1), X1
+	VMOVQ  -8(DI)(AX*1), X0
+	VPADDQ X1, X0, X0
+	VMOVQ  X0, -8(DI)(AX*1)
+	ADDQ   $0x08, AX
+
+after8:
+next:
+	ADDQ R8, DI
+	ADDQ R9, SI
+	DECQ CX
+	JNE  block
+
+done:
+	VZEROUPPER
+	RET
+
+// func avx2_scatter_sum_uint64<>()
+TEXT ·avx2_scatter_sum_uint64<>(SB), NOSPLIT|NOFRAME, $0
+	PCALIGN $0x40
+	TESTQ   CX, CX
+	JEQ     done
+	TESTQ   R9, R9
+	JNE     ragged
+	CMPQ    DX, $0x08
+	JNE     not8
+	PCALIGN $0x20
+
+only8:
+	MOVQ   (R8), R10
+	ADDQ   DI, R10
+	VMOVQ  (SI), X1
+	VMOVQ  (R10), X0
+	VPADDQ X1, X0, X0
+	VMOVQ  X0, (R10)
+	ADDQ   DX, SI
+	ADDQ   $0x08, R8
+	DECQ   CX
+	JNE    only8
+	VZEROUPPER
+	RET
+	PCALIGN $0x20
+
+not8:
+ragged:
+
+block:
+	TESTQ R9, R9
+	JEQ   equal
+	MOVQ  (R9), DX
+	ADDQ  $0x08, R9
+
+equal:
+	MOVQ (R8), R10
+	ADDQ DI, R10
+	XORL AX, AX
+	ADDQ $+32, AX
+	CMPQ AX, DX
+	JHI  after32
+
+piece32:
+	VMOVDQU -32(SI)(AX*1), Y1
+	VPADDQ  -32(R10)(AX*1), Y1, Y0
+	VMOVDQU Y0, -32(R10)(AX*1)
+	ADDQ    $0x20, AX
+	CMPQ    AX, DX
+	JLS     piece32
+	TESTQ   $0x0000001f, DX
+	JEQ     next
+
+after32:
+	ADDQ $-16, AX
+	CMPQ AX, DX
+	JHI  after16
+
+piece16:
+	VMOVDQU -16(SI)(AX*1), X1
+	VPADDQ  -16(R10)(AX*1), X1, X0
+	VMOVDQU X0, -16(R10)(AX*1)
+	ADDQ    $0x10, AX
+
+after16:
+	ADDQ $-8, AX
+	CMPQ AX, DX
+	JHI  after8
+
+piece8:
+	VMOVQ  -8(SI)(AX*1), X1
+	VMOVQ  -8(R10)(AX*1), X0
+	VPADDQ X1, X0, X0
+	VMOVQ  X0, -8(R10)(AX*1)
+	ADDQ   $0x08, AX
+
+after8:
+next:
+	ADDQ DX, SI
+	ADDQ $0x08, R8
+	DECQ CX
+	JNE  block
+
 done:
 	VZEROUPPER
 	RET
@@ -6148,6 +16360,231 @@ done:
 	VZEROUPPER
 	RET
 
+// func avx2_rows_logical_and_uint64<>()
+TEXT ·avx2_rows_logical_and_uint64<>(SB), NOSPLIT|NOFRAME, $0
+	PCALIGN      $0x40
+	TESTQ        CX, CX
+	JEQ          done
+	CMPQ         DX, $0x08
+	JNE          not8
+	MOVQ         $0x0000000000000001, AX
+	VMOVQ        AX, X4
+	VPBROADCASTQ X4, Y4
+	PCALIGN      $0x20
+
+only8:
+	VMOVQ    (SI), X1
+	VMOVQ    (DI), X0
+	VPXOR    X2, X2, X2
+	VPCMPEQQ X2, X0, X0
+	VPANDN   X4, X0, X0
+	VPXOR    X2, X2, X2
+	VPCMPEQQ X2, X1, X1
+	VPANDN   X4, X1, X1
+	VPAND    X1, X0, X0
+	VMOVQ    X0, (DI)
+	ADDQ     R8, DI
+	ADDQ     R9, SI
+	DECQ     CX
+	JNE      only8
+	VZEROUPPER
+	RET
+
+not8:
+	MOVQ         $0x0000000000000001, AX
+	VMOVQ        AX, X4
+	VPBROADCASTQ X4, Y4
+	PCALIGN      $0x20
+
+block:
+	XORL AX, AX
+	ADDQ $+32, AX
+	CMPQ AX, DX
+	JHI  after32
+
+piece32:
+	VMOVDQU  -32(SI)(AX*1), Y1
+	VMOVDQU  -32(DI)(AX*1), Y0
+	VPXOR    Y2, Y2, Y2
+	VPCMPEQQ Y2, Y0, Y0
+	VPANDN   Y4, Y0, Y0
+	VPXOR    Y2, Y2, Y2
+	VPCMPEQQ Y2, Y1, Y1
+	VPANDN   Y4, Y1, Y1
+	VPAND    Y1, Y0, Y0
+	VMOVDQU  Y0, -32(DI)(AX*1)
+	ADDQ     $0x20, AX
+	CMPQ     AX, DX
+	JLS      piece32
+	TESTQ    $0x0000001f, DX
+	JEQ      next
+
+after32:
+	ADDQ $-16, AX
+	CMPQ AX, DX
+	JHI  after16
+
+piece16:
+	VMOVDQU  -16(SI)(AX*1), X1
+	VMOVDQU  -16(DI)(AX*1), X0
+	VPXOR    X2, X2, X2
+	VPCMPEQQ X2, X0, X0
+	VPANDN   X4, X0, X0
+	VPXOR    X2, X2, X2
+	VPCMPEQQ X2, X1, X1
+	VPANDN   X4, X1, X1
+	VPAND    X1, X0, X0
+	VMOVDQU  X0, -16(DI)(AX*1)
+	ADDQ     $0x10, AX
+
+after16:
+	ADDQ $-8, AX
+	CMPQ AX, DX
+	JHI  after8
+
+piece8:
+	VMOVQ    -8(SI)(AX*1), X1
+	VMOVQ    -8(DI)(AX*1), X0
+	VPXOR    X2, X2, X2
+	VPCMPEQQ X2, X0, X0
+	VPANDN   X4, X0, X0
+	VPXOR    X2, X2, X2
+	VPCMPEQQ X2, X1, X1
+	VPANDN   X4, X1, X1
+	VPAND    X1, X0, X0
+	VMOVQ    X0, -8(DI)(AX*1)
+	ADDQ     $0x08, AX
+
+after8:
+next:
+	ADDQ R8, DI
+	ADDQ R9, SI
+	DECQ CX
+	JNE  block
+
+done:
+	VZEROUPPER
+	RET
+
+// func avx2_scatter_logical_and_uint64<>()
+TEXT ·avx2_scatter_logical_and_uint64<>(SB), NOSPLIT|NOFRAME, $0
+	PCALIGN      $0x40
+	TESTQ        CX, CX
+	JEQ          done
+	TESTQ        R9, R9
+	JNE          ragged
+	CMPQ         DX, $0x08
+	JNE          not8
+	MOVQ         $0x0000000000000001, AX
+	VMOVQ        AX, X4
+	VPBROADCASTQ X4, Y4
+	PCALIGN      $0x20
+
+only8:
+	MOVQ     (R8), R10
+	ADDQ     DI, R10
+	VMOVQ    (SI), X1
+	VMOVQ    (R10), X0
+	VPXOR    X2, X2, X2
+	VPCMPEQQ X2, X0, X0
+	VPANDN   X4, X0, X0
+	VPXOR    X2, X2, X2
+	VPCMPEQQ X2, X1, X1
+	VPANDN   X4, X1, X1
+	VPAND    X1, X0, X0
+	VMOVQ    X0, (R10)
+	ADDQ     DX, SI
+	ADDQ     $0x08, R8
+	DECQ     CX
+	JNE      only8
+	VZEROUPPER
+	RET
+
+not8:
+ragged:
+	MOVQ         $0x0000000000000001, AX
+	VMOVQ        AX, X4
+	VPBROADCASTQ X4, Y4
+	PCALIGN      $0x20
+
+block:
+	TESTQ R9, R9
+	JEQ   equal
+	MOVQ  (R9), DX
+	ADDQ  $0x08, R9
+
+equal:
+	MOVQ (R8), R10
+	ADDQ DI, R10
+	XORL AX, AX
+	ADDQ $+32, AX
+	CMPQ AX, DX
+	JHI  after32
+
+piece32:
+	VMOVDQU  -32(SI)(AX*1), Y1
+	VMOVDQU  -32(R10)(AX*1), Y0
+	VPXOR    Y2, Y2, Y2
+	VPCMPEQQ Y2, Y0, Y0
+	VPANDN   Y4, Y0, Y0
+	VPXOR    Y2, Y2, Y2
+	VPCMPEQQ Y2, Y1, Y1
+	VPANDN   Y4, Y1, Y1
+	VPAND    Y1, Y0, Y0
+	VMOVDQU  Y0, -32(R10)(AX*1)
+	ADDQ     $0x20, AX
+	CMPQ     AX, DX
+	JLS      piece32
+	TESTQ    $0x0000001f, DX
+	JEQ      next
+
+after32:
+	ADDQ $-16, AX
+	CMPQ AX, DX
+	JHI  after16
+
+piece16:
+	VMOVDQU  -16(SI)(AX*1), X1
+	VMOVDQU  -16(R10)(AX*1), X0
+	VPXOR    X2, X2, X2
+	VPCMPEQQ X2, X0, X0
+	VPANDN   X4, X0, X0
+	VPXOR    X2, X2, X2
+	VPCMPEQQ X2, X1, X1
+	VPANDN   X4, X1, X1
+	VPAND    X1, X0, X0
+	VMOVDQU  X0, -16(R10)(AX*1)
+	ADDQ     $0x10, AX
+
+after16:
+	ADDQ $-8, AX
+	CMPQ AX, DX
+	JHI  after8
+
+piece8:
+	VMOVQ    -8(SI)(AX*1), X1
+	VMOVQ    -8(R10)(AX*1), X0
+	VPXOR    X2, X2, X2
+	VPCMPEQQ X2, X0, X0
+	VPANDN   X4, X0, X0
+	VPXOR    X2, X2, X2
+	VPCMPEQQ X2, X1, X1
+	VPANDN   X4, X1, X1
+	VPAND    X1, X0, X0
+	VMOVQ    X0, -8(R10)(AX*1)
+	ADDQ     $0x08, AX
+
+after8:
+next:
+	ADDQ DX, SI
+	ADDQ $0x08, R8
+	DECQ CX
+	JNE  block
+
+done:
+	VZEROUPPER
+	RET
+
 // func avx2_logical_or_uint64<>()
 TEXT ·avx2_logical_or_uint64<>(SB), NOSPLIT|NOFRAME, $0
 	PCALIGN      $0x40
@@ -6323,6 +16760,231 @@ tail16:
 	ADDQ     $0x00000008, SI
 
 tail8:
+done:
+	VZEROUPPER
+	RET
+
+// func avx2_rows_logical_or_uint64<>()
+TEXT ·avx2_rows_logical_or_uint64<>(SB), NOSPLIT|NOFRAME, $0
+	PCALIGN      $0x40
+	TESTQ        CX, CX
+	JEQ          done
+	CMPQ         DX, $0x08
+	JNE          not8
+	MOVQ         $0x0000000000000001, AX
+	VMOVQ        AX, X4
+	VPBROADCASTQ X4, Y4
+	PCALIGN      $0x20
+
+only8:
+	VMOVQ    (SI), X1
+	VMOVQ    (DI), X0
+	VPXOR    X2, X2, X2
+	VPCMPEQQ X2, X0, X0
+	VPANDN   X4, X0, X0
+	VPXOR    X2, X2, X2
+	VPCMPEQQ X2, X1, X1
+	VPANDN   X4, X1, X1
+	VPOR     X1, X0, X0
+	VMOVQ    X0, (DI)
+	ADDQ     R8, DI
+	ADDQ     R9, SI
+	DECQ     CX
+	JNE      only8
+	VZEROUPPER
+	RET
+
+not8:
+	MOVQ         $0x0000000000000001, AX
+	VMOVQ        AX, X4
+	VPBROADCASTQ X4, Y4
+	PCALIGN      $0x20
+
+block:
+	XORL AX, AX
+	ADDQ $+32, AX
+	CMPQ AX, DX
+	JHI  after32
+
+piece32:
+	VMOVDQU  -32(SI)(AX*1), Y1
+	VMOVDQU  -32(DI)(AX*1), Y0
+	VPXOR    Y2, Y2, Y2
+	VPCMPEQQ Y2, Y0, Y0
+	VPANDN   Y4, Y0, Y0
+	VPXOR    Y2, Y2, Y2
+	VPCMPEQQ Y2, Y1, Y1
+	VPANDN   Y4, Y1, Y1
+	VPOR     Y1, Y0, Y0
+	VMOVDQU  Y0, -32(DI)(AX*1)
+	ADDQ     $0x20, AX
+	CMPQ     AX, DX
+	JLS      piece32
+	TESTQ    $0x0000001f, DX
+	JEQ      next
+
+after32:
+	ADDQ $-16, AX
+	CMPQ AX, DX
+	JHI  after16
+
+piece16:
+	VMOVDQU  -16(SI)(AX*1), X1
+	VMOVDQU  -16(DI)(AX*1), X0
+	VPXOR    X2, X2, X2
+	VPCMPEQQ X2, X0, X0
+	VPANDN   X4, X0, X0
+	VPXOR    X2, X2, X2
+	VPCMPEQQ X2, X1, X1
+	VPANDN   X4, X1, X1
+	VPOR     X1, X0, X0
+	VMOVDQU  X0, -16(DI)(AX*1)
+	ADDQ     $0x10, AX
+
+after16:
+	ADDQ $-8, AX
+	CMPQ AX, DX
+	JHI  after8
+
+piece8:
+	VMOVQ    -8(SI)(AX*1), X1
+	VMOVQ    -8(DI)(AX*1), X0
+	VPXOR    X2, X2, X2
+	VPCMPEQQ X2, X0, X0
+	VPANDN   X4, X0, X0
+	VPXOR    X2, X2, X2
+	VPCMPEQQ X2, X1, X1
+	VPANDN   X4, X1, X1
+	VPOR     X1, X0, X0
+	VMOVQ    X0, -8(DI)(AX*1)
+	ADDQ     $0x08, AX
+
+after8:
+next:
+	ADDQ R8, DI
+	ADDQ R9, SI
+	DECQ CX
+	JNE  block
+
+done:
+	VZEROUPPER
+	RET
+
+// func avx2_scatter_logical_or_uint64<>()
+TEXT ·avx2_scatter_logical_or_uint64<>(SB), NOSPLIT|NOFRAME, $0
+	PCALIGN      $0x40
+	TESTQ        CX, CX
+	JEQ          done
+	TESTQ        R9, R9
+	JNE          ragged
+	CMPQ         DX, $0x08
+	JNE          not8
+	MOVQ         $0x0000000000000001, AX
+	VMOVQ        AX, X4
+	VPBROADCASTQ X4, Y4
+	PCALIGN      $0x20
+
+only8:
+	MOVQ     (R8), R10
+	ADDQ     DI, R10
+	VMOVQ    (SI), X1
+	VMOVQ    (R10), X0
+	VPXOR    X2, X2, X2
+	VPCMPEQQ X2, X0, X0
+	VPANDN   X4, X0, X0
+	VPXOR    X2, X2, X2
+	VPCMPEQQ X2, X1, X1
+	VPANDN   X4, X1, X1
+	VPOR     X1, X0, X0
+	VMOVQ    X0, (R10)
+	ADDQ     DX, SI
+	ADDQ     $0x08, R8
+	DECQ     CX
+	JNE      only8
+	VZEROUPPER
+	RET
+
+not8:
+ragged:
+	MOVQ         $0x0000000000000001, AX
+	VMOVQ        AX, X4
+	VPBROADCASTQ X4, Y4
+	PCALIGN      $0x20
+
+block:
+	TESTQ R9, R9
+	JEQ   equal
+	MOVQ  (R9), DX
+	ADDQ  $0x08, R9
+
+equal:
+	MOVQ (R8), R10
+	ADDQ DI, R10
+	XORL AX, AX
+	ADDQ $+32, AX
+	CMPQ AX, DX
+	JHI  after32
+
+piece32:
+	VMOVDQU  -32(SI)(AX*1), Y1
+	VMOVDQU  -32(R10)(AX*1), Y0
+	VPXOR    Y2, Y2, Y2
+	VPCMPEQQ Y2, Y0, Y0
+	VPANDN   Y4, Y0, Y0
+	VPXOR    Y2, Y2, Y2
+	VPCMPEQQ Y2, Y1, Y1
+	VPANDN   Y4, Y1, Y1
+	VPOR     Y1, Y0, Y0
+	VMOVDQU  Y0, -32(R10)(AX*1)
+	ADDQ     $0x20, AX
+	CMPQ     AX, DX
+	JLS      piece32
+	TESTQ    $0x0000001f, DX
+	JEQ      next
+
+after32:
+	ADDQ $-16, AX
+	CMPQ AX, DX
+	JHI  after16
+
+piece16:
+	VMOVDQU  -16(SI)(AX*1), X1
+	VMOVDQU  -16(R10)(AX*1), X0
+	VPXOR    X2, X2, X2
+	VPCMPEQQ X2, X0, X0
+	VPANDN   X4, X0, X0
+	VPXOR    X2, X2, X2
+	VPCMPEQQ X2, X1, X1
+	VPANDN   X4, X1, X1
+	VPOR     X1, X0, X0
+	VMOVDQU  X0, -16(R10)(AX*1)
+	ADDQ     $0x10, AX
+
+after16:
+	ADDQ $-8, AX
+	CMPQ AX, DX
+	JHI  after8
+
+piece8:
+	VMOVQ    -8(SI)(AX*1), X1
+	VMOVQ    -8(R10)(AX*1), X0
+	VPXOR    X2, X2, X2
+	VPCMPEQQ X2, X0, X0
+	VPANDN   X4, X0, X0
+	VPXOR    X2, X2, X2
+	VPCMPEQQ X2, X1, X1
+	VPANDN   X4, X1, X1
+	VPOR     X1, X0, X0
+	VMOVQ    X0, -8(R10)(AX*1)
+	ADDQ     $0x08, AX
+
+after8:
+next:
+	ADDQ DX, SI
+	ADDQ $0x08, R8
+	DECQ CX
+	JNE  block
+
 done:
 	VZEROUPPER
 	RET
@@ -6506,6 +17168,231 @@ done:
 	VZEROUPPER
 	RET
 
+// func avx2_rows_logical_xor_uint64<>()
+TEXT ·avx2_rows_logical_xor_uint64<>(SB), NOSPLIT|NOFRAME, $0
+	PCALIGN      $0x40
+	TESTQ        CX, CX
+	JEQ          done
+	CMPQ         DX, $0x08
+	JNE          not8
+	MOVQ         $0x0000000000000001, AX
+	VMOVQ        AX, X4
+	VPBROADCASTQ X4, Y4
+	PCALIGN      $0x20
+
+only8:
+	VMOVQ    (SI), X1
+	VMOVQ    (DI), X0
+	VPXOR    X2, X2, X2
+	VPCMPEQQ X2, X0, X0
+	VPANDN   X4, X0, X0
+	VPXOR    X2, X2, X2
+	VPCMPEQQ X2, X1, X1
+	VPANDN   X4, X1, X1
+	VPXOR    X1, X0, X0
+	VMOVQ    X0, (DI)
+	ADDQ     R8, DI
+	ADDQ     R9, SI
+	DECQ     CX
+	JNE      only8
+	VZEROUPPER
+	RET
+
+not8:
+	MOVQ         $0x0000000000000001, AX
+	VMOVQ        AX, X4
+	VPBROADCASTQ X4, Y4
+	PCALIGN      $0x20
+
+block:
+	XORL AX, AX
+	ADDQ $+32, AX
+	CMPQ AX, DX
+	JHI  after32
+
+piece32:
+	VMOVDQU  -32(SI)(AX*1), Y1
+	VMOVDQU  -32(DI)(AX*1), Y0
+	VPXOR    Y2, Y2, Y2
+	VPCMPEQQ Y2, Y0, Y0
+	VPANDN   Y4, Y0, Y0
+	VPXOR    Y2, Y2, Y2
+	VPCMPEQQ Y2, Y1, Y1
+	VPANDN   Y4, Y1, Y1
+	VPXOR    Y1, Y0, Y0
+	VMOVDQU  Y0, -32(DI)(AX*1)
+	ADDQ     $0x20, AX
+	CMPQ     AX, DX
+	JLS      piece32
+	TESTQ    $0x0000001f, DX
+	JEQ      next
+
+after32:
+	ADDQ $-16, AX
+	CMPQ AX, DX
+	JHI  after16
+
+piece16:
+	VMOVDQU  -16(SI)(AX*1), X1
+	VMOVDQU  -16(DI)(AX*1), X0
+	VPXOR    X2, X2, X2
+	VPCMPEQQ X2, X0, X0
+	VPANDN   X4, X0, X0
+	VPXOR    X2, X2, X2
+	VPCMPEQQ X2, X1, X1
+	VPANDN   X4, X1, X1
+	VPXOR    X1, X0, X0
+	VMOVDQU  X0, -16(DI)(AX*1)
+	ADDQ     $0x10, AX
+
+after16:
+	ADDQ $-8, AX
+	CMPQ AX, DX
+	JHI  after8
+
+piece8:
+	VMOVQ    -8(SI)(AX*1), X1
+	VMOVQ    -8(DI)(AX*1), X0
+	VPXOR    X2, X2, X2
+	VPCMPEQQ X2, X0, X0
+	VPANDN   X4, X0, X0
+	VPXOR    X2, X2, X2
+	VPCMPEQQ X2, X1, X1
+	VPANDN   X4, X1, X1
+	VPXOR    X1, X0, X0
+	VMOVQ    X0, -8(DI)(AX*1)
+	ADDQ     $0x08, AX
+
+after8:
+next:
+	ADDQ R8, DI
+	ADDQ R9, SI
+	DECQ CX
+	JNE  block
+
+done:
+	VZEROUPPER
+	RET
+
+// func avx2_scatter_logical_xor_uint64<>()
+TEXT ·avx2_scatter_logical_xor_uint64<>(SB), NOSPLIT|NOFRAME, $0
+	PCALIGN      $0x40
+	TESTQ        CX, CX
+	JEQ          done
+	TESTQ        R9, R9
+	JNE          ragged
+	CMPQ         DX, $0x08
+	JNE          not8
+	MOVQ         $0x0000000000000001, AX
+	VMOVQ        AX, X4
+	VPBROADCASTQ X4, Y4
+	PCALIGN      $0x20
+
+only8:
+	MOVQ     (R8), R10
+	ADDQ     DI, R10
+	VMOVQ    (SI), X1
+	VMOVQ    (R10), X0
+	VPXOR    X2, X2, X2
+	VPCMPEQQ X2, X0, X0
+	VPANDN   X4, X0, X0
+	VPXOR    X2, X2, X2
+	VPCMPEQQ X2, X1, X1
+	VPANDN   X4, X1, X1
+	VPXOR    X1, X0, X0
+	VMOVQ    X0, (R10)
+	ADDQ     DX, SI
+	ADDQ     $0x08, R8
+	DECQ     CX
+	JNE      only8
+	VZEROUPPER
+	RET
+
+not8:
+ragged:
+	MOVQ         $0x0000000000000001, AX
+	VMOVQ        AX, X4
+	VPBROADCASTQ X4, Y4
+	PCALIGN      $0x20
+
+block:
+	TESTQ R9, R9
+	JEQ   equal
+	MOVQ  (R9), DX
+	ADDQ  $0x08, R9
+
+equal:
+	MOVQ (R8), R10
+	ADDQ DI, R10
+	XORL AX, AX
+	ADDQ $+32, AX
+	CMPQ AX, DX
+	JHI  after32
+
+piece32:
+	VMOVDQU  -32(SI)(AX*1), Y1
+	VMOVDQU  -32(R10)(AX*1), Y0
+	VPXOR    Y2, Y2, Y2
+	VPCMPEQQ Y2, Y0, Y0
+	VPANDN   Y4, Y0, Y0
+	VPXOR    Y2, Y2, Y2
+	VPCMPEQQ Y2, Y1, Y1
+	VPANDN   Y4, Y1, Y1
+	VPXOR    Y1, Y0, Y0
+	VMOVDQU  Y0, -32(R10)(AX*1)
+	ADDQ     $0x20, AX
+	CMPQ     AX, DX
+	JLS      piece32
+	TESTQ    $0x0000001f, DX
+	JEQ      next
+
+after32:
+	ADDQ $-16, AX
+	CMPQ AX, DX
+	JHI  after16
+
+piece16:
+	VMOVDQU  -16(SI)(AX*1), X1
+	VMOVDQU  -16(R10)(AX*1), X0
+	VPXOR    X2, X2, X2
+	VPCMPEQQ X2, X0, X0
+	VPANDN   X4, X0, X0
+	VPXOR    X2, X2, X2
+	VPCMPEQQ X2, X1, X1
+	VPANDN   X4, X1, X1
+	VPXOR    X1, X0, X0
+	VMOVDQU  X0, -16(R10)(AX*1)
+	ADDQ     $0x10, AX
+
+after16:
+	ADDQ $-8, AX
+	CMPQ AX, DX
+	JHI  after8
+
+piece8:
+	VMOVQ    -8(SI)(AX*1), X1
+	VMOVQ    -8(R10)(AX*1), X0
+	VPXOR    X2, X2, X2
+	VPCMPEQQ X2, X0, X0
+	VPANDN   X4, X0, X0
+	VPXOR    X2, X2, X2
+	VPCMPEQQ X2, X1, X1
+	VPANDN   X4, X1, X1
+	VPXOR    X1, X0, X0
+	VMOVQ    X0, -8(R10)(AX*1)
+	ADDQ     $0x08, AX
+
+after8:
+next:
+	ADDQ DX, SI
+	ADDQ $0x08, R8
+	DECQ CX
+	JNE  block
+
+done:
+	VZEROUPPER
+	RET
+
 // func avx2_sum_float32<>()
 TEXT ·avx2_sum_float32<>(SB), NOSPLIT|NOFRAME, $0
 	PCALIGN $0x40
@@ -6663,6 +17550,227 @@ done:
 	VZEROUPPER
 	RET
 
+// func avx2_rows_sum_float32<>()
+TEXT ·avx2_rows_sum_float32<>(SB), NOSPLIT|NOFRAME, $0
+	PCALIGN $0x40
+	TESTQ   CX, CX
+	JEQ     done
+	CMPQ    DX, $0x04
+	JNE     not4
+	PCALIGN $0x20
+
+only4:
+	VMOVD  (SI), X1
+	VMOVD  (DI), X0
+	VADDPS X1, X0, X0
+	VMOVD  X0, (DI)
+	ADDQ   R8, DI
+	ADDQ   R9, SI
+	DECQ   CX
+	JNE    only4
+	VZEROUPPER
+	RET
+
+not4:
+	CMPQ    DX, $0x08
+	JNE     not8
+	PCALIGN $0x20
+
+only8:
+	VMOVQ  (SI), X1
+	VMOVQ  (DI), X0
+	VADDPS X1, X0, X0
+	VMOVQ  X0, (DI)
+	ADDQ   R8, DI
+	ADDQ   R9, SI
+	DECQ   CX
+	JNE    only8
+	VZEROUPPER
+	RET
+	PCALIGN $0x20
+
+not8:
+
+block:
+	XORL AX, AX
+	ADDQ $+32, AX
+	CMPQ AX, DX
+	JHI  after32
+
+piece32:
+	VMOVDQU -32(SI)(AX*1), Y1
+	VADDPS  -32(DI)(AX*1), Y1, Y0
+	VMOVDQU Y0, -32(DI)(AX*1)
+	ADDQ    $0x20, AX
+	CMPQ    AX, DX
+	JLS     piece32
+	TESTQ   $0x0000001f, DX
+	JEQ     next
+
+after32:
+	ADDQ $-16, AX
+	CMPQ AX, DX
+	JHI  after16
+
+piece16:
+	VMOVDQU -16(SI)(AX*1), X1
+	VADDPS  -16(DI)(AX*1), X1, X0
+	VMOVDQU X0, -16(DI)(AX*1)
+	ADDQ    $0x10, AX
+
+after16:
+	ADDQ $-8, AX
+	CMPQ AX, DX
+	JHI  after8
+
+piece8:
+	VMOVQ  -8(SI)(AX*1), X1
+	VMOVQ  -8(DI)(AX*1), X0
+	VADDPS X1, X0, X0
+	VMOVQ  X0, -8(DI)(AX*1)
+	ADDQ   $0x08, AX
+
+after8:
+	ADDQ $-4, AX
+	CMPQ AX, DX
+	JHI  after4
+
+piece4:
+	VMOVD  -4(SI)(AX*1), X1
+	VMOVD  -4(DI)(AX*1), X0
+	VADDPS X1, X0, X0
+	VMOVD  X0, -4(DI)(AX*1)
+	ADDQ   $0x04, AX
+
+after4:
+next:
+	ADDQ R8, DI
+	ADDQ R9, SI
+	DECQ CX
+	JNE  block
+
+done:
+	VZEROUPPER
+	RET
+
+// func avx2_scatter_sum_float32<>()
+TEXT ·avx2_scatter_sum_float32<>(SB), NOSPLIT|NOFRAME, $0
+	PCALIGN $0x40
+	TESTQ   CX, CX
+	JEQ     done
+	TESTQ   R9, R9
+	JNE     ragged
+	CMPQ    DX, $0x04
+	JNE     not4
+	PCALIGN $0x20
+
+only4:
+	MOVQ   (R8), R10
+	ADDQ   DI, R10
+	VMOVD  (SI), X1
+	VMOVD  (R10), X0
+	VADDPS X1, X0, X0
+	VMOVD  X0, (R10)
+	ADDQ   DX, SI
+	ADDQ   $0x08, R8
+	DECQ   CX
+	JNE    only4
+	VZEROUPPER
+	RET
+
+not4:
+	CMPQ    DX, $0x08
+	JNE     not8
+	PCALIGN $0x20
+
+only8:
+	MOVQ   (R8), R10
+	ADDQ   DI, R10
+	VMOVQ  (SI), X1
+	VMOVQ  (R10), X0
+	VADDPS X1, X0, X0
+	VMOVQ  X0, (R10)
+	ADDQ   DX, SI
+	ADDQ   $0x08, R8
+	DECQ   CX
+	JNE    only8
+	VZEROUPPER
+	RET
+	PCALIGN $0x20
+
+not8:
+ragged:
+
+block:
+	TESTQ R9, R9
+	JEQ   equal
+	MOVQ  (R9), DX
+	ADDQ  $0x08, R9
+
+equal:
+	MOVQ (R8), R10
+	ADDQ DI, R10
+	XORL AX, AX
+	ADDQ $+32, AX
+	CMPQ AX, DX
+	JHI  after32
+
+piece32:
+	VMOVDQU -32(SI)(AX*1), Y1
+	VADDPS  -32(R10)(AX*1), Y1, Y0
+	VMOVDQU Y0, -32(R10)(AX*1)
+	ADDQ    $0x20, AX
+	CMPQ    AX, DX
+	JLS     piece32
+	TESTQ   $0x0000001f, DX
+	JEQ     next
+
+after32:
+	ADDQ $-16, AX
+	CMPQ AX, DX
+	JHI  after16
+
+piece16:
+	VMOVDQU -16(SI)(AX*1), X1
+	VADDPS  -16(R10)(AX*1), X1, X0
+	VMOVDQU X0, -16(R10)(AX*1)
+	ADDQ    $0x10, AX
+
+after16:
+	ADDQ $-8, AX
+	CMPQ AX, DX
+	JHI  after8
+
+piece8:
+	VMOVQ  -8(SI)(AX*1), X1
+	VMOVQ  -8(R10)(AX*1), X0
+	VADDPS X1, X0, X0
+	VMOVQ  X0, -8(R10)(AX*1)
+	ADDQ   $0x08, AX
+
+after8:
+	ADDQ $-4, AX
+	CMPQ AX, DX
+	JHI  after4
+
+piece4:
+	VMOVD  -4(SI)(AX*1), X1
+	VMOVD  -4(R10)(AX*1), X0
+	VADDPS X1, X0, X0
+	VMOVD  X0, -4(R10)(AX*1)
+	ADDQ   $0x04, AX
+
+after4:
+next:
+	ADDQ DX, SI
+	ADDQ $0x08, R8
+	DECQ CX
+	JNE  block
+
+done:
+	VZEROUPPER
+	RET
+
 // func avx2_product_float32<>()
 TEXT ·avx2_product_float32<>(SB), NOSPLIT|NOFRAME, $0
 	PCALIGN $0x40
@@ -6780,6 +17888,171 @@ tail8:
 	ADDQ   $0x00000004, SI
 
 tail4:
+done:
+	VZEROUPPER
+	RET
+
+// func avx2_rows_product_float32<>()
+TEXT ·avx2_rows_product_float32<>(SB), NOSPLIT|NOFRAME, $0
+	PCALIGN $0x40
+	TESTQ   CX, CX
+	JEQ     done
+	CMPQ    DX, $0x04
+	JNE     not4
+	PCALIGN $0x20
+
+only4:
+	VMOVD  (SI), X1
+	VMOVD  (DI), X0
+	VMULPS X1, X0, X0
+	VMOVD  X0, (DI)
+	ADDQ   R8, DI
+	ADDQ   R9, SI
+	DECQ   CX
+	JNE    only4
+	VZEROUPPER
+	RET
+	PCALIGN $0x20
+
+not4:
+
+block:
+	XORL AX, AX
+	ADDQ $+32, AX
+	CMPQ AX, DX
+	JHI  after32
+
+piece32:
+	VMOVDQU -32(SI)(AX*1), Y1
+	VMULPS  -32(DI)(AX*1), Y1, Y0
+	VMOVDQU Y0, -32(DI)(AX*1)
+	ADDQ    $0x20, AX
+	CMPQ    AX, DX
+	JLS     piece32
+	TESTQ   $0x0000001f, DX
+	JEQ     next
+
+after32:
+	ADDQ $-16, AX
+	CMPQ AX, DX
+	JHI  after16
+
+piece16:
+	VMOVDQU -16(SI)(AX*1), X1
+	VMULPS  -16(DI)(AX*1), X1, X0
+	VMOVDQU X0, -16(DI)(AX*1)
+	ADDQ    $0x10, AX
+
+after16:
+	ADDQ $-12, AX
+	CMPQ AX, DX
+	JHI  after4
+
+piece4:
+	VMOVD  -4(SI)(AX*1), X1
+	VMOVD  -4(DI)(AX*1), X0
+	VMULPS X1, X0, X0
+	VMOVD  X0, -4(DI)(AX*1)
+	ADDQ   $0x04, AX
+	CMPQ   AX, DX
+	JLS    piece4
+
+after4:
+next:
+	ADDQ R8, DI
+	ADDQ R9, SI
+	DECQ CX
+	JNE  block
+
+done:
+	VZEROUPPER
+	RET
+
+// func avx2_scatter_product_float32<>()
+TEXT ·avx2_scatter_product_float32<>(SB), NOSPLIT|NOFRAME, $0
+	PCALIGN $0x40
+	TESTQ   CX, CX
+	JEQ     done
+	TESTQ   R9, R9
+	JNE     ragged
+	CMPQ    DX, $0x04
+	JNE     not4
+	PCALIGN $0x20
+
+only4:
+	MOVQ   (R8), R10
+	ADDQ   DI, R10
+	VMOVD  (SI), X1
+	VMOVD  (R10), X0
+	VMULPS X1, X0, X0
+	VMOVD  X0, (R10)
+	ADDQ   DX, SI
+	ADDQ   $0x08, R8
+	DECQ   CX
+	JNE    only4
+	VZEROUPPER
+	RET
+	PCALIGN $0x20
+
+not4:
+ragged:
+
+block:
+	TESTQ R9, R9
+	JEQ   equal
+	MOVQ  (R9), DX
+	ADDQ  $0x08, R9
+
+equal:
+	MOVQ (R8), R10
+	ADDQ DI, R10
+	XORL AX, AX
+	ADDQ $+32, AX
+	CMPQ AX, DX
+	JHI  after32
+
+piece32:
+	VMOVDQU -32(SI)(AX*1), Y1
+	VMULPS  -32(R10)(AX*1), Y1, Y0
+	VMOVDQU Y0, -32(R10)(AX*1)
+	ADDQ    $0x20, AX
+	CMPQ    AX, DX
+	JLS     piece32
+	TESTQ   $0x0000001f, DX
+	JEQ     next
+
+after32:
+	ADDQ $-16, AX
+	CMPQ AX, DX
+	JHI  after16
+
+piece16:
+	VMOVDQU -16(SI)(AX*1), X1
+	VMULPS  -16(R10)(AX*1), X1, X0
+	VMOVDQU X0, -16(R10)(AX*1)
+	ADDQ    $0x10, AX
+
+after16:
+	ADDQ $-12, AX
+	CMPQ AX, DX
+	JHI  after4
+
+piece4:
+	VMOVD  -4(SI)(AX*1), X1
+	VMOVD  -4(R10)(AX*1), X0
+	VMULPS X1, X0, X0
+	VMOVD  X0, -4(R10)(AX*1)
+	ADDQ   $0x04, AX
+	CMPQ   AX, DX
+	JLS    piece4
+
+after4:
+next:
+	ADDQ DX, SI
+	ADDQ $0x08, R8
+	DECQ CX
+	JNE  block
+
 done:
 	VZEROUPPER
 	RET
@@ -6936,6 +18209,191 @@ tail8:
 	ADDQ   $0x00000004, SI
 
 tail4:
+done:
+	VZEROUPPER
+	RET
+
+// func avx2_rows_min_float32<>()
+TEXT ·avx2_rows_min_float32<>(SB), NOSPLIT|NOFRAME, $0
+	PCALIGN $0x40
+	TESTQ   CX, CX
+	JEQ     done
+	CMPQ    DX, $0x04
+	JNE     not4
+	PCALIGN $0x20
+
+only4:
+	VMOVD  (SI), X1
+	VMOVD  (DI), X0
+	VMINPS X1, X0, X2
+	VMINPS X0, X1, X0
+	VPOR   X2, X0, X0
+	VMOVD  X0, (DI)
+	ADDQ   R8, DI
+	ADDQ   R9, SI
+	DECQ   CX
+	JNE    only4
+	VZEROUPPER
+	RET
+	PCALIGN $0x20
+
+not4:
+
+block:
+	XORL AX, AX
+	ADDQ $+32, AX
+	CMPQ AX, DX
+	JHI  after32
+
+piece32:
+	VMOVDQU -32(SI)(AX*1), Y1
+	VMOVDQU -32(DI)(AX*1), Y0
+	VMINPS  Y1, Y0, Y2
+	VMINPS  Y0, Y1, Y0
+	VPOR    Y2, Y0, Y0
+	VMOVDQU Y0, -32(DI)(AX*1)
+	ADDQ    $0x20, AX
+	CMPQ    AX, DX
+	JLS     piece32
+	TESTQ   $0x0000001f, DX
+	JEQ     next
+
+after32:
+	ADDQ $-16, AX
+	CMPQ AX, DX
+	JHI  after16
+
+piece16:
+	VMOVDQU -16(SI)(AX*1), X1
+	VMOVDQU -16(DI)(AX*1), X0
+	VMINPS  X1, X0, X2
+	VMINPS  X0, X1, X0
+	VPOR    X2, X0, X0
+	VMOVDQU X0, -16(DI)(AX*1)
+	ADDQ    $0x10, AX
+
+after16:
+	ADDQ $-12, AX
+	CMPQ AX, DX
+	JHI  after4
+
+piece4:
+	VMOVD  -4(SI)(AX*1), X1
+	VMOVD  -4(DI)(AX*1), X0
+	VMINPS X1, X0, X2
+	VMINPS X0, X1, X0
+	VPOR   X2, X0, X0
+	VMOVD  X0, -4(DI)(AX*1)
+	ADDQ   $0x04, AX
+	CMPQ   AX, DX
+	JLS    piece4
+
+after4:
+next:
+	ADDQ R8, DI
+	ADDQ R9, SI
+	DECQ CX
+	JNE  block
+
+done:
+	VZEROUPPER
+	RET
+
+// func avx2_scatter_min_float32<>()
+TEXT ·avx2_scatter_min_float32<>(SB), NOSPLIT|NOFRAME, $0
+	PCALIGN $0x40
+	TESTQ   CX, CX
+	JEQ     done
+	TESTQ   R9, R9
+	JNE     ragged
+	CMPQ    DX, $0x04
+	JNE     not4
+	PCALIGN $0x20
+
+only4:
+	MOVQ   (R8), R10
+	ADDQ   DI, R10
+	VMOVD  (SI), X1
+	VMOVD  (R10), X0
+	VMINPS X1, X0, X2
+	VMINPS X0, X1, X0
+	VPOR   X2, X0, X0
+	VMOVD  X0, (R10)
+	ADDQ   DX, SI
+	ADDQ   $0x08, R8
+	DECQ   CX
+	JNE    only4
+	VZEROUPPER
+	RET
+	PCALIGN $0x20
+
+not4:
+ragged:
+
+block:
+	TESTQ R9, R9
+	JEQ   equal
+	MOVQ  (R9), DX
+	ADDQ  $0x08, R9
+
+equal:
+	MOVQ (R8), R10
+	ADDQ DI, R10
+	XORL AX, AX
+	ADDQ $+32, AX
+	CMPQ AX, DX
+	JHI  after32
+
+piece32:
+	VMOVDQU -32(SI)(AX*1), Y1
+	VMOVDQU -32(R10)(AX*1), Y0
+	VMINPS  Y1, Y0, Y2
+	VMINPS  Y0, Y1, Y0
+	VPOR    Y2, Y0, Y0
+	VMOVDQU Y0, -32(R10)(AX*1)
+	ADDQ    $0x20, AX
+	CMPQ    AX, DX
+	JLS     piece32
+	TESTQ   $0x0000001f, DX
+	JEQ     next
+
+after32:
+	ADDQ $-16, AX
+	CMPQ AX, DX
+	JHI  after16
+
+piece16:
+	VMOVDQU -16(SI)(AX*1), X1
+	VMOVDQU -16(R10)(AX*1), X0
+	VMINPS  X1, X0, X2
+	VMINPS  X0, X1, X0
+	VPOR    X2, X0, X0
+	VMOVDQU X0, -16(R10)(AX*1)
+	ADDQ    $0x10, AX
+
+after16:
+	ADDQ $-12, AX
+	CMPQ AX, DX
+	JHI  after4
+
+piece4:
+	VMOVD  -4(SI)(AX*1), X1
+	VMOVD  -4(R10)(AX*1), X0
+	VMINPS X1, X0, X2
+	VMINPS X0, X1, X0
+	VPOR   X2, X0, X0
+	VMOVD  X0, -4(R10)(AX*1)
+	ADDQ   $0x04, AX
+	CMPQ   AX, DX
+	JLS    piece4
+
+after4:
+next:
+	ADDQ DX, SI
+	ADDQ $0x08, R8
+	DECQ CX
+	JNE  block
+
 done:
 	VZEROUPPER
 	RET
@@ -7138,6 +18596,227 @@ done:
 	VZEROUPPER
 	RET
 
+// func avx2_rows_max_float32<>()
+TEXT ·avx2_rows_max_float32<>(SB), NOSPLIT|NOFRAME, $0
+	PCALIGN      $0x40
+	TESTQ        CX, CX
+	JEQ          done
+	CMPQ         DX, $0x04
+	JNE          not4
+	MOVQ         $0x8000000080000000, AX
+	VMOVQ        AX, X4
+	VPBROADCASTQ X4, Y4
+	PCALIGN      $0x20
+
+only4:
+	VMOVD  (SI), X1
+	VMOVD  (DI), X0
+	VPXOR  X4, X0, X0
+	VPXOR  X4, X1, X1
+	VMINPS X1, X0, X2
+	VMINPS X0, X1, X0
+	VPOR   X2, X0, X0
+	VPXOR  X4, X0, X0
+	VMOVD  X0, (DI)
+	ADDQ   R8, DI
+	ADDQ   R9, SI
+	DECQ   CX
+	JNE    only4
+	VZEROUPPER
+	RET
+
+not4:
+	MOVQ         $0x8000000080000000, AX
+	VMOVQ        AX, X4
+	VPBROADCASTQ X4, Y4
+	PCALIGN      $0x20
+
+block:
+	XORL AX, AX
+	ADDQ $+32, AX
+	CMPQ AX, DX
+	JHI  after32
+
+piece32:
+	VMOVDQU -32(SI)(AX*1), Y1
+	VMOVDQU -32(DI)(AX*1), Y0
+	VPXOR   Y4, Y0, Y0
+	VPXOR   Y4, Y1, Y1
+	VMINPS  Y1, Y0, Y2
+	VMINPS  Y0, Y1, Y0
+	VPOR    Y2, Y0, Y0
+	VPXOR   Y4, Y0, Y0
+	VMOVDQU Y0, -32(DI)(AX*1)
+	ADDQ    $0x20, AX
+	CMPQ    AX, DX
+	JLS     piece32
+	TESTQ   $0x0000001f, DX
+	JEQ     next
+
+after32:
+	ADDQ $-16, AX
+	CMPQ AX, DX
+	JHI  after16
+
+piece16:
+	VMOVDQU -16(SI)(AX*1), X1
+	VMOVDQU -16(DI)(AX*1), X0
+	VPXOR   X4, X0, X0
+	VPXOR   X4, X1, X1
+	VMINPS  X1, X0, X2
+	VMINPS  X0, X1, X0
+	VPOR    X2, X0, X0
+	VPXOR   X4, X0, X0
+	VMOVDQU X0, -16(DI)(AX*1)
+	ADDQ    $0x10, AX
+
+after16:
+	ADDQ $-12, AX
+	CMPQ AX, DX
+	JHI  after4
+
+piece4:
+	VMOVD  -4(SI)(AX*1), X1
+	VMOVD  -4(DI)(AX*1), X0
+	VPXOR  X4, X0, X0
+	VPXOR  X4, X1, X1
+	VMINPS X1, X0, X2
+	VMINPS X0, X1, X0
+	VPOR   X2, X0, X0
+	VPXOR  X4, X0, X0
+	VMOVD  X0, -4(DI)(AX*1)
+	ADDQ   $0x04, AX
+	CMPQ   AX, DX
+	JLS    piece4
+
+after4:
+next:
+	ADDQ R8, DI
+	ADDQ R9, SI
+	DECQ CX
+	JNE  block
+
+done:
+	VZEROUPPER
+	RET
+
+// func avx2_scatter_max_float32<>()
+TEXT ·avx2_scatter_max_float32<>(SB), NOSPLIT|NOFRAME, $0
+	PCALIGN      $0x40
+	TESTQ        CX, CX
+	JEQ          done
+	TESTQ        R9, R9
+	JNE          ragged
+	CMPQ         DX, $0x04
+	JNE          not4
+	MOVQ         $0x8000000080000000, AX
+	VMOVQ        AX, X4
+	VPBROADCASTQ X4, Y4
+	PCALIGN      $0x20
+
+only4:
+	MOVQ   (R8), R10
+	ADDQ   DI, R10
+	VMOVD  (SI), X1
+	VMOVD  (R10), X0
+	VPXOR  X4, X0, X0
+	VPXOR  X4, X1, X1
+	VMINPS X1, X0, X2
+	VMINPS X0, X1, X0
+	VPOR   X2, X0, X0
+	VPXOR  X4, X0, X0
+	VMOVD  X0, (R10)
+	ADDQ   DX, SI
+	ADDQ   $0x08, R8
+	DECQ   CX
+	JNE    only4
+	VZEROUPPER
+	RET
+
+not4:
+ragged:
+	MOVQ         $0x8000000080000000, AX
+	VMOVQ        AX, X4
+	VPBROADCASTQ X4, Y4
+	PCALIGN      $0x20
+
+block:
+	TESTQ R9, R9
+	JEQ   equal
+	MOVQ  (R9), DX
+	ADDQ  $0x08, R9
+
+equal:
+	MOVQ (R8), R10
+	ADDQ DI, R10
+	XORL AX, AX
+	ADDQ $+32, AX
+	CMPQ AX, DX
+	JHI  after32
+
+piece32:
+	VMOVDQU -32(SI)(AX*1), Y1
+	VMOVDQU -32(R10)(AX*1), Y0
+	VPXOR   Y4, Y0, Y0
+	VPXOR   Y4, Y1, Y1
+	VMINPS  Y1, Y0, Y2
+	VMINPS  Y0, Y1, Y0
+	VPOR    Y2, Y0, Y0
+	VPXOR   Y4, Y0, Y0
+	VMOVDQU Y0, -32(R10)(AX*1)
+	ADDQ    $0x20, AX
+	CMPQ    AX, DX
+	JLS     piece32
+	TESTQ   $0x0000001f, DX
+	JEQ     next
+
+after32:
+	ADDQ $-16, AX
+	CMPQ AX, DX
+	JHI  after16
+
+piece16:
+	VMOVDQU -16(SI)(AX*1), X1
+	VMOVDQU -16(R10)(AX*1), X0
+	VPXOR   X4, X0, X0
+	VPXOR   X4, X1, X1
+	VMINPS  X1, X0, X2
+	VMINPS  X0, X1, X0
+	VPOR    X2, X0, X0
+	VPXOR   X4, X0, X0
+	VMOVDQU X0, -16(R10)(AX*1)
+	ADDQ    $0x10, AX
+
+after16:
+	ADDQ $-12, AX
+	CMPQ AX, DX
+	JHI  after4
+
+piece4:
+	VMOVD  -4(SI)(AX*1), X1
+	VMOVD  -4(R10)(AX*1), X0
+	VPXOR  X4, X0, X0
+	VPXOR  X4, X1, X1
+	VMINPS X1, X0, X2
+	VMINPS X0, X1, X0
+	VPOR   X2, X0, X0
+	VPXOR  X4, X0, X0
+	VMOVD  X0, -4(R10)(AX*1)
+	ADDQ   $0x04, AX
+	CMPQ   AX, DX
+	JLS    piece4
+
+after4:
+next:
+	ADDQ DX, SI
+	ADDQ $0x08, R8
+	DECQ CX
+	JNE  block
+
+done:
+	VZEROUPPER
+	RET
+
 // func avx2_sum_float64<>()
 TEXT ·avx2_sum_float64<>(SB), NOSPLIT|NOFRAME, $0
 	PCALIGN $0x40
@@ -7275,6 +18954,201 @@ done:
 	VZEROUPPER
 	RET
 
+// func avx2_rows_sum_float64<>()
+TEXT ·avx2_rows_sum_float64<>(SB), NOSPLIT|NOFRAME, $0
+	PCALIGN $0x40
+	TESTQ   CX, CX
+	JEQ     done
+	CMPQ    DX, $0x08
+	JNE     not8
+	PCALIGN $0x20
+
+only8:
+	VMOVQ  (SI), X1
+	VMOVQ  (DI), X0
+	VADDPD X1, X0, X0
+	VMOVQ  X0, (DI)
+	ADDQ   R8, DI
+	ADDQ   R9, SI
+	DECQ   CX
+	JNE    only8
+	VZEROUPPER
+	RET
+
+not8:
+	CMPQ    DX, $0x10
+	JNE     not16
+	PCALIGN $0x20
+
+only16:
+	VMOVDQU (SI), X1
+	VADDPD  (DI), X1, X0
+	VMOVDQU X0, (DI)
+	ADDQ    R8, DI
+	ADDQ    R9, SI
+	DECQ    CX
+	JNE     only16
+	VZEROUPPER
+	RET
+	PCALIGN $0x20
+
+not16:
+
+block:
+	XORL AX, AX
+	ADDQ $+32, AX
+	CMPQ AX, DX
+	JHI  after32
+
+piece32:
+	VMOVDQU -32(SI)(AX*1), Y1
+	VADDPD  -32(DI)(AX*1), Y1, Y0
+	VMOVDQU Y0, -32(DI)(AX*1)
+	ADDQ    $0x20, AX
+	CMPQ    AX, DX
+	JLS     piece32
+	TESTQ   $0x0000001f, DX
+	JEQ     next
+
+after32:
+	ADDQ $-16, AX
+	CMPQ AX, DX
+	JHI  after16
+
+piece16:
+	VMOVDQU -16(SI)(AX*1), X1
+	VADDPD  -16(DI)(AX*1), X1, X0
+	VMOVDQU X0, -16(DI)(AX*1)
+	ADDQ    $0x10, AX
+
+after16:
+	ADDQ $-8, AX
+	CMPQ AX, DX
+	JHI  after8
+
+piece8:
+	VMOVQ  -8(SI)(AX*1), X1
+	VMOVQ  -8(DI)(AX*1), X0
+	VADDPD X1, X0, X0
+	VMOVQ  X0, -8(DI)(AX*1)
+	ADDQ   $0x08, AX
+
+after8:
+next:
+	ADDQ R8, DI
+	ADDQ R9, SI
+	DECQ CX
+	JNE  block
+
+done:
+	VZEROUPPER
+	RET
+
+// func avx2_scatter_sum_float64<>()
+TEXT ·avx2_scatter_sum_float64<>(SB), NOSPLIT|NOFRAME, $0
+	PCALIGN $0x40
+	TESTQ   CX, CX
+	JEQ     done
+	TESTQ   R9, R9
+	JNE     ragged
+	CMPQ    DX, $0x08
+	JNE     not8
+	PCALIGN $0x20
+
+only8:
+	MOVQ   (R8), R10
+	ADDQ   DI, R10
+	VMOVQ  (SI), X1
+	VMOVQ  (R10), X0
+	VADDPD X1, X0, X0
+	VMOVQ  X0, (R10)
+	ADDQ   DX, SI
+	ADDQ   $0x08, R8
+	DECQ   CX
+	JNE    only8
+	VZEROUPPER
+	RET
+
+not8:
+	CMPQ    DX, $0x10
+	JNE     not16
+	PCALIGN $0x20
+
+only16:
+	MOVQ    (R8), R10
+	ADDQ    DI, R10
+	VMOVDQU (SI), X1
+	VADDPD  (R10), X1, X0
+	VMOVDQU X0, (R10)
+	ADDQ    DX, SI
+	ADDQ    $0x08, R8
+	DECQ    CX
+	JNE     only16
+	VZEROUPPER
+	RET
+	PCALIGN $0x20
+
+not16:
+ragged:
+
+block:
+	TESTQ R9, R9
+	JEQ   equal
+	MOVQ  (R9), DX
+	ADDQ  $0x08, R9
+
+equal:
+	MOVQ (R8), R10
+	ADDQ DI, R10
+	XORL AX, AX
+	ADDQ $+32, AX
+	CMPQ AX, DX
+	JHI  after32
+
+piece32:
+	VMOVDQU -32(SI)(AX*1), Y1
+	VADDPD  -32(R10)(AX*1), Y1, Y0
+	VMOVDQU Y0, -32(R10)(AX*1)
+	ADDQ    $0x20, AX
+	CMPQ    AX, DX
+	JLS     piece32
+	TESTQ   $0x0000001f, DX
+	JEQ     next
+
+after32:
+	ADDQ $-16, AX
+	CMPQ AX, DX
+	JHI  after16
+
+piece16:
+	VMOVDQU -16(SI)(AX*1), X1
+	VADDPD  -16(R10)(AX*1), X1, X0
+	VMOVDQU X0, -16(R10)(AX*1)
+	ADDQ    $0x10, AX
+
+after16:
+	ADDQ $-8, AX
+	CMPQ AX, DX
+	JHI  after8
+
+piece8:
+	VMOVQ  -8(SI)(AX*1), X1
+	VMOVQ  -8(R10)(AX*1), X0
+	VADDPD X1, X0, X0
+	VMOVQ  X0, -8(R10)(AX*1)
+	ADDQ   $0x08, AX
+
+after8:
+next:
+	ADDQ DX, SI
+	ADDQ $0x08, R8
+	DECQ CX
+	JNE  block
+
+done:
+	VZEROUPPER
+	RET
+
 // func avx2_product_float64<>()
 TEXT ·avx2_product_float64<>(SB), NOSPLIT|NOFRAME, $0
 	PCALIGN $0x40
@@ -7372,6 +19246,167 @@ tail16:
 	ADDQ   $0x00000008, SI
 
 tail8:
+done:
+	VZEROUPPER
+	RET
+
+// func avx2_rows_product_float64<>()
+TEXT ·avx2_rows_product_float64<>(SB), NOSPLIT|NOFRAME, $0
+	PCALIGN $0x40
+	TESTQ   CX, CX
+	JEQ     done
+	CMPQ    DX, $0x08
+	JNE     not8
+	PCALIGN $0x20
+
+only8:
+	VMOVQ  (SI), X1
+	VMOVQ  (DI), X0
+	VMULPD X1, X0, X0
+	VMOVQ  X0, (DI)
+	ADDQ   R8, DI
+	ADDQ   R9, SI
+	DECQ   CX
+	JNE    only8
+	VZEROUPPER
+	RET
+	PCALIGN $0x20
+
+not8:
+
+block:
+	XORL AX, AX
+	ADDQ $+32, AX
+	CMPQ AX, DX
+	JHI  after32
+
+piece32:
+	VMOVDQU -32(SI)(AX*1), Y1
+	VMULPD  -32(DI)(AX*1), Y1, Y0
+	VMOVDQU Y0, -32(DI)(AX*1)
+	ADDQ    $0x20, AX
+	CMPQ    AX, DX
+	JLS     piece32
+	TESTQ   $0x0000001f, DX
+	JEQ     next
+
+after32:
+	ADDQ $-16, AX
+	CMPQ AX, DX
+	JHI  after16
+
+piece16:
+	VMOVDQU -16(SI)(AX*1), X1
+	VMULPD  -16(DI)(AX*1), X1, X0
+	VMOVDQU X0, -16(DI)(AX*1)
+	ADDQ    $0x10, AX
+
+after16:
+	ADDQ $-8, AX
+	CMPQ AX, DX
+	JHI  after8
+
+piece8:
+	VMOVQ  -8(SI)(AX*1), X1
+	VMOVQ  -8(DI)(AX*1), X0
+	VMULPD X1, X0, X0
+	VMOVQ  X0, -8(DI)(AX*1)
+	ADDQ   $0x08, AX
+
+after8:
+next:
+	ADDQ R8, DI
+	ADDQ R9, SI
+	DECQ CX
+	JNE  block
+
+done:
+	VZEROUPPER
+	RET
+
+// func avx2_scatter_product_float64<>()
+TEXT ·avx2_scatter_product_float64<>(SB), NOSPLIT|NOFRAME, $0
+	PCALIGN $0x40
+	TESTQ   CX, CX
+	JEQ     done
+	TESTQ   R9, R9
+	JNE     ragged
+	CMPQ    DX, $0x08
+	JNE     not8
+	PCALIGN $0x20
+
+only8:
+	MOVQ   (R8), R10
+	ADDQ   DI, R10
+	VMOVQ  (SI), X1
+	VMOVQ  (R10), X0
+	VMULPD X1, X0, X0
+	VMOVQ  X0, (R10)
+	ADDQ   DX, SI
+	ADDQ   $0x08, R8
+	DECQ   CX
+	JNE    only8
+	VZEROUPPER
+	RET
+	PCALIGN $0x20
+
+not8:
+ragged:
+
+block:
+	TESTQ R9, R9
+	JEQ   equal
+	MOVQ  (R9), DX
+	ADDQ  $0x08, R9
+
+equal:
+	MOVQ (R8), R10
+	ADDQ DI, R10
+	XORL AX, AX
+	ADDQ $+32, AX
+	CMPQ AX, DX
+	JHI  after32
+
+piece32:
+	VMOVDQU -32(SI)(AX*1), Y1
+	VMULPD  -32(R10)(AX*1), Y1, Y0
+	VMOVDQU Y0, -32(R10)(AX*1)
+	ADDQ    $0x20, AX
+	CMPQ    AX, DX
+	JLS     piece32
+	TESTQ   $0x0000001f, DX
+	JEQ     next
+
+after32:
+	ADDQ $-16, AX
+	CMPQ AX, DX
+	JHI  after16
+
+piece16:
+	VMOVDQU -16(SI)(AX*1), X1
+	VMULPD  -16(R10)(AX*1), X1, X0
+	VMOVDQU X0, -16(R10)(AX*1)
+	ADDQ    $0x10, AX
+
+after16:
+	ADDQ $-8, AX
+	CMPQ AX, DX
+	JHI  after8
+
+piece8:
+	VMOVQ  -8(SI)(AX*1), X1
+	VMOVQ  -8(R10)(AX*1), X0
+	VMULPD X1, X0, X0
+	VMOVQ  X0, -8(R10)(AX*1)
+	ADDQ   $0x08, AX
+
+after8:
+next:
+	ADDQ DX, SI
+	ADDQ $0x08, R8
+	DECQ CX
+	JNE  block
+
 done:
 	VZEROUPPER
 	RET
@@ -7504,6 +19539,187 @@ tail16:
 	ADDQ   $0x00000008, SI
 
 tail8:
+done:
+	VZEROUPPER
+	RET
+
+// func avx2_rows_min_float64<>()
+TEXT ·avx2_rows_min_float64<>(SB), NOSPLIT|NOFRAME, $0
+	PCALIGN $0x40
+	TESTQ   CX, CX
+	JEQ     done
+	CMPQ    DX, $0x08
+	JNE     not8
+	PCALIGN $0x20
+
+only8:
+	VMOVQ  (SI), X1
+	VMOVQ  (DI), X0
+	VMINPD X1, X0, X2
+	VMINPD X0, X1, X0
+	VPOR   X2, X0, X0
+	VMOVQ  X0, (DI)
+	ADDQ   R8, DI
+	ADDQ   R9, SI
+	DECQ   CX
+	JNE    only8
+	VZEROUPPER
+	RET
+	PCALIGN $0x20
+
+not8:
+
+block:
+	XORL AX, AX
+	ADDQ $+32, AX
+	CMPQ AX, DX
+	JHI  after32
+
+piece32:
+	VMOVDQU -32(SI)(AX*1), Y1
+	VMOVDQU -32(DI)(AX*1), Y0
+	VMINPD  Y1, Y0, Y2
+	VMINPD  Y0, Y1, Y0
+	VPOR    Y2, Y0, Y0
+	VMOVDQU Y0, -32(DI)(AX*1)
+	ADDQ    $0x20, AX
+	CMPQ    AX, DX
+	JLS     piece32
+	TESTQ   $0x0000001f, DX
+	JEQ     next
+
+after32:
+	ADDQ $-16, AX
+	CMPQ AX, DX
+	JHI  after16
+
+piece16:
+	VMOVDQU -16(SI)(AX*1), X1
+	VMOVDQU -16(DI)(AX*1), X0
+	VMINPD  X1, X0, X2
+	VMINPD  X0, X1, X0
+	VPOR    X2, X0, X0
+	VMOVDQU X0, -16(DI)(AX*1)
+	ADDQ    $0x10, AX
+
+after16:
+	ADDQ $-8, AX
+	CMPQ AX, DX
+	JHI  after8
+
+piece8:
+	VMOVQ  -8(SI)(AX*1), X1
+	VMOVQ  -8(DI)(AX*1), X0
+	VMINPD X1, X0, X2
+	VMINPD X0, X1, X0
+	VPOR   X2, X0, X0
+	VMOVQ  X0, -8(DI)(AX*1)
+	ADDQ   $0x08, AX
+
+after8:
+next:
+	ADDQ R8, DI
+	ADDQ R9, SI
+	DECQ CX
+	JNE  block
+
+done:
+	VZEROUPPER
+	RET
+
+// func avx2_scatter_min_float64<>()
+TEXT ·avx2_scatter_min_float64<>(SB), NOSPLIT|NOFRAME, $0
+	PCALIGN $0x40
+	TESTQ   CX, CX
+	JEQ     done
+	TESTQ   R9, R9
+	JNE     ragged
+	CMPQ    DX, $0x08
+	JNE     not8
+	PCALIGN $0x20
+
+only8:
+	MOVQ   (R8), R10
+	ADDQ   DI, R10
+	VMOVQ  (SI), X1
+	VMOVQ  (R10), X0
+	VMINPD X1, X0, X2
+	VMINPD X0, X1, X0
+	VPOR   X2, X0, X0
+	VMOVQ  X0, (R10)
+	ADDQ   DX, SI
+	ADDQ   $0x08, R8
+	DECQ   CX
+	JNE    only8
+	VZEROUPPER
+	RET
+	PCALIGN $0x20
+
+not8:
+ragged:
+
+block:
+	TESTQ R9, R9
+	JEQ   equal
+	MOVQ  (R9), DX
+	ADDQ  $0x08, R9
+
+equal:
+	MOVQ (R8), R10
+	ADDQ DI, R10
+	XORL AX, AX
+	ADDQ $+32, AX
+	CMPQ AX, DX
+	JHI  after32
+
+piece32:
+	VMOVDQU -32(SI)(AX*1), Y1
+	VMOVDQU -32(R10)(AX*1), Y0
+	VMINPD  Y1, Y0, Y2
+	VMINPD  Y0, Y1, Y0
+	VPOR    Y2, Y0, Y0
+	VMOVDQU Y0, -32(R10)(AX*1)
+	ADDQ    $0x20, AX
+	CMPQ    AX, DX
+	JLS     piece32
+	TESTQ   $0x0000001f, DX
+	JEQ     next
+
+after32:
+	ADDQ $-16, AX
+	CMPQ AX, DX
+	JHI  after16
+
+piece16:
+	VMOVDQU -16(SI)(AX*1), X1
+	VMOVDQU -16(R10)(AX*1), X0
+	VMINPD  X1, X0, X2
+	VMINPD  X0, X1, X0
+	VPOR    X2, X0, X0
+	VMOVDQU X0, -16(R10)(AX*1)
+	ADDQ    $0x10, AX
+
+after16:
+	ADDQ $-8, AX
+	CMPQ AX, DX
+	JHI  after8
+
+piece8:
+	VMOVQ  -8(SI)(AX*1), X1
+	VMOVQ  -8(R10)(AX*1), X0
+	VMINPD X1, X0, X2
+	VMINPD X0, X1, X0
+	VPOR   X2, X0, X0
+	VMOVQ  X0, -8(R10)(AX*1)
+	ADDQ   $0x08, AX
+
+after8:
+next:
+	ADDQ DX, SI
+	ADDQ $0x08, R8
+	DECQ CX
+	JNE  block
+
 done:
 	VZEROUPPER
 	RET
@@ -7676,29 +19892,271 @@ done:
 	VZEROUPPER
 	RET
 
-// func avx512_masked<>()
-TEXT ·avx512_masked<>(SB), NOSPLIT|NOFRAME, $0
-	PCALIGN    $0x40
-	MOVQ       CX, R8
+// func avx2_rows_max_float64<>()
+TEXT ·avx2_rows_max_float64<>(SB), NOSPLIT|NOFRAME, $0
+	PCALIGN      $0x40
+	TESTQ        CX, CX
+	JEQ          done
+	CMPQ         DX, $0x08
+	JNE          not8
+	MOVQ         $0x8000000000000000, AX
+	VMOVQ        AX, X4
+	VPBROADCASTQ X4, Y4
+	PCALIGN      $0x20
+
+only8:
+	VMOVQ  (SI), X1
+	VMOVQ  (DI), X0
+	VPXOR  X4, X0, X0
+	VPXOR  X4, X1, X1
+	VMINPD X1, X0, X2
+	VMINPD X0, X1, X0
+	VPOR   X2, X0, X0
+	VPXOR  X4, X0, X0
+	VMOVQ  X0, (DI)
+	ADDQ   R8, DI
+	ADDQ   R9, SI
+	DECQ   CX
+	JNE    only8
+	VZEROUPPER
+	RET
+
+not8:
+	MOVQ         $0x8000000000000000, AX
+	VMOVQ        AX, X4
+	VPBROADCASTQ X4, Y4
+	PCALIGN      $0x20
+
+block:
+	XORL AX, AX
+	ADDQ $+32, AX
+	CMPQ AX, DX
+	JHI  after32
+
+piece32:
+	VMOVDQU -32(SI)(AX*1), Y1
+	VMOVDQU -32(DI)(AX*1), Y0
+	VPXOR   Y4, Y0, Y0
+	VPXOR   Y4, Y1, Y1
+	VMINPD  Y1, Y0, Y2
+	VMINPD  Y0, Y1, Y0
+	VPOR    Y2, Y0, Y0
+	VPXOR   Y4, Y0, Y0
+	VMOVDQU Y0, -32(DI)(AX*1)
+	ADDQ    $0x20, AX
+	CMPQ    AX, DX
+	JLS     piece32
+	TESTQ   $0x0000001f, DX
+	JEQ     next
+
+after32:
+	ADDQ $-16, AX
+	CMPQ AX, DX
+	JHI  after16
+
+piece16:
+	VMOVDQU -16(SI)(AX*1), X1
+	VMOVDQU -16(DI)(AX*1), X0
+	VPXOR   X4, X0, X0
+	VPXOR   X4, X1, X1
+	VMINPD  X1, X0, X2
+	VMINPD  X0, X1, X0
+	VPOR    X2, X0, X0
+	VPXOR   X4, X0, X0
+	VMOVDQU X0, -16(DI)(AX*1)
+	ADDQ    $0x10, AX
+
+after16:
+	ADDQ $-8, AX
+	CMPQ AX, DX
+	JHI  after8
+
+piece8:
+	VMOVQ  -8(SI)(AX*1), X1
+	VMOVQ  -8(DI)(AX*1), X0
+	VPXOR  X4, X0, X0
+	VPXOR  X4, X1, X1
+	VMINPD X1, X0, X2
+	VMINPD X0, X1, X0
+	VPOR   X2, X0, X0
+	VPXOR  X4, X0, X0
+	VMOVQ  X0, -8(DI)(AX*1)
+	ADDQ   $0x08, AX
+
+after8:
+next:
+	ADDQ R8, DI
+	ADDQ R9, SI
+	DECQ CX
+	JNE  block
+
+done:
+	VZEROUPPER
+	RET
+
+// func avx2_scatter_max_float64<>()
+TEXT ·avx2_scatter_max_float64<>(SB), NOSPLIT|NOFRAME, $0
+	PCALIGN      $0x40
+	TESTQ        CX, CX
+	JEQ          done
+	TESTQ        R9, R9
+	JNE          ragged
+	CMPQ         DX, $0x08
+	JNE          not8
+	MOVQ         $0x8000000000000000, AX
+	VMOVQ        AX, X4
+	VPBROADCASTQ X4, Y4
+	PCALIGN      $0x20
+
+only8:
+	MOVQ   (R8), R10
+	ADDQ   DI, R10
+	VMOVQ  (SI), X1
+	VMOVQ  (R10), X0
+	VPXOR  X4, X0, X0
+	VPXOR  X4, X1, X1
+	VMINPD X1, X0, X2
+	VMINPD X0, X1, X0
+	VPOR   X2, X0, X0
+	VPXOR  X4, X0, X0
+	VMOVQ  X0, (R10)
+	ADDQ   DX, SI
+	ADDQ   $0x08, R8
+	DECQ   CX
+	JNE    only8
+	VZEROUPPER
+	RET
+
+not8:
+ragged:
+	MOVQ         $0x8000000000000000, AX
+	VMOVQ        AX, X4
+	VPBROADCASTQ X4, Y4
+	PCALIGN      $0x20
+
+block:
+	TESTQ R9, R9
+	JEQ   equal
+	MOVQ  (R9), DX
+	ADDQ  $0x08, R9
+
+equal:
+	MOVQ (R8), R10
+	ADDQ DI, R10
+	XORL AX, AX
+	ADDQ $+32, AX
+	CMPQ AX, DX
+	JHI  after32
+
+piece32:
+	VMOVDQU -32(SI)(AX*1), Y1
+	VMOVDQU -32(R10)(AX*1), Y0
+	VPXOR   Y4, Y0, Y0
+	VPXOR   Y4, Y1, Y1
+	VMINPD  Y1, Y0, Y2
+	VMINPD  Y0, Y1, Y0
+	VPOR    Y2, Y0, Y0
+	VPXOR   Y4, Y0, Y0
+	VMOVDQU Y0, -32(R10)(AX*1)
+	ADDQ    $0x20, AX
+	CMPQ    AX, DX
+	JLS     piece32
+	TESTQ   $0x0000001f, DX
+	JEQ     next
+
+after32:
+	ADDQ $-16, AX
+	CMPQ AX, DX
+	JHI  after16
+
+piece16:
+	VMOVDQU -16(SI)(AX*1), X1
+	VMOVDQU -16(R10)(AX*1), X0
+	VPXOR   X4, X0, X0
+	VPXOR   X4, X1, X1
+	VMINPD  X1, X0, X2
+	VMINPD  X0, X1, X0
+	VPOR    X2, X0, X0
+	VPXOR   X4, X0, X0
+	VMOVDQU X0, -16(R10)(AX*1)
+	ADDQ    $0x10, AX
+
+after16:
+	ADDQ $-8, AX
+	CMPQ AX, DX
+	JHI  after8
+
+piece8:
+	VMOVQ  -8(SI)(AX*1), X1
+	VMOVQ  -8(R10)(AX*1), X0
+	VPXOR  X4, X0, X0
+	VPXOR  X4, X1, X1
+	VMINPD X1, X0, X2
+	VMINPD X0, X1, X0
+	VPOR   X2, X0, X0
+	VPXOR  X4, X0, X0
+	VMOVQ  X0, -8(R10)(AX*1)
+	ADDQ   $0x08, AX
+
+after8:
+next:
+	ADDQ DX, SI
+	ADDQ $0x08, R8
+	DECQ CX
+	JNE  block
+
+done:
+	VZEROUPPER
+	RET
+
+// func avx512_rows<>()
+TEXT ·avx512_rows<>(SB), NOSPLIT|NOFRAME, $0
+	PCALIGN $0x40
+	TESTQ   CX, CX
+	JEQ     done
+	CMPQ    R8, R9
+	JNE     by_block
+	LEAQ    -1(R8), AX
+	CMPQ    AX, $0x20
+	JCC     by_block
+	TESTQ   R8, AX
+	JNE     by_block
+	LEAQ    -1(DX), AX
+	CMPQ    AX, R8
+	JCC     by_block
+	CMPQ    CX, $0x40
+	JCS     by_block
+	MOVQ    $-1, R10
+	BZHIQ   DX, R10, R10
+	DECQ    CX
+	IMULQ   R8, CX
+	ADDQ    CX, DX
+
+double:
+	SHLXQ      R8, R10, AX
+	ORQ        AX, R10
+	ADDQ       R8, R8
+	CMPQ       R8, $0x40
+	JCS        double
 	MOVQ       DI, CX
 	ANDQ       $0x3f, CX
 	SUBQ       CX, DI
 	SUBQ       CX, SI
 	ADDQ       CX, DX
-	SHLXQ      CX, R8, AX
+	SHLXQ      CX, R10, AX
 	KMOVQ      AX, K1
 	VMOVDQU8.Z (SI), K1, Z0
 	VMOVDQU8   Z0, K1, (DI)
 	ADDQ       $0x00000040, DI
 	ADDQ       $0x00000040, SI
 	SUBQ       $0x40, DX
-	ROLQ       CL, R8
-	KMOVQ      R8, K1
+	ROLQ       CL, R10
+	KMOVQ      R10, K1
 	SUBQ       $0x00000100, DX
-	JB         four_done
+	JB         four_lines_done
 	PCALIGN    $0x20
 
-four:
+four_lines:
 	VMOVDQU8.Z (SI), K1, Z0
 	VMOVDQU8.Z 64(SI), K1, Z1
 	VMOVDQU8.Z 128(SI), K1, Z2
@@ -7710,29 +20168,1753 @@ four:
 	ADDQ       $0x00000100, DI
 	ADDQ       $0x00000100, SI
 	SUBQ       $0x00000100, DX
-	JAE        four
+	JAE        four_lines
 
-four_done:
+four_lines_done:
 	ADDQ    $0x00000100, DX
 	SUBQ    $0x00000040, DX
-	JB      one_done
+	JB      line_done
 	PCALIGN $0x20
 
-one:
+line:
 	VMOVDQU8.Z (SI), K1, Z0
 	VMOVDQU8   Z0, K1, (DI)
 	ADDQ       $0x00000040, DI
 	ADDQ       $0x00000040, SI
 	SUBQ       $0x00000040, DX
-	JAE        one
+	JAE        line
 
-one_done:
+line_done:
 	ADDQ       $0x00000040, DX
-	JZ         done
-	BZHIQ      DX, R8, AX
+	JEQ        done
+	BZHIQ      DX, R10, AX
 	KMOVQ      AX, K1
 	VMOVDQU8.Z (SI), K1, Z0
 	VMOVDQU8   Z0, K1, (DI)
+	VZEROUPPER
+	RET
+
+by_block:
+	CMPQ    DX, $0x08
+	JCS     narrow
+	JEQ     exactly8
+	CMPQ    DX, $0x00000010
+	JCS     ends8
+	JEQ     exactly16
+	CMPQ    DX, $0x00000020
+	JCS     ends16
+	JEQ     exactly32
+	CMPQ    DX, $0x00000040
+	JCS     ends32
+	JEQ     exactly64
+	CMPQ    DX, $0x00000080
+	JCS     ends64
+	JEQ     ends64
+	PCALIGN $0x20
+
+long:
+	VMOVDQU64 (SI), Z0
+	VMOVDQU64 Z0, (DI)
+	MOVQ      DI, AX
+	ANDQ      $0x3f, AX
+	NEGQ      AX
+	ADDQ      $0x00000080, AX
+
+vectors:
+	VMOVDQU64 -64(SI)(AX*1), Z0
+	VMOVDQU64 Z0, -64(DI)(AX*1)
+	ADDQ      $0x40, AX
+	CMPQ      AX, DX
+	JCS       vectors
+	VMOVDQU64 -64(SI)(DX*1), Z0
+	VMOVDQU64 Z0, -64(DI)(DX*1)
+	ADDQ      R8, DI
+	ADDQ      R9, SI
+	DECQ      CX
+	JNE       long
+	VZEROUPPER
+	RET
+
+narrow:
+	CMPQ DX, $0x02
+	JCS  byte
+	JEQ  exactly2
+	CMPQ DX, $0x00000004
+	JCS  ends2
+	JEQ  exactly4
+	CMPQ DX, $0x00000008
+	JCS  ends4
+
+byte:
+	TESTQ DX, DX
+	JEQ   done
+
+exactly1:
+	LEAQ    (R8)(R8*2), R10
+	LEAQ    (R9)(R9*2), R11
+	SUBQ    $0x04, CX
+	JCS     only1_rest
+	PCALIGN $0x20
+
+only1_four:
+	MOVBLZX (SI), AX
+	MOVB    AL, (DI)
+	MOVBLZX (SI)(R9*1), AX
+	MOVB    AL, (DI)(R8*1)
+	MOVBLZX (SI)(R9*2), AX
+	MOVB    AL, (DI)(R8*2)
+	MOVBLZX (SI)(R11*1), AX
+	MOVB    AL, (DI)(R10*1)
+	LEAQ    (DI)(R8*4), DI
+	LEAQ    (SI)(R9*4), SI
+	SUBQ    $0x04, CX
+	JCC     only1_four
+
+only1_rest:
+	ADDQ    $0x04, CX
+	JEQ     done
+	PCALIGN $0x20
+
+only1:
+	MOVBLZX (SI), AX
+	MOVB    AL, (DI)
+	ADDQ    R8, DI
+	ADDQ    R9, SI
+	DECQ    CX
+	JNE     only1
+	VZEROUPPER
+	RET
+
+exactly2:
+	LEAQ    (R8)(R8*2), R10
+	LEAQ    (R9)(R9*2), R11
+	SUBQ    $0x04, CX
+	JCS     only2_rest
+	PCALIGN $0x20
+
+only2_four:
+	MOVWLZX (SI), AX
+	MOVW    AX, (DI)
+	MOVWLZX (SI)(R9*1), AX
+	MOVW    AX, (DI)(R8*1)
+	MOVWLZX (SI)(R9*2), AX
+	MOVW    AX, (DI)(R8*2)
+	MOVWLZX (SI)(R11*1), AX
+	MOVW    AX, (DI)(R10*1)
+	LEAQ    (DI)(R8*4), DI
+	LEAQ    (SI)(R9*4), SI
+	SUBQ    $0x04, CX
+	JCC     only2_four
+
+only2_rest:
+	ADDQ    $0x04, CX
+	JEQ     done
+	PCALIGN $0x20
+
+only2:
+	MOVWLZX (SI), AX
+	MOVW    AX, (DI)
+	ADDQ    R8, DI
+	ADDQ    R9, SI
+	DECQ    CX
+	JNE     only2
+	VZEROUPPER
+	RET
+	PCALIGN $0x20
+
+ends2:
+	MOVWLZX (SI), AX
+	MOVW    AX, (DI)
+	MOVWLZX -2(SI)(DX*1), AX
+	MOVW    AX, -2(DI)(DX*1)
+	ADDQ    R8, DI
+	ADDQ    R9, SI
+	DECQ    CX
+	JNE     ends2
+	VZEROUPPER
+	RET
+
+exactly4:
+	LEAQ    (R8)(R8*2), R10
+	LEAQ    (R9)(R9*2), R11
+	SUBQ    $0x04, CX
+	JCS     only4_rest
+	PCALIGN $0x20
+
+only4_four:
+	MOVL (SI), AX
+	MOVL AX, (DI)
+	MOVL (SI)(R9*1), AX
+	MOVL AX, (DI)(R8*1)
+	MOVL (SI)(R9*2), AX
+	MOVL AX, (DI)(R8*2)
+	MOVL (SI)(R11*1), AX
+	MOVL AX, (DI)(R10*1)
+	LEAQ (DI)(R8*4), DI
+	LEAQ (SI)(R9*4), SI
+	SUBQ $0x04, CX
+	JCC  only4_four
+
+only4_rest:
+	ADDQ    $0x04, CX
+	JEQ     done
+	PCALIGN $0x20
+
+only4:
+	MOVL (SI), AX
+	MOVL AX, (DI)
+	ADDQ R8, DI
+	ADDQ R9, SI
+	DECQ CX
+	JNE  only4
+	VZEROUPPER
+	RET
+	PCALIGN $0x20
+
+ends4:
+	MOVL (SI), AX
+	MOVL AX, (DI)
+	MOVL -4(SI)(DX*1), AX
+	MOVL AX, -4(DI)(DX*1)
+	ADDQ R8, DI
+	ADDQ R9, SI
+	DECQ CX
+	JNE  ends4
+	VZEROUPPER
+	RET
+
+exactly8:
+	LEAQ    (R8)(R8*2), R10
+	LEAQ    (R9)(R9*2), R11
+	SUBQ    $0x04, CX
+	JCS     only8_rest
+	PCALIGN $0x20
+
+only8_four:
+	MOVQ (SI), AX
+	MOVQ AX, (DI)
+	MOVQ (SI)(R9*1), AX
+	MOVQ AX, (DI)(R8*1)
+	MOVQ (SI)(R9*2), AX
+	MOVQ AX, (DI)(R8*2)
+	MOVQ (SI)(R11*1), AX
+	MOVQ AX, (DI)(R10*1)
+	LEAQ (DI)(R8*4), DI
+	LEAQ (SI)(R9*4), SI
+	SUBQ $0x04, CX
+	JCC  only8_four
+
+only8_rest:
+	ADDQ    $0x04, CX
+	JEQ     done
+	PCALIGN $0x20
+
+only8:
+	MOVQ (SI), AX
+	MOVQ AX, (DI)
+	ADDQ R8, DI
+	ADDQ R9, SI
+	DECQ CX
+	JNE  only8
+	VZEROUPPER
+	RET
+	PCALIGN $0x20
+
+ends8:
+	MOVQ (SI), AX
+	MOVQ AX, (DI)
+	MOVQ -8(SI)(DX*1), AX
+	MOVQ AX, -8(DI)(DX*1)
+	ADDQ R8, DI
+	ADDQ R9, SI
+	DECQ CX
+	JNE  ends8
+	VZEROUPPER
+	RET
+
+exactly16:
+	LEAQ    (R8)(R8*2), R10
+	LEAQ    (R9)(R9*2), R11
+	SUBQ    $0x04, CX
+	JCS     only16_rest
+	PCALIGN $0x20
+
+only16_four:
+	VMOVDQU64 (SI), X0
+	VMOVDQU64 X0, (DI)
+	VMOVDQU64 (SI)(R9*1), X0
+	VMOVDQU64 X0, (DI)(R8*1)
+	VMOVDQU64 (SI)(R9*2), X0
+	VMOVDQU64 X0, (DI)(R8*2)
+	VMOVDQU64 (SI)(R11*1), X0
+	VMOVDQU64 X0, (DI)(R10*1)
+	LEAQ      (DI)(R8*4), DI
+	LEAQ      (SI)(R9*4), SI
+	SUBQ      $0x04, CX
+	JCC       only16_four
+
+only16_rest:
+	ADDQ    $0x04, CX
+	JEQ     done
+	PCALIGN $0x20
+
+only16:
+	VMOVDQU64 (SI), X0
+	VMOVDQU64 X0, (DI)
+	ADDQ      R8, DI
+	ADDQ      R9, SI
+	DECQ      CX
+	JNE       only16
+	VZEROUPPER
+	RET
+	PCALIGN $0x20
+
+ends16:
+	VMOVDQU64 (SI), X0
+	VMOVDQU64 X0, (DI)
+	VMOVDQU64 -16(SI)(DX*1), X0
+	VMOVDQU64 X0, -16(DI)(DX*1)
+	ADDQ      R8, DI
+	ADDQ      R9, SI
+	DECQ      CX
+	JNE       ends16
+	VZEROUPPER
+	RET
+	PCALIGN $0x20
+
+exactly32:
+	VMOVDQU64 (SI), Y0
+	VMOVDQU64 Y0, (DI)
+	ADDQ      R8, DI
+	ADDQ      R9, SI
+	DECQ      CX
+	JNE       exactly32
+	VZEROUPPER
+	RET
+	PCALIGN $0x20
+
+ends32:
+	VMOVDQU64 (SI), Y0
+	VMOVDQU64 Y0, (DI)
+	VMOVDQU64 -32(SI)(DX*1), Y0
+	VMOVDQU64 Y0, -32(DI)(DX*1)
+	ADDQ      R8, DI
+	ADDQ      R9, SI
+	DECQ      CX
+	JNE       ends32
+	VZEROUPPER
+	RET
+	PCALIGN $0x20
+
+exactly64:
+	VMOVDQU64 (SI), Z0
+	VMOVDQU64 Z0, (DI)
+	ADDQ      R8, DI
+	ADDQ      R9, SI
+	DECQ      CX
+	JNE       exactly64
+	VZEROUPPER
+	RET
+	PCALIGN $0x20
+
+ends64:
+	VMOVDQU64 (SI), Z0
+	VMOVDQU64 Z0, (DI)
+	VMOVDQU64 -64(SI)(DX*1), Z0
+	VMOVDQU64 Z0, -64(DI)(DX*1)
+	ADDQ      R8, DI
+	ADDQ      R9, SI
+	DECQ      CX
+	JNE       ends64
+	VZEROUPPER
+	RET
+
+done:
+	VZEROUPPER
+	RET
+
+// func avx512_scatter<>()
+TEXT ·avx512_scatter<>(SB), NOSPLIT|NOFRAME, $0
+	PCALIGN $0x40
+	TESTQ   CX, CX
+	JEQ     done
+	TESTQ   R9, R9
+	JNE     ragged
+	CMPQ    DX, $0x08
+	JCS     narrow
+	JEQ     exactly8
+	CMPQ    DX, $0x00000010
+	JCS     ends8
+	JEQ     exactly16
+	CMPQ    DX, $0x00000020
+	JCS     ends16
+	JEQ     exactly32
+	CMPQ    DX, $0x00000040
+	JCS     ends32
+	JEQ     exactly64
+	CMPQ    DX, $0x00000080
+	JCS     ends64
+	JEQ     ends64
+	PCALIGN $0x20
+
+long:
+	MOVQ      (R8), R10
+	ADDQ      DI, R10
+	VMOVDQU64 (SI), Z0
+	VMOVDQU64 Z0, (R10)
+	MOVQ      R10, AX
+	ANDQ      $0x3f, AX
+	NEGQ      AX
+	ADDQ      $0x00000080, AX
+
+vectors:
+	VMOVDQU64 -64(SI)(AX*1), Z0
+	VMOVDQU64 Z0, -64(R10)(AX*1)
+	ADDQ      $0x40, AX
+	CMPQ      AX, DX
+	JCS       vectors
+	VMOVDQU64 -64(SI)(DX*1), Z0
+	VMOVDQU64 Z0, -64(R10)(DX*1)
+	ADDQ      DX, SI
+	ADDQ      $0x08, R8
+	DECQ      CX
+	JNE       long
+	VZEROUPPER
+	RET
+
+narrow:
+	CMPQ DX, $0x02
+	JCS  byte
+	JEQ  exactly2
+	CMPQ DX, $0x00000004
+	JCS  ends2
+	JEQ  exactly4
+	CMPQ DX, $0x00000008
+	JCS  ends4
+
+byte:
+	TESTQ DX, DX
+	JEQ   done
+
+exactly1:
+	SUBQ    $0x04, CX
+	JCS     only1_rest
+	PCALIGN $0x20
+
+only1_four:
+	MOVQ    (R8), R10
+	MOVBLZX (SI), AX
+	MOVB    AL, (DI)(R10*1)
+	MOVQ    8(R8), R10
+	MOVBLZX 1(SI), AX
+	MOVB    AL, (DI)(R10*1)
+	MOVQ    16(R8), R10
+	MOVBLZX 2(SI), AX
+	MOVB    AL, (DI)(R10*1)
+	MOVQ    24(R8), R10
+	MOVBLZX 3(SI), AX
+	MOVB    AL, (DI)(R10*1)
+	ADDQ    $0x00000004, SI
+	ADDQ    $0x20, R8
+	SUBQ    $0x04, CX
+	JCC     only1_four
+
+only1_rest:
+	ADDQ    $0x04, CX
+	JEQ     done
+	PCALIGN $0x20
+
+only1:
+	MOVQ    (R8), R10
+	ADDQ    DI, R10
+	MOVBLZX (SI), AX
+	MOVB    AL, (R10)
+	ADDQ    DX, SI
+	ADDQ    $0x08, R8
+	DECQ    CX
+	JNE     only1
+	VZEROUPPER
+	RET
+
+exactly2:
+	SUBQ    $0x04, CX
+	JCS     only2_rest
+	PCALIGN $0x20
+
+only2_four:
+	MOVQ    (R8), R10
+	MOVWLZX (SI), AX
+	MOVW    AX, (DI)(R10*1)
+	MOVQ    8(R8), R10
+	MOVWLZX 2(SI), AX
+	MOVW    AX, (DI)(R10*1)
+	MOVQ    16(R8), R10
+	MOVWLZX 4(SI), AX
+	MOVW    AX, (DI)(R10*1)
+	MOVQ    24(R8), R10
+	MOVWLZX 6(SI), AX
+	MOVW    AX, (DI)(R10*1)
+	ADDQ    $0x00000008, SI
+	ADDQ    $0x20, R8
+	SUBQ    $0x04, CX
+	JCC     only2_four
+
+only2_rest:
+	ADDQ    $0x04, CX
+	JEQ     done
+	PCALIGN $0x20
+
+only2:
+	MOVQ    (R8), R10
+	ADDQ    DI, R10
+	MOVWLZX (SI), AX
+	MOVW    AX, (R10)
+	ADDQ    DX, SI
+	ADDQ    $0x08, R8
+	DECQ    CX
+	JNE     only2
+	VZEROUPPER
+	RET
+	PCALIGN $0x20
+
+ends2:
+	MOVQ    (R8), R10
+	ADDQ    DI, R10
+	MOVWLZX (SI), AX
+	MOVW    AX, (R10)
+	MOVWLZX -2(SI)(DX*1), AX
+	MOVW    AX, -2(R10)(DX*1)
+	ADDQ    DX, SI
+	ADDQ    $0x08, R8
+	DECQ    CX
+	JNE     ends2
+	VZEROUPPER
+	RET
+
+exactly4:
+	SUBQ    $0x04, CX
+	JCS     only4_rest
+	PCALIGN $0x20
+
+only4_four:
+	MOVQ (R8), R10
+	MOVL (SI), AX
+	MOVL AX, (DI)(R10*1)
+	MOVQ 8(R8), R10
+	MOVL 4(SI), AX
+	MOVL AX, (DI)(R10*1)
+	MOVQ 16(R8), R10
+	MOVL 8(SI), AX
+	MOVL AX, (DI)(R10*1)
+	MOVQ 24(R8), R10
+	MOVL 12(SI), AX
+	MOVL AX, (DI)(R10*1)
+	ADDQ $0x00000010, SI
+	ADDQ $0x20, R8
+	SUBQ $0x04, CX
+	JCC  only4_four
+
+only4_rest:
+	ADDQ    $0x04, CX
+	JEQ     done
+	PCALIGN $0x20
+
+only4:
+	MOVQ (R8), R10
+	ADDQ DI, R10
+	MOVL (SI), AX
+	MOVL AX, (R10)
+	ADDQ DX, SI
+	ADDQ $0x08, R8
+	DECQ CX
+	JNE  only4
+	VZEROUPPER
+	RET
+	PCALIGN $0x20
+
+ends4:
+	MOVQ (R8), R10
+	ADDQ DI, R10
+	MOVL (SI), AX
+	MOVL AX, (R10)
+	MOVL -4(SI)(DX*1), AX
+	MOVL AX, -4(R10)(DX*1)
+	ADDQ DX, SI
+	ADDQ $0x08, R8
+	DECQ CX
+	JNE  ends4
+	VZEROUPPER
+	RET
+
+exactly8:
+	SUBQ    $0x04, CX
+	JCS     only8_rest
+	PCALIGN $0x20
+
+only8_four:
+	MOVQ (R8), R10
+	MOVQ (SI), AX
+	MOVQ AX, (DI)(R10*1)
+	MOVQ 8(R8), R10
+	MOVQ 8(SI), AX
+	MOVQ AX, (DI)(R10*1)
+	MOVQ 16(R8), R10
+	MOVQ 16(SI), AX
+	MOVQ AX, (DI)(R10*1)
+	MOVQ 24(R8), R10
+	MOVQ 24(SI), AX
+	MOVQ AX, (DI)(R10*1)
+	ADDQ $0x00000020, SI
+	ADDQ $0x20, R8
+	SUBQ $0x04, CX
+	JCC  only8_four
+
+only8_rest:
+	ADDQ    $0x04, CX
+	JEQ     done
+	PCALIGN $0x20
+
+only8:
+	MOVQ (R8), R10
+	ADDQ DI, R10
+	MOVQ (SI), AX
+	MOVQ AX, (R10)
+	ADDQ DX, SI
+	ADDQ $0x08, R8
+	DECQ CX
+	JNE  only8
+	VZEROUPPER
+	RET
+	PCALIGN $0x20
+
+ends8:
+	MOVQ (R8), R10
+	ADDQ DI, R10
+	MOVQ (SI), AX
+	MOVQ AX, (R10)
+	MOVQ -8(SI)(DX*1), AX
+	MOVQ AX, -8(R10)(DX*1)
+	ADDQ DX, SI
+	ADDQ $0x08, R8
+	DECQ CX
+	JNE  ends8
+	VZEROUPPER
+	RET
+
+exactly16:
+	SUBQ    $0x04, CX
+	JCS     only16_rest
+	PCALIGN $0x20
+
+only16_four:
+	MOVQ      (R8), R10
+	VMOVDQU64 (SI), X0
+	VMOVDQU64 X0, (DI)(R10*1)
+	MOVQ      8(R8), R10
+	VMOVDQU64 16(SI), X0
+	VMOVDQU64 X0, (DI)(R10*1)
+	MOVQ      16(R8), R10
+	VMOVDQU64 32(SI), X0
+	VMOVDQU64 X0, (DI)(R10*1)
+	MOVQ      24(R8), R10
+	VMOVDQU64 48(SI), X0
+	VMOVDQU64 X0, (DI)(R10*1)
+	ADDQ      $0x00000040, SI
+	ADDQ      $0x20, R8
+	SUBQ      $0x04, CX
+	JCC       only16_four
+
+only16_rest:
+	ADDQ    $0x04, CX
+	JEQ     done
+	PCALIGN $0x20
+
+only16:
+	MOVQ      (R8), R10
+	ADDQ      DI, R10
+	VMOVDQU64 (SI), X0
+	VMOVDQU64 X0, (R10)
+	ADDQ      DX, SI
+	ADDQ      $0x08, R8
+	DECQ      CX
+	JNE       only16
+	VZEROUPPER
+	RET
+	PCALIGN $0x20
+
+ends16:
+	MOVQ      (R8), R10
+	ADDQ      DI, R10
+	VMOVDQU64 (SI), X0
+	VMOVDQU64 X0, (R10)
+	VMOVDQU64 -16(SI)(DX*1), X0
+	VMOVDQU64 X0, -16(R10)(DX*1)
+	ADDQ      DX, SI
+	ADDQ      $0x08, R8
+	DECQ      CX
+	JNE       ends16
+	VZEROUPPER
+	RET
+	PCALIGN $0x20
+
+exactly32:
+	MOVQ      (R8), R10
+	ADDQ      DI, R10
+	VMOVDQU64 (SI), Y0
+	VMOVDQU64 Y0, (R10)
+	ADDQ      DX, SI
+	ADDQ      $0x08, R8
+	DECQ      CX
+	JNE       exactly32
+	VZEROUPPER
+	RET
+	PCALIGN $0x20
+
+ends32:
+	MOVQ      (R8), R10
+	ADDQ      DI, R10
+	VMOVDQU64 (SI), Y0
+	VMOVDQU64 Y0, (R10)
+	VMOVDQU64 -32(SI)(DX*1), Y0
+	VMOVDQU64 Y0, -32(R10)(DX*1)
+	ADDQ      DX, SI
+	ADDQ      $0x08, R8
+	DECQ      CX
+	JNE       ends32
+	VZEROUPPER
+	RET
+	PCALIGN $0x20
+
+exactly64:
+	MOVQ      (R8), R10
+	ADDQ      DI, R10
+	VMOVDQU64 (SI), Z0
+	VMOVDQU64 Z0, (R10)
+	ADDQ      DX, SI
+	ADDQ      $0x08, R8
+	DECQ      CX
+	JNE       exactly64
+	VZEROUPPER
+	RET
+	PCALIGN $0x20
+
+ends64:
+	MOVQ      (R8), R10
+	ADDQ      DI, R10
+	VMOVDQU64 (SI), Z0
+	VMOVDQU64 Z0, (R10)
+	VMOVDQU64 -64(SI)(DX*1), Z0
+	VMOVDQU64 Z0, -64(R10)(DX*1)
+	ADDQ      DX, SI
+	ADDQ      $0x08, R8
+	DECQ      CX
+	JNE       ends64
+	VZEROUPPER
+	RET
+	PCALIGN $0x20
+
+ragged:
+	MOVQ (R9), DX
+	ADDQ $0x08, R9
+	MOVQ (R8), R10
+	ADDQ DI, R10
+	CMPQ DX, $0x00000020
+	JHI  above32
+
+masked:
+	MOVL       $-1, AX
+	BZHIL      DX, AX, AX
+	KMOVD      AX, K1
+	VMOVDQU8.Z (SI), K1, Y0
+	VMOVDQU8   Y0, K1, (R10)
+	ADDQ       DX, SI
+	ADDQ       $0x08, R8
+	DECQ       CX
+	JNE        ragged
+	VZEROUPPER
+	RET
+
+above32:
+	CMPQ DX, $0x00000040
+	JHI  above64
+
+from32:
+	VMOVDQU64 (SI), Y0
+	VMOVDQU64 Y0, (R10)
+	VMOVDQU64 -32(SI)(DX*1), Y0
+	VMOVDQU64 Y0, -32(R10)(DX*1)
+	ADDQ      DX, SI
+	ADDQ      $0x08, R8
+	DECQ      CX
+	JNE       ragged
+	VZEROUPPER
+	RET
+
+above64:
+	CMPQ DX, $0x00000080
+	JHI  above128
+
+from64:
+	VMOVDQU64 (SI), Z0
+	VMOVDQU64 Z0, (R10)
+	VMOVDQU64 -64(SI)(DX*1), Z0
+	VMOVDQU64 Z0, -64(R10)(DX*1)
+	ADDQ      DX, SI
+	ADDQ      $0x08, R8
+	DECQ      CX
+	JNE       ragged
+	VZEROUPPER
+	RET
+
+above128:
+	VMOVDQU64 (SI), Z0
+	VMOVDQU64 Z0, (R10)
+	MOVQ      R10, AX
+	ANDQ      $0x3f, AX
+	NEGQ      AX
+	ADDQ      $0x00000080, AX
+
+ragged_vectors:
+	VMOVDQU64 -64(SI)(AX*1), Z0
+	VMOVDQU64 Z0, -64(R10)(AX*1)
+	ADDQ      $0x40, AX
+	CMPQ      AX, DX
+	JCS       ragged_vectors
+	VMOVDQU64 -64(SI)(DX*1), Z0
+	VMOVDQU64 Z0, -64(R10)(DX*1)
+	ADDQ      DX, SI
+	ADDQ      $0x08, R8
+	DECQ      CX
+	JNE       ragged
+	VZEROUPPER
+	RET
+
+done:
+	VZEROUPPER
+	RET
+
+// func avx512_gather<>()
+TEXT ·avx512_gather<>(SB), NOSPLIT|NOFRAME, $0
+	PCALIGN $0x40
+	TESTQ   CX, CX
+	JEQ     done
+	TESTQ   R9, R9
+	JNE     ragged
+	CMPQ    DX, $0x08
+	JCS     narrow
+	JEQ     exactly8
+	CMPQ    DX, $0x00000010
+	JCS     ends8
+	JEQ     exactly16
+	CMPQ    DX, $0x00000020
+	JCS     ends16
+	JEQ     exactly32
+	CMPQ    DX, $0x00000040
+	JCS     ends32
+	JEQ     exactly64
+	CMPQ    DX, $0x00000080
+	JCS     ends64
+	JEQ     ends64
+	PCALIGN $0x20
+
+long:
+	MOVQ      (R8), R11
+	ADDQ      SI, R11
+	VMOVDQU64 (R11), Z0
+	VMOVDQU64 Z0, (DI)
+	MOVQ      DI, AX
+	ANDQ      $0x3f, AX
+	NEGQ      AX
+	ADDQ      $0x00000080, AX
+
+vectors:
+	VMOVDQU64 -64(R11)(AX*1), Z0
+	VMOVDQU64 Z0, -64(DI)(AX*1)
+	ADDQ      $0x40, AX
+	CMPQ      AX, DX
+	JCS       vectors
+	VMOVDQU64 -64(R11)(DX*1), Z0
+	VMOVDQU64 Z0, -64(DI)(DX*1)
+	ADDQ      DX, DI
+	ADDQ      $0x08, R8
+	DECQ      CX
+	JNE       long
+	VZEROUPPER
+	RET
+
+narrow:
+	CMPQ DX, $0x02
+	JCS  byte
+	JEQ  exactly2
+	CMPQ DX, $0x00000004
+	JCS  ends2
+	JEQ  exactly4
+	CMPQ DX, $0x00000008
+	JCS  ends4
+
+byte:
+	TESTQ DX, DX
+	JEQ   done
+
+exactly1:
+	SUBQ    $0x04, CX
+	JCS     only1_rest
+	PCALIGN $0x20
+
+only1_four:
+	MOVQ    (R8), R10
+	MOVBLZX (SI)(R10*1), AX
+	MOVB    AL, (DI)
+	MOVQ    8(R8), R10
+	MOVBLZX (SI)(R10*1), AX
+	MOVB    AL, 1(DI)
+	MOVQ    16(R8), R10
+	MOVBLZX (SI)(R10*1), AX
+	MOVB    AL, 2(DI)
+	MOVQ    24(R8), R10
+	MOVBLZX (SI)(R10*1), AX
+	MOVB    AL, 3(DI)
+	ADDQ    $0x00000004, DI
+	ADDQ    $0x20, R8
+	SUBQ    $0x04, CX
+	JCC     only1_four
+
+only1_rest:
+	ADDQ    $0x04, CX
+	JEQ     done
+	PCALIGN $0x20
+
+only1:
+	MOVQ    (R8), R11
+	ADDQ    SI, R11
+	MOVBLZX (R11), AX
+	MOVB    AL, (DI)
+	ADDQ    DX, DI
+	ADDQ    $0x08, R8
+	DECQ    CX
+	JNE     only1
+	VZEROUPPER
+	RET
+
+exactly2:
+	SUBQ    $0x04, CX
+	JCS     only2_rest
+	PCALIGN $0x20
+
+only2_four:
+	MOVQ    (R8), R10
+	MOVWLZX (SI)(R10*1), AX
+	MOVW    AX, (DI)
+	MOVQ    8(R8), R10
+	MOVWLZX (SI)(R10*1), AX
+	MOVW    AX, 2(DI)
+	MOVQ    16(R8), R10
+	MOVWLZX (SI)(R10*1), AX
+	MOVW    AX, 4(DI)
+	MOVQ    24(R8), R10
+	MOVWLZX (SI)(R10*1), AX
+	MOVW    AX, 6(DI)
+	ADDQ    $0x00000008, DI
+	ADDQ    $0x20, R8
+	SUBQ    $0x04, CX
+	JCC     only2_four
+
+only2_rest:
+	ADDQ    $0x04, CX
+	JEQ     done
+	PCALIGN $0x20
+
+only2:
+	MOVQ    (R8), R11
+	ADDQ    SI, R11
+	MOVWLZX (R11), AX
+	MOVW    AX, (DI)
+	ADDQ    DX, DI
+	ADDQ    $0x08, R8
+	DECQ    CX
+	JNE     only2
+	VZEROUPPER
+	RET
+	PCALIGN $0x20
+
+ends2:
+	MOVQ    (R8), R11
+	ADDQ    SI, R11
+	MOVWLZX (R11), AX
+	MOVW    AX, (DI)
+	MOVWLZX -2(R11)(DX*1), AX
+	MOVW    AX, -2(DI)(DX*1)
+	ADDQ    DX, DI
+	ADDQ    $0x08, R8
+	DECQ    CX
+	JNE     ends2
+	VZEROUPPER
+	RET
+
+exactly4:
+	SUBQ    $0x04, CX
+	JCS     only4_rest
+	PCALIGN $0x20
+
+only4_four:
+	MOVQ (R8), R10
+	MOVL (SI)(R10*1), AX
+	MOVL AX, (DI)
+	MOVQ 8(R8), R10
+	MOVL (SI)(R10*1), AX
+	MOVL AX, 4(DI)
+	MOVQ 16(R8), R10
+	MOVL (SI)(R10*1), AX
+	MOVL AX, 8(DI)
+	MOVQ 24(R8), R10
+	MOVL (SI)(R10*1), AX
+	MOVL AX, 12(DI)
+	ADDQ $0x00000010, DI
+	ADDQ $0x20, R8
+	SUBQ $0x04, CX
+	JCC  only4_four
+
+only4_rest:
+	ADDQ    $0x04, CX
+	JEQ     done
+	PCALIGN $0x20
+
+only4:
+	MOVQ (R8), R11
+	ADDQ SI, R11
+	MOVL (R11), AX
+	MOVL AX, (DI)
+	ADDQ DX, DI
+	ADDQ $0x08, R8
+	DECQ CX
+	JNE  only4
+	VZEROUPPER
+	RET
+	PCALIGN $0x20
+
+ends4:
+	MOVQ (R8), R11
+	ADDQ SI, R11
+	MOVL (R11), AX
+	MOVL AX, (DI)
+	MOVL -4(R11)(DX*1), AX
+	MOVL AX, -4(DI)(DX*1)
+	ADDQ DX, DI
+	ADDQ $0x08, R8
+	DECQ CX
+	JNE  ends4
+	VZEROUPPER
+	RET
+
+exactly8:
+	SUBQ    $0x04, CX
+	JCS     only8_rest
+	PCALIGN $0x20
+
+only8_four:
+	MOVQ (R8), R10
+	MOVQ (SI)(R10*1), AX
+	MOVQ AX, (DI)
+	MOVQ 8(R8), R10
+	MOVQ (SI)(R10*1), AX
+	MOVQ AX, 8(DI)
+	MOVQ 16(R8), R10
+	MOVQ (SI)(R10*1), AX
+	MOVQ AX, 16(DI)
+	MOVQ 24(R8), R10
+	MOVQ (SI)(R10*1), AX
+	MOVQ AX, 24(DI)
+	ADDQ $0x00000020, DI
+	ADDQ $0x20, R8
+	SUBQ $0x04, CX
+	JCC  only8_four
+
+only8_rest:
+	ADDQ    $0x04, CX
+	JEQ     done
+	PCALIGN $0x20
+
+only8:
+	MOVQ (R8), R11
+	ADDQ SI, R11
+	MOVQ (R11), AX
+	MOVQ AX, (DI)
+	ADDQ DX, DI
+	ADDQ $0x08, R8
+	DECQ CX
+	JNE  only8
+	VZEROUPPER
+	RET
+	PCALIGN $0x20
+
+ends8:
+	MOVQ (R8), R11
+	ADDQ SI, R11
+	MOVQ (R11), AX
+	MOVQ AX, (DI)
+	MOVQ -8(R11)(DX*1), AX
+	MOVQ AX, -8(DI)(DX*1)
+	ADDQ DX, DI
+	ADDQ $0x08, R8
+	DECQ CX
+	JNE  ends8
+	VZEROUPPER
+	RET
+
+exactly16:
+	SUBQ    $0x04, CX
+	JCS     only16_rest
+	PCALIGN $0x20
+
+only16_four:
+	MOVQ      (R8), R10
+	VMOVDQU64 (SI)(R10*1), X0
+	VMOVDQU64 X0, (DI)
+	MOVQ      8(R8), R10
+	VMOVDQU64 (SI)(R10*1), X0
+	VMOVDQU64 X0, 16(DI)
+	MOVQ      16(R8), R10
+	VMOVDQU64 (SI)(R10*1), X0
+	VMOVDQU64 X0, 32(DI)
+	MOVQ      24(R8), R10
+	VMOVDQU64 (SI)(R10*1), X0
+	VMOVDQU64 X0, 48(DI)
+	ADDQ      $0x00000040, DI
+	ADDQ      $0x20, R8
+	SUBQ      $0x04, CX
+	JCC       only16_four
+
+only16_rest:
+	ADDQ    $0x04, CX
+	JEQ     done
+	PCALIGN $0x20
+
+only16:
+	MOVQ      (R8), R11
+	ADDQ      SI, R11
+	VMOVDQU64 (R11), X0
+	VMOVDQU64 X0, (DI)
+	ADDQ      DX, DI
+	ADDQ      $0x08, R8
+	DECQ      CX
+	JNE       only16
+	VZEROUPPER
+	RET
+	PCALIGN $0x20
+
+ends16:
+	MOVQ      (R8), R11
+	ADDQ      SI, R11
+	VMOVDQU64 (R11), X0
+	VMOVDQU64 X0, (DI)
+	VMOVDQU64 -16(R11)(DX*1), X0
+	VMOVDQU64 X0, -16(DI)(DX*1)
+	ADDQ      DX, DI
+	ADDQ      $0x08, R8
+	DECQ      CX
+	JNE       ends16
+	VZEROUPPER
+	RET
+	PCALIGN $0x20
+
+exactly32:
+	MOVQ      (R8), R11
+	ADDQ      SI, R11
+	VMOVDQU64 (R11), Y0
+	VMOVDQU64 Y0, (DI)
+	ADDQ      DX, DI
+	ADDQ      $0x08, R8
+	DECQ      CX
+	JNE       exactly32
+	VZEROUPPER
+	RET
+	PCALIGN $0x20
+
+ends32:
+	MOVQ      (R8), R11
+	ADDQ      SI, R11
+	VMOVDQU64 (R11), Y0
+	VMOVDQU64 Y0, (DI)
+	VMOVDQU64 -32(R11)(DX*1), Y0
+	VMOVDQU64 Y0, -32(DI)(DX*1)
+	ADDQ      DX, DI
+	ADDQ      $0x08, R8
+	DECQ      CX
+	JNE       ends32
+	VZEROUPPER
+	RET
+	PCALIGN $0x20
+
+exactly64:
+	MOVQ      (R8), R11
+	ADDQ      SI, R11
+	VMOVDQU64 (R11), Z0
+	VMOVDQU64 Z0, (DI)
+	ADDQ      DX, DI
+	ADDQ      $0x08, R8
+	DECQ      CX
+	JNE       exactly64
+	VZEROUPPER
+	RET
+	PCALIGN $0x20
+
+ends64:
+	MOVQ      (R8), R11
+	ADDQ      SI, R11
+	VMOVDQU64 (R11), Z0
+	VMOVDQU64 Z0, (DI)
+	VMOVDQU64 -64(R11)(DX*1), Z0
+	VMOVDQU64 Z0, -64(DI)(DX*1)
+	ADDQ      DX, DI
+	ADDQ      $0x08, R8
+	DECQ      CX
+	JNE       ends64
+	VZEROUPPER
+	RET
+	PCALIGN $0x20
+
+ragged:
+	MOVQ (R9), DX
+	ADDQ $0x08, R9
+	MOVQ (R8), R11
+	ADDQ SI, R11
+	CMPQ DX, $0x00000020
+	JHI  above32
+
+masked:
+	MOVL       $-1, AX
+	BZHIL      DX, AX, AX
+	KMOVD      AX, K1
+	VMOVDQU8.Z (R11), K1, Y0
+	VMOVDQU8   Y0, K1, (DI)
+	ADDQ       DX, DI
+	ADDQ       $0x08, R8
+	DECQ       CX
+	JNE        ragged
+	VZEROUPPER
+	RET
+
+above32:
+	CMPQ DX, $0x00000040
+	JHI  above64
+
+from32:
+	VMOVDQU64 (R11), Y0
+	VMOVDQU64 Y0, (DI)
+	VMOVDQU64 -32(R11)(DX*1), Y0
+	VMOVDQU64 Y0, -32(DI)(DX*1)
+	ADDQ      DX, DI
+	ADDQ      $0x08, R8
+	DECQ      CX
+	JNE       ragged
+	VZEROUPPER
+	RET
+
+above64:
+	CMPQ DX, $0x00000080
+	JHI  above128
+
+from64:
+	VMOVDQU64 (R11), Z0
+	VMOVDQU64 Z0, (DI)
+	VMOVDQU64 -64(R11)(DX*1), Z0
+	VMOVDQU64 Z0, -64(DI)(DX*1)
+	ADDQ      DX, DI
+	ADDQ      $0x08, R8
+	DECQ      CX
+	JNE       ragged
+	VZEROUPPER
+	RET
+
+above128:
+	VMOVDQU64 (R11), Z0
+	VMOVDQU64 Z0, (DI)
+	MOVQ      DI, AX
+	ANDQ      $0x3f, AX
+	NEGQ      AX
+	ADDQ      $0x00000080, AX
+
+ragged_vectors:
+	VMOVDQU64 -64(R11)(AX*1), Z0
+	VMOVDQU64 Z0, -64(DI)(AX*1)
+	ADDQ      $0x40, AX
+	CMPQ      AX, DX
+	JCS       ragged_vectors
+	VMOVDQU64 -64(R11)(DX*1), Z0
+	VMOVDQU64 Z0, -64(DI)(DX*1)
+	ADDQ      DX, DI
+	ADDQ      $0x08, R8
+	DECQ      CX
+	JNE       ragged
+	VZEROUPPER
+	RET
+
+done:
+	VZEROUPPER
+	RET
+
+// func avx512_mirror<>()
+TEXT ·avx512_mirror<>(SB), NOSPLIT|NOFRAME, $0
+	PCALIGN $0x40
+	TESTQ   CX, CX
+	JEQ     done
+	TESTQ   R9, R9
+	JNE     ragged
+	CMPQ    DX, $0x08
+	JCS     narrow
+	JEQ     exactly8
+	CMPQ    DX, $0x00000010
+	JCS     ends8
+	JEQ     exactly16
+	CMPQ    DX, $0x00000020
+	JCS     ends16
+	JEQ     exactly32
+	CMPQ    DX, $0x00000040
+	JCS     ends32
+	JEQ     exactly64
+	CMPQ    DX, $0x00000080
+	JCS     ends64
+	JEQ     ends64
+	PCALIGN $0x20
+
+long:
+	MOVQ      (R8), R10
+	ADDQ      DI, R10
+	MOVQ      (R8), R11
+	ADDQ      SI, R11
+	VMOVDQU64 (R11), Z0
+	VMOVDQU64 Z0, (R10)
+	MOVQ      R10, AX
+	ANDQ      $0x3f, AX
+	NEGQ      AX
+	ADDQ      $0x00000080, AX
+
+vectors:
+	VMOVDQU64 -64(R11)(AX*1), Z0
+	VMOVDQU64 Z0, -64(R10)(AX*1)
+	ADDQ      $0x40, AX
+	CMPQ      AX, DX
+	JCS       vectors
+	VMOVDQU64 -64(R11)(DX*1), Z0
+	VMOVDQU64 Z0, -64(R10)(DX*1)
+	ADDQ      $0x08, R8
+	DECQ      CX
+	JNE       long
+	VZEROUPPER
+	RET
+
+narrow:
+	CMPQ DX, $0x02
+	JCS  byte
+	JEQ  exactly2
+	CMPQ DX, $0x00000004
+	JCS  ends2
+	JEQ  exactly4
+	CMPQ DX, $0x00000008
+	JCS  ends4
+
+byte:
+	TESTQ DX, DX
+	JEQ   done
+
+exactly1:
+	SUBQ    $0x04, CX
+	JCS     only1_rest
+	PCALIGN $0x20
+
+only1_four:
+	MOVQ    (R8), R10
+	MOVBLZX (SI)(R10*1), AX
+	MOVB    AL, (DI)(R10*1)
+	MOVQ    8(R8), R10
+	MOVBLZX (SI)(R10*1), AX
+	MOVB    AL, (DI)(R10*1)
+	MOVQ    16(R8), R10
+	MOVBLZX (SI)(R10*1), AX
+	MOVB    AL, (DI)(R10*1)
+	MOVQ    24(R8), R10
+	MOVBLZX (SI)(R10*1), AX
+	MOVB    AL, (DI)(R10*1)
+	ADDQ    $0x20, R8
+	SUBQ    $0x04, CX
+	JCC     only1_four
+
+only1_rest:
+	ADDQ    $0x04, CX
+	JEQ     done
+	PCALIGN $0x20
+
+only1:
+	MOVQ    (R8), R10
+	ADDQ    DI, R10
+	MOVQ    (R8), R11
+	ADDQ    SI, R11
+	MOVBLZX (R11), AX
+	MOVB    AL, (R10)
+	ADDQ    $0x08, R8
+	DECQ    CX
+	JNE     only1
+	VZEROUPPER
+	RET
+
+exactly2:
+	SUBQ    $0x04, CX
+	JCS     only2_rest
+	PCALIGN $0x20
+
+only2_four:
+	MOVQ    (R8), R10
+	MOVWLZX (SI)(R10*1), AX
+	MOVW    AX, (DI)(R10*1)
+	MOVQ    8(R8), R10
+	MOVWLZX (SI)(R10*1), AX
+	MOVW    AX, (DI)(R10*1)
+	MOVQ    16(R8), R10
+	MOVWLZX (SI)(R10*1), AX
+	MOVW    AX, (DI)(R10*1)
+	MOVQ    24(R8), R10
+	MOVWLZX (SI)(R10*1), AX
+	MOVW    AX, (DI)(R10*1)
+	ADDQ    $0x20, R8
+	SUBQ    $0x04, CX
+	JCC     only2_four
+
+only2_rest:
+	ADDQ    $0x04, CX
+	JEQ     done
+	PCALIGN $0x20
+
+only2:
+	MOVQ    (R8), R10
+	ADDQ    DI, R10
+	MOVQ    (R8), R11
+	ADDQ    SI, R11
+	MOVWLZX (R11), AX
+	MOVW    AX, (R10)
+	ADDQ    $0x08, R8
+	DECQ    CX
+	JNE     only2
+	VZEROUPPER
+	RET
+	PCALIGN $0x20
+
+ends2:
+	MOVQ    (R8), R10
+	ADDQ    DI, R10
+	MOVQ    (R8), R11
+	ADDQ    SI, R11
+	MOVWLZX (R11), AX
+	MOVW    AX, (R10)
+	MOVWLZX -2(R11)(DX*1), AX
+	MOVW    AX, -2(R10)(DX*1)
+	ADDQ    $0x08, R8
+	DECQ    CX
+	JNE     ends2
+	VZEROUPPER
+	RET
+
+exactly4:
+	SUBQ    $0x04, CX
+	JCS     only4_rest
+	PCALIGN $0x20
+
+only4_four:
+	MOVQ (R8), R10
+	MOVL (SI)(R10*1), AX
+	MOVL AX, (DI)(R10*1)
+	MOVQ 8(R8), R10
+	MOVL (SI)(R10*1), AX
+	MOVL AX, (DI)(R10*1)
+	MOVQ 16(R8), R10
+	MOVL (SI)(R10*1), AX
+	MOVL AX, (DI)(R10*1)
+	MOVQ 24(R8), R10
+	MOVL (SI)(R10*1), AX
+	MOVL AX, (DI)(R10*1)
+	ADDQ $0x20, R8
+	SUBQ $0x04, CX
+	JCC  only4_four
+
+only4_rest:
+	ADDQ    $0x04, CX
+	JEQ     done
+	PCALIGN $0x20
+
+only4:
+	MOVQ (R8), R10
+	ADDQ DI, R10
+	MOVQ (R8), R11
+	ADDQ SI, R11
+	MOVL (R11), AX
+	MOVL AX, (R10)
+	ADDQ $0x08, R8
+	DECQ CX
+	JNE  only4
+	VZEROUPPER
+	RET
+	PCALIGN $0x20
+
+ends4:
+	MOVQ (R8), R10
+	ADDQ DI, R10
+	MOVQ (R8), R11
+	ADDQ SI, R11
+	MOVL (R11), AX
+	MOVL AX, (R10)
+	MOVL -4(R11)(DX*1), AX
+	MOVL AX, -4(R10)(DX*1)
+	ADDQ $0x08, R8
+	DECQ CX
+	JNE  ends4
+	VZEROUPPER
+	RET
+
+exactly8:
+	SUBQ    $0x04, CX
+	JCS     only8_rest
+	PCALIGN $0x20
+
+only8_four:
+	MOVQ (R8), R10
+	MOVQ (SI)(R10*1), AX
+	MOVQ AX, (DI)(R10*1)
+	MOVQ 8(R8), R10
+	MOVQ (SI)(R10*1), AX
+	MOVQ AX, (DI)(R10*1)
+	MOVQ 16(R8), R10
+	MOVQ (SI)(R10*1), AX
+	MOVQ AX, (DI)(R10*1)
+	MOVQ 24(R8), R10
+	MOVQ (SI)(R10*1), AX
+	MOVQ AX, (DI)(R10*1)
+	ADDQ $0x20, R8
+	SUBQ $0x04, CX
+	JCC  only8_four
+
+only8_rest:
+	ADDQ    $0x04, CX
+	JEQ     done
+	PCALIGN $0x20
+
+only8:
+	MOVQ (R8), R10
+	ADDQ DI, R10
+	MOVQ (R8), R11
+	ADDQ SI, R11
+	MOVQ (R11), AX
+	MOVQ AX, (R10)
+	ADDQ $0x08, R8
+	DECQ CX
+	JNE  only8
+	VZEROUPPER
+	RET
+	PCALIGN $0x20
+
+ends8:
+	MOVQ (R8), R10
+	ADDQ DI, R10
+	MOVQ (R8), R11
+	ADDQ SI, R11
+	MOVQ (R11), AX
+	MOVQ AX, (R10)
+	MOVQ -8(R11)(DX*1), AX
+	MOVQ AX, -8(R10)(DX*1)
+	ADDQ $0x08, R8
+	DECQ CX
+	JNE  ends8
+	VZEROUPPER
+	RET
+
+exactly16:
+	SUBQ    $0x04, CX
+	JCS     only16_rest
+	PCALIGN $0x20
+
+only16_four:
+	MOVQ      (R8), R10
+	VMOVDQU64 (SI)(R10*1), X0
+	VMOVDQU64 X0, (DI)(R10*1)
+	MOVQ      8(R8), R10
+	VMOVDQU64 (SI)(R10*1), X0
+	VMOVDQU64 X0, (DI)(R10*1)
+	MOVQ      16(R8), R10
+	VMOVDQU64 (SI)(R10*1), X0
+	VMOVDQU64 X0, (DI)(R10*1)
+	MOVQ      24(R8), R10
+	VMOVDQU64 (SI)(R10*1), X0
+	VMOVDQU64 X0, (DI)(R10*1)
+	ADDQ      $0x20, R8
+	SUBQ      $0x04, CX
+	JCC       only16_four
+
+only16_rest:
+	ADDQ    $0x04, CX
+	JEQ     done
+	PCALIGN $0x20
+
+only16:
+	MOVQ      (R8), R10
+	ADDQ      DI, R10
+	MOVQ      (R8), R11
+	ADDQ      SI, R11
+	VMOVDQU64 (R11), X0
+	VMOVDQU64 X0, (R10)
+	ADDQ      $0x08, R8
+	DECQ      CX
+	JNE       only16
+	VZEROUPPER
+	RET
+	PCALIGN $0x20
+
+ends16:
+	MOVQ      (R8), R10
+	ADDQ      DI, R10
+	MOVQ      (R8), R11
+	ADDQ      SI, R11
+	VMOVDQU64 (R11), X0
+	VMOVDQU64 X0, (R10)
+	VMOVDQU64 -16(R11)(DX*1), X0
+	VMOVDQU64 X0, -16(R10)(DX*1)
+	ADDQ      $0x08, R8
+	DECQ      CX
+	JNE       ends16
+	VZEROUPPER
+	RET
+	PCALIGN $0x20
+
+exactly32:
+	MOVQ      (R8), R10
+	ADDQ      DI, R10
+	MOVQ      (R8), R11
+	ADDQ      SI, R11
+	VMOVDQU64 (R11), Y0
+	VMOVDQU64 Y0, (R10)
+	ADDQ      $0x08, R8
+	DECQ      CX
+	JNE       exactly32
+	VZEROUPPER
+	RET
+	PCALIGN $0x20
+
+ends32:
+	MOVQ      (R8), R10
+	ADDQ      DI, R10
+	MOVQ      (R8), R11
+	ADDQ      SI, R11
+	VMOVDQU64 (R11), Y0
+	VMOVDQU64 Y0, (R10)
+	VMOVDQU64 -32(R11)(DX*1), Y0
+	VMOVDQU64 Y0, -32(R10)(DX*1)
+	ADDQ      $0x08, R8
+	DECQ      CX
+	JNE       ends32
+	VZEROUPPER
+	RET
+	PCALIGN $0x20
+
+exactly64:
+	MOVQ      (R8), R10
+	ADDQ      DI, R10
+	MOVQ      (R8), R11
+	ADDQ      SI, R11
+	VMOVDQU64 (R11), Z0
+	VMOVDQU64 Z0, (R10)
+	ADDQ      $0x08, R8
+	DECQ      CX
+	JNE       exactly64
+	VZEROUPPER
+	RET
+	PCALIGN $0x20
+
+ends64:
+	MOVQ      (R8), R10
+	ADDQ      DI, R10
+	MOVQ      (R8), R11
+	ADDQ      SI, R11
+	VMOVDQU64 (R11), Z0
+	VMOVDQU64 Z0, (R10)
+	VMOVDQU64 -64(R11)(DX*1), Z0
+	VMOVDQU64 Z0, -64(R10)(DX*1)
+	ADDQ      $0x08, R8
+	DECQ      CX
+	JNE       ends64
+	VZEROUPPER
+	RET
+	PCALIGN $0x20
+
+ragged:
+	MOVQ (R9), DX
+	ADDQ $0x08, R9
+	MOVQ (R8), R10
+	ADDQ DI, R10
+	MOVQ (R8), R11
+	ADDQ SI, R11
+	CMPQ DX, $0x00000020
+	JHI  above32
+
+masked:
+	MOVL       $-1, AX
+	BZHIL      DX, AX, AX
+	KMOVD      AX, K1
+	VMOVDQU8.Z (R11), K1, Y0
+	VMOVDQU8   Y0, K1, (R10)
+	ADDQ       $0x08, R8
+	DECQ       CX
+	JNE        ragged
+	VZEROUPPER
+	RET
+
+above32:
+	CMPQ DX, $0x00000040
+	JHI  above64
+
+from32:
+	VMOVDQU64 (R11), Y0
+	VMOVDQU64 Y0, (R10)
+	VMOVDQU64 -32(R11)(DX*1), Y0
+	VMOVDQU64 Y0, -32(R10)(DX*1)
+	ADDQ      $0x08, R8
+	DECQ      CX
+	JNE       ragged
+	VZEROUPPER
+	RET
+
+above64:
+	CMPQ DX, $0x00000080
+	JHI  above128
+
+from64:
+	VMOVDQU64 (R11), Z0
+	VMOVDQU64 Z0, (R10)
+	VMOVDQU64 -64(R11)(DX*1), Z0
+	VMOVDQU64 Z0, -64(R10)(DX*1)
+	ADDQ      $0x08, R8
+	DECQ      CX
+	JNE       ragged
+	VZEROUPPER
+	RET
+
+above128:
+	VMOVDQU64 (R11), Z0
+	VMOVDQU64 Z0, (R10)
+	MOVQ      R10, AX
+	ANDQ      $0x3f, AX
+	NEGQ      AX
+	ADDQ      $0x00000080, AX
+
+ragged_vectors:
+	VMOVDQU64 -64(R11)(AX*1), Z0
+	VMOVDQU64 Z0, -64(R10)(AX*1)
+	ADDQ      $0x40, AX
+	CMPQ      AX, DX
+	JCS       ragged_vectors
+	VMOVDQU64 -64(R11)(DX*1), Z0
+	VMOVDQU64 Z0, -64(R10)(DX*1)
+	ADDQ      $0x08, R8
+	DECQ      CX
+	JNE       ragged
+	VZEROUPPER
+	RET
 
 done:
 	VZEROUPPER
@@ -7962,6 +22144,115 @@ done:
 	VZEROUPPER
 	RET
 
+// func avx512_rows_bit_and_uint8<>()
+TEXT ·avx512_rows_bit_and_uint8<>(SB), NOSPLIT|NOFRAME, $0
+	PCALIGN $0x40
+	CMPQ    DX, $0x40
+	JCC     long
+	JMP     ·avx2_rows_bit_and_uint8<>(SB)
+
+long:
+	TESTQ   CX, CX
+	JEQ     done
+	PCALIGN $0x20
+
+block:
+	XORL AX, AX
+	ADDQ $+64, AX
+	CMPQ AX, DX
+	JHI  after64
+
+piece64:
+	VMOVDQU64 -64(SI)(AX*1), Z1
+	VPANDQ    -64(DI)(AX*1), Z1, Z0
+	VMOVDQU64 Z0, -64(DI)(AX*1)
+	ADDQ      $0x40, AX
+	CMPQ      AX, DX
+	JLS       piece64
+	TESTQ     $0x0000003f, DX
+	JEQ       next
+
+after64:
+	ADDQ $-32, AX
+	CMPQ AX, DX
+	JHI  after32
+
+piece32:
+	VMOVDQU -32(SI)(AX*1), Y1
+	VPANDQ  -32(DI)(AX*1), Y1, Y0
+	VMOVDQU Y0, -32(DI)(AX*1)
+	ADDQ    $0x20, AX
+
+after32:
+	ADDQ $-16, AX
+	CMPQ AX, DX
+	JHI  after16
+
+piece16:
+	VMOVDQU -16(SI)(AX*1), X1
+	VPANDQ  -16(DI)(AX*1), X1, X0
+	VMOVDQU X0, -16(DI)(AX*1)
+	ADDQ    $0x10, AX
+
+after16:
+	ADDQ $-8, AX
+	CMPQ AX, DX
+	JHI  after8
+
+piece8:
+	VMOVQ  -8(SI)(AX*1), X1
+	VMOVQ  -8(DI)(AX*1), X0
+	VPANDQ X1, X0, X0
+	VMOVQ  X0, -8(DI)(AX*1)
+	ADDQ   $0x08, AX
+
+after8:
+	ADDQ $-4, AX
+	CMPQ AX, DX
+	JHI  after4
+
+piece4:
+	VMOVD  -4(SI)(AX*1), X1
+	VMOVD  -4(DI)(AX*1), X0
+	VPANDQ X1, X0, X0
+	VMOVD  X0, -4(DI)(AX*1)
+	ADDQ   $0x04, AX
+
+after4:
+	ADDQ $-2, AX
+	CMPQ AX, DX
+	JHI  after2
+
+piece2:
+	VPBROADCASTW -2(SI)(AX*1), X1
+	VPBROADCASTW -2(DI)(AX*1), X0
+	VPANDQ       X1, X0, X0
+	VPEXTRW      $0x00, X0, -2(DI)(AX*1)
+	ADDQ         $0x02, AX
+
+after2:
+	ADDQ $-1, AX
+	CMPQ AX, DX
+	JHI  after1
+
+piece1:
+	VPBROADCASTB -1(SI)(AX*1), X1
+	VPBROADCASTB -1(DI)(AX*1), X0
+	VPANDQ       X1, X0, X0
+	VPEXTRB      $0x00, X0, -1(DI)(AX*1)
+	ADDQ         $0x01, AX
+
+after1:
+next:
+	ADDQ R8, DI
+	ADDQ R9, SI
+	DECQ CX
+	JNE  block
+
+done:
+	VZEROUPPER
+	RET
+
 // func avx512_bit_or_uint8<>()
 TEXT ·avx512_bit_or_uint8<>(SB), NOSPLIT|NOFRAME, $0
 	PCALIGN      $0x40
@@ -8186,6 +22477,115 @@ done:
 	VZEROUPPER
 	RET
 
+// func avx512_rows_bit_or_uint8<>()
+TEXT ·avx512_rows_bit_or_uint8<>(SB), NOSPLIT|NOFRAME, $0
+	PCALIGN $0x40
+	CMPQ    DX, $0x40
+	JCC     long
+	JMP     ·avx2_rows_bit_or_uint8<>(SB)
+
+long:
+	TESTQ   CX, CX
+	JEQ     done
+	PCALIGN $0x20
+
+block:
+	XORL AX, AX
+	ADDQ $+64, AX
+	CMPQ AX, DX
+	JHI  after64
+
+piece64:
+	VMOVDQU64 -64(SI)(AX*1), Z1
+	VPORQ     -64(DI)(AX*1), Z1, Z0
+	VMOVDQU64 Z0, -64(DI)(AX*1)
+	ADDQ      $0x40, AX
+	CMPQ      AX, DX
+	JLS       piece64
+	TESTQ     $0x0000003f, DX
+	JEQ       next
+
+after64:
+	ADDQ $-32, AX
+	CMPQ AX, DX
+	JHI  after32
+
+piece32:
+	VMOVDQU -32(SI)(AX*1), Y1
+	VPORQ   -32(DI)(AX*1), Y1, Y0
+	VMOVDQU Y0, -32(DI)(AX*1)
+	ADDQ    $0x20, AX
+
+after32:
+	ADDQ $-16, AX
+	CMPQ AX, DX
+	JHI  after16
+
+piece16:
+	VMOVDQU -16(SI)(AX*1), X1
+	VPORQ   -16(DI)(AX*1), X1, X0
+	VMOVDQU X0, -16(DI)(AX*1)
+	ADDQ    $0x10, AX
+
+after16:
+	ADDQ $-8, AX
+	CMPQ AX, DX
+	JHI  after8
+
+piece8:
+	VMOVQ -8(SI)(AX*1), X1
+	VMOVQ -8(DI)(AX*1), X0
+	VPORQ X1, X0, X0
+	VMOVQ X0, -8(DI)(AX*1)
+	ADDQ  $0x08, AX
+
+after8:
+	ADDQ $-4, AX
+	CMPQ AX, DX
+	JHI  after4
+
+piece4:
+	VMOVD -4(SI)(AX*1), X1
+	VMOVD -4(DI)(AX*1), X0
+	VPORQ X1, X0, X0
+	VMOVD X0, -4(DI)(AX*1)
+	ADDQ  $0x04, AX
+
+after4:
+	ADDQ $-2, AX
+	CMPQ AX, DX
+	JHI  after2
+
+piece2:
+	VPBROADCASTW -2(SI)(AX*1), X1
+	VPBROADCASTW -2(DI)(AX*1), X0
+	VPORQ        X1, X0, X0
+	VPEXTRW      $0x00, X0, -2(DI)(AX*1)
+	ADDQ         $0x02, AX
+
+after2:
+	ADDQ $-1, AX
+	CMPQ AX, DX
+	JHI  after1
+
+piece1:
+	VPBROADCASTB -1(SI)(AX*1), X1
+	VPBROADCASTB -1(DI)(AX*1), X0
+	VPORQ        X1, X0, X0
+	VPEXTRB      $0x00, X0, -1(DI)(AX*1)
+	ADDQ         $0x01, AX
+
+after1:
+next:
+	ADDQ R8, DI
+	ADDQ R9, SI
+	DECQ CX
+	JNE  block
+
+done:
+	VZEROUPPER
+	RET
+
 // func avx512_bit_xor_uint8<>()
 TEXT ·avx512_bit_xor_uint8<>(SB), NOSPLIT|NOFRAME, $0
 	PCALIGN      $0x40
@@ -8406,6 +22806,115 @@ tail2:
 	ADDQ         $0x00000001, SI
 
 tail1:
+done:
+	VZEROUPPER
+	RET
+
+// func avx512_rows_bit_xor_uint8<>()
+TEXT ·avx512_rows_bit_xor_uint8<>(SB), NOSPLIT|NOFRAME, $0
+	PCALIGN $0x40
+	CMPQ    DX, $0x40
+	JCC     long
+	JMP     ·avx2_rows_bit_xor_uint8<>(SB)
+
+long:
+	TESTQ   CX, CX
+	JEQ     done
+	PCALIGN $0x20
+
+block:
+	XORL AX, AX
+	ADDQ $+64, AX
+	CMPQ AX, DX
+	JHI  after64
+
+piece64:
+	VMOVDQU64 -64(SI)(AX*1), Z1
+	VPXORQ    -64(DI)(AX*1), Z1, Z0
+	VMOVDQU64 Z0, -64(DI)(AX*1)
+	ADDQ      $0x40, AX
+	CMPQ      AX, DX
+	JLS       piece64
+	TESTQ     $0x0000003f, DX
+	JEQ       next
+
+after64:
+	ADDQ $-32, AX
+	CMPQ AX, DX
+	JHI  after32
+
+piece32:
+	VMOVDQU -32(SI)(AX*1), Y1
+	VPXORQ  -32(DI)(AX*1), Y1, Y0
+	VMOVDQU Y0, -32(DI)(AX*1)
+	ADDQ    $0x20, AX
+
+after32:
+	ADDQ $-16, AX
+	CMPQ AX, DX
+	JHI  after16
+
+piece16:
+	VMOVDQU -16(SI)(AX*1), X1
+	VPXORQ  -16(DI)(AX*1), X1, X0
+	VMOVDQU X0, -16(DI)(AX*1)
+	ADDQ    $0x10, AX
+
+after16:
+	ADDQ $-8, AX
+	CMPQ AX, DX
+	JHI  after8
+
+piece8:
+	VMOVQ  -8(SI)(AX*1), X1
+	VMOVQ  -8(DI)(AX*1), X0
+	VPXORQ X1, X0, X0
+	VMOVQ  X0, -8(DI)(AX*1)
+	ADDQ   $0x08, AX
+
+after8:
+	ADDQ $-4, AX
+	CMPQ AX, DX
+	JHI  after4
+
+piece4:
+	VMOVD  -4(SI)(AX*1), X1
+	VMOVD  -4(DI)(AX*1), X0
+	VPXORQ X1, X0, X0
+	VMOVD  X0, -4(DI)(AX*1)
+	ADDQ   $0x04, AX
+
+after4:
+	ADDQ $-2, AX
+	CMPQ AX, DX
+	JHI  after2
+
+piece2:
+	VPBROADCASTW -2(SI)(AX*1), X1
+	VPBROADCASTW -2(DI)(AX*1), X0
+	VPXORQ       X1, X0, X0
+	VPEXTRW      $0x00, X0, -2(DI)(AX*1)
+	ADDQ         $0x02, AX
+
+after2:
+	ADDQ $-1, AX
+	CMPQ AX, DX
+	JHI  after1
+
+piece1:
+	VPBROADCASTB -1(SI)(AX*1), X1
+	VPBROADCASTB -1(DI)(AX*1), X0
+	VPXORQ       X1, X0, X0
+	VPEXTRB      $0x00, X0, -1(DI)(AX*1)
+	ADDQ         $0x01, AX
+
+after1:
+next:
+	ADDQ R8, DI
+	ADDQ R9, SI
+	DECQ CX
+	JNE  block
+
 done:
 	VZEROUPPER
 	RET
@@ -8921,6 +23430,81 @@ done:
 	VZEROUPPER
 	RET
 
+// func avx512_rows_product_uint16<>()
+TEXT ·avx512_rows_product_uint16<>(SB), NOSPLIT|NOFRAME, $0
+	PCALIGN $0x40
+	CMPQ    DX, $0x40
+	JCC     long
+	JMP     ·avx2_rows_product_uint16<>(SB)
+
+long:
+	TESTQ   CX, CX
+	JEQ     done
+	PCALIGN $0x20
+
+block:
+	XORL AX, AX
+	ADDQ $+64, AX
+	CMPQ AX, DX
+	JHI  after64
+
+piece64:
+	VMOVDQU64 -64(SI)(AX*1), Z1
+	VPMULLW   -64(DI)(AX*1), Z1, Z0
+	VMOVDQU64 Z0, -64(DI)(AX*1)
+	ADDQ      $0x40, AX
+	CMPQ      AX, DX
+	JLS       piece64
+	TESTQ     $0x0000003f, DX
+	JEQ       next
+
+after64:
+	ADDQ $-32, AX
+	CMPQ AX, DX
+	JHI  after32
+
+piece32:
+	VMOVDQU -32(SI)(AX*1), Y1
+	VPMULLW -32(DI)(AX*1), Y1, Y0
+	VMOVDQU Y0, -32(DI)(AX*1)
+	ADDQ    $0x20, AX
+
+after32:
+	ADDQ $-16, AX
+	CMPQ AX, DX
+	JHI  after16
+
+piece16:
+	VMOVDQU -16(SI)(AX*1), X1
+	VPMULLW -16(DI)(AX*1), X1, X0
+	VMOVDQU X0, -16(DI)(AX*1)
+	ADDQ    $0x10, AX
+
+after16:
+	ADDQ $-14, AX
+	CMPQ AX, DX
+	JHI  after2
+
+piece2:
+	VPBROADCASTW -2(SI)(AX*1), X1
+	VPBROADCASTW -2(DI)(AX*1), X0
+	VPMULLW      X1, X0, X0
+	VPEXTRW      $0x00, X0, -2(DI)(AX*1)
+	ADDQ         $0x02, AX
+	CMPQ         AX, DX
+	JLS          piece2
+
+after2:
+next:
+	ADDQ R8, DI
+	ADDQ R9, SI
+	DECQ CX
+	JNE  block
+
+done:
+	VZEROUPPER
+	RET
+
 // func avx512_product_uint32<>()
 TEXT ·avx512_product_uint32<>(SB), NOSPLIT|NOFRAME, $0
 	PCALIGN $0x40
@@ -9105,6 +23689,81 @@ done:
 	VZEROUPPER
 	RET
 
+// func avx512_rows_product_uint32<>()
+TEXT ·avx512_rows_product_uint32<>(SB), NOSPLIT|NOFRAME, $0
+	PCALIGN $0x40
+	CMPQ    DX, $0x40
+	JCC     long
+	JMP     ·avx2_rows_product_uint32<>(SB)
+
+long:
+	TESTQ   CX, CX
+	JEQ     done
+	PCALIGN $0x20
+
+block:
+	XORL AX, AX
+	ADDQ $+64, AX
+	CMPQ AX, DX
+	JHI  after64
+
+piece64:
+	VMOVDQU64 -64(SI)(AX*1), Z1
+	VPMULLD   -64(DI)(AX*1), Z1, Z0
+	VMOVDQU64 Z0, -64(DI)(AX*1)
+	ADDQ      $0x40, AX
+	CMPQ      AX, DX
+	JLS       piece64
+	TESTQ     $0x0000003f, DX
+	JEQ       next
+
+after64:
+	ADDQ $-32, AX
+	CMPQ AX, DX
+	JHI  after32
+
+piece32:
+	VMOVDQU -32(SI)(AX*1), Y1
+	VPMULLD -32(DI)(AX*1), Y1, Y0
+	VMOVDQU Y0, -32(DI)(AX*1)
+	ADDQ    $0x20, AX
+
+after32:
+	ADDQ $-16, AX
+	CMPQ AX, DX
+	JHI  after16
+
+piece16:
+	VMOVDQU -16(SI)(AX*1), X1
+	VPMULLD -16(DI)(AX*1), X1, X0
+	VMOVDQU X0, -16(DI)(AX*1)
+	ADDQ    $0x10, AX
+
+after16:
+	ADDQ $-12, AX
+	CMPQ AX, DX
+	JHI  after4
+
+piece4:
+	VMOVD   -4(SI)(AX*1), X1
+	VMOVD   -4(DI)(AX*1), X0
+	VPMULLD X1, X0, X0
+	VMOVD   X0, -4(DI)(AX*1)
+	ADDQ    $0x04, AX
+	CMPQ    AX, DX
+	JLS     piece4
+
+after4:
+next:
+	ADDQ R8, DI
+	ADDQ R9, SI
+	DECQ CX
+	JNE  block
+
+done:
+	VZEROUPPER
+	RET
+
 // func avx512_product_uint64<>()
 TEXT ·avx512_product_uint64<>(SB), NOSPLIT|NOFRAME, $0
 	PCALIGN $0x40
@@ -9265,6 +23924,79 @@ tail16:
 	ADDQ    $0x00000008, SI
 
 tail8:
+done:
+	VZEROUPPER
+	RET
+
+// func avx512_rows_product_uint64<>()
+TEXT ·avx512_rows_product_uint64<>(SB), NOSPLIT|NOFRAME, $0
+	PCALIGN $0x40
+	CMPQ    DX, $0x40
+	JCC     long
+	JMP     ·avx2_rows_product_uint64<>(SB)
+
+long:
+	TESTQ   CX, CX
+	JEQ     done
+	PCALIGN $0x20
+
+block:
+	XORL AX, AX
+	ADDQ $+64, AX
+	CMPQ AX, DX
+	JHI  after64
+
+piece64:
+	VMOVDQU64 -64(SI)(AX*1), Z1
+	VPMULLQ   -64(DI)(AX*1), Z1, Z0
+	VMOVDQU64 Z0, -64(DI)(AX*1)
+	ADDQ      $0x40, AX
+	CMPQ      AX, DX
+	JLS       piece64
+	TESTQ     $0x0000003f, DX
+	JEQ       next
+
+after64:
+	ADDQ $-32, AX
+	CMPQ AX, DX
+	JHI  after32
+
+piece32:
+	VMOVDQU -32(SI)(AX*1), Y1
+	VPMULLQ -32(DI)(AX*1), Y1, Y0
+	VMOVDQU Y0, -32(DI)(AX*1)
+	ADDQ    $0x20, AX
+
+after32:
+	ADDQ $-16, AX
+	CMPQ AX, DX
+	JHI  after16
+
+piece16:
+	VMOVDQU -16(SI)(AX*1), X1
+	VPMULLQ -16(DI)(AX*1), X1, X0
+	VMOVDQU X0, -16(DI)(AX*1)
+	ADDQ    $0x10, AX
+
+after16:
+	ADDQ $-8, AX
+	CMPQ AX, DX
+	JHI  after8
+
+piece8:
+	VMOVQ   -8(SI)(AX*1), X1
+	VMOVQ   -8(DI)(AX*1), X0
+	VPMULLQ X1, X0, X0
+	VMOVQ   X0, -8(DI)(AX*1)
+	ADDQ    $0x08, AX
+
+after8:
+next:
+	ADDQ R8, DI
+	ADDQ R9, SI
+	DECQ CX
+	JNE  block
+
 done:
 	VZEROUPPER
 	RET
@@ -9493,6 +24225,81 @@ done:
 	VZEROUPPER
 	RET
 
+// func avx512_rows_sum_uint8<>()
+TEXT ·avx512_rows_sum_uint8<>(SB), NOSPLIT|NOFRAME, $0
+	PCALIGN $0x40
+	CMPQ    DX, $0x40
+	JCC     long
+	JMP     ·avx2_rows_sum_uint8<>(SB)
+
+long:
+	TESTQ   CX, CX
+	JEQ     done
+	PCALIGN $0x20
+
+block:
+	XORL AX, AX
+	ADDQ $+64, AX
+	CMPQ AX, DX
+	JHI  after64
+
+piece64:
+	VMOVDQU64 -64(SI)(AX*1), Z1
+	VPADDB    -64(DI)(AX*1), Z1, Z0
+	VMOVDQU64 Z0, -64(DI)(AX*1)
+	ADDQ      $0x40, AX
+	CMPQ      AX, DX
+	JLS       piece64
+	TESTQ     $0x0000003f, DX
+	JEQ       next
+
+after64:
+	ADDQ $-32, AX
+	CMPQ AX, DX
+	JHI  after32
+
+piece32:
+	VMOVDQU -32(SI)(AX*1), Y1
+	VPADDB  -32(DI)(AX*1), Y1, Y0
+	VMOVDQU Y0, -32(DI)(AX*1)
+	ADDQ    $0x20, AX
+
+after32:
+	ADDQ $-16, AX
+	CMPQ AX, DX
+	JHI  after16
+
+piece16:
+	VMOVDQU -16(SI)(AX*1), X1
+	VPADDB  -16(DI)(AX*1), X1, X0
+	VMOVDQU X0, -16(DI)(AX*1)
+	ADDQ    $0x10, AX
+
+after16:
+	ADDQ $-15, AX
+	CMPQ AX, DX
+	JHI  after1
+
+piece1:
+	VPBROADCASTB -1(SI)(AX*1), X1
+	VPBROADCASTB -1(DI)(AX*1), X0
+	VPADDB       X1, X0, X0
+	VPEXTRB      $0x00, X0, -1(DI)(AX*1)
+	ADDQ         $0x01, AX
+	CMPQ         AX, DX
+	JLS          piece1
+
+after1:
+next:
+	ADDQ R8, DI
+	ADDQ R9, SI
+	DECQ CX
+	JNE  block
+
+done:
+	VZEROUPPER
+	RET
+
 // func avx512_min_int8<>()
 TEXT ·avx512_min_int8<>(SB), NOSPLIT|NOFRAME, $0
 	PCALIGN      $0x40
@@ -9713,6 +24520,81 @@ tail2:
 	ADDQ         $0x00000001, SI
 
 tail1:
+done:
+	VZEROUPPER
+	RET
+
+// func avx512_rows_min_int8<>()
+TEXT ·avx512_rows_min_int8<>(SB), NOSPLIT|NOFRAME, $0
+	PCALIGN $0x40
+	CMPQ    DX, $0x40
+	JCC     long
+	JMP     ·avx2_rows_min_int8<>(SB)
+
+long:
+	TESTQ   CX, CX
+	JEQ     done
+	PCALIGN $0x20
+
+block:
+	XORL AX, AX
+	ADDQ $+64, AX
+	CMPQ AX, DX
+	JHI  after64
+
+piece64:
+	VMOVDQU64 -64(SI)(AX*1), Z1
+	VPMINSB   -64(DI)(AX*1), Z1, Z0
+	VMOVDQU64 Z0, -64(DI)(AX*1)
+	ADDQ      $0x40, AX
+	CMPQ      AX, DX
+	JLS       piece64
+	TESTQ     $0x0000003f, DX
+	JEQ       next
+
+after64:
+	ADDQ $-32, AX
+	CMPQ AX, DX
+	JHI  after32
+
+piece32:
+	VMOVDQU -32(SI)(AX*1), Y1
+	VPMINSB -32(DI)(AX*1), Y1, Y0
+	VMOVDQU Y0, -32(DI)(AX*1)
+	ADDQ    $0x20, AX
+
+after32:
+	ADDQ $-16, AX
+	CMPQ AX, DX
+	JHI  after16
+
+piece16:
+	VMOVDQU -16(SI)(AX*1), X1
+	VPMINSB -16(DI)(AX*1), X1, X0
+	VMOVDQU X0, -16(DI)(AX*1)
+	ADDQ    $0x10, AX
+
+after16:
+	ADDQ $-15, AX
+	CMPQ AX, DX
+	JHI  after1
+
+piece1:
+	VPBROADCASTB -1(SI)(AX*1), X1
+	VPBROADCASTB -1(DI)(AX*1), X0
+	VPMINSB      X1, X0, X0
+	VPEXTRB      $0x00, X0, -1(DI)(AX*1)
+	ADDQ         $0x01, AX
+	CMPQ         AX, DX
+	JLS          piece1
+
+after1:
+next:
+	ADDQ R8, DI
+	ADDQ R9, SI
+	DECQ CX
+	JNE  block
+
 done:
 	VZEROUPPER
 	RET
@@ -9941,6 +24823,81 @@ done:
 	VZEROUPPER
 	RET
 
+// func avx512_rows_max_int8<>()
+TEXT ·avx512_rows_max_int8<>(SB), NOSPLIT|NOFRAME, $0
+	PCALIGN $0x40
+	CMPQ    DX, $0x40
+	JCC     long
+	JMP     ·avx2_rows_max_int8<>(SB)
+
+long:
+	TESTQ   CX, CX
+	JEQ     done
+	PCALIGN $0x20
+
+block:
+	XORL AX, AX
+	ADDQ $+64, AX
+	CMPQ AX, DX
+	JHI  after64
+
+piece64:
+	VMOVDQU64 -64(SI)(AX*1), Z1
+	VPMAXSB   -64(DI)(AX*1), Z1, Z0
+	VMOVDQU64 Z0, -64(DI)(AX*1)
+	ADDQ      $0x40, AX
+	CMPQ      AX, DX
+	JLS       piece64
+	TESTQ     $0x0000003f, DX
+	JEQ       next
+
+after64:
+	ADDQ $-32, AX
+	CMPQ AX, DX
+	JHI  after32
+
+piece32:
+	VMOVDQU -32(SI)(AX*1), Y1
+	VPMAXSB -32(DI)(AX*1), Y1, Y0
+	VMOVDQU Y0, -32(DI)(AX*1)
+	ADDQ    $0x20, AX
+
+after32:
+	ADDQ $-16, AX
+	CMPQ AX, DX
+	JHI  after16
+
+piece16:
+	VMOVDQU -16(SI)(AX*1), X1
+	VPMAXSB -16(DI)(AX*1), X1, X0
+	VMOVDQU X0, -16(DI)(AX*1)
+	ADDQ    $0x10, AX
+
+after16:
+	ADDQ $-15, AX
+	CMPQ AX, DX
+	JHI  after1
+
+piece1:
+	VPBROADCASTB -1(SI)(AX*1), X1
+	VPBROADCASTB -1(DI)(AX*1), X0
+	VPMAXSB      X1, X0, X0
+	VPEXTRB      $0x00, X0, -1(DI)(AX*1)
+	ADDQ         $0x01, AX
+	CMPQ         AX, DX
+	JLS          piece1
+
+after1:
+next:
+	ADDQ R8, DI
+	ADDQ R9, SI
+	DECQ CX
+	JNE  block
+
+done:
+	VZEROUPPER
+	RET
+
 // func avx512_min_uint8<>()
 TEXT ·avx512_min_uint8<>(SB), NOSPLIT|NOFRAME, $0
 	PCALIGN      $0x40
@@ -10165,6 +25122,81 @@ done:
 	VZEROUPPER
 	RET
 
+// func avx512_rows_min_uint8<>()
+TEXT ·avx512_rows_min_uint8<>(SB), NOSPLIT|NOFRAME, $0
+	PCALIGN $0x40
+	CMPQ    DX, $0x40
+	JCC     long
+	JMP     ·avx2_rows_min_uint8<>(SB)
+
+long:
+	TESTQ   CX, CX
+	JEQ     done
+	PCALIGN $0x20
+
+block:
+	XORL AX, AX
+	ADDQ $+64, AX
+	CMPQ AX, DX
+	JHI  after64
+
+piece64:
+	VMOVDQU64 -64(SI)(AX*1), Z1
+	VPMINUB   -64(DI)(AX*1), Z1, Z0
+	VMOVDQU64 Z0, -64(DI)(AX*1)
+	ADDQ      $0x40, AX
+	CMPQ      AX, DX
+	JLS       piece64
+	TESTQ     $0x0000003f, DX
+	JEQ       next
+
+after64:
+	ADDQ $-32, AX
+	CMPQ AX, DX
+	JHI  after32
+
+piece32:
+	VMOVDQU -32(SI)(AX*1), Y1
+	VPMINUB -32(DI)(AX*1), Y1, Y0
+	VMOVDQU Y0, -32(DI)(AX*1)
+	ADDQ    $0x20, AX
+
+after32:
+	ADDQ $-16, AX
+	CMPQ AX, DX
+	JHI  after16
+
+piece16:
+	VMOVDQU -16(SI)(AX*1), X1
+	VPMINUB -16(DI)(AX*1), X1, X0
+	VMOVDQU X0, -16(DI)(AX*1)
+	ADDQ    $0x10, AX
+
+after16:
+	ADDQ $-15, AX
+	CMPQ AX, DX
+	JHI  after1
+
+piece1:
+	VPBROADCASTB -1(SI)(AX*1), X1
+	VPBROADCASTB -1(DI)(AX*1), X0
+	VPMINUB      X1, X0, X0
+	VPEXTRB      $0x00, X0, -1(DI)(AX*1)
+	ADDQ         $0x01, AX
+	CMPQ         AX, DX
+	JLS          piece1
+
+after1:
+next:
+	ADDQ R8, DI
+	ADDQ R9, SI
+	DECQ CX
+	JNE  block
+
+done:
+	VZEROUPPER
+	RET
+
 // func avx512_max_uint8<>()
 TEXT ·avx512_max_uint8<>(SB), NOSPLIT|NOFRAME, $0
 	PCALIGN      $0x40
@@ -10385,6 +25417,81 @@ tail2:
 	ADDQ         $0x00000001, SI
 
 tail1:
+done:
+	VZEROUPPER
+	RET
+
+// func avx512_rows_max_uint8<>()
+TEXT ·avx512_rows_max_uint8<>(SB), NOSPLIT|NOFRAME, $0
+	PCALIGN $0x40
+	CMPQ    DX, $0x40
+	JCC     long
+	JMP     ·avx2_rows_max_uint8<>(SB)
+
+long:
+	TESTQ   CX, CX
+	JEQ     done
+	PCALIGN $0x20
+
+block:
+	XORL AX, AX
+	ADDQ $+64, AX
+	CMPQ AX, DX
+	JHI  after64
+
+piece64:
+	VMOVDQU64 -64(SI)(AX*1), Z1
+	VPMAXUB   -64(DI)(AX*1), Z1, Z0
+	VMOVDQU64 Z0, -64(DI)(AX*1)
+	ADDQ      $0x40, AX
+	CMPQ      AX, DX
+	JLS       piece64
+	TESTQ     $0x0000003f, DX
+	JEQ       next
+
+after64:
+	ADDQ $-32, AX
+	CMPQ AX, DX
+	JHI  after32
+
+piece32:
+	VMOVDQU -32(SI)(AX*1), Y1
+	VPMAXUB -32(DI)(AX*1), Y1, Y0
+	VMOVDQU Y0, -32(DI)(AX*1)
+	ADDQ    $0x20, AX
+
+after32:
+	ADDQ $-16, AX
+	CMPQ AX, DX
+	JHI  after16
+
+piece16:
+	VMOVDQU -16(SI)(AX*1), X1
+	VPMAXUB -16(DI)(AX*1), X1, X0
+	VMOVDQU X0, -16(DI)(AX*1)
+	ADDQ    $0x10, AX
+
+after16:
+	ADDQ $-15, AX
+	CMPQ AX, DX
+	JHI  after1
+
+piece1:
+	VPBROADCASTB -1(SI)(AX*1), X1
+	VPBROADCASTB -1(DI)(AX*1), X0
+	VPMAXUB      X1, X0, X0
+	VPEXTRB      $0x00, X0, -1(DI)(AX*1)
+	ADDQ         $0x01, AX
+	CMPQ         AX, DX
+	JLS          piece1
+
+after1:
+next:
+	ADDQ R8, DI
+	ADDQ R9, SI
+	DECQ CX
+	JNE  block
+
 done:
 	VZEROUPPER
 	RET
@@ -11286,6 +26393,81 @@ done:
 	VZEROUPPER
 	RET
 
+// func avx512_rows_sum_uint16<>()
+TEXT ·avx512_rows_sum_uint16<>(SB), NOSPLIT|NOFRAME, $0
+	PCALIGN $0x40
+	CMPQ    DX, $0x40
+	JCC     long
+	JMP     ·avx2_rows_sum_uint16<>(SB)
+
+long:
+	TESTQ   CX, CX
+	JEQ     done
+	PCALIGN $0x20
+
+block:
+	XORL AX, AX
+	ADDQ $+64, AX
+	CMPQ AX, DX
+	JHI  after64
+
+piece64:
+	VMOVDQU64 -64(SI)(AX*1), Z1
+	VPADDW    -64(DI)(AX*1), Z1, Z0
+	VMOVDQU64 Z0, -64(DI)(AX*1)
+	ADDQ      $0x40, AX
+	CMPQ      AX, DX
+	JLS       piece64
+	TESTQ     $0x0000003f, DX
+	JEQ       next
+
+after64:
+	ADDQ $-32, AX
+	CMPQ AX, DX
+	JHI  after32
+
+piece32:
+	VMOVDQU -32(SI)(AX*1), Y1
+	VPADDW  -32(DI)(AX*1), Y1, Y0
+	VMOVDQU Y0, -32(DI)(AX*1)
+	ADDQ    $0x20, AX
+
+after32:
+	ADDQ $-16, AX
+	CMPQ AX, DX
+	JHI  after16
+
+piece16:
+	VMOVDQU -16(SI)(AX*1), X1
+	VPADDW  -16(DI)(AX*1), X1, X0
+	VMOVDQU X0, -16(DI)(AX*1)
+	ADDQ    $0x10, AX
+
+after16:
+	ADDQ $-14, AX
+	CMPQ AX, DX
+	JHI  after2
+
+piece2:
+	VPBROADCASTW -2(SI)(AX*1), X1
+	VPBROADCASTW -2(DI)(AX*1), X0
+	VPADDW       X1, X0, X0
+	VPEXTRW      $0x00, X0, -2(DI)(AX*1)
+	ADDQ         $0x02, AX
+	CMPQ         AX, DX
+	JLS          piece2
+
+after2:
+next:
+	ADDQ R8, DI
+	ADDQ R9, SI
+	DECQ CX
+	JNE  block
+
+done:
+	VZEROUPPER
+	RET
+
 // func avx512_min_int16<>()
 TEXT ·avx512_min_int16<>(SB), NOSPLIT|NOFRAME, $0
 	PCALIGN      $0x40
@@ -11486,6 +26668,81 @@ tail4:
 	ADDQ         $0x00000002, SI
 
 tail2:
+done:
+	VZEROUPPER
+	RET
+
+// func avx512_rows_min_int16<>()
+TEXT ·avx512_rows_min_int16<>(SB), NOSPLIT|NOFRAME, $0
+	PCALIGN $0x40
+	CMPQ    DX, $0x40
+	JCC     long
+	JMP     ·avx2_rows_min_int16<>(SB)
+
+long:
+	TESTQ   CX, CX
+	JEQ     done
+	PCALIGN $0x20
+
+block:
+	XORL AX, AX
+	ADDQ $+64, AX
+	CMPQ AX, DX
+	JHI  after64
+
+piece64:
+	VMOVDQU64 -64(SI)(AX*1), Z1
+	VPMINSW   -64(DI)(AX*1), Z1, Z0
+	VMOVDQU64 Z0, -64(DI)(AX*1)
+	ADDQ      $0x40, AX
+	CMPQ      AX, DX
+	JLS       piece64
+	TESTQ     $0x0000003f, DX
+	JEQ       next
+
+after64:
+	ADDQ $-32, AX
+	CMPQ AX, DX
+	JHI  after32
+
+piece32:
+	VMOVDQU -32(SI)(AX*1), Y1
+	VPMINSW -32(DI)(AX*1), Y1, Y0
+	VMOVDQU Y0, -32(DI)(AX*1)
+	ADDQ    $0x20, AX
+
+after32:
+	ADDQ $-16, AX
+	CMPQ AX, DX
+	JHI  after16
+
+piece16:
+	VMOVDQU -16(SI)(AX*1), X1
+	VPMINSW -16(DI)(AX*1), X1, X0
+	VMOVDQU X0, -16(DI)(AX*1)
+	ADDQ    $0x10, AX
+
+after16:
+	ADDQ $-14, AX
+	CMPQ AX, DX
+	JHI  after2
+
+piece2:
+	VPBROADCASTW -2(SI)(AX*1), X1
+	VPBROADCASTW -2(DI)(AX*1), X0
+	VPMINSW      X1, X0, X0
+	VPEXTRW      $0x00, X0, -2(DI)(AX*1)
+	ADDQ         $0x02, AX
+	CMPQ         AX, DX
+	JLS          piece2
+
+after2:
+next:
+	ADDQ R8, DI
+	ADDQ R9, SI
+	DECQ CX
+	JNE  block
+
 done:
 	VZEROUPPER
 	RET
@@ -11694,6 +26951,81 @@ done:
 	VZEROUPPER
 	RET
 
+// func avx512_rows_max_int16<>()
+TEXT ·avx512_rows_max_int16<>(SB), NOSPLIT|NOFRAME, $0
+	PCALIGN $0x40
+	CMPQ    DX, $0x40
+	JCC     long
+	JMP     ·avx2_rows_max_int16<>(SB)
+
+long:
+	TESTQ   CX, CX
+	JEQ     done
+	PCALIGN $0x20
+
+block:
+	XORL AX, AX
+	ADDQ $+64, AX
+	CMPQ AX, DX
+	JHI  after64
+
+piece64:
+	VMOVDQU64 -64(SI)(AX*1), Z1
+	VPMAXSW   -64(DI)(AX*1), Z1, Z0
+	VMOVDQU64 Z0, -64(DI)(AX*1)
+	ADDQ      $0x40, AX
+	CMPQ      AX, DX
+	JLS       piece64
+	TESTQ     $0x0000003f, DX
+	JEQ       next
+
+after64:
+	ADDQ $-32, AX
+	CMPQ AX, DX
+	JHI  after32
+
+piece32:
+	VMOVDQU -32(SI)(AX*1), Y1
+	VPMAXSW -32(DI)(AX*1), Y1, Y0
+	VMOVDQU Y0, -32(DI)(AX*1)
+	ADDQ    $0x20, AX
+
+after32:
+	ADDQ $-16, AX
+	CMPQ AX, DX
+	JHI  after16
+
+piece16:
+	VMOVDQU -16(SI)(AX*1), X1
+	VPMAXSW -16(DI)(AX*1), X1, X0
+	VMOVDQU X0, -16(DI)(AX*1)
+	ADDQ    $0x10, AX
+
+after16:
+	ADDQ $-14, AX
+	CMPQ AX, DX
+	JHI  after2
+
+piece2:
+	VPBROADCASTW -2(SI)(AX*1), X1
+	VPBROADCASTW -2(DI)(AX*1), X0
+	VPMAXSW      X1, X0, X0
+	VPEXTRW      $0x00, X0, -2(DI)(AX*1)
+	ADDQ         $0x02, AX
+	CMPQ         AX, DX
+	JLS          piece2
+
+after2:
+next:
+	ADDQ R8, DI
+	ADDQ R9, SI
+	DECQ CX
+	JNE  block
+
+done:
+	VZEROUPPER
+	RET
+
 // func avx512_min_uint16<>()
 TEXT ·avx512_min_uint16<>(SB), NOSPLIT|NOFRAME, $0
 	PCALIGN      $0x40
@@ -11898,6 +27230,81 @@ done:
 	VZEROUPPER
 	RET
 
+// func avx512_rows_min_uint16<>()
+TEXT ·avx512_rows_min_uint16<>(SB), NOSPLIT|NOFRAME, $0
+	PCALIGN $0x40
+	CMPQ    DX, $0x40
+	JCC     long
+	JMP     ·avx2_rows_min_uint16<>(SB)
+
+long:
+	TESTQ   CX, CX
+	JEQ     done
+	PCALIGN $0x20
+
+block:
+	XORL AX, AX
+	ADDQ $+64, AX
+	CMPQ AX, DX
+	JHI  after64
+
+piece64:
+	VMOVDQU64 -64(SI)(AX*1), Z1
+	VPMINUW   -64(DI)(AX*1), Z1, Z0
+	VMOVDQU64 Z0, -64(DI)(AX*1)
+	ADDQ      $0x40, AX
+	CMPQ      AX, DX
+	JLS       piece64
+	TESTQ     $0x0000003f, DX
+	JEQ       next
+
+after64:
+	ADDQ $-32, AX
+	CMPQ AX, DX
+	JHI  after32
+
+piece32:
+	VMOVDQU -32(SI)(AX*1), Y1
+	VPMINUW -32(DI)(AX*1), Y1, Y0
+	VMOVDQU Y0, -32(DI)(AX*1)
+	ADDQ    $0x20, AX
+
+after32:
+	ADDQ $-16, AX
+	CMPQ AX, DX
+	JHI  after16
+
+piece16:
+	VMOVDQU -16(SI)(AX*1), X1
+	VPMINUW -16(DI)(AX*1), X1, X0
+	VMOVDQU X0, -16(DI)(AX*1)
+	ADDQ    $0x10, AX
+
+after16:
+	ADDQ $-14, AX
+	CMPQ AX, DX
+	JHI  after2
+
+piece2:
+	VPBROADCASTW -2(SI)(AX*1), X1
+	VPBROADCASTW -2(DI)(AX*1), X0
+	VPMINUW      X1, X0, X0
+	VPEXTRW      $0x00, X0, -2(DI)(AX*1)
+	ADDQ         $0x02, AX
+	CMPQ         AX, DX
+	JLS          piece2
+
+after2:
+next:
+	ADDQ R8, DI
+	ADDQ R9, SI
+	DECQ CX
+	JNE  block
+
+done:
+	VZEROUPPER
+	RET
+
 // func avx512_max_uint16<>()
 TEXT ·avx512_max_uint16<>(SB), NOSPLIT|NOFRAME, $0
 	PCALIGN      $0x40
@@ -12098,6 +27505,81 @@ tail4:
 	ADDQ         $0x00000002, SI
 
 tail2:
+done:
+	VZEROUPPER
+	RET
+
+// func avx512_rows_max_uint16<>()
+TEXT ·avx512_rows_max_uint16<>(SB), NOSPLIT|NOFRAME, $0
+	PCALIGN $0x40
+	CMPQ    DX, $0x40
+	JCC     long
+	JMP     ·avx2_rows_max_uint16<>(SB)
+
+long:
+	TESTQ   CX, CX
+	JEQ     done
+	PCALIGN $0x20
+
+block:
+	XORL AX, AX
+	ADDQ $+64, AX
+	CMPQ AX, DX
+	JHI  after64
+
+piece64:
+	VMOVDQU64 -64(SI)(AX*1), Z1
+	VPMAXUW   -64(DI)(AX*1), Z1, Z0
+	VMOVDQU64 Z0, -64(DI)(AX*1)
+	ADDQ      $0x40, AX
+	CMPQ      AX, DX
+	JLS       piece64
+	TESTQ     $0x0000003f, DX
+	JEQ       next
+
+after64:
+	ADDQ $-32, AX
+	CMPQ AX, DX
+	JHI  after32
+
+piece32:
+	VMOVDQU -32(SI)(AX*1), Y1
+	VPMAXUW -32(DI)(AX*1), Y1, Y0
+	VMOVDQU Y0, -32(DI)(AX*1)
+	ADDQ    $0x20, AX
+
+after32:
+	ADDQ $-16, AX
+	CMPQ AX, DX
+	JHI  after16
+
+piece16:
+	VMOVDQU -16(SI)(AX*1), X1
+	VPMAXUW -16(DI)(AX*1), X1, X0
+	VMOVDQU X0, -16(DI)(AX*1)
+	ADDQ    $0x10, AX
+
+after16:
+	ADDQ $-14, AX
+	CMPQ AX, DX
+	JHI  after2
+
+piece2:
+	VPBROADCASTW -2(SI)(AX*1), X1
+	VPBROADCASTW -2(DI)(AX*1), X0
+	VPMAXUW      X1, X0, X0
+	VPEXTRW      $0x00, X0, -2(DI)(AX*1)
+	ADDQ         $0x02, AX
+	CMPQ         AX, DX
+	JLS          piece2
+
+after2:
+next:
+	ADDQ R8, DI
+	ADDQ R9, SI
+	DECQ CX
+	JNE  block
+
 done:
 	VZEROUPPER
 	RET
@@ -12907,6 +28389,81 @@ done:
 	VZEROUPPER
 	RET
 
+// func avx512_rows_sum_uint32<>()
+TEXT ·avx512_rows_sum_uint32<>(SB), NOSPLIT|NOFRAME, $0
+	PCALIGN $0x40
+	CMPQ    DX, $0x40
+	JCC     long
+	JMP     ·avx2_rows_sum_uint32<>(SB)
+
+long:
+	TESTQ   CX, CX
+	JEQ     done
+	PCALIGN $0x20
+
+block:
+	XORL AX, AX
+	ADDQ $+64, AX
+	CMPQ AX, DX
+	JHI  after64
+
+piece64:
+	VMOVDQU64 -64(SI)(AX*1), Z1
+	VPADDD    -64(DI)(AX*1), Z1, Z0
+	VMOVDQU64 Z0, -64(DI)(AX*1)
+	ADDQ      $0x40, AX
+	CMPQ      AX, DX
+	JLS       piece64
+	TESTQ     $0x0000003f, DX
+	JEQ       next
+
+after64:
+	ADDQ $-32, AX
+	CMPQ AX, DX
+	JHI  after32
+
+piece32:
+	VMOVDQU -32(SI)(AX*1), Y1
+	VPADDD  -32(DI)(AX*1), Y1, Y0
+	VMOVDQU Y0, -32(DI)(AX*1)
+	ADDQ    $0x20, AX
+
+after32:
+	ADDQ $-16, AX
+	CMPQ AX, DX
+	JHI  after16
+
+piece16:
+	VMOVDQU -16(SI)(AX*1), X1
+	VPADDD  -16(DI)(AX*1), X1, X0
+	VMOVDQU X0, -16(DI)(AX*1)
+	ADDQ    $0x10, AX
+
+after16:
+	ADDQ $-12, AX
+	CMPQ AX, DX
+	JHI  after4
+
+piece4:
+	VMOVD  -4(SI)(AX*1), X1
+	VMOVD  -4(DI)(AX*1), X0
+	VPADDD X1, X0, X0
+	VMOVD  X0, -4(DI)(AX*1)
+	ADDQ   $0x04, AX
+	CMPQ   AX, DX
+	JLS    piece4
+
+after4:
+next:
+	ADDQ R8, DI
+	ADDQ R9, SI
+	DECQ CX
+	JNE  block
+
+done:
+	VZEROUPPER
+	RET
+
 // func avx512_min_int32<>()
 TEXT ·avx512_min_int32<>(SB), NOSPLIT|NOFRAME, $0
 	PCALIGN $0x40
@@ -13087,6 +28644,81 @@ tail8:
 	ADDQ    $0x00000004, SI
 
 tail4:
+done:
+	VZEROUPPER
+	RET
+
+// func avx512_rows_min_int32<>()
+TEXT ·avx512_rows_min_int32<>(SB), NOSPLIT|NOFRAME, $0
+	PCALIGN $0x40
+	CMPQ    DX, $0x40
+	JCC     long
+	JMP     ·avx2_rows_min_int32<>(SB)
+
+long:
+	TESTQ   CX, CX
+	JEQ     done
+	PCALIGN $0x20
+
+block:
+	XORL AX, AX
+	ADDQ $+64, AX
+	CMPQ AX, DX
+	JHI  after64
+
+piece64:
+	VMOVDQU64 -64(SI)(AX*1), Z1
+	VPMINSD   -64(DI)(AX*1), Z1, Z0
+	VMOVDQU64 Z0, -64(DI)(AX*1)
+	ADDQ      $0x40, AX
+	CMPQ      AX, DX
+	JLS       piece64
+	TESTQ     $0x0000003f, DX
+	JEQ       next
+
+after64:
+	ADDQ $-32, AX
+	CMPQ AX, DX
+	JHI  after32
+
+piece32:
+	VMOVDQU -32(SI)(AX*1), Y1
+	VPMINSD -32(DI)(AX*1), Y1, Y0
+	VMOVDQU Y0, -32(DI)(AX*1)
+	ADDQ    $0x20, AX
+
+after32:
+	ADDQ $-16, AX
+	CMPQ AX, DX
+	JHI  after16
+
+piece16:
+	VMOVDQU -16(SI)(AX*1), X1
+	VPMINSD -16(DI)(AX*1), X1, X0
+	VMOVDQU X0, -16(DI)(AX*1)
+	ADDQ    $0x10, AX
+
+after16:
+	ADDQ $-12, AX
+	CMPQ AX, DX
+	JHI  after4
+
+piece4:
+	VMOVD   -4(SI)(AX*1), X1
+	VMOVD   -4(DI)(AX*1), X0
+	VPMINSD X1, X0, X0
+	VMOVD   X0, -4(DI)(AX*1)
+	ADDQ    $0x04, AX
+	CMPQ    AX, DX
+	JLS     piece4
+
+after4:
+next:
+	ADDQ R8, DI
+	ADDQ R9, SI
+	DECQ CX
+	JNE  block
+
 done:
 	VZEROUPPER
 	RET
@@ -13275,6 +28907,81 @@ done:
 	VZEROUPPER
 	RET
 
+// func avx512_rows_max_int32<>()
+TEXT ·avx512_rows_max_int32<>(SB), NOSPLIT|NOFRAME, $0
+	PCALIGN $0x40
+	CMPQ    DX, $0x40
+	JCC     long
+	JMP     ·avx2_rows_max_int32<>(SB)
+
+long:
+	TESTQ   CX, CX
+	JEQ     done
+	PCALIGN $0x20
+
+block:
+	XORL AX, AX
+	ADDQ $+64, AX
+	CMPQ AX, DX
+	JHI  after64
+
+piece64:
+	VMOVDQU64 -64(SI)(AX*1), Z1
+	VPMAXSD   -64(DI)(AX*1), Z1, Z0
+	VMOVDQU64 Z0, -64(DI)(AX*1)
+	ADDQ      $0x40, AX
+	CMPQ      AX, DX
+	JLS       piece64
+	TESTQ     $0x0000003f, DX
+	JEQ       next
+
+after64:
+	ADDQ $-32, AX
+	CMPQ AX, DX
+	JHI  after32
+
+piece32:
+	VMOVDQU -32(SI)(AX*1), Y1
+	VPMAXSD -32(DI)(AX*1), Y1, Y0
+	VMOVDQU Y0, -32(DI)(AX*1)
+	ADDQ    $0x20, AX
+
+after32:
+	ADDQ $-16, AX
+	CMPQ AX, DX
+	JHI  after16
+
+piece16:
+	VMOVDQU -16(SI)(AX*1), X1
+	VPMAXSD -16(DI)(AX*1), X1, X0
+	VMOVDQU X0, -16(DI)(AX*1)
+	ADDQ    $0x10, AX
+
+after16:
+	ADDQ $-12, AX
+	CMPQ AX, DX
+	JHI  after4
+
+piece4:
+	VMOVD   -4(SI)(AX*1), X1
+	VMOVD   -4(DI)(AX*1), X0
+	VPMAXSD X1, X0, X0
+	VMOVD   X0, -4(DI)(AX*1)
+	ADDQ    $0x04, AX
+	CMPQ    AX, DX
+	JLS     piece4
+
+after4:
+next:
+	ADDQ R8, DI
+	ADDQ R9, SI
+	DECQ CX
+	JNE  block
+
+done:
+	VZEROUPPER
+	RET
+
 // func avx512_min_uint32<>()
 TEXT ·avx512_min_uint32<>(SB), NOSPLIT|NOFRAME, $0
 	PCALIGN $0x40
@@ -13459,6 +29166,81 @@ done:
 	VZEROUPPER
 	RET
 
+// func avx512_rows_min_uint32<>()
+TEXT ·avx512_rows_min_uint32<>(SB), NOSPLIT|NOFRAME, $0
+	PCALIGN $0x40
+	CMPQ    DX, $0x40
+	JCC     long
+	JMP     ·avx2_rows_min_uint32<>(SB)
+
+long:
+	TESTQ   CX, CX
+	JEQ     done
+	PCALIGN $0x20
+
+block:
+	XORL AX, AX
+	ADDQ $+64, AX
+	CMPQ AX, DX
+	JHI  after64
+
+piece64:
+	VMOVDQU64 -64(SI)(AX*1), Z1
+	VPMINUD   -64(DI)(AX*1), Z1, Z0
+	VMOVDQU64 Z0, -64(DI)(AX*1)
+	ADDQ      $0x40, AX
+	CMPQ      AX, DX
+	JLS       piece64
+	TESTQ     $0x0000003f, DX
+	JEQ       next
+
+after64:
+	ADDQ $-32, AX
+	CMPQ AX, DX
+	JHI  after32
+
+piece32:
+	VMOVDQU -32(SI)(AX*1), Y1
+	VPMINUD -32(DI)(AX*1), Y1, Y0
+	VMOVDQU Y0, -32(DI)(AX*1)
+	ADDQ    $0x20, AX
+
+after32:
+	ADDQ $-16, AX
+	CMPQ AX, DX
+	JHI  after16
+
+piece16:
+	VMOVDQU -16(SI)(AX*1), X1
+	VPMINUD -16(DI)(AX*1), X1, X0
+	VMOVDQU X0, -16(DI)(AX*1)
+	ADDQ    $0x10, AX
+
+after16:
+	ADDQ $-12, AX
+	CMPQ AX, DX
+	JHI  after4
+
+piece4:
+	VMOVD   -4(SI)(AX*1), X1
+	VMOVD   -4(DI)(AX*1), X0
+	VPMINUD X1, X0, X0
+	VMOVD   X0, -4(DI)(AX*1)
+	ADDQ    $0x04, AX
+	CMPQ    AX, DX
+	JLS     piece4
+
+after4:
+next:
+	ADDQ R8, DI
+	ADDQ R9, SI
+	DECQ CX
+	JNE  block
+
+done:
+	VZEROUPPER
+	RET
+
 // func avx512_max_uint32<>()
 TEXT ·avx512_max_uint32<>(SB), NOSPLIT|NOFRAME, $0
 	PCALIGN $0x40
@@ -13639,6 +29421,81 @@ tail8:
 	ADDQ    $0x00000004, SI
 
 tail4:
+done:
+	VZEROUPPER
+	RET
+
+// func avx512_rows_max_uint32<>()
+TEXT ·avx512_rows_max_uint32<>(SB), NOSPLIT|NOFRAME, $0
+	PCALIGN $0x40
+	CMPQ    DX, $0x40
+	JCC     long
+	JMP     ·avx2_rows_max_uint32<>(SB)
+
+long:
+	TESTQ   CX, CX
+	JEQ     done
+	PCALIGN $0x20
+
+block:
+	XORL AX, AX
+	ADDQ $+64, AX
+	CMPQ AX, DX
+	JHI  after64
+
+piece64:
+	VMOVDQU64 -64(SI)(AX*1), Z1
+	VPMAXUD   -64(DI)(AX*1), Z1, Z0
+	VMOVDQU64 Z0, -64(DI)(AX*1)
+	ADDQ      $0x40, AX
+	CMPQ      AX, DX
+	JLS       piece64
+	TESTQ     $0x0000003f, DX
+	JEQ       next
+
+after64:
+	ADDQ $-32, AX
+	CMPQ AX, DX
+	JHI  after32
+
+piece32:
+	VMOVDQU -32(SI)(AX*1), Y1
+	VPMAXUD -32(DI)(AX*1), Y1, Y0
+	VMOVDQU Y0, -32(DI)(AX*1)
+	ADDQ    $0x20, AX
+
+after32:
+	ADDQ $-16, AX
+	CMPQ AX, DX
+	JHI  after16
+
+piece16:
+	VMOVDQU -16(SI)(AX*1), X1
+	VPMAXUD -16(DI)(AX*1), X1, X0
+	VMOVDQU X0, -16(DI)(AX*1)
+	ADDQ    $0x10, AX
+
+after16:
+	ADDQ $-12, AX
+	CMPQ AX, DX
+	JHI  after4
+
+piece4:
+	VMOVD   -4(SI)(AX*1), X1
+	VMOVD   -4(DI)(AX*1), X0
+	VPMAXUD X1, X0, X0
+	VMOVD   X0, -4(DI)(AX*1)
+	ADDQ    $0x04, AX
+	CMPQ    AX, DX
+	JLS     piece4
+
+after4:
+next:
+	ADDQ R8, DI
+	ADDQ R9, SI
+	DECQ CX
+	JNE  block
+
 done:
 	VZEROUPPER
 	RET
@@ -14356,6 +30213,79 @@ done:
 	VZEROUPPER
 	RET
 
+// func avx512_rows_sum_uint64<>()
+TEXT ·avx512_rows_sum_uint64<>(SB), NOSPLIT|NOFRAME, $0
+	PCALIGN $0x40
+	CMPQ    DX, $0x40
+	JCC     long
+	JMP     ·avx2_rows_sum_uint64<>(SB)
+
+long:
+	TESTQ   CX, CX
+	JEQ     done
+	PCALIGN $0x20
+
+block:
+	XORL AX, AX
+	ADDQ $+64, AX
+	CMPQ AX, DX
+	JHI  after64
+
+piece64:
+	VMOVDQU64 -64(SI)(AX*1), Z1
+	VPADDQ    -64(DI)(AX*1), Z1, Z0
+	VMOVDQU64 Z0, -64(DI)(AX*1)
+	ADDQ      $0x40, AX
+	CMPQ      AX, DX
+	JLS       piece64
+	TESTQ     $0x0000003f, DX
+	JEQ       next
+
+after64:
+	ADDQ $-32, AX
+	CMPQ AX, DX
+	JHI  after32
+
+piece32:
+	VMOVDQU -32(SI)(AX*1), Y1
+	VPADDQ  -32(DI)(AX*1), Y1, Y0
+	VMOVDQU Y0, -32(DI)(AX*1)
+	ADDQ    $0x20, AX
+
+after32:
+	ADDQ $-16, AX
+	CMPQ AX, DX
+	JHI  after16
+
+piece16:
+	VMOVDQU -16(SI)(AX*1), X1
+	VPADDQ  -16(DI)(AX*1), X1, X0
+	VMOVDQU X0, -16(DI)(AX*1)
+	ADDQ    $0x10, AX
+
+after16:
+	ADDQ $-8, AX
+	CMPQ AX, DX
+	JHI  after8
+
+piece8:
+	VMOVQ  -8(SI)(AX*1), X1
+	VMOVQ  -8(DI)(AX*1), X0
+	VPADDQ X1, X0, X0
+	VMOVQ  X0, -8(DI)(AX*1)
+	ADDQ   $0x08, AX
+
+after8:
+next:
+	ADDQ R8, DI
+	ADDQ R9, SI
+	DECQ CX
+	JNE  block
+
+done:
+	VZEROUPPER
+	RET
+
 // func avx512_min_int64<>()
 TEXT ·avx512_min_int64<>(SB), NOSPLIT|NOFRAME, $0
 	PCALIGN $0x40
@@ -14516,6 +30446,79 @@ tail16:
 	ADDQ    $0x00000008, SI
 
 tail8:
+done:
+	VZEROUPPER
+	RET
+
+// func avx512_rows_min_int64<>()
+TEXT ·avx512_rows_min_int64<>(SB), NOSPLIT|NOFRAME, $0
+	PCALIGN $0x40
+	CMPQ    DX, $0x40
+	JCC     long
+	JMP     ·avx2_rows_min_int64<>(SB)
+
+long:
+	TESTQ   CX, CX
+	JEQ     done
+	PCALIGN $0x20
+
+block:
+	XORL AX, AX
+	ADDQ $+64, AX
+	CMPQ AX, DX
+	JHI  after64
+
+piece64:
+	VMOVDQU64 -64(SI)(AX*1), Z1
+	VPMINSQ   -64(DI)(AX*1), Z1, Z0
+	VMOVDQU64 Z0, -64(DI)(AX*1)
+	ADDQ      $0x40, AX
+	CMPQ      AX, DX
+	JLS       piece64
+	TESTQ     $0x0000003f, DX
+	JEQ       next
+
+after64:
+	ADDQ $-32, AX
+	CMPQ AX, DX
+	JHI  after32
+
+piece32:
+	VMOVDQU -32(SI)(AX*1), Y1
+	VPMINSQ -32(DI)(AX*1), Y1, Y0
+	VMOVDQU Y0, -32(DI)(AX*1)
+	ADDQ    $0x20, AX
+
+after32:
+	ADDQ $-16, AX
+	CMPQ AX, DX
+	JHI  after16
+
+piece16:
+	VMOVDQU -16(SI)(AX*1), X1
+	VPMINSQ -16(DI)(AX*1), X1, X0
+	VMOVDQU X0, -16(DI)(AX*1)
+	ADDQ    $0x10, AX
+
+after16:
+	ADDQ $-8, AX
+	CMPQ AX, DX
+	JHI  after8
+
+piece8:
+	VMOVQ   -8(SI)(AX*1), X1
+	VMOVQ   -8(DI)(AX*1), X0
+	VPMINSQ X1, X0, X0
+	VMOVQ   X0, -8(DI)(AX*1)
+	ADDQ    $0x08, AX
+
+after8:
+next:
+	ADDQ R8, DI
+	ADDQ R9, SI
+	DECQ CX
+	JNE  block
+
 done:
 	VZEROUPPER
 	RET
@@ -14684,6 +30687,79 @@ done:
 	VZEROUPPER
 	RET
 
+// func avx512_rows_max_int64<>()
+TEXT ·avx512_rows_max_int64<>(SB), NOSPLIT|NOFRAME, $0
+	PCALIGN $0x40
+	CMPQ    DX, $0x40
+	JCC     long
+	JMP     ·avx2_rows_max_int64<>(SB)
+
+long:
+	TESTQ   CX, CX
+	JEQ     done
+	PCALIGN $0x20
+
+block:
+	XORL AX, AX
+	ADDQ $+64, AX
+	CMPQ AX, DX
+	JHI  after64
+
+piece64:
+	VMOVDQU64 -64(SI)(AX*1), Z1
+	VPMAXSQ   -64(DI)(AX*1), Z1, Z0
+	VMOVDQU64 Z0, -64(DI)(AX*1)
+	ADDQ      $0x40, AX
+	CMPQ      AX, DX
+	JLS       piece64
+	TESTQ     $0x0000003f, DX
+	JEQ       next
+
+after64:
+	ADDQ $-32, AX
+	CMPQ AX, DX
+	JHI  after32
+
+piece32:
+	VMOVDQU -32(SI)(AX*1), Y1
+	VPMAXSQ -32(DI)(AX*1), Y1, Y0
+	VMOVDQU Y0, -32(DI)(AX*1)
+	ADDQ    $0x20, AX
+
+after32:
+	ADDQ $-16, AX
+	CMPQ AX, DX
+	JHI  after16
+
+piece16:
+	VMOVDQU -16(SI)(AX*1), X1
+	VPMAXSQ -16(DI)(AX*1), X1, X0
+	VMOVDQU X0, -16(DI)(AX*1)
+	ADDQ    $0x10, AX
+
+after16:
+	ADDQ $-8, AX
+	CMPQ AX, DX
+	JHI  after8
+
+piece8:
+	VMOVQ   -8(SI)(AX*1), X1
+	VMOVQ   -8(DI)(AX*1), X0
+	VPMAXSQ X1, X0, X0
+	VMOVQ   X0, -8(DI)(AX*1)
+	ADDQ    $0x08, AX
+
+after8:
+next:
+	ADDQ R8, DI
+	ADDQ R9, SI
+	DECQ CX
+	JNE  block
+
+done:
+	VZEROUPPER
+	RET
+
 // func avx512_min_uint64<>()
 TEXT ·avx512_min_uint64<>(SB), NOSPLIT|NOFRAME, $0
 	PCALIGN $0x40
@@ -14848,6 +30924,79 @@ done:
 	VZEROUPPER
 	RET
 
+// func avx512_rows_min_uint64<>()
+TEXT ·avx512_rows_min_uint64<>(SB), NOSPLIT|NOFRAME, $0
+	PCALIGN $0x40
+	CMPQ    DX, $0x40
+	JCC     long
+	JMP     ·avx2_rows_min_uint64<>(SB)
+
+long:
+	TESTQ   CX, CX
+	JEQ     done
+	PCALIGN $0x20
+
+block:
+	XORL AX, AX
+	ADDQ $+64, AX
+	CMPQ AX, DX
+	JHI  after64
+
+piece64:
+	VMOVDQU64 -64(SI)(AX*1), Z1
+	VPMINUQ   -64(DI)(AX*1), Z1, Z0
+	VMOVDQU64 Z0, -64(DI)(AX*1)
+	ADDQ      $0x40, AX
+	CMPQ      AX, DX
+	JLS       piece64
+	TESTQ     $0x0000003f, DX
+	JEQ       next
+
+after64:
+	ADDQ $-32, AX
+	CMPQ AX, DX
+	JHI  after32
+
+piece32:
+	VMOVDQU -32(SI)(AX*1), Y1
+	VPMINUQ -32(DI)(AX*1), Y1, Y0
+	VMOVDQU Y0, -32(DI)(AX*1)
+	ADDQ    $0x20, AX
+
+after32:
+	ADDQ $-16, AX
+	CMPQ AX, DX
+	JHI  after16
+
+piece16:
+	VMOVDQU -16(SI)(AX*1), X1
+	VPMINUQ -16(DI)(AX*1), X1, X0
+	VMOVDQU X0, -16(DI)(AX*1)
+	ADDQ    $0x10, AX
+
+after16:
+	ADDQ $-8, AX
+	CMPQ AX, DX
+	JHI  after8
+
+piece8:
+	VMOVQ   -8(SI)(AX*1), X1
+	VMOVQ   -8(DI)(AX*1), X0
+	VPMINUQ X1, X0, X0
+	VMOVQ   X0, -8(DI)(AX*1)
+	ADDQ    $0x08, AX
+
+after8:
+next:
+	ADDQ R8, DI
+	ADDQ R9, SI
+	DECQ CX
+	JNE  block
+
+done:
+	VZEROUPPER
+	RET
+
 // func avx512_max_uint64<>()
 TEXT ·avx512_max_uint64<>(SB), NOSPLIT|NOFRAME, $0
 	PCALIGN $0x40
@@ -15008,6 +31157,79 @@ tail16:
 	ADDQ    $0x00000008, SI
 
 tail8:
+done:
+	VZEROUPPER
+	RET
+
+// func avx512_rows_max_uint64<>()
+TEXT ·avx512_rows_max_uint64<>(SB), NOSPLIT|NOFRAME, $0
+	PCALIGN $0x40
+	CMPQ    DX, $0x40
+	JCC     long
+	JMP     ·avx2_rows_max_uint64<>(SB)
+
+long:
+	TESTQ   CX, CX
+	JEQ     done
+	PCALIGN $0x20
+
+block:
+	XORL AX, AX
+	ADDQ $+64, AX
+	CMPQ AX, DX
+	JHI  after64
+
+piece64:
+	VMOVDQU64 -64(SI)(AX*1), Z1
+	VPMAXUQ   -64(DI)(AX*1), Z1, Z0
+	VMOVDQU64 Z0, -64(DI)(AX*1)
+	ADDQ      $0x40, AX
+	CMPQ      AX, DX
+	JLS       piece64
+	TESTQ     $0x0000003f, DX
+	JEQ       next
+
+after64:
+	ADDQ $-32, AX
+	CMPQ AX, DX
+	JHI  after32
+
+piece32:
+	VMOVDQU -32(SI)(AX*1), Y1
+	VPMAXUQ -32(DI)(AX*1), Y1, Y0
+	VMOVDQU Y0, -32(DI)(AX*1)
+	ADDQ    $0x20, AX
+
+after32:
+	ADDQ $-16, AX
+	CMPQ AX, DX
+	JHI  after16
+
+piece16:
+	VMOVDQU -16(SI)(AX*1), X1
+	VPMAXUQ -16(DI)(AX*1), X1, X0
+	VMOVDQU X0, -16(DI)(AX*1)
+	ADDQ    $0x10, AX
+
+after16:
+	ADDQ $-8, AX
+	CMPQ AX, DX
+	JHI  after8
+
+piece8:
+	VMOVQ   -8(SI)(AX*1), X1
+	VMOVQ   -8(DI)(AX*1), X0
+	VPMAXUQ X1, X0, X0
+	VMOVQ   X0, -8(DI)(AX*1)
+	ADDQ    $0x08, AX
+
+after8:
+next:
+	ADDQ R8, DI
+	ADDQ R9, SI
+	DECQ CX
+	JNE  block
+
 done:
 	VZEROUPPER
 	RET
@@ -15673,6 +31895,91 @@ done:
 	VZEROUPPER
 	RET
 
+// func avx512_rows_sum_float32<>()
+TEXT ·avx512_rows_sum_float32<>(SB), NOSPLIT|NOFRAME, $0
+	PCALIGN $0x40
+	CMPQ    DX, $0x40
+	JCC     long
+	JMP     ·avx2_rows_sum_float32<>(SB)
+
+long:
+	TESTQ   CX, CX
+	JEQ     done
+	PCALIGN $0x20
+
+block:
+	XORL AX, AX
+	ADDQ $+64, AX
+	CMPQ AX, DX
+	JHI  after64
+
+piece64:
+	VMOVDQU64 -64(SI)(AX*1), Z1
+	VADDPS    -64(DI)(AX*1), Z1, Z0
+	VMOVDQU64 Z0, -64(DI)(AX*1)
+	ADDQ      $0x40, AX
+	CMPQ      AX, DX
+	JLS       piece64
+	TESTQ     $0x0000003f, DX
+	JEQ       next
+
+after64:
+	ADDQ $-32, AX
+	CMPQ AX, DX
+	JHI  after32
+
+piece32:
+	VMOVDQU -32(SI)(AX*1), Y1
+	VADDPS  -32(DI)(AX*1), Y1, Y0
+	VMOVDQU Y0, -32(DI)(AX*1)
+	ADDQ    $0x20, AX
+
+after32:
+	ADDQ $-16, AX
+	CMPQ AX, DX
+	JHI  after16
+
+piece16:
+	VMOVDQU -16(SI)(AX*1), X1
+	VADDPS  -16(DI)(AX*1), X1, X0
+	VMOVDQU X0, -16(DI)(AX*1)
+	ADDQ    $0x10, AX
+
+after16:
+	ADDQ $-8, AX
+	CMPQ AX, DX
+	JHI  after8
+
+piece8:
+	VMOVQ  -8(SI)(AX*1), X1
+	VMOVQ  -8(DI)(AX*1), X0
+	VADDPS X1, X0, X0
+	VMOVQ  X0, -8(DI)(AX*1)
+	ADDQ   $0x08, AX
+
+after8:
+	ADDQ $-4, AX
+	CMPQ AX, DX
+	JHI  after4
+
+piece4:
+	VMOVD  -4(SI)(AX*1), X1
+	VMOVD  -4(DI)(AX*1), X0
+	VADDPS X1, X0, X0
+	VMOVD  X0, -4(DI)(AX*1)
+	ADDQ   $0x04, AX
+
+after4:
+next:
+	ADDQ R8, DI
+	ADDQ R9, SI
+	DECQ CX
+	JNE  block
+
+done:
+	VZEROUPPER
+	RET
+
 // func avx512_product_float32<>()
 TEXT ·avx512_product_float32<>(SB), NOSPLIT|NOFRAME, $0
 	PCALIGN $0x40
@@ -15853,6 +32160,81 @@ tail8:
 	ADDQ   $0x00000004, SI
 
 tail4:
+done:
+	VZEROUPPER
+	RET
+
+// func avx512_rows_product_float32<>()
+TEXT ·avx512_rows_product_float32<>(SB), NOSPLIT|NOFRAME, $0
+	PCALIGN $0x40
+	CMPQ    DX, $0x40
+	JCC     long
+	JMP     ·avx2_rows_product_float32<>(SB)
+
+long:
+	TESTQ   CX, CX
+	JEQ     done
+	PCALIGN $0x20
+
+block:
+	XORL AX, AX
+	ADDQ $+64, AX
+	CMPQ AX, DX
+	JHI  after64
+
+piece64:
+	VMOVDQU64 -64(SI)(AX*1), Z1
+	VMULPS    -64(DI)(AX*1), Z1, Z0
+	VMOVDQU64 Z0, -64(DI)(AX*1)
+	ADDQ      $0x40, AX
+	CMPQ      AX, DX
+	JLS       piece64
+	TESTQ     $0x0000003f, DX
+	JEQ       next
+
+after64:
+	ADDQ $-32, AX
+	CMPQ AX, DX
+	JHI  after32
+
+piece32:
+	VMOVDQU -32(SI)(AX*1), Y1
+	VMULPS  -32(DI)(AX*1), Y1, Y0
+	VMOVDQU Y0, -32(DI)(AX*1)
+	ADDQ    $0x20, AX
+
+after32:
+	ADDQ $-16, AX
+	CMPQ AX, DX
+	JHI  after16
+
+piece16:
+	VMOVDQU -16(SI)(AX*1), X1
+	VMULPS  -16(DI)(AX*1), X1, X0
+	VMOVDQU X0, -16(DI)(AX*1)
+	ADDQ    $0x10, AX
+
+after16:
+	ADDQ $-12, AX
+	CMPQ AX, DX
+	JHI  after4
+
+piece4:
+	VMOVD  -4(SI)(AX*1), X1
+	VMOVD  -4(DI)(AX*1), X0
+	VMULPS X1, X0, X0
+	VMOVD  X0, -4(DI)(AX*1)
+	ADDQ   $0x04, AX
+	CMPQ   AX, DX
+	JLS    piece4
+
+after4:
+next:
+	ADDQ R8, DI
+	ADDQ R9, SI
+	DECQ CX
+	JNE  block
+
 done:
 	VZEROUPPER
 	RET
@@ -16429,6 +32811,79 @@ done:
 	VZEROUPPER
 	RET
 
+// func avx512_rows_sum_float64<>()
+TEXT ·avx512_rows_sum_float64<>(SB), NOSPLIT|NOFRAME, $0
+	PCALIGN $0x40
+	CMPQ    DX, $0x40
+	JCC     long
+	JMP     ·avx2_rows_sum_float64<>(SB)
+
+long:
+	TESTQ   CX, CX
+	JEQ     done
+	PCALIGN $0x20
+
+block:
+	XORL AX, AX
+	ADDQ $+64, AX
+	CMPQ AX, DX
+	JHI  after64
+
+piece64:
+	VMOVDQU64 -64(SI)(AX*1), Z1
+	VADDPD    -64(DI)(AX*1), Z1, Z0
+	VMOVDQU64 Z0, -64(DI)(AX*1)
+	ADDQ      $0x40, AX
+	CMPQ      AX, DX
+	JLS       piece64
+	TESTQ     $0x0000003f, DX
+	JEQ       next
+
+after64:
+	ADDQ $-32, AX
+	CMPQ AX, DX
+	JHI  after32
+
+piece32:
+	VMOVDQU -32(SI)(AX*1), Y1
+	VADDPD  -32(DI)(AX*1), Y1, Y0
+	VMOVDQU Y0, -32(DI)(AX*1)
+	ADDQ    $0x20, AX
+
+after32:
+	ADDQ $-16, AX
+	CMPQ AX, DX
+	JHI  after16
+
+piece16:
+	VMOVDQU -16(SI)(AX*1), X1
+	VADDPD  -16(DI)(AX*1), X1, X0
+	VMOVDQU X0, -16(DI)(AX*1)
+	ADDQ    $0x10, AX
+
+after16:
+	ADDQ $-8, AX
+	CMPQ AX, DX
+	JHI  after8
+
+piece8:
+	VMOVQ  -8(SI)(AX*1), X1
+	VMOVQ  -8(DI)(AX*1), X0
+	VADDPD X1, X0, X0
+	VMOVQ  X0, -8(DI)(AX*1)
+	ADDQ   $0x08, AX
+
+after8:
+next:
+	ADDQ R8, DI
+	ADDQ R9, SI
+	DECQ CX
+	JNE  block
+
+done:
+	VZEROUPPER
+	RET
+
 // func avx512_product_float64<>()
 TEXT ·avx512_product_float64<>(SB), NOSPLIT|NOFRAME, $0
 	PCALIGN $0x40
@@ -16589,6 +33044,79 @@ tail16:
 	ADDQ   $0x00000008, SI
 
 tail8:
+done:
+	VZEROUPPER
+	RET
+
+// func avx512_rows_product_float64<>()
+TEXT ·avx512_rows_product_float64<>(SB), NOSPLIT|NOFRAME, $0
+	PCALIGN $0x40
+	CMPQ    DX, $0x40
+	JCC     long
+	JMP     ·avx2_rows_product_float64<>(SB)
+
+long:
+	TESTQ   CX, CX
+	JEQ     done
+	PCALIGN $0x20
+
+block:
+	XORL AX, AX
+	ADDQ $+64, AX
+	CMPQ AX, DX
+	JHI  after64
+
+piece64:
+	VMOVDQU64 -64(SI)(AX*1), Z1
+	VMULPD    -64(DI)(AX*1), Z1, Z0
+	VMOVDQU64 Z0, -64(DI)(AX*1)
+	ADDQ      $0x40, AX
+	CMPQ      AX, DX
+	JLS       piece64
+	TESTQ     $0x0000003f, DX
+	JEQ       next
+
+after64:
+	ADDQ $-32, AX
+	CMPQ AX, DX
+	JHI  after32
+
+piece32:
+	VMOVDQU -32(SI)(AX*1), Y1
+	VMULPD  -32(DI)(AX*1), Y1, Y0
+	VMOVDQU Y0, -32(DI)(AX*1)
+	ADDQ    $0x20, AX
+
+after32:
+	ADDQ $-16, AX
+	CMPQ AX, DX
+	JHI  after16
+
+piece16:
+	VMOVDQU -16(SI)(AX*1), X1
+	VMULPD  -16(DI)(AX*1), X1, X0
+	VMOVDQU X0, -16(DI)(AX*1)
+	ADDQ    $0x10, AX
+
+after16:
+	ADDQ $-8, AX
+	CMPQ AX, DX
+	JHI  after8
+
+piece8:
+	VMOVQ  -8(SI)(AX*1), X1
+	VMOVQ  -8(DI)(AX*1), X0
+	VMULPD X1, X0, X0
+	VMOVQ  X0, -8(DI)(AX*1)
+	ADDQ   $0x08, AX
+
+after8:
+next:
+	ADDQ R8, DI
+	ADDQ R9, SI
+	DECQ CX
+	JNE  block
+
 done:
 	VZEROUPPER
 	RET
@@ -17043,104 +33571,238 @@ short:
 
 DATA ·entries+0(SB)/8, $·base_cas_1<>(SB)
 DATA ·entries+8(SB)/8, $·base_cas_2<>(SB)
-DATA ·entries+16(SB)/8, $·base_strided_4<>(SB)
-DATA ·entries+24(SB)/8, $·base_strided_8<>(SB)
-DATA ·entries+32(SB)/8, $·avx2_copy<>(SB)
-DATA ·entries+40(SB)/8, $·avx2_stream<>(SB)
-DATA ·entries+48(SB)/8, $·avx2_bit_and_uint8<>(SB)
-DATA ·entries+56(SB)/8, $·avx2_bit_or_uint8<>(SB)
-DATA ·entries+64(SB)/8, $·avx2_bit_xor_uint8<>(SB)
-DATA ·entries+72(SB)/8, $·avx2_product_uint8<>(SB)
-DATA ·entries+80(SB)/8, $·avx2_product_uint16<>(SB)
-DATA ·entries+88(SB)/8, $·avx2_product_uint32<>(SB)
-DATA ·entries+96(SB)/8, $·avx2_min_int64<>(SB)
-DATA ·entries+104(SB)/8, $·avx2_max_int64<>(SB)
-DATA ·entries+112(SB)/8, $·avx2_min_uint64<>(SB)
-DATA ·entries+120(SB)/8, $·avx2_max_uint64<>(SB)
-DATA ·entries+128(SB)/8, $·avx2_product_uint64<>(SB)
-DATA ·entries+136(SB)/8, $·avx2_sum_uint8<>(SB)
-DATA ·entries+144(SB)/8, $·avx2_min_int8<>(SB)
-DATA ·entries+152(SB)/8, $·avx2_max_int8<>(SB)
-DATA ·entries+160(SB)/8, $·avx2_min_uint8<>(SB)
-DATA ·entries+168(SB)/8, $·avx2_max_uint8<>(SB)
-DATA ·entries+176(SB)/8, $·avx2_logical_and_uint8<>(SB)
-DATA ·entries+184(SB)/8, $·avx2_logical_or_uint8<>(SB)
-DATA ·entries+192(SB)/8, $·avx2_logical_xor_uint8<>(SB)
-DATA ·entries+200(SB)/8, $·avx2_sum_uint16<>(SB)
-DATA ·entries+208(SB)/8, $·avx2_min_int16<>(SB)
-DATA ·entries+216(SB)/8, $·avx2_max_int16<>(SB)
-DATA ·entries+224(SB)/8, $·avx2_min_uint16<>(SB)
-DATA ·entries+232(SB)/8, $·avx2_max_uint16<>(SB)
-DATA ·entries+240(SB)/8, $·avx2_logical_and_uint16<>(SB)
-DATA ·entries+248(SB)/8, $·avx2_logical_or_uint16<>(SB)
-DATA ·entries+256(SB)/8, $·avx2_logical_xor_uint16<>(SB)
-DATA ·entries+264(SB)/8, $·avx2_sum_uint32<>(SB)
-DATA ·entries+272(SB)/8, $·avx2_min_int32<>(SB)
-DATA ·entries+280(SB)/8, $·avx2_max_int32<>(SB)
-DATA ·entries+288(SB)/8, $·avx2_min_uint32<>(SB)
-DATA ·entries+296(SB)/8, $·avx2_max_uint32<>(SB)
-DATA ·entries+304(SB)/8, $·avx2_logical_and_uint32<>(SB)
-DATA ·entries+312(SB)/8, $·avx2_logical_or_uint32<>(SB)
-DATA ·entries+320(SB)/8, $·avx2_logical_xor_uint32<>(SB)
-DATA ·entries+328(SB)/8, $·avx2_sum_uint64<>(SB)
-DATA ·entries+336(SB)/8, $·avx2_logical_and_uint64<>(SB)
-DATA ·entries+344(SB)/8, $·avx2_logical_or_uint64<>(SB)
-DATA ·entries+352(SB)/8, $·avx2_logical_xor_uint64<>(SB)
-DATA ·entries+360(SB)/8, $·avx2_sum_float32<>(SB)
-DATA ·entries+368(SB)/8, $·avx2_product_float32<>(SB)
-DATA ·entries+376(SB)/8, $·avx2_min_float32<>(SB)
-DATA ·entries+384(SB)/8, $·avx2_max_float32<>(SB)
-DATA ·entries+392(SB)/8, $·avx2_sum_float64<>(SB)
-DATA ·entries+400(SB)/8, $·avx2_product_float64<>(SB)
-DATA ·entries+408(SB)/8, $·avx2_min_float64<>(SB)
-DATA ·entries+416(SB)/8, $·avx2_max_float64<>(SB)
-DATA ·entries+424(SB)/8, $·avx512_masked<>(SB)
-DATA ·entries+432(SB)/8, $·avx512_bit_and_uint8<>(SB)
-DATA ·entries+440(SB)/8, $·avx512_bit_or_uint8<>(SB)
-DATA ·entries+448(SB)/8, $·avx512_bit_xor_uint8<>(SB)
-DATA ·entries+456(SB)/8, $·avx512_product_uint8<>(SB)
-DATA ·entries+464(SB)/8, $·avx512_product_uint16<>(SB)
-DATA ·entries+472(SB)/8, $·avx512_product_uint32<>(SB)
-DATA ·entries+480(SB)/8, $·avx512_product_uint64<>(SB)
-DATA ·entries+488(SB)/8, $·avx512_sum_uint8<>(SB)
-DATA ·entries+496(SB)/8, $·avx512_min_int8<>(SB)
-DATA ·entries+504(SB)/8, $·avx512_max_int8<>(SB)
-DATA ·entries+512(SB)/8, $·avx512_min_uint8<>(SB)
-DATA ·entries+520(SB)/8, $·avx512_max_uint8<>(SB)
-DATA ·entries+528(SB)/8, $·avx512_logical_and_uint8<>(SB)
-DATA ·entries+536(SB)/8, $·avx512_logical_or_uint8<>(SB)
-DATA ·entries+544(SB)/8, $·avx512_logical_xor_uint8<>(SB)
-DATA ·entries+552(SB)/8, $·avx512_sum_uint16<>(SB)
-DATA ·entries+560(SB)/8, $·avx512_min_int16<>(SB)
-DATA ·entries+568(SB)/8, $·avx512_max_int16<>(SB)
-DATA ·entries+576(SB)/8, $·avx512_min_uint16<>(SB)
-DATA ·entries+584(SB)/8, $·avx512_max_uint16<>(SB)
-DATA ·entries+592(SB)/8, $·avx512_logical_and_uint16<>(SB)
-DATA ·entries+600(SB)/8, $·avx512_logical_or_uint16<>(SB)
-DATA ·entries+608(SB)/8, $·avx512_logical_xor_uint16<>(SB)
-DATA ·entries+616(SB)/8, $·avx512_sum_uint32<>(SB)
-DATA ·entries+624(SB)/8, $·avx512_min_int32<>(SB)
-DATA ·entries+632(SB)/8, $·avx512_max_int32<>(SB)
-DATA ·entries+640(SB)/8, $·avx512_min_uint32<>(SB)
-DATA ·entries+648(SB)/8, $·avx512_max_uint32<>(SB)
-DATA ·entries+656(SB)/8, $·avx512_logical_and_uint32<>(SB)
-DATA ·entries+664(SB)/8, $·avx512_logical_or_uint32<>(SB)
-DATA ·entries+672(SB)/8, $·avx512_logical_xor_uint32<>(SB)
-DATA ·entries+680(SB)/8, $·avx512_sum_uint64<>(SB)
-DATA ·entries+688(SB)/8, $·avx512_min_int64<>(SB)
-DATA ·entries+696(SB)/8, $·avx512_max_int64<>(SB)
-DATA ·entries+704(SB)/8, $·avx512_min_uint64<>(SB)
-DATA ·entries+712(SB)/8, $·avx512_max_uint64<>(SB)
-DATA ·entries+720(SB)/8, $·avx512_logical_and_uint64<>(SB)
-DATA ·entries+728(SB)/8, $·avx512_logical_or_uint64<>(SB)
-DATA ·entries+736(SB)/8, $·avx512_logical_xor_uint64<>(SB)
-DATA ·entries+744(SB)/8, $·avx512_sum_float32<>(SB)
-DATA ·entries+752(SB)/8, $·avx512_product_float32<>(SB)
-DATA ·entries+760(SB)/8, $·avx512_min_float32<>(SB)
-DATA ·entries+768(SB)/8, $·avx512_max_float32<>(SB)
-DATA ·entries+776(SB)/8, $·avx512_sum_float64<>(SB)
-DATA ·entries+784(SB)/8, $·avx512_product_float64<>(SB)
-DATA ·entries+792(SB)/8, $·avx512_min_float64<>(SB)
-DATA ·entries+800(SB)/8, $·avx512_max_float64<>(SB)
-DATA ·entries+808(SB)/8, $·skylake_stream<>(SB)
-GLOBL ·entries(SB), NOPTR, $816
+DATA ·entries+16(SB)/8, $·base_copy<>(SB)
+DATA ·entries+24(SB)/8, $·base_rows<>(SB)
+DATA ·entries+32(SB)/8, $·base_scatter<>(SB)
+DATA ·entries+40(SB)/8, $·base_gather<>(SB)
+DATA ·entries+48(SB)/8, $·base_mirror<>(SB)
+DATA ·entries+56(SB)/8, $·avx2_copy<>(SB)
+DATA ·entries+64(SB)/8, $·avx2_stream<>(SB)
+DATA ·entries+72(SB)/8, $·avx2_rows<>(SB)
+DATA ·entries+80(SB)/8, $·avx2_scatter<>(SB)
+DATA ·entries+88(SB)/8, $·avx2_gather<>(SB)
+DATA ·entries+96(SB)/8, $·avx2_mirror<>(SB)
+DATA ·entries+104(SB)/8, $·avx2_bit_and_uint8<>(SB)
+DATA ·entries+112(SB)/8, $·avx2_rows_bit_and_uint8<>(SB)
+DATA ·entries+120(SB)/8, $·avx2_scatter_bit_and_uint8<>(SB)
+DATA ·entries+128(SB)/8, $·avx2_bit_or_uint8<>(SB)
+DATA ·entries+136(SB)/8, $·avx2_rows_bit_or_uint8<>(SB)
+DATA ·entries+144(SB)/8, $·avx2_scatter_bit_or_uint8<>(SB)
+DATA ·entries+152(SB)/8, $·avx2_bit_xor_uint8<>(SB)
+DATA ·entries+160(SB)/8, $·avx2_rows_bit_xor_uint8<>(SB)
+DATA ·entries+168(SB)/8, $·avx2_scatter_bit_xor_uint8<>(SB)
+DATA ·entries+176(SB)/8, $·avx2_product_uint8<>(SB)
+DATA ·entries+184(SB)/8, $·avx2_rows_product_uint8<>(SB)
+DATA ·entries+192(SB)/8, $·avx2_scatter_product_uint8<>(SB)
+DATA ·entries+200(SB)/8, $·avx2_product_uint16<>(SB)
+DATA ·entries+208(SB)/8, $·avx2_rows_product_uint16<>(SB)
+DATA ·entries+216(SB)/8, $·avx2_scatter_product_uint16<>(SB)
+DATA ·entries+224(SB)/8, $·avx2_product_uint32<>(SB)
+DATA ·entries+232(SB)/8, $·avx2_rows_product_uint32<>(SB)
+DATA ·entries+240(SB)/8, $·avx2_scatter_product_uint32<>(SB)
+DATA ·entries+248(SB)/8, $·avx2_min_int64<>(SB)
+DATA ·entries+256(SB)/8, $·avx2_rows_min_int64<>(SB)
+DATA ·entries+264(SB)/8, $·avx2_scatter_min_int64<>(SB)
+DATA ·entries+272(SB)/8, $·avx2_max_int64<>(SB)
+DATA ·entries+280(SB)/8, $·avx2_rows_max_int64<>(SB)
+DATA ·entries+288(SB)/8, $·avx2_scatter_max_int64<>(SB)
+DATA ·entries+296(SB)/8, $·avx2_min_uint64<>(SB)
+DATA ·entries+304(SB)/8, $·avx2_rows_min_uint64<>(SB)
+DATA ·entries+312(SB)/8, $·avx2_scatter_min_uint64<>(SB)
+DATA ·entries+320(SB)/8, $·avx2_max_uint64<>(SB)
+DATA ·entries+328(SB)/8, $·avx2_rows_max_uint64<>(SB)
+DATA ·entries+336(SB)/8, $·avx2_scatter_max_uint64<>(SB)
+DATA ·entries+344(SB)/8, $·avx2_product_uint64<>(SB)
+DATA ·entries+352(SB)/8, $·avx2_rows_product_uint64<>(SB)
+DATA ·entries+360(SB)/8, $·avx2_scatter_product_uint64<>(SB)
+DATA ·entries+368(SB)/8, $·avx2_sum_uint8<>(SB)
+DATA ·entries+376(SB)/8, $·avx2_rows_sum_uint8<>(SB)
+DATA ·entries+384(SB)/8, $·avx2_scatter_sum_uint8<>(SB)
+DATA ·entries+392(SB)/8, $·avx2_min_int8<>(SB)
+DATA ·entries+400(SB)/8, $·avx2_rows_min_int8<>(SB)
+DATA ·entries+408(SB)/8, $·avx2_scatter_min_int8<>(SB)
+DATA ·entries+416(SB)/8, $·avx2_max_int8<>(SB)
+DATA ·entries+424(SB)/8, $·avx2_rows_max_int8<>(SB)
+DATA ·entries+432(SB)/8, $·avx2_scatter_max_int8<>(SB)
+DATA ·entries+440(SB)/8, $·avx2_min_uint8<>(SB)
+DATA ·entries+448(SB)/8, $·avx2_rows_min_uint8<>(SB)
+DATA ·entries+456(SB)/8, $·avx2_scatter_min_uint8<>(SB)
+DATA ·entries+464(SB)/8, $·avx2_max_uint8<>(SB)
+DATA ·entries+472(SB)/8, $·avx2_rows_max_uint8<>(SB)
+DATA ·entries+480(SB)/8, $·avx2_scatter_max_uint8<>(SB)
+DATA ·entries+488(SB)/8, $·avx2_logical_and_uint8<>(SB)
+DATA ·entries+496(SB)/8, $·avx2_rows_logical_and_uint8<>(SB)
+DATA ·entries+504(SB)/8, $·avx2_scatter_logical_and_uint8<>(SB)
+DATA ·entries+512(SB)/8, $·avx2_logical_or_uint8<>(SB)
+DATA ·entries+520(SB)/8, $·avx2_rows_logical_or_uint8<>(SB)
+DATA ·entries+528(SB)/8, $·avx2_scatter_logical_or_uint8<>(SB)
+DATA ·entries+536(SB)/8, $·avx2_logical_xor_uint8<>(SB)
+DATA ·entries+544(SB)/8, $·avx2_rows_logical_xor_uint8<>(SB)
+DATA ·entries+552(SB)/8, $·avx2_scatter_logical_xor_uint8<>(SB)
+DATA ·entries+560(SB)/8, $·avx2_sum_uint16<>(SB)
+DATA ·entries+568(SB)/8, $·avx2_rows_sum_uint16<>(SB)
+DATA ·entries+576(SB)/8, $·avx2_scatter_sum_uint16<>(SB)
+DATA ·entries+584(SB)/8, $·avx2_min_int16<>(SB)
+DATA ·entries+592(SB)/8, $·avx2_rows_min_int16<>(SB)
+DATA ·entries+600(SB)/8, $·avx2_scatter_min_int16<>(SB)
+DATA ·entries+608(SB)/8, $·avx2_max_int16<>(SB)
+DATA ·entries+616(SB)/8, $·avx2_rows_max_int16<>(SB)
+DATA ·entries+624(SB)/8, $·avx2_scatter_max_int16<>(SB)
+DATA ·entries+632(SB)/8, $·avx2_min_uint16<>(SB)
+DATA ·entries+640(SB)/8, $·avx2_rows_min_uint16<>(SB)
+DATA ·entries+648(SB)/8, $·avx2_scatter_min_uint16<>(SB)
+DATA ·entries+656(SB)/8, $·avx2_max_uint16<>(SB)
+DATA ·entries+664(SB)/8, $·avx2_rows_max_uint16<>(SB)
+DATA ·entries+672(SB)/8, $·avx2_scatter_max_uint16<>(SB)
+DATA ·entries+680(SB)/8, $·avx2_logical_and_uint16<>(SB)
+DATA ·entries+688(SB)/8, $·avx2_rows_logical_and_uint16<>(SB)
+DATA ·entries+696(SB)/8, $·avx2_scatter_logical_and_uint16<>(SB)
+DATA ·entries+704(SB)/8, $·avx2_logical_or_uint16<>(SB)
+DATA ·entries+712(SB)/8, $·avx2_rows_logical_or_uint16<>(SB)
+DATA ·entries+720(SB)/8, $·avx2_scatter_logical_or_uint16<>(SB)
+DATA ·entries+728(SB)/8, $·avx2_logical_xor_uint16<>(SB)
+DATA ·entries+736(SB)/8, $·avx2_rows_logical_xor_uint16<>(SB)
+DATA ·entries+744(SB)/8, $·avx2_scatter_logical_xor_uint16<>(SB)
+DATA ·entries+752(SB)/8, $·avx2_sum_uint32<>(SB)
+DATA ·entries+760(SB)/8, $·avx2_rows_sum_uint32<>(SB)
+DATA ·entries+768(SB)/8, $·avx2_scatter_sum_uint32<>(SB)
+DATA ·entries+776(SB)/8, $·avx2_min_int32<>(SB)
+DATA ·entries+784(SB)/8, $·avx2_rows_min_int32<>(SB)
+DATA ·entries+792(SB)/8, $·avx2_scatter_min_int32<>(SB)
+DATA ·entries+800(SB)/8, $·avx2_max_int32<>(SB)
+DATA ·entries+808(SB)/8, $·avx2_rows_max_int32<>(SB)
+DATA ·entries+816(SB)/8, $·avx2_scatter_max_int32<>(SB)
+DATA ·entries+824(SB)/8, $·avx2_min_uint32<>(SB)
+DATA ·entries+832(SB)/8, $·avx2_rows_min_uint32<>(SB)
+DATA ·entries+840(SB)/8, $·avx2_scatter_min_uint32<>(SB)
+DATA ·entries+848(SB)/8, $·avx2_max_uint32<>(SB)
+DATA ·entries+856(SB)/8, $·avx2_rows_max_uint32<>(SB)
+DATA ·entries+864(SB)/8, $·avx2_scatter_max_uint32<>(SB)
+DATA ·entries+872(SB)/8, $·avx2_logical_and_uint32<>(SB)
+DATA ·entries+880(SB)/8, $·avx2_rows_logical_and_uint32<>(SB)
+DATA ·entries+888(SB)/8, $·avx2_scatter_logical_and_uint32<>(SB)
+DATA ·entries+896(SB)/8, $·avx2_logical_or_uint32<>(SB)
+DATA ·entries+904(SB)/8, $·avx2_rows_logical_or_uint32<>(SB)
+DATA ·entries+912(SB)/8, $·avx2_scatter_logical_or_uint32<>(SB)
+DATA ·entries+920(SB)/8, $·avx2_logical_xor_uint32<>(SB)
+DATA ·entries+928(SB)/8, $·avx2_rows_logical_xor_uint32<>(SB)
+DATA ·entries+936(SB)/8, $·avx2_scatter_logical_xor_uint32<>(SB)
+DATA ·entries+944(SB)/8, $·avx2_sum_uint64<>(SB)
+DATA ·entries+952(SB)/8, $·avx2_rows_sum_uint64<>(SB)
+DATA ·entries+960(SB)/8, $·avx2_scatter_sum_uint64<>(SB)
+DATA ·entries+968(SB)/8, $·avx2_logical_and_uint64<>(SB)
+DATA ·entries+976(SB)/8, $·avx2_rows_logical_and_uint64<>(SB)
+DATA ·entries+984(SB)/8, $·avx2_scatter_logical_and_uint64<>(SB)
+DATA ·entries+992(SB)/8, $·avx2_logical_or_uint64<>(SB)
+DATA ·entries+1000(SB)/8, $·avx2_rows_logical_or_uint64<>(SB)
+DATA ·entries+1008(SB)/8, $·avx2_scatter_logical_or_uint64<>(SB)
+DATA ·entries+1016(SB)/8, $·avx2_logical_xor_uint64<>(SB)
+DATA ·entries+1024(SB)/8, $·avx2_rows_logical_xor_uint64<>(SB)
+DATA ·entries+1032(SB)/8, $·avx2_scatter_logical_xor_uint64<>(SB)
+DATA ·entries+1040(SB)/8, $·avx2_sum_float32<>(SB)
+DATA ·entries+1048(SB)/8, $·avx2_rows_sum_float32<>(SB)
+DATA ·entries+1056(SB)/8, $·avx2_scatter_sum_float32<>(SB)
+DATA ·entries+1064(SB)/8, $·avx2_product_float32<>(SB)
+DATA ·entries+1072(SB)/8, $·avx2_rows_product_float32<>(SB)
+DATA ·entries+1080(SB)/8, $·avx2_scatter_product_float32<>(SB)
+DATA ·entries+1088(SB)/8, $·avx2_min_float32<>(SB)
+DATA ·entries+1096(SB)/8, $·avx2_rows_min_float32<>(SB)
+DATA ·entries+1104(SB)/8, $·avx2_scatter_min_float32<>(SB)
+DATA ·entries+1112(SB)/8, $·avx2_max_float32<>(SB)
+DATA ·entries+1120(SB)/8, $·avx2_rows_max_float32<>(SB)
+DATA ·entries+1128(SB)/8, $·avx2_scatter_max_float32<>(SB)
+DATA ·entries+1136(SB)/8, $·avx2_sum_float64<>(SB)
+DATA ·entries+1144(SB)/8, $·avx2_rows_sum_float64<>(SB)
+DATA ·entries+1152(SB)/8, $·avx2_scatter_sum_float64<>(SB)
+DATA ·entries+1160(SB)/8, $·avx2_product_float64<>(SB)
+DATA ·entries+1168(SB)/8, $·avx2_rows_product_float64<>(SB)
+DATA ·entries+1176(SB)/8, $·avx2_scatter_product_float64<>(SB)
+DATA ·entries+1184(SB)/8, $·avx2_min_float64<>(SB)
+DATA ·entries+1192(SB)/8, $·avx2_rows_min_float64<>(SB)
+DATA ·entries+1200(SB)/8, $·avx2_scatter_min_float64<>(SB)
+DATA ·entries+1208(SB)/8, $·avx2_max_float64<>(SB)
+DATA ·entries+1216(SB)/8, $·avx2_rows_max_float64<>(SB)
+DATA ·entries+1224(SB)/8, $·avx2_scatter_max_float64<>(SB)
+DATA ·entries+1232(SB)/8, $·avx512_rows<>(SB)
+DATA ·entries+1240(SB)/8, $·avx512_scatter<>(SB)
+DATA ·entries+1248(SB)/8, $·avx512_gather<>(SB)
+DATA ·entries+1256(SB)/8, $·avx512_mirror<>(SB)
+DATA ·entries+1264(SB)/8, $·avx512_bit_and_uint8<>(SB)
+DATA ·entries+1272(SB)/8, $·avx512_rows_bit_and_uint8<>(SB)
+DATA ·entries+1280(SB)/8, $·avx512_bit_or_uint8<>(SB)
+DATA ·entries+1288(SB)/8, $·avx512_rows_bit_or_uint8<>(SB)
+DATA ·entries+1296(SB)/8, $·avx512_bit_xor_uint8<>(SB)
+DATA ·entries+1304(SB)/8, $·avx512_rows_bit_xor_uint8<>(SB)
+DATA ·entries+1312(SB)/8, $·avx512_product_uint8<>(SB)
+DATA ·entries+1320(SB)/8, $·avx512_product_uint16<>(SB)
+DATA ·entries+1328(SB)/8, $·avx512_rows_product_uint16<>(SB)
+DATA ·entries+1336(SB)/8, $·avx512_product_uint32<>(SB)
+DATA ·entries+1344(SB)/8, $·avx512_rows_product_uint32<>(SB)
+DATA ·entries+1352(SB)/8, $·avx512_product_uint64<>(SB)
+DATA ·entries+1360(SB)/8, $·avx512_rows_product_uint64<>(SB)
+DATA ·entries+1368(SB)/8, $·avx512_sum_uint8<>(SB)
+DATA ·entries+1376(SB)/8, $·avx512_rows_sum_uint8<>(SB)
+DATA ·entries+1384(SB)/8, $·avx512_min_int8<>(SB)
+DATA ·entries+1392(SB)/8, $·avx512_rows_min_int8<>(SB)
+DATA ·entries+1400(SB)/8, $·avx512_max_int8<>(SB)
+DATA ·entries+1408(SB)/8, $·avx512_rows_max_int8<>(SB)
+DATA ·entries+1416(SB)/8, $·avx512_min_uint8<>(SB)
+DATA ·entries+1424(SB)/8, $·avx512_rows_min_uint8<>(SB)
+DATA ·entries+1432(SB)/8, $·avx512_max_uint8<>(SB)
+DATA ·entries+1440(SB)/8, $·avx512_rows_max_uint8<>(SB)
+DATA ·entries+1448(SB)/8, $·avx512_logical_and_uint8<>(SB)
+DATA ·entries+1456(SB)/8, $·avx512_logical_or_uint8<>(SB)
+DATA ·entries+1464(SB)/8, $·avx512_logical_xor_uint8<>(SB)
+DATA ·entries+1472(SB)/8, $·avx512_sum_uint16<>(SB)
+DATA ·entries+1480(SB)/8, $·avx512_rows_sum_uint16<>(SB)
+DATA ·entries+1488(SB)/8, $·avx512_min_int16<>(SB)
+DATA ·entries+1496(SB)/8, $·avx512_rows_min_int16<>(SB)
+DATA ·entries+1504(SB)/8, $·avx512_max_int16<>(SB)
+DATA ·entries+1512(SB)/8, $·avx512_rows_max_int16<>(SB)
+DATA ·entries+1520(SB)/8, $·avx512_min_uint16<>(SB)
+DATA ·entries+1528(SB)/8, $·avx512_rows_min_uint16<>(SB)
+DATA ·entries+1536(SB)/8, $·avx512_max_uint16<>(SB)
+DATA ·entries+1544(SB)/8, $·avx512_rows_max_uint16<>(SB)
+DATA ·entries+1552(SB)/8, $·avx512_logical_and_uint16<>(SB)
+DATA ·entries+1560(SB)/8, $·avx512_logical_or_uint16<>(SB)
+DATA ·entries+1568(SB)/8, $·avx512_logical_xor_uint16<>(SB)
+DATA ·entries+1576(SB)/8, $·avx512_sum_uint32<>(SB)
+DATA ·entries+1584(SB)/8, $·avx512_rows_sum_uint32<>(SB)
+DATA ·entries+1592(SB)/8, $·avx512_min_int32<>(SB)
+DATA ·entries+1600(SB)/8, $·avx512_rows_min_int32<>(SB)
+DATA ·entries+1608(SB)/8, $·avx512_max_int32<>(SB)
+DATA ·entries+1616(SB)/8, $·avx512_rows_max_int32<>(SB)
+DATA ·entries+1624(SB)/8, $·avx512_min_uint32<>(SB)
+DATA ·entries+1632(SB)/8, $·avx512_rows_min_uint32<>(SB)
+DATA ·entries+1640(SB)/8, $·avx512_max_uint32<>(SB)
+DATA ·entries+1648(SB)/8, $·avx512_rows_max_uint32<>(SB)
+DATA ·entries+1656(SB)/8, $·avx512_logical_and_uint32<>(SB)
+DATA ·entries+1664(SB)/8, $·avx512_logical_or_uint32<>(SB)
+DATA ·entries+1672(SB)/8, $·avx512_logical_xor_uint32<>(SB)
+DATA ·entries+1680(SB)/8, $·avx512_sum_uint64<>(SB)
+DATA ·entries+1688(SB)/8, $·avx512_rows_sum_uint64<>(SB)
+DATA ·entries+1696(SB)/8, $·avx512_min_int64<>(SB)
+DATA ·entries+1704(SB)/8, $·avx512_rows_min_int64<>(SB)
+DATA ·entries+1712(SB)/8, $·avx512_max_int64<>(SB)
+DATA ·entries+1720(SB)/8, $·avx512_rows_max_int64<>(SB)
+DATA ·entries+1728(SB)/8, $·avx512_min_uint64<>(SB)
+DATA ·entries+1736(SB)/8, $·avx512_rows_min_uint64<>(SB)
+DATA ·entries+1744(SB)/8, $·avx512_max_uint64<>(SB)
+DATA ·entries+1752(SB)/8, $·avx512_rows_max_uint64<>(SB)
+DATA ·entries+1760(SB)/8, $·avx512_logical_and_uint64<>(SB)
+DATA ·entries+1768(SB)/8, $·avx512_logical_or_uint64<>(SB)
+DATA ·entries+1776(SB)/8, $·avx512_logical_xor_uint64<>(SB)
+DATA ·entries+1784(SB)/8, $·avx512_sum_float32<>(SB)
+DATA ·entries+1792(SB)/8, $·avx512_rows_sum_float32<>(SB)
+DATA ·entries+1800(SB)/8, $·avx512_product_float32<>(SB)
+DATA ·entries+1808(SB)/8, $·avx512_rows_product_float32<>(SB)
+DATA ·entries+1816(SB)/8, $·avx512_min_float32<>(SB)
+DATA ·entries+1824(SB)/8, $·avx512_max_float32<>(SB)
+DATA ·entries+1832(SB)/8, $·avx512_sum_float64<>(SB)
+DATA ·entries+1840(SB)/8, $·avx512_rows_sum_float64<>(SB)
+DATA ·entries+1848(SB)/8, $·avx512_product_float64<>(SB)
+DATA ·entries+1856(SB)/8, $·avx512_rows_product_float64<>(SB)
+DATA ·entries+1864(SB)/8, $·avx512_min_float64<>(SB)
+DATA ·entries+1872(SB)/8, $·avx512_max_float64<>(SB)
+DATA ·entries+1880(SB)/8, $·skylake_stream<>(SB)
+GLOBL ·entries(SB), NOPTR, $1888

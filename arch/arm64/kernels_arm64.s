@@ -26,6 +26,11302 @@ TEXT ·base_cas_2<>(SB), NOSPLIT|NOFRAME, $0
 	WORD $0x2a0303e0 // mov w0, w3
 	WORD $0xd65f03c0 // ret
 
+TEXT ·base_copy<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0x8b020008 // add x8, x0, x2
+	WORD $0x8b020029 // add x9, x1, x2
+	WORD $0xf101005f // cmp x2, #64
+	WORD $0x54000588 // b.hi 2f
+	WORD $0xf100805f // cmp x2, #32
+	WORD $0x540000c3 // b.lo 1f
+	WORD $0xad400420 // ldp q0, q1, [x1, #0]
+	WORD $0xad000400 // stp q0, q1, [x0, #0]
+	WORD $0xad7f0520 // ldp q0, q1, [x9, #-32]
+	WORD $0xad3f0500 // stp q0, q1, [x8, #-32]
+	WORD $0x14000039 // b 6f
+	// 1:
+	WORD $0xf100405f // cmp x2, #16
+	WORD $0x540000c3 // b.lo 1f
+	WORD $0x3dc00020 // ldr q0, [x1, #0]
+	WORD $0x3d800000 // str q0, [x0, #0]
+	WORD $0x3cdf0120 // ldur q0, [x9, #-16]
+	WORD $0x3c9f0100 // stur q0, [x8, #-16]
+	WORD $0x14000032 // b 6f
+	// 1:
+	WORD $0xf100205f // cmp x2, #8
+	WORD $0x540000c3 // b.lo 1f
+	WORD $0xfd400020 // ldr d0, [x1, #0]
+	WORD $0xfd000000 // str d0, [x0, #0]
+	WORD $0xfc5f8120 // ldur d0, [x9, #-8]
+	WORD $0xfc1f8100 // stur d0, [x8, #-8]
+	WORD $0x1400002b // b 6f
+	// 1:
+	WORD $0xf100105f // cmp x2, #4
+	WORD $0x540000c3 // b.lo 1f
+	WORD $0xbd400020 // ldr s0, [x1, #0]
+	WORD $0xbd000000 // str s0, [x0, #0]
+	WORD $0xbc5fc120 // ldur s0, [x9, #-4]
+	WORD $0xbc1fc100 // stur s0, [x8, #-4]
+	WORD $0x14000024 // b 6f
+	// 1:
+	WORD $0xf100085f // cmp x2, #2
+	WORD $0x540000c3 // b.lo 1f
+	WORD $0x7d400020 // ldr h0, [x1, #0]
+	WORD $0x7d000000 // str h0, [x0, #0]
+	WORD $0x7c5fe120 // ldur h0, [x9, #-2]
+	WORD $0x7c1fe100 // stur h0, [x8, #-2]
+	WORD $0x1400001d // b 6f
+	// 1:
+	WORD $0xf100045f // cmp x2, #1
+	WORD $0x540000c3 // b.lo 1f
+	WORD $0x3d400020 // ldr b0, [x1, #0]
+	WORD $0x3d000000 // str b0, [x0, #0]
+	WORD $0x3c5ff120 // ldur b0, [x9, #-1]
+	WORD $0x3c1ff100 // stur b0, [x8, #-1]
+	WORD $0x14000016 // b 6f
+	// 1:
+	WORD $0x14000015 // b 6f
+	// 2:
+	WORD $0x3dc00020 // ldr q0, [x1, #0]
+	WORD $0x3d800000 // str q0, [x0, #0]
+	WORD $0x92400c0c // and x12, x0, #15
+	WORD $0xcb0c000a // sub x10, x0, x12
+	WORD $0xcb0c002b // sub x11, x1, x12
+	WORD $0x8b0c004c // add x12, x2, x12
+	WORD $0xf101418c // subs x12, x12, #80
+	WORD $0x54000129 // b.ls 4f
+	// 3:
+	WORD $0xad408560 // ldp q0, q1, [x11, #16]
+	WORD $0xad418d62 // ldp q2, q3, [x11, #48]
+	WORD $0xad008540 // stp q0, q1, [x10, #16]
+	WORD $0xad018d42 // stp q2, q3, [x10, #48]
+	WORD $0x9101014a // add x10, x10, #64
+	WORD $0x9101016b // add x11, x11, #64
+	WORD $0xf101018c // subs x12, x12, #64
+	WORD $0x54ffff28 // b.hi 3b
+	// 4:
+	WORD $0xad7e0520 // ldp q0, q1, [x9, #-64]
+	WORD $0xad3e0500 // stp q0, q1, [x8, #-64]
+	WORD $0xad7f0520 // ldp q0, q1, [x9, #-32]
+	WORD $0xad3f0500 // stp q0, q1, [x8, #-32]
+	// 6:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·base_rows<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0xb4001823 // cbz x3, 10f
+	WORD $0xb4001802 // cbz x2, 10f
+	WORD $0xf100045f // cmp x2, #1
+	WORD $0x54000101 // b.ne 8f
+	// 7:
+	WORD $0x3d400020 // ldr b0, [x1, #0]
+	WORD $0x3d000000 // str b0, [x0, #0]
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff61 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	WORD $0xf100085f // cmp x2, #2
+	WORD $0x54000101 // b.ne 8f
+	// 7:
+	WORD $0x7d400020 // ldr h0, [x1, #0]
+	WORD $0x7d000000 // str h0, [x0, #0]
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff61 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	WORD $0xf100105f // cmp x2, #4
+	WORD $0x54000182 // b.hs 8f
+	// 7:
+	WORD $0x8b020008 // add x8, x0, x2
+	WORD $0x8b020029 // add x9, x1, x2
+	WORD $0x7d400020 // ldr h0, [x1, #0]
+	WORD $0x7d000000 // str h0, [x0, #0]
+	WORD $0x7c5fe120 // ldur h0, [x9, #-2]
+	WORD $0x7c1fe100 // stur h0, [x8, #-2]
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffee1 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	WORD $0xf100105f // cmp x2, #4
+	WORD $0x54000101 // b.ne 8f
+	// 7:
+	WORD $0xbd400020 // ldr s0, [x1, #0]
+	WORD $0xbd000000 // str s0, [x0, #0]
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff61 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	WORD $0xf100205f // cmp x2, #8
+	WORD $0x54000182 // b.hs 8f
+	// 7:
+	WORD $0x8b020008 // add x8, x0, x2
+	WORD $0x8b020029 // add x9, x1, x2
+	WORD $0xbd400020 // ldr s0, [x1, #0]
+	WORD $0xbd000000 // str s0, [x0, #0]
+	WORD $0xbc5fc120 // ldur s0, [x9, #-4]
+	WORD $0xbc1fc100 // stur s0, [x8, #-4]
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffee1 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	WORD $0xf100205f // cmp x2, #8
+	WORD $0x54000101 // b.ne 8f
+	// 7:
+	WORD $0xfd400020 // ldr d0, [x1, #0]
+	WORD $0xfd000000 // str d0, [x0, #0]
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff61 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	WORD $0xf100405f // cmp x2, #16
+	WORD $0x54000182 // b.hs 8f
+	// 7:
+	WORD $0x8b020008 // add x8, x0, x2
+	WORD $0x8b020029 // add x9, x1, x2
+	WORD $0xfd400020 // ldr d0, [x1, #0]
+	WORD $0xfd000000 // str d0, [x0, #0]
+	WORD $0xfc5f8120 // ldur d0, [x9, #-8]
+	WORD $0xfc1f8100 // stur d0, [x8, #-8]
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffee1 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	WORD $0xf100405f // cmp x2, #16
+	WORD $0x54000101 // b.ne 8f
+	// 7:
+	WORD $0x3dc00020 // ldr q0, [x1, #0]
+	WORD $0x3d800000 // str q0, [x0, #0]
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff61 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	WORD $0xf100805f // cmp x2, #32
+	WORD $0x54000182 // b.hs 8f
+	// 7:
+	WORD $0x8b020008 // add x8, x0, x2
+	WORD $0x8b020029 // add x9, x1, x2
+	WORD $0x3dc00020 // ldr q0, [x1, #0]
+	WORD $0x3d800000 // str q0, [x0, #0]
+	WORD $0x3cdf0120 // ldur q0, [x9, #-16]
+	WORD $0x3c9f0100 // stur q0, [x8, #-16]
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffee1 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	WORD $0xf100805f // cmp x2, #32
+	WORD $0x54000101 // b.ne 8f
+	// 7:
+	WORD $0xad400420 // ldp q0, q1, [x1, #0]
+	WORD $0xad000400 // stp q0, q1, [x0, #0]
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff61 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	WORD $0xf101005f // cmp x2, #64
+	WORD $0x54000182 // b.hs 8f
+	// 7:
+	WORD $0x8b020008 // add x8, x0, x2
+	WORD $0x8b020029 // add x9, x1, x2
+	WORD $0xad400420 // ldp q0, q1, [x1, #0]
+	WORD $0xad000400 // stp q0, q1, [x0, #0]
+	WORD $0xad7f0520 // ldp q0, q1, [x9, #-32]
+	WORD $0xad3f0500 // stp q0, q1, [x8, #-32]
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffee1 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 7:
+	WORD $0x8b020008 // add x8, x0, x2
+	WORD $0x8b020029 // add x9, x1, x2
+	WORD $0xf101005f // cmp x2, #64
+	WORD $0x54000588 // b.hi 2f
+	WORD $0xf100805f // cmp x2, #32
+	WORD $0x540000c3 // b.lo 1f
+	WORD $0xad400420 // ldp q0, q1, [x1, #0]
+	WORD $0xad000400 // stp q0, q1, [x0, #0]
+	WORD $0xad7f0520 // ldp q0, q1, [x9, #-32]
+	WORD $0xad3f0500 // stp q0, q1, [x8, #-32]
+	WORD $0x14000039 // b 6f
+	// 1:
+	WORD $0xf100405f // cmp x2, #16
+	WORD $0x540000c3 // b.lo 1f
+	WORD $0x3dc00020 // ldr q0, [x1, #0]
+	WORD $0x3d800000 // str q0, [x0, #0]
+	WORD $0x3cdf0120 // ldur q0, [x9, #-16]
+	WORD $0x3c9f0100 // stur q0, [x8, #-16]
+	WORD $0x14000032 // b 6f
+	// 1:
+	WORD $0xf100205f // cmp x2, #8
+	WORD $0x540000c3 // b.lo 1f
+	WORD $0xfd400020 // ldr d0, [x1, #0]
+	WORD $0xfd000000 // str d0, [x0, #0]
+	WORD $0xfc5f8120 // ldur d0, [x9, #-8]
+	WORD $0xfc1f8100 // stur d0, [x8, #-8]
+	WORD $0x1400002b // b 6f
+	// 1:
+	WORD $0xf100105f // cmp x2, #4
+	WORD $0x540000c3 // b.lo 1f
+	WORD $0xbd400020 // ldr s0, [x1, #0]
+	WORD $0xbd000000 // str s0, [x0, #0]
+	WORD $0xbc5fc120 // ldur s0, [x9, #-4]
+	WORD $0xbc1fc100 // stur s0, [x8, #-4]
+	WORD $0x14000024 // b 6f
+	// 1:
+	WORD $0xf100085f // cmp x2, #2
+	WORD $0x540000c3 // b.lo 1f
+	WORD $0x7d400020 // ldr h0, [x1, #0]
+	WORD $0x7d000000 // str h0, [x0, #0]
+	WORD $0x7c5fe120 // ldur h0, [x9, #-2]
+	WORD $0x7c1fe100 // stur h0, [x8, #-2]
+	WORD $0x1400001d // b 6f
+	// 1:
+	WORD $0xf100045f // cmp x2, #1
+	WORD $0x540000c3 // b.lo 1f
+	WORD $0x3d400020 // ldr b0, [x1, #0]
+	WORD $0x3d000000 // str b0, [x0, #0]
+	WORD $0x3c5ff120 // ldur b0, [x9, #-1]
+	WORD $0x3c1ff100 // stur b0, [x8, #-1]
+	WORD $0x14000016 // b 6f
+	// 1:
+	WORD $0x14000015 // b 6f
+	// 2:
+	WORD $0x3dc00020 // ldr q0, [x1, #0]
+	WORD $0x3d800000 // str q0, [x0, #0]
+	WORD $0x92400c0c // and x12, x0, #15
+	WORD $0xcb0c000a // sub x10, x0, x12
+	WORD $0xcb0c002b // sub x11, x1, x12
+	WORD $0x8b0c004c // add x12, x2, x12
+	WORD $0xf101418c // subs x12, x12, #80
+	WORD $0x54000129 // b.ls 4f
+	// 3:
+	WORD $0xad408560 // ldp q0, q1, [x11, #16]
+	WORD $0xad418d62 // ldp q2, q3, [x11, #48]
+	WORD $0xad008540 // stp q0, q1, [x10, #16]
+	WORD $0xad018d42 // stp q2, q3, [x10, #48]
+	WORD $0x9101014a // add x10, x10, #64
+	WORD $0x9101016b // add x11, x11, #64
+	WORD $0xf101018c // subs x12, x12, #64
+	WORD $0x54ffff28 // b.hi 3b
+	// 4:
+	WORD $0xad7e0520 // ldp q0, q1, [x9, #-64]
+	WORD $0xad3e0500 // stp q0, q1, [x8, #-64]
+	WORD $0xad7f0520 // ldp q0, q1, [x9, #-32]
+	WORD $0xad3f0500 // stp q0, q1, [x8, #-32]
+	// 6:
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fff741 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·base_scatter<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0xb4001a03 // cbz x3, 10f
+	WORD $0xb5001085 // cbnz x5, 9f
+	WORD $0xb40019c2 // cbz x2, 10f
+	WORD $0xf100045f // cmp x2, #1
+	WORD $0x54000121 // b.ne 8f
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0x3d400020 // ldr b0, [x1, #0]
+	WORD $0x3d0000c0 // str b0, [x6, #0]
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff41 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	WORD $0xf100085f // cmp x2, #2
+	WORD $0x54000121 // b.ne 8f
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0x7d400020 // ldr h0, [x1, #0]
+	WORD $0x7d0000c0 // str h0, [x6, #0]
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff41 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	WORD $0xf100105f // cmp x2, #4
+	WORD $0x540001a2 // b.hs 8f
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0x8b0200c8 // add x8, x6, x2
+	WORD $0x8b020029 // add x9, x1, x2
+	WORD $0x7d400020 // ldr h0, [x1, #0]
+	WORD $0x7d0000c0 // str h0, [x6, #0]
+	WORD $0x7c5fe120 // ldur h0, [x9, #-2]
+	WORD $0x7c1fe100 // stur h0, [x8, #-2]
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffec1 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	WORD $0xf100105f // cmp x2, #4
+	WORD $0x54000121 // b.ne 8f
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xbd400020 // ldr s0, [x1, #0]
+	WORD $0xbd0000c0 // str s0, [x6, #0]
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff41 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	WORD $0xf100205f // cmp x2, #8
+	WORD $0x540001a2 // b.hs 8f
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0x8b0200c8 // add x8, x6, x2
+	WORD $0x8b020029 // add x9, x1, x2
+	WORD $0xbd400020 // ldr s0, [x1, #0]
+	WORD $0xbd0000c0 // str s0, [x6, #0]
+	WORD $0xbc5fc120 // ldur s0, [x9, #-4]
+	WORD $0xbc1fc100 // stur s0, [x8, #-4]
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffec1 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	WORD $0xf100205f // cmp x2, #8
+	WORD $0x54000121 // b.ne 8f
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xfd400020 // ldr d0, [x1, #0]
+	WORD $0xfd0000c0 // str d0, [x6, #0]
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff41 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	WORD $0xf100405f // cmp x2, #16
+	WORD $0x540001a2 // b.hs 8f
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0x8b0200c8 // add x8, x6, x2
+	WORD $0x8b020029 // add x9, x1, x2
+	WORD $0xfd400020 // ldr d0, [x1, #0]
+	WORD $0xfd0000c0 // str d0, [x6, #0]
+	WORD $0xfc5f8120 // ldur d0, [x9, #-8]
+	WORD $0xfc1f8100 // stur d0, [x8, #-8]
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffec1 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	WORD $0xf100405f // cmp x2, #16
+	WORD $0x54000121 // b.ne 8f
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0x3dc00020 // ldr q0, [x1, #0]
+	WORD $0x3d8000c0 // str q0, [x6, #0]
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff41 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	WORD $0xf100805f // cmp x2, #32
+	WORD $0x540001a2 // b.hs 8f
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0x8b0200c8 // add x8, x6, x2
+	WORD $0x8b020029 // add x9, x1, x2
+	WORD $0x3dc00020 // ldr q0, [x1, #0]
+	WORD $0x3d8000c0 // str q0, [x6, #0]
+	WORD $0x3cdf0120 // ldur q0, [x9, #-16]
+	WORD $0x3c9f0100 // stur q0, [x8, #-16]
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffec1 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	WORD $0xf100805f // cmp x2, #32
+	WORD $0x54000121 // b.ne 8f
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xad400420 // ldp q0, q1, [x1, #0]
+	WORD $0xad0004c0 // stp q0, q1, [x6, #0]
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff41 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	WORD $0xf101005f // cmp x2, #64
+	WORD $0x540001a2 // b.hs 8f
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0x8b0200c8 // add x8, x6, x2
+	WORD $0x8b020029 // add x9, x1, x2
+	WORD $0xad400420 // ldp q0, q1, [x1, #0]
+	WORD $0xad0004c0 // stp q0, q1, [x6, #0]
+	WORD $0xad7f0520 // ldp q0, q1, [x9, #-32]
+	WORD $0xad3f0500 // stp q0, q1, [x8, #-32]
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffec1 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 9:
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xb4000045 // cbz x5, 1f
+	WORD $0xf84084a2 // ldr x2, [x5], #8
+	// 1:
+	WORD $0x8b0200c8 // add x8, x6, x2
+	WORD $0x8b020029 // add x9, x1, x2
+	WORD $0xf101005f // cmp x2, #64
+	WORD $0x54000588 // b.hi 2f
+	WORD $0xf100805f // cmp x2, #32
+	WORD $0x540000c3 // b.lo 1f
+	WORD $0xad400420 // ldp q0, q1, [x1, #0]
+	WORD $0xad0004c0 // stp q0, q1, [x6, #0]
+	WORD $0xad7f0520 // ldp q0, q1, [x9, #-32]
+	WORD $0xad3f0500 // stp q0, q1, [x8, #-32]
+	WORD $0x14000039 // b 6f
+	// 1:
+	WORD $0xf100405f // cmp x2, #16
+	WORD $0x540000c3 // b.lo 1f
+	WORD $0x3dc00020 // ldr q0, [x1, #0]
+	WORD $0x3d8000c0 // str q0, [x6, #0]
+	WORD $0x3cdf0120 // ldur q0, [x9, #-16]
+	WORD $0x3c9f0100 // stur q0, [x8, #-16]
+	WORD $0x14000032 // b 6f
+	// 1:
+	WORD $0xf100205f // cmp x2, #8
+	WORD $0x540000c3 // b.lo 1f
+	WORD $0xfd400020 // ldr d0, [x1, #0]
+	WORD $0xfd0000c0 // str d0, [x6, #0]
+	WORD $0xfc5f8120 // ldur d0, [x9, #-8]
+	WORD $0xfc1f8100 // stur d0, [x8, #-8]
+	WORD $0x1400002b // b 6f
+	// 1:
+	WORD $0xf100105f // cmp x2, #4
+	WORD $0x540000c3 // b.lo 1f
+	WORD $0xbd400020 // ldr s0, [x1, #0]
+	WORD $0xbd0000c0 // str s0, [x6, #0]
+	WORD $0xbc5fc120 // ldur s0, [x9, #-4]
+	WORD $0xbc1fc100 // stur s0, [x8, #-4]
+	WORD $0x14000024 // b 6f
+	// 1:
+	WORD $0xf100085f // cmp x2, #2
+	WORD $0x540000c3 // b.lo 1f
+	WORD $0x7d400020 // ldr h0, [x1, #0]
+	WORD $0x7d0000c0 // str h0, [x6, #0]
+	WORD $0x7c5fe120 // ldur h0, [x9, #-2]
+	WORD $0x7c1fe100 // stur h0, [x8, #-2]
+	WORD $0x1400001d // b 6f
+	// 1:
+	WORD $0xf100045f // cmp x2, #1
+	WORD $0x540000c3 // b.lo 1f
+	WORD $0x3d400020 // ldr b0, [x1, #0]
+	WORD $0x3d0000c0 // str b0, [x6, #0]
+	WORD $0x3c5ff120 // ldur b0, [x9, #-1]
+	WORD $0x3c1ff100 // stur b0, [x8, #-1]
+	WORD $0x14000016 // b 6f
+	// 1:
+	WORD $0x14000015 // b 6f
+	// 2:
+	WORD $0x3dc00020 // ldr q0, [x1, #0]
+	WORD $0x3d8000c0 // str q0, [x6, #0]
+	WORD $0x92400ccc // and x12, x6, #15
+	WORD $0xcb0c00ca // sub x10, x6, x12
+	WORD $0xcb0c002b // sub x11, x1, x12
+	WORD $0x8b0c004c // add x12, x2, x12
+	WORD $0xf101418c // subs x12, x12, #80
+	WORD $0x54000129 // b.ls 4f
+	// 3:
+	WORD $0xad408560 // ldp q0, q1, [x11, #16]
+	WORD $0xad418d62 // ldp q2, q3, [x11, #48]
+	WORD $0xad008540 // stp q0, q1, [x10, #16]
+	WORD $0xad018d42 // stp q2, q3, [x10, #48]
+	WORD $0x9101014a // add x10, x10, #64
+	WORD $0x9101016b // add x11, x11, #64
+	WORD $0xf101018c // subs x12, x12, #64
+	WORD $0x54ffff28 // b.hi 3b
+	// 4:
+	WORD $0xad7e0520 // ldp q0, q1, [x9, #-64]
+	WORD $0xad3e0500 // stp q0, q1, [x8, #-64]
+	WORD $0xad7f0520 // ldp q0, q1, [x9, #-32]
+	WORD $0xad3f0500 // stp q0, q1, [x8, #-32]
+	// 6:
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fff6e1 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·base_gather<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0xb4001a03 // cbz x3, 10f
+	WORD $0xb5001085 // cbnz x5, 9f
+	WORD $0xb40019c2 // cbz x2, 10f
+	WORD $0xf100045f // cmp x2, #1
+	WORD $0x54000121 // b.ne 8f
+	// 7:
+	WORD $0xf8408487 // ldr x7, [x4], #8
+	WORD $0x8b070027 // add x7, x1, x7
+	WORD $0x3d4000e0 // ldr b0, [x7, #0]
+	WORD $0x3d000000 // str b0, [x0, #0]
+	WORD $0x8b020000 // add x0, x0, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff41 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	WORD $0xf100085f // cmp x2, #2
+	WORD $0x54000121 // b.ne 8f
+	// 7:
+	WORD $0xf8408487 // ldr x7, [x4], #8
+	WORD $0x8b070027 // add x7, x1, x7
+	WORD $0x7d4000e0 // ldr h0, [x7, #0]
+	WORD $0x7d000000 // str h0, [x0, #0]
+	WORD $0x8b020000 // add x0, x0, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff41 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	WORD $0xf100105f // cmp x2, #4
+	WORD $0x540001a2 // b.hs 8f
+	// 7:
+	WORD $0xf8408487 // ldr x7, [x4], #8
+	WORD $0x8b070027 // add x7, x1, x7
+	WORD $0x8b020008 // add x8, x0, x2
+	WORD $0x8b0200e9 // add x9, x7, x2
+	WORD $0x7d4000e0 // ldr h0, [x7, #0]
+	WORD $0x7d000000 // str h0, [x0, #0]
+	WORD $0x7c5fe120 // ldur h0, [x9, #-2]
+	WORD $0x7c1fe100 // stur h0, [x8, #-2]
+	WORD $0x8b020000 // add x0, x0, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffec1 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	WORD $0xf100105f // cmp x2, #4
+	WORD $0x54000121 // b.ne 8f
+	// 7:
+	WORD $0xf8408487 // ldr x7, [x4], #8
+	WORD $0x8b070027 // add x7, x1, x7
+	WORD $0xbd4000e0 // ldr s0, [x7, #0]
+	WORD $0xbd000000 // str s0, [x0, #0]
+	WORD $0x8b020000 // add x0, x0, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff41 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	WORD $0xf100205f // cmp x2, #8
+	WORD $0x540001a2 // b.hs 8f
+	// 7:
+	WORD $0xf8408487 // ldr x7, [x4], #8
+	WORD $0x8b070027 // add x7, x1, x7
+	WORD $0x8b020008 // add x8, x0, x2
+	WORD $0x8b0200e9 // add x9, x7, x2
+	WORD $0xbd4000e0 // ldr s0, [x7, #0]
+	WORD $0xbd000000 // str s0, [x0, #0]
+	WORD $0xbc5fc120 // ldur s0, [x9, #-4]
+	WORD $0xbc1fc100 // stur s0, [x8, #-4]
+	WORD $0x8b020000 // add x0, x0, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffec1 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	WORD $0xf100205f // cmp x2, #8
+	WORD $0x54000121 // b.ne 8f
+	// 7:
+	WORD $0xf8408487 // ldr x7, [x4], #8
+	WORD $0x8b070027 // add x7, x1, x7
+	WORD $0xfd4000e0 // ldr d0, [x7, #0]
+	WORD $0xfd000000 // str d0, [x0, #0]
+	WORD $0x8b020000 // add x0, x0, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff41 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	WORD $0xf100405f // cmp x2, #16
+	WORD $0x540001a2 // b.hs 8f
+	// 7:
+	WORD $0xf8408487 // ldr x7, [x4], #8
+	WORD $0x8b070027 // add x7, x1, x7
+	WORD $0x8b020008 // add x8, x0, x2
+	WORD $0x8b0200e9 // add x9, x7, x2
+	WORD $0xfd4000e0 // ldr d0, [x7, #0]
+	WORD $0xfd000000 // str d0, [x0, #0]
+	WORD $0xfc5f8120 // ldur d0, [x9, #-8]
+	WORD $0xfc1f8100 // stur d0, [x8, #-8]
+	WORD $0x8b020000 // add x0, x0, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffec1 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	WORD $0xf100405f // cmp x2, #16
+	WORD $0x54000121 // b.ne 8f
+	// 7:
+	WORD $0xf8408487 // ldr x7, [x4], #8
+	WORD $0x8b070027 // add x7, x1, x7
+	WORD $0x3dc000e0 // ldr q0, [x7, #0]
+	WORD $0x3d800000 // str q0, [x0, #0]
+	WORD $0x8b020000 // add x0, x0, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff41 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	WORD $0xf100805f // cmp x2, #32
+	WORD $0x540001a2 // b.hs 8f
+	// 7:
+	WORD $0xf8408487 // ldr x7, [x4], #8
+	WORD $0x8b070027 // add x7, x1, x7
+	WORD $0x8b020008 // add x8, x0, x2
+	WORD $0x8b0200e9 // add x9, x7, x2
+	WORD $0x3dc000e0 // ldr q0, [x7, #0]
+	WORD $0x3d800000 // str q0, [x0, #0]
+	WORD $0x3cdf0120 // ldur q0, [x9, #-16]
+	WORD $0x3c9f0100 // stur q0, [x8, #-16]
+	WORD $0x8b020000 // add x0, x0, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffec1 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	WORD $0xf100805f // cmp x2, #32
+	WORD $0x54000121 // b.ne 8f
+	// 7:
+	WORD $0xf8408487 // ldr x7, [x4], #8
+	WORD $0x8b070027 // add x7, x1, x7
+	WORD $0xad4004e0 // ldp q0, q1, [x7, #0]
+	WORD $0xad000400 // stp q0, q1, [x0, #0]
+	WORD $0x8b020000 // add x0, x0, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff41 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	WORD $0xf101005f // cmp x2, #64
+	WORD $0x540001a2 // b.hs 8f
+	// 7:
+	WORD $0xf8408487 // ldr x7, [x4], #8
+	WORD $0x8b070027 // add x7, x1, x7
+	WORD $0x8b020008 // add x8, x0, x2
+	WORD $0x8b0200e9 // add x9, x7, x2
+	WORD $0xad4004e0 // ldp q0, q1, [x7, #0]
+	WORD $0xad000400 // stp q0, q1, [x0, #0]
+	WORD $0xad7f0520 // ldp q0, q1, [x9, #-32]
+	WORD $0xad3f0500 // stp q0, q1, [x8, #-32]
+	WORD $0x8b020000 // add x0, x0, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffec1 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 9:
+	// 7:
+	WORD $0xf8408487 // ldr x7, [x4], #8
+	WORD $0x8b070027 // add x7, x1, x7
+	WORD $0xb4000045 // cbz x5, 1f
+	WORD $0xf84084a2 // ldr x2, [x5], #8
+	// 1:
+	WORD $0x8b020008 // add x8, x0, x2
+	WORD $0x8b0200e9 // add x9, x7, x2
+	WORD $0xf101005f // cmp x2, #64
+	WORD $0x54000588 // b.hi 2f
+	WORD $0xf100805f // cmp x2, #32
+	WORD $0x540000c3 // b.lo 1f
+	WORD $0xad4004e0 // ldp q0, q1, [x7, #0]
+	WORD $0xad000400 // stp q0, q1, [x0, #0]
+	WORD $0xad7f0520 // ldp q0, q1, [x9, #-32]
+	WORD $0xad3f0500 // stp q0, q1, [x8, #-32]
+	WORD $0x14000039 // b 6f
+	// 1:
+	WORD $0xf100405f // cmp x2, #16
+	WORD $0x540000c3 // b.lo 1f
+	WORD $0x3dc000e0 // ldr q0, [x7, #0]
+	WORD $0x3d800000 // str q0, [x0, #0]
+	WORD $0x3cdf0120 // ldur q0, [x9, #-16]
+	WORD $0x3c9f0100 // stur q0, [x8, #-16]
+	WORD $0x14000032 // b 6f
+	// 1:
+	WORD $0xf100205f // cmp x2, #8
+	WORD $0x540000c3 // b.lo 1f
+	WORD $0xfd4000e0 // ldr d0, [x7, #0]
+	WORD $0xfd000000 // str d0, [x0, #0]
+	WORD $0xfc5f8120 // ldur d0, [x9, #-8]
+	WORD $0xfc1f8100 // stur d0, [x8, #-8]
+	WORD $0x1400002b // b 6f
+	// 1:
+	WORD $0xf100105f // cmp x2, #4
+	WORD $0x540000c3 // b.lo 1f
+	WORD $0xbd4000e0 // ldr s0, [x7, #0]
+	WORD $0xbd000000 // str s0, [x0, #0]
+	WORD $0xbc5fc120 // ldur s0, [x9, #-4]
+	WORD $0xbc1fc100 // stur s0, [x8, #-4]
+	WORD $0x14000024 // b 6f
+	// 1:
+	WORD $0xf100085f // cmp x2, #2
+	WORD $0x540000c3 // b.lo 1f
+	WORD $0x7d4000e0 // ldr h0, [x7, #0]
+	WORD $0x7d000000 // str h0, [x0, #0]
+	WORD $0x7c5fe120 // ldur h0, [x9, #-2]
+	WORD $0x7c1fe100 // stur h0, [x8, #-2]
+	WORD $0x1400001d // b 6f
+	// 1:
+	WORD $0xf100045f // cmp x2, #1
+	WORD $0x540000c3 // b.lo 1f
+	WORD $0x3d4000e0 // ldr b0, [x7, #0]
+	WORD $0x3d000000 // str b0, [x0, #0]
+	WORD $0x3c5ff120 // ldur b0, [x9, #-1]
+	WORD $0x3c1ff100 // stur b0, [x8, #-1]
+	WORD $0x14000016 // b 6f
+	// 1:
+	WORD $0x14000015 // b 6f
+	// 2:
+	WORD $0x3dc000e0 // ldr q0, [x7, #0]
+	WORD $0x3d800000 // str q0, [x0, #0]
+	WORD $0x92400c0c // and x12, x0, #15
+	WORD $0xcb0c000a // sub x10, x0, x12
+	WORD $0xcb0c00eb // sub x11, x7, x12
+	WORD $0x8b0c004c // add x12, x2, x12
+	WORD $0xf101418c // subs x12, x12, #80
+	WORD $0x54000129 // b.ls 4f
+	// 3:
+	WORD $0xad408560 // ldp q0, q1, [x11, #16]
+	WORD $0xad418d62 // ldp q2, q3, [x11, #48]
+	WORD $0xad008540 // stp q0, q1, [x10, #16]
+	WORD $0xad018d42 // stp q2, q3, [x10, #48]
+	WORD $0x9101014a // add x10, x10, #64
+	WORD $0x9101016b // add x11, x11, #64
+	WORD $0xf101018c // subs x12, x12, #64
+	WORD $0x54ffff28 // b.hi 3b
+	// 4:
+	WORD $0xad7e0520 // ldp q0, q1, [x9, #-64]
+	WORD $0xad3e0500 // stp q0, q1, [x8, #-64]
+	WORD $0xad7f0520 // ldp q0, q1, [x9, #-32]
+	WORD $0xad3f0500 // stp q0, q1, [x8, #-32]
+	// 6:
+	WORD $0x8b020000 // add x0, x0, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fff6e1 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·base_mirror<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0xb4001a03 // cbz x3, 10f
+	WORD $0xb5001085 // cbnz x5, 9f
+	WORD $0xb40019c2 // cbz x2, 10f
+	WORD $0xf100045f // cmp x2, #1
+	WORD $0x54000121 // b.ne 8f
+	// 7:
+	WORD $0xf8408487 // ldr x7, [x4], #8
+	WORD $0x8b070006 // add x6, x0, x7
+	WORD $0x8b070027 // add x7, x1, x7
+	WORD $0x3d4000e0 // ldr b0, [x7, #0]
+	WORD $0x3d0000c0 // str b0, [x6, #0]
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff41 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	WORD $0xf100085f // cmp x2, #2
+	WORD $0x54000121 // b.ne 8f
+	// 7:
+	WORD $0xf8408487 // ldr x7, [x4], #8
+	WORD $0x8b070006 // add x6, x0, x7
+	WORD $0x8b070027 // add x7, x1, x7
+	WORD $0x7d4000e0 // ldr h0, [x7, #0]
+	WORD $0x7d0000c0 // str h0, [x6, #0]
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff41 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	WORD $0xf100105f // cmp x2, #4
+	WORD $0x540001a2 // b.hs 8f
+	// 7:
+	WORD $0xf8408487 // ldr x7, [x4], #8
+	WORD $0x8b070006 // add x6, x0, x7
+	WORD $0x8b070027 // add x7, x1, x7
+	WORD $0x8b0200c8 // add x8, x6, x2
+	WORD $0x8b0200e9 // add x9, x7, x2
+	WORD $0x7d4000e0 // ldr h0, [x7, #0]
+	WORD $0x7d0000c0 // str h0, [x6, #0]
+	WORD $0x7c5fe120 // ldur h0, [x9, #-2]
+	WORD $0x7c1fe100 // stur h0, [x8, #-2]
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffec1 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	WORD $0xf100105f // cmp x2, #4
+	WORD $0x54000121 // b.ne 8f
+	// 7:
+	WORD $0xf8408487 // ldr x7, [x4], #8
+	WORD $0x8b070006 // add x6, x0, x7
+	WORD $0x8b070027 // add x7, x1, x7
+	WORD $0xbd4000e0 // ldr s0, [x7, #0]
+	WORD $0xbd0000c0 // str s0, [x6, #0]
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff41 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	WORD $0xf100205f // cmp x2, #8
+	WORD $0x540001a2 // b.hs 8f
+	// 7:
+	WORD $0xf8408487 // ldr x7, [x4], #8
+	WORD $0x8b070006 // add x6, x0, x7
+	WORD $0x8b070027 // add x7, x1, x7
+	WORD $0x8b0200c8 // add x8, x6, x2
+	WORD $0x8b0200e9 // add x9, x7, x2
+	WORD $0xbd4000e0 // ldr s0, [x7, #0]
+	WORD $0xbd0000c0 // str s0, [x6, #0]
+	WORD $0xbc5fc120 // ldur s0, [x9, #-4]
+	WORD $0xbc1fc100 // stur s0, [x8, #-4]
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffec1 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	WORD $0xf100205f // cmp x2, #8
+	WORD $0x54000121 // b.ne 8f
+	// 7:
+	WORD $0xf8408487 // ldr x7, [x4], #8
+	WORD $0x8b070006 // add x6, x0, x7
+	WORD $0x8b070027 // add x7, x1, x7
+	WORD $0xfd4000e0 // ldr d0, [x7, #0]
+	WORD $0xfd0000c0 // str d0, [x6, #0]
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff41 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	WORD $0xf100405f // cmp x2, #16
+	WORD $0x540001a2 // b.hs 8f
+	// 7:
+	WORD $0xf8408487 // ldr x7, [x4], #8
+	WORD $0x8b070006 // add x6, x0, x7
+	WORD $0x8b070027 // add x7, x1, x7
+	WORD $0x8b0200c8 // add x8, x6, x2
+	WORD $0x8b0200e9 // add x9, x7, x2
+	WORD $0xfd4000e0 // ldr d0, [x7, #0]
+	WORD $0xfd0000c0 // str d0, [x6, #0]
+	WORD $0xfc5f8120 // ldur d0, [x9, #-8]
+	WORD $0xfc1f8100 // stur d0, [x8, #-8]
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffec1 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	WORD $0xf100405f // cmp x2, #16
+	WORD $0x54000121 // b.ne 8f
+	// 7:
+	WORD $0xf8408487 // ldr x7, [x4], #8
+	WORD $0x8b070006 // add x6, x0, x7
+	WORD $0x8b070027 // add x7, x1, x7
+	WORD $0x3dc000e0 // ldr q0, [x7, #0]
+	WORD $0x3d8000c0 // str q0, [x6, #0]
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff41 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	WORD $0xf100805f // cmp x2, #32
+	WORD $0x540001a2 // b.hs 8f
+	// 7:
+	WORD $0xf8408487 // ldr x7, [x4], #8
+	WORD $0x8b070006 // add x6, x0, x7
+	WORD $0x8b070027 // add x7, x1, x7
+	WORD $0x8b0200c8 // add x8, x6, x2
+	WORD $0x8b0200e9 // add x9, x7, x2
+	WORD $0x3dc000e0 // ldr q0, [x7, #0]
+	WORD $0x3d8000c0 // str q0, [x6, #0]
+	WORD $0x3cdf0120 // ldur q0, [x9, #-16]
+	WORD $0x3c9f0100 // stur q0, [x8, #-16]
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffec1 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	WORD $0xf100805f // cmp x2, #32
+	WORD $0x54000121 // b.ne 8f
+	// 7:
+	WORD $0xf8408487 // ldr x7, [x4], #8
+	WORD $0x8b070006 // add x6, x0, x7
+	WORD $0x8b070027 // add x7, x1, x7
+	WORD $0xad4004e0 // ldp q0, q1, [x7, #0]
+	WORD $0xad0004c0 // stp q0, q1, [x6, #0]
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff41 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	WORD $0xf101005f // cmp x2, #64
+	WORD $0x540001a2 // b.hs 8f
+	// 7:
+	WORD $0xf8408487 // ldr x7, [x4], #8
+	WORD $0x8b070006 // add x6, x0, x7
+	WORD $0x8b070027 // add x7, x1, x7
+	WORD $0x8b0200c8 // add x8, x6, x2
+	WORD $0x8b0200e9 // add x9, x7, x2
+	WORD $0xad4004e0 // ldp q0, q1, [x7, #0]
+	WORD $0xad0004c0 // stp q0, q1, [x6, #0]
+	WORD $0xad7f0520 // ldp q0, q1, [x9, #-32]
+	WORD $0xad3f0500 // stp q0, q1, [x8, #-32]
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffec1 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 9:
+	// 7:
+	WORD $0xf8408487 // ldr x7, [x4], #8
+	WORD $0x8b070006 // add x6, x0, x7
+	WORD $0x8b070027 // add x7, x1, x7
+	WORD $0xb4000045 // cbz x5, 1f
+	WORD $0xf84084a2 // ldr x2, [x5], #8
+	// 1:
+	WORD $0x8b0200c8 // add x8, x6, x2
+	WORD $0x8b0200e9 // add x9, x7, x2
+	WORD $0xf101005f // cmp x2, #64
+	WORD $0x54000588 // b.hi 2f
+	WORD $0xf100805f // cmp x2, #32
+	WORD $0x540000c3 // b.lo 1f
+	WORD $0xad4004e0 // ldp q0, q1, [x7, #0]
+	WORD $0xad0004c0 // stp q0, q1, [x6, #0]
+	WORD $0xad7f0520 // ldp q0, q1, [x9, #-32]
+	WORD $0xad3f0500 // stp q0, q1, [x8, #-32]
+	WORD $0x14000039 // b 6f
+	// 1:
+	WORD $0xf100405f // cmp x2, #16
+	WORD $0x540000c3 // b.lo 1f
+	WORD $0x3dc000e0 // ldr q0, [x7, #0]
+	WORD $0x3d8000c0 // str q0, [x6, #0]
+	WORD $0x3cdf0120 // ldur q0, [x9, #-16]
+	WORD $0x3c9f0100 // stur q0, [x8, #-16]
+	WORD $0x14000032 // b 6f
+	// 1:
+	WORD $0xf100205f // cmp x2, #8
+	WORD $0x540000c3 // b.lo 1f
+	WORD $0xfd4000e0 // ldr d0, [x7, #0]
+	WORD $0xfd0000c0 // str d0, [x6, #0]
+	WORD $0xfc5f8120 // ldur d0, [x9, #-8]
+	WORD $0xfc1f8100 // stur d0, [x8, #-8]
+	WORD $0x1400002b // b 6f
+	// 1:
+	WORD $0xf100105f // cmp x2, #4
+	WORD $0x540000c3 // b.lo 1f
+	WORD $0xbd4000e0 // ldr s0, [x7, #0]
+	WORD $0xbd0000c0 // str s0, [x6, #0]
+	WORD $0xbc5fc120 // ldur s0, [x9, #-4]
+	WORD $0xbc1fc100 // stur s0, [x8, #-4]
+	WORD $0x14000024 // b 6f
+	// 1:
+	WORD $0xf100085f // cmp x2, #2
+	WORD $0x540000c3 // b.lo 1f
+	WORD $0x7d4000e0 // ldr h0, [x7, #0]
+	WORD $0x7d0000c0 // str h0, [x6, #0]
+	WORD $0x7c5fe120 // ldur h0, [x9, #-2]
+	WORD $0x7c1fe100 // stur h0, [x8, #-2]
+	WORD $0x1400001d // b 6f
+	// 1:
+	WORD $0xf100045f // cmp x2, #1
+	WORD $0x540000c3 // b.lo 1f
+	WORD $0x3d4000e0 // ldr b0, [x7, #0]
+	WORD $0x3d0000c0 // str b0, [x6, #0]
+	WORD $0x3c5ff120 // ldur b0, [x9, #-1]
+	WORD $0x3c1ff100 // stur b0, [x8, #-1]
+	WORD $0x14000016 // b 6f
+	// 1:
+	WORD $0x14000015 // b 6f
+	// 2:
+	WORD $0x3dc000e0 // ldr q0, [x7, #0]
+	WORD $0x3d8000c0 // str q0, [x6, #0]
+	WORD $0x92400ccc // and x12, x6, #15
+	WORD $0xcb0c00ca // sub x10, x6, x12
+	WORD $0xcb0c00eb // sub x11, x7, x12
+	WORD $0x8b0c004c // add x12, x2, x12
+	WORD $0xf101418c // subs x12, x12, #80
+	WORD $0x54000129 // b.ls 4f
+	// 3:
+	WORD $0xad408560 // ldp q0, q1, [x11, #16]
+	WORD $0xad418d62 // ldp q2, q3, [x11, #48]
+	WORD $0xad008540 // stp q0, q1, [x10, #16]
+	WORD $0xad018d42 // stp q2, q3, [x10, #48]
+	WORD $0x9101014a // add x10, x10, #64
+	WORD $0x9101016b // add x11, x11, #64
+	WORD $0xf101018c // subs x12, x12, #64
+	WORD $0x54ffff28 // b.hi 3b
+	// 4:
+	WORD $0xad7e0520 // ldp q0, q1, [x9, #-64]
+	WORD $0xad3e0500 // stp q0, q1, [x8, #-64]
+	WORD $0xad7f0520 // ldp q0, q1, [x9, #-32]
+	WORD $0xad3f0500 // stp q0, q1, [x8, #-32]
+	// 6:
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fff6e1 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·base_bit_and_uint8<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0xaa0003e8 // mov x8, x0
+	WORD $0xaa0103e9 // mov x9, x1
+	WORD $0xd345fc4a // lsr x10, x2, #5
+	WORD $0xb400018a // cbz x10, 2f
+	// 1:
+	WORD $0xad400500 // ldp q0, q1, [x8]
+	WORD $0xad400d22 // ldp q2, q3, [x9]
+	WORD $0x4e221c00 // and v0.16b, v0.16b, v2.16b
+	WORD $0x4e231c21 // and v1.16b, v1.16b, v3.16b
+	WORD $0xad000500 // stp q0, q1, [x8]
+	WORD $0x91008108 // add x8, x8, #32
+	WORD $0x91008129 // add x9, x9, #32
+	WORD $0xf100054a // subs x10, x10, #1
+	WORD $0x54ffff01 // b.ne 1b
+	WORD $0xf240105f // tst x2, #31
+	WORD $0x54000480 // b.eq 6f
+	// 2:
+	WORD $0x362000e2 // tbz x2, #4, 1f
+	WORD $0x3dc00100 // ldr q0, [x8]
+	WORD $0x3dc00122 // ldr q2, [x9]
+	WORD $0x4e221c00 // and v0.16b, v0.16b, v2.16b
+	WORD $0x3d800100 // str q0, [x8]
+	WORD $0x91004108 // add x8, x8, #16
+	WORD $0x91004129 // add x9, x9, #16
+	// 1:
+	WORD $0x361800e2 // tbz x2, #3, 1f
+	WORD $0xfd400100 // ldr d0, [x8]
+	WORD $0xfd400122 // ldr d2, [x9]
+	WORD $0x4e221c00 // and v0.16b, v0.16b, v2.16b
+	WORD $0xfd000100 // str d0, [x8]
+	WORD $0x91002108 // add x8, x8, #8
+	WORD $0x91002129 // add x9, x9, #8
+	// 1:
+	WORD $0x361000e2 // tbz x2, #2, 1f
+	WORD $0xbd400100 // ldr s0, [x8]
+	WORD $0xbd400122 // ldr s2, [x9]
+	WORD $0x4e221c00 // and v0.16b, v0.16b, v2.16b
+	WORD $0xbd000100 // str s0, [x8]
+	WORD $0x91001108 // add x8, x8, #4
+	WORD $0x91001129 // add x9, x9, #4
+	// 1:
+	WORD $0x360800e2 // tbz x2, #1, 1f
+	WORD $0x7d400100 // ldr h0, [x8]
+	WORD $0x7d400122 // ldr h2, [x9]
+	WORD $0x4e221c00 // and v0.16b, v0.16b, v2.16b
+	WORD $0x7d000100 // str h0, [x8]
+	WORD $0x91000908 // add x8, x8, #2
+	WORD $0x91000929 // add x9, x9, #2
+	// 1:
+	WORD $0x360000e2 // tbz x2, #0, 1f
+	WORD $0x3d400100 // ldr b0, [x8]
+	WORD $0x3d400122 // ldr b2, [x9]
+	WORD $0x4e221c00 // and v0.16b, v0.16b, v2.16b
+	WORD $0x3d000100 // str b0, [x8]
+	WORD $0x91000508 // add x8, x8, #1
+	WORD $0x91000529 // add x9, x9, #1
+	// 1:
+	// 6:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·base_rows_bit_and_uint8<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0xb4000c83 // cbz x3, 10f
+	WORD $0xf100045f // cmp x2, #1
+	WORD $0x54000141 // b.ne 8f
+	// 7:
+	WORD $0x3d400000 // ldr b0, [x0]
+	WORD $0x3d400022 // ldr b2, [x1]
+	WORD $0x4e221c00 // and v0.16b, v0.16b, v2.16b
+	WORD $0x3d000000 // str b0, [x0]
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff21 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	WORD $0xf100085f // cmp x2, #2
+	WORD $0x54000141 // b.ne 8f
+	// 7:
+	WORD $0x7d400000 // ldr h0, [x0]
+	WORD $0x7d400022 // ldr h2, [x1]
+	WORD $0x4e221c00 // and v0.16b, v0.16b, v2.16b
+	WORD $0x7d000000 // str h0, [x0]
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff21 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	WORD $0xf100105f // cmp x2, #4
+	WORD $0x54000141 // b.ne 8f
+	// 7:
+	WORD $0xbd400000 // ldr s0, [x0]
+	WORD $0xbd400022 // ldr s2, [x1]
+	WORD $0x4e221c00 // and v0.16b, v0.16b, v2.16b
+	WORD $0xbd000000 // str s0, [x0]
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff21 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	WORD $0xf100205f // cmp x2, #8
+	WORD $0x54000141 // b.ne 8f
+	// 7:
+	WORD $0xfd400000 // ldr d0, [x0]
+	WORD $0xfd400022 // ldr d2, [x1]
+	WORD $0x4e221c00 // and v0.16b, v0.16b, v2.16b
+	WORD $0xfd000000 // str d0, [x0]
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff21 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 7:
+	WORD $0xaa0003e8 // mov x8, x0
+	WORD $0xaa0103e9 // mov x9, x1
+	WORD $0xd345fc4a // lsr x10, x2, #5
+	WORD $0xb400018a // cbz x10, 2f
+	// 1:
+	WORD $0xad400500 // ldp q0, q1, [x8]
+	WORD $0xad400d22 // ldp q2, q3, [x9]
+	WORD $0x4e221c00 // and v0.16b, v0.16b, v2.16b
+	WORD $0x4e231c21 // and v1.16b, v1.16b, v3.16b
+	WORD $0xad000500 // stp q0, q1, [x8]
+	WORD $0x91008108 // add x8, x8, #32
+	WORD $0x91008129 // add x9, x9, #32
+	WORD $0xf100054a // subs x10, x10, #1
+	WORD $0x54ffff01 // b.ne 1b
+	WORD $0xf240105f // tst x2, #31
+	WORD $0x54000480 // b.eq 6f
+	// 2:
+	WORD $0x362000e2 // tbz x2, #4, 1f
+	WORD $0x3dc00100 // ldr q0, [x8]
+	WORD $0x3dc00122 // ldr q2, [x9]
+	WORD $0x4e221c00 // and v0.16b, v0.16b, v2.16b
+	WORD $0x3d800100 // str q0, [x8]
+	WORD $0x91004108 // add x8, x8, #16
+	WORD $0x91004129 // add x9, x9, #16
+	// 1:
+	WORD $0x361800e2 // tbz x2, #3, 1f
+	WORD $0xfd400100 // ldr d0, [x8]
+	WORD $0xfd400122 // ldr d2, [x9]
+	WORD $0x4e221c00 // and v0.16b, v0.16b, v2.16b
+	WORD $0xfd000100 // str d0, [x8]
+	WORD $0x91002108 // add x8, x8, #8
+	WORD $0x91002129 // add x9, x9, #8
+	// 1:
+	WORD $0x361000e2 // tbz x2, #2, 1f
+	WORD $0xbd400100 // ldr s0, [x8]
+	WORD $0xbd400122 // ldr s2, [x9]
+	WORD $0x4e221c00 // and v0.16b, v0.16b, v2.16b
+	WORD $0xbd000100 // str s0, [x8]
+	WORD $0x91001108 // add x8, x8, #4
+	WORD $0x91001129 // add x9, x9, #4
+	// 1:
+	WORD $0x360800e2 // tbz x2, #1, 1f
+	WORD $0x7d400100 // ldr h0, [x8]
+	WORD $0x7d400122 // ldr h2, [x9]
+	WORD $0x4e221c00 // and v0.16b, v0.16b, v2.16b
+	WORD $0x7d000100 // str h0, [x8]
+	WORD $0x91000908 // add x8, x8, #2
+	WORD $0x91000929 // add x9, x9, #2
+	// 1:
+	WORD $0x360000e2 // tbz x2, #0, 1f
+	WORD $0x3d400100 // ldr b0, [x8]
+	WORD $0x3d400122 // ldr b2, [x9]
+	WORD $0x4e221c00 // and v0.16b, v0.16b, v2.16b
+	WORD $0x3d000100 // str b0, [x8]
+	WORD $0x91000508 // add x8, x8, #1
+	WORD $0x91000529 // add x9, x9, #1
+	// 1:
+	// 6:
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fff961 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·base_scatter_bit_and_uint8<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0xb4000d83 // cbz x3, 10f
+	WORD $0xb5000625 // cbnz x5, 9f
+	WORD $0xf100045f // cmp x2, #1
+	WORD $0x54000161 // b.ne 8f
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0x3d4000c0 // ldr b0, [x6]
+	WORD $0x3d400022 // ldr b2, [x1]
+	WORD $0x4e221c00 // and v0.16b, v0.16b, v2.16b
+	WORD $0x3d0000c0 // str b0, [x6]
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff01 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	WORD $0xf100085f // cmp x2, #2
+	WORD $0x54000161 // b.ne 8f
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0x7d4000c0 // ldr h0, [x6]
+	WORD $0x7d400022 // ldr h2, [x1]
+	WORD $0x4e221c00 // and v0.16b, v0.16b, v2.16b
+	WORD $0x7d0000c0 // str h0, [x6]
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff01 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	WORD $0xf100105f // cmp x2, #4
+	WORD $0x54000161 // b.ne 8f
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xbd4000c0 // ldr s0, [x6]
+	WORD $0xbd400022 // ldr s2, [x1]
+	WORD $0x4e221c00 // and v0.16b, v0.16b, v2.16b
+	WORD $0xbd0000c0 // str s0, [x6]
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff01 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	WORD $0xf100205f // cmp x2, #8
+	WORD $0x54000161 // b.ne 8f
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xfd4000c0 // ldr d0, [x6]
+	WORD $0xfd400022 // ldr d2, [x1]
+	WORD $0x4e221c00 // and v0.16b, v0.16b, v2.16b
+	WORD $0xfd0000c0 // str d0, [x6]
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff01 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 9:
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xb4000045 // cbz x5, 1f
+	WORD $0xf84084a2 // ldr x2, [x5], #8
+	// 1:
+	WORD $0xaa0603e8 // mov x8, x6
+	WORD $0xaa0103e9 // mov x9, x1
+	WORD $0xd345fc4a // lsr x10, x2, #5
+	WORD $0xb400018a // cbz x10, 2f
+	// 1:
+	WORD $0xad400500 // ldp q0, q1, [x8]
+	WORD $0xad400d22 // ldp q2, q3, [x9]
+	WORD $0x4e221c00 // and v0.16b, v0.16b, v2.16b
+	WORD $0x4e231c21 // and v1.16b, v1.16b, v3.16b
+	WORD $0xad000500 // stp q0, q1, [x8]
+	WORD $0x91008108 // add x8, x8, #32
+	WORD $0x91008129 // add x9, x9, #32
+	WORD $0xf100054a // subs x10, x10, #1
+	WORD $0x54ffff01 // b.ne 1b
+	WORD $0xf240105f // tst x2, #31
+	WORD $0x54000480 // b.eq 6f
+	// 2:
+	WORD $0x362000e2 // tbz x2, #4, 1f
+	WORD $0x3dc00100 // ldr q0, [x8]
+	WORD $0x3dc00122 // ldr q2, [x9]
+	WORD $0x4e221c00 // and v0.16b, v0.16b, v2.16b
+	WORD $0x3d800100 // str q0, [x8]
+	WORD $0x91004108 // add x8, x8, #16
+	WORD $0x91004129 // add x9, x9, #16
+	// 1:
+	WORD $0x361800e2 // tbz x2, #3, 1f
+	WORD $0xfd400100 // ldr d0, [x8]
+	WORD $0xfd400122 // ldr d2, [x9]
+	WORD $0x4e221c00 // and v0.16b, v0.16b, v2.16b
+	WORD $0xfd000100 // str d0, [x8]
+	WORD $0x91002108 // add x8, x8, #8
+	WORD $0x91002129 // add x9, x9, #8
+	// 1:
+	WORD $0x361000e2 // tbz x2, #2, 1f
+	WORD $0xbd400100 // ldr s0, [x8]
+	WORD $0xbd400122 // ldr s2, [x9]
+	WORD $0x4e221c00 // and v0.16b, v0.16b, v2.16b
+	WORD $0xbd000100 // str s0, [x8]
+	WORD $0x91001108 // add x8, x8, #4
+	WORD $0x91001129 // add x9, x9, #4
+	// 1:
+	WORD $0x360800e2 // tbz x2, #1, 1f
+	WORD $0x7d400100 // ldr h0, [x8]
+	WORD $0x7d400122 // ldr h2, [x9]
+	WORD $0x4e221c00 // and v0.16b, v0.16b, v2.16b
+	WORD $0x7d000100 // str h0, [x8]
+	WORD $0x91000908 // add x8, x8, #2
+	WORD $0x91000929 // add x9, x9, #2
+	// 1:
+	WORD $0x360000e2 // tbz x2, #0, 1f
+	WORD $0x3d400100 // ldr b0, [x8]
+	WORD $0x3d400122 // ldr b2, [x9]
+	WORD $0x4e221c00 // and v0.16b, v0.16b, v2.16b
+	WORD $0x3d000100 // str b0, [x8]
+	WORD $0x91000508 // add x8, x8, #1
+	WORD $0x91000529 // add x9, x9, #1
+	// 1:
+	// 6:
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fff901 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·base_logical_and_uint8<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0xaa0003e8 // mov x8, x0
+	WORD $0xaa0103e9 // mov x9, x1
+	WORD $0xd345fc4a // lsr x10, x2, #5
+	WORD $0xb400024a // cbz x10, 2f
+	// 1:
+	WORD $0xad400500 // ldp q0, q1, [x8]
+	WORD $0xad400d22 // ldp q2, q3, [x9]
+	WORD $0x4e208c00 // cmtst v0.16b, v0.16b, v0.16b
+	WORD $0x4e228c42 // cmtst v2.16b, v2.16b, v2.16b
+	WORD $0x4e221c00 // and v0.16b, v0.16b, v2.16b
+	WORD $0x6e20b800 // neg v0.16b, v0.16b
+	WORD $0x4e218c21 // cmtst v1.16b, v1.16b, v1.16b
+	WORD $0x4e238c63 // cmtst v3.16b, v3.16b, v3.16b
+	WORD $0x4e231c21 // and v1.16b, v1.16b, v3.16b
+	WORD $0x6e20b821 // neg v1.16b, v1.16b
+	WORD $0xad000500 // stp q0, q1, [x8]
+	WORD $0x91008108 // add x8, x8, #32
+	WORD $0x91008129 // add x9, x9, #32
+	WORD $0xf100054a // subs x10, x10, #1
+	WORD $0x54fffe41 // b.ne 1b
+	WORD $0xf240105f // tst x2, #31
+	WORD $0x54000660 // b.eq 6f
+	// 2:
+	WORD $0x36200142 // tbz x2, #4, 1f
+	WORD $0x3dc00100 // ldr q0, [x8]
+	WORD $0x3dc00122 // ldr q2, [x9]
+	WORD $0x4e208c00 // cmtst v0.16b, v0.16b, v0.16b
+	WORD $0x4e228c42 // cmtst v2.16b, v2.16b, v2.16b
+	WORD $0x4e221c00 // and v0.16b, v0.16b, v2.16b
+	WORD $0x6e20b800 // neg v0.16b, v0.16b
+	WORD $0x3d800100 // str q0, [x8]
+	WORD $0x91004108 // add x8, x8, #16
+	WORD $0x91004129 // add x9, x9, #16
+	// 1:
+	WORD $0x36180142 // tbz x2, #3, 1f
+	WORD $0xfd400100 // ldr d0, [x8]
+	WORD $0xfd400122 // ldr d2, [x9]
+	WORD $0x4e208c00 // cmtst v0.16b, v0.16b, v0.16b
+	WORD $0x4e228c42 // cmtst v2.16b, v2.16b, v2.16b
+	WORD $0x4e221c00 // and v0.16b, v0.16b, v2.16b
+	WORD $0x6e20b800 // neg v0.16b, v0.16b
+	WORD $0xfd000100 // str d0, [x8]
+	WORD $0x91002108 // add x8, x8, #8
+	WORD $0x91002129 // add x9, x9, #8
+	// 1:
+	WORD $0x36100142 // tbz x2, #2, 1f
+	WORD $0xbd400100 // ldr s0, [x8]
+	WORD $0xbd400122 // ldr s2, [x9]
+	WORD $0x4e208c00 // cmtst v0.16b, v0.16b, v0.16b
+	WORD $0x4e228c42 // cmtst v2.16b, v2.16b, v2.16b
+	WORD $0x4e221c00 // and v0.16b, v0.16b, v2.16b
+	WORD $0x6e20b800 // neg v0.16b, v0.16b
+	WORD $0xbd000100 // str s0, [x8]
+	WORD $0x91001108 // add x8, x8, #4
+	WORD $0x91001129 // add x9, x9, #4
+	// 1:
+	WORD $0x36080142 // tbz x2, #1, 1f
+	WORD $0x7d400100 // ldr h0, [x8]
+	WORD $0x7d400122 // ldr h2, [x9]
+	WORD $0x4e208c00 // cmtst v0.16b, v0.16b, v0.16b
+	WORD $0x4e228c42 // cmtst v2.16b, v2.16b, v2.16b
+	WORD $0x4e221c00 // and v0.16b, v0.16b, v2.16b
+	WORD $0x6e20b800 // neg v0.16b, v0.16b
+	WORD $0x7d000100 // str h0, [x8]
+	WORD $0x91000908 // add x8, x8, #2
+	WORD $0x91000929 // add x9, x9, #2
+	// 1:
+	WORD $0x36000142 // tbz x2, #0, 1f
+	WORD $0x3d400100 // ldr b0, [x8]
+	WORD $0x3d400122 // ldr b2, [x9]
+	WORD $0x4e208c00 // cmtst v0.16b, v0.16b, v0.16b
+	WORD $0x4e228c42 // cmtst v2.16b, v2.16b, v2.16b
+	WORD $0x4e221c00 // and v0.16b, v0.16b, v2.16b
+	WORD $0x6e20b800 // neg v0.16b, v0.16b
+	WORD $0x3d000100 // str b0, [x8]
+	WORD $0x91000508 // add x8, x8, #1
+	WORD $0x91000529 // add x9, x9, #1
+	// 1:
+	// 6:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·base_rows_logical_and_uint8<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0xb4000b63 // cbz x3, 10f
+	WORD $0xf100045f // cmp x2, #1
+	WORD $0x540001a1 // b.ne 8f
+	// 7:
+	WORD $0x3d400000 // ldr b0, [x0]
+	WORD $0x3d400022 // ldr b2, [x1]
+	WORD $0x4e208c00 // cmtst v0.16b, v0.16b, v0.16b
+	WORD $0x4e228c42 // cmtst v2.16b, v2.16b, v2.16b
+	WORD $0x4e221c00 // and v0.16b, v0.16b, v2.16b
+	WORD $0x6e20b800 // neg v0.16b, v0.16b
+	WORD $0x3d000000 // str b0, [x0]
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffec1 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 7:
+	WORD $0xaa0003e8 // mov x8, x0
+	WORD $0xaa0103e9 // mov x9, x1
+	WORD $0xd345fc4a // lsr x10, x2, #5
+	WORD $0xb400024a // cbz x10, 2f
+	// 1:
+	WORD $0xad400500 // ldp q0, q1, [x8]
+	WORD $0xad400d22 // ldp q2, q3, [x9]
+	WORD $0x4e208c00 // cmtst v0.16b, v0.16b, v0.16b
+	WORD $0x4e228c42 // cmtst v2.16b, v2.16b, v2.16b
+	WORD $0x4e221c00 // and v0.16b, v0.16b, v2.16b
+	WORD $0x6e20b800 // neg v0.16b, v0.16b
+	WORD $0x4e218c21 // cmtst v1.16b, v1.16b, v1.16b
+	WORD $0x4e238c63 // cmtst v3.16b, v3.16b, v3.16b
+	WORD $0x4e231c21 // and v1.16b, v1.16b, v3.16b
+	WORD $0x6e20b821 // neg v1.16b, v1.16b
+	WORD $0xad000500 // stp q0, q1, [x8]
+	WORD $0x91008108 // add x8, x8, #32
+	WORD $0x91008129 // add x9, x9, #32
+	WORD $0xf100054a // subs x10, x10, #1
+	WORD $0x54fffe41 // b.ne 1b
+	WORD $0xf240105f // tst x2, #31
+	WORD $0x54000660 // b.eq 6f
+	// 2:
+	WORD $0x36200142 // tbz x2, #4, 1f
+	WORD $0x3dc00100 // ldr q0, [x8]
+	WORD $0x3dc00122 // ldr q2, [x9]
+	WORD $0x4e208c00 // cmtst v0.16b, v0.16b, v0.16b
+	WORD $0x4e228c42 // cmtst v2.16b, v2.16b, v2.16b
+	WORD $0x4e221c00 // and v0.16b, v0.16b, v2.16b
+	WORD $0x6e20b800 // neg v0.16b, v0.16b
+	WORD $0x3d800100 // str q0, [x8]
+	WORD $0x91004108 // add x8, x8, #16
+	WORD $0x91004129 // add x9, x9, #16
+	// 1:
+	WORD $0x36180142 // tbz x2, #3, 1f
+	WORD $0xfd400100 // ldr d0, [x8]
+	WORD $0xfd400122 // ldr d2, [x9]
+	WORD $0x4e208c00 // cmtst v0.16b, v0.16b, v0.16b
+	WORD $0x4e228c42 // cmtst v2.16b, v2.16b, v2.16b
+	WORD $0x4e221c00 // and v0.16b, v0.16b, v2.16b
+	WORD $0x6e20b800 // neg v0.16b, v0.16b
+	WORD $0xfd000100 // str d0, [x8]
+	WORD $0x91002108 // add x8, x8, #8
+	WORD $0x91002129 // add x9, x9, #8
+	// 1:
+	WORD $0x36100142 // tbz x2, #2, 1f
+	WORD $0xbd400100 // ldr s0, [x8]
+	WORD $0xbd400122 // ldr s2, [x9]
+	WORD $0x4e208c00 // cmtst v0.16b, v0.16b, v0.16b
+	WORD $0x4e228c42 // cmtst v2.16b, v2.16b, v2.16b
+	WORD $0x4e221c00 // and v0.16b, v0.16b, v2.16b
+	WORD $0x6e20b800 // neg v0.16b, v0.16b
+	WORD $0xbd000100 // str s0, [x8]
+	WORD $0x91001108 // add x8, x8, #4
+	WORD $0x91001129 // add x9, x9, #4
+	// 1:
+	WORD $0x36080142 // tbz x2, #1, 1f
+	WORD $0x7d400100 // ldr h0, [x8]
+	WORD $0x7d400122 // ldr h2, [x9]
+	WORD $0x4e208c00 // cmtst v0.16b, v0.16b, v0.16b
+	WORD $0x4e228c42 // cmtst v2.16b, v2.16b, v2.16b
+	WORD $0x4e221c00 // and v0.16b, v0.16b, v2.16b
+	WORD $0x6e20b800 // neg v0.16b, v0.16b
+	WORD $0x7d000100 // str h0, [x8]
+	WORD $0x91000908 // add x8, x8, #2
+	WORD $0x91000929 // add x9, x9, #2
+	// 1:
+	WORD $0x36000142 // tbz x2, #0, 1f
+	WORD $0x3d400100 // ldr b0, [x8]
+	WORD $0x3d400122 // ldr b2, [x9]
+	WORD $0x4e208c00 // cmtst v0.16b, v0.16b, v0.16b
+	WORD $0x4e228c42 // cmtst v2.16b, v2.16b, v2.16b
+	WORD $0x4e221c00 // and v0.16b, v0.16b, v2.16b
+	WORD $0x6e20b800 // neg v0.16b, v0.16b
+	WORD $0x3d000100 // str b0, [x8]
+	WORD $0x91000508 // add x8, x8, #1
+	WORD $0x91000529 // add x9, x9, #1
+	// 1:
+	// 6:
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fff6c1 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·base_scatter_logical_and_uint8<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0xb4000c03 // cbz x3, 10f
+	WORD $0xb5000205 // cbnz x5, 9f
+	WORD $0xf100045f // cmp x2, #1
+	WORD $0x540001c1 // b.ne 8f
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0x3d4000c0 // ldr b0, [x6]
+	WORD $0x3d400022 // ldr b2, [x1]
+	WORD $0x4e208c00 // cmtst v0.16b, v0.16b, v0.16b
+	WORD $0x4e228c42 // cmtst v2.16b, v2.16b, v2.16b
+	WORD $0x4e221c00 // and v0.16b, v0.16b, v2.16b
+	WORD $0x6e20b800 // neg v0.16b, v0.16b
+	WORD $0x3d0000c0 // str b0, [x6]
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffea1 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 9:
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xb4000045 // cbz x5, 1f
+	WORD $0xf84084a2 // ldr x2, [x5], #8
+	// 1:
+	WORD $0xaa0603e8 // mov x8, x6
+	WORD $0xaa0103e9 // mov x9, x1
+	WORD $0xd345fc4a // lsr x10, x2, #5
+	WORD $0xb400024a // cbz x10, 2f
+	// 1:
+	WORD $0xad400500 // ldp q0, q1, [x8]
+	WORD $0xad400d22 // ldp q2, q3, [x9]
+	WORD $0x4e208c00 // cmtst v0.16b, v0.16b, v0.16b
+	WORD $0x4e228c42 // cmtst v2.16b, v2.16b, v2.16b
+	WORD $0x4e221c00 // and v0.16b, v0.16b, v2.16b
+	WORD $0x6e20b800 // neg v0.16b, v0.16b
+	WORD $0x4e218c21 // cmtst v1.16b, v1.16b, v1.16b
+	WORD $0x4e238c63 // cmtst v3.16b, v3.16b, v3.16b
+	WORD $0x4e231c21 // and v1.16b, v1.16b, v3.16b
+	WORD $0x6e20b821 // neg v1.16b, v1.16b
+	WORD $0xad000500 // stp q0, q1, [x8]
+	WORD $0x91008108 // add x8, x8, #32
+	WORD $0x91008129 // add x9, x9, #32
+	WORD $0xf100054a // subs x10, x10, #1
+	WORD $0x54fffe41 // b.ne 1b
+	WORD $0xf240105f // tst x2, #31
+	WORD $0x54000660 // b.eq 6f
+	// 2:
+	WORD $0x36200142 // tbz x2, #4, 1f
+	WORD $0x3dc00100 // ldr q0, [x8]
+	WORD $0x3dc00122 // ldr q2, [x9]
+	WORD $0x4e208c00 // cmtst v0.16b, v0.16b, v0.16b
+	WORD $0x4e228c42 // cmtst v2.16b, v2.16b, v2.16b
+	WORD $0x4e221c00 // and v0.16b, v0.16b, v2.16b
+	WORD $0x6e20b800 // neg v0.16b, v0.16b
+	WORD $0x3d800100 // str q0, [x8]
+	WORD $0x91004108 // add x8, x8, #16
+	WORD $0x91004129 // add x9, x9, #16
+	// 1:
+	WORD $0x36180142 // tbz x2, #3, 1f
+	WORD $0xfd400100 // ldr d0, [x8]
+	WORD $0xfd400122 // ldr d2, [x9]
+	WORD $0x4e208c00 // cmtst v0.16b, v0.16b, v0.16b
+	WORD $0x4e228c42 // cmtst v2.16b, v2.16b, v2.16b
+	WORD $0x4e221c00 // and v0.16b, v0.16b, v2.16b
+	WORD $0x6e20b800 // neg v0.16b, v0.16b
+	WORD $0xfd000100 // str d0, [x8]
+	WORD $0x91002108 // add x8, x8, #8
+	WORD $0x91002129 // add x9, x9, #8
+	// 1:
+	WORD $0x36100142 // tbz x2, #2, 1f
+	WORD $0xbd400100 // ldr s0, [x8]
+	WORD $0xbd400122 // ldr s2, [x9]
+	WORD $0x4e208c00 // cmtst v0.16b, v0.16b, v0.16b
+	WORD $0x4e228c42 // cmtst v2.16b, v2.16b, v2.16b
+	WORD $0x4e221c00 // and v0.16b, v0.16b, v2.16b
+	WORD $0x6e20b800 // neg v0.16b, v0.16b
+	WORD $0xbd000100 // str s0, [x8]
+	WORD $0x91001108 // add x8, x8, #4
+	WORD $0x91001129 // add x9, x9, #4
+	// 1:
+	WORD $0x36080142 // tbz x2, #1, 1f
+	WORD $0x7d400100 // ldr h0, [x8]
+	WORD $0x7d400122 // ldr h2, [x9]
+	WORD $0x4e208c00 // cmtst v0.16b, v0.16b, v0.16b
+	WORD $0x4e228c42 // cmtst v2.16b, v2.16b, v2.16b
+	WORD $0x4e221c00 // and v0.16b, v0.16b, v2.16b
+	WORD $0x6e20b800 // neg v0.16b, v0.16b
+	WORD $0x7d000100 // str h0, [x8]
+	WORD $0x91000908 // add x8, x8, #2
+	WORD $0x91000929 // add x9, x9, #2
+	// 1:
+	WORD $0x36000142 // tbz x2, #0, 1f
+	WORD $0x3d400100 // ldr b0, [x8]
+	WORD $0x3d400122 // ldr b2, [x9]
+	WORD $0x4e208c00 // cmtst v0.16b, v0.16b, v0.16b
+	WORD $0x4e228c42 // cmtst v2.16b, v2.16b, v2.16b
+	WORD $0x4e221c00 // and v0.16b, v0.16b, v2.16b
+	WORD $0x6e20b800 // neg v0.16b, v0.16b
+	WORD $0x3d000100 // str b0, [x8]
+	WORD $0x91000508 // add x8, x8, #1
+	WORD $0x91000529 // add x9, x9, #1
+	// 1:
+	// 6:
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fff661 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·base_logical_and_uint16<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0xaa0003e8 // mov x8, x0
+	WORD $0xaa0103e9 // mov x9, x1
+	WORD $0xd345fc4a // lsr x10, x2, #5
+	WORD $0xb400024a // cbz x10, 2f
+	// 1:
+	WORD $0xad400500 // ldp q0, q1, [x8]
+	WORD $0xad400d22 // ldp q2, q3, [x9]
+	WORD $0x4e608c00 // cmtst v0.8h, v0.8h, v0.8h
+	WORD $0x4e628c42 // cmtst v2.8h, v2.8h, v2.8h
+	WORD $0x4e221c00 // and v0.16b, v0.16b, v2.16b
+	WORD $0x6e60b800 // neg v0.8h, v0.8h
+	WORD $0x4e618c21 // cmtst v1.8h, v1.8h, v1.8h
+	WORD $0x4e638c63 // cmtst v3.8h, v3.8h, v3.8h
+	WORD $0x4e231c21 // and v1.16b, v1.16b, v3.16b
+	WORD $0x6e60b821 // neg v1.8h, v1.8h
+	WORD $0xad000500 // stp q0, q1, [x8]
+	WORD $0x91008108 // add x8, x8, #32
+	WORD $0x91008129 // add x9, x9, #32
+	WORD $0xf100054a // subs x10, x10, #1
+	WORD $0x54fffe41 // b.ne 1b
+	WORD $0xf240105f // tst x2, #31
+	WORD $0x54000520 // b.eq 6f
+	// 2:
+	WORD $0x36200142 // tbz x2, #4, 1f
+	WORD $0x3dc00100 // ldr q0, [x8]
+	WORD $0x3dc00122 // ldr q2, [x9]
+	WORD $0x4e608c00 // cmtst v0.8h, v0.8h, v0.8h
+	WORD $0x4e628c42 // cmtst v2.8h, v2.8h, v2.8h
+	WORD $0x4e221c00 // and v0.16b, v0.16b, v2.16b
+	WORD $0x6e60b800 // neg v0.8h, v0.8h
+	WORD $0x3d800100 // str q0, [x8]
+	WORD $0x91004108 // add x8, x8, #16
+	WORD $0x91004129 // add x9, x9, #16
+	// 1:
+	WORD $0x36180142 // tbz x2, #3, 1f
+	WORD $0xfd400100 // ldr d0, [x8]
+	WORD $0xfd400122 // ldr d2, [x9]
+	WORD $0x4e608c00 // cmtst v0.8h, v0.8h, v0.8h
+	WORD $0x4e628c42 // cmtst v2.8h, v2.8h, v2.8h
+	WORD $0x4e221c00 // and v0.16b, v0.16b, v2.16b
+	WORD $0x6e60b800 // neg v0.8h, v0.8h
+	WORD $0xfd000100 // str d0, [x8]
+	WORD $0x91002108 // add x8, x8, #8
+	WORD $0x91002129 // add x9, x9, #8
+	// 1:
+	WORD $0x36100142 // tbz x2, #2, 1f
+	WORD $0xbd400100 // ldr s0, [x8]
+	WORD $0xbd400122 // ldr s2, [x9]
+	WORD $0x4e608c00 // cmtst v0.8h, v0.8h, v0.8h
+	WORD $0x4e628c42 // cmtst v2.8h, v2.8h, v2.8h
+	WORD $0x4e221c00 // and v0.16b, v0.16b, v2.16b
+	WORD $0x6e60b800 // neg v0.8h, v0.8h
+	WORD $0xbd000100 // str s0, [x8]
+	WORD $0x91001108 // add x8, x8, #4
+	WORD $0x91001129 // add x9, x9, #4
+	// 1:
+	WORD $0x36080142 // tbz x2, #1, 1f
+	WORD $0x7d400100 // ldr h0, [x8]
+	WORD $0x7d400122 // ldr h2, [x9]
+	WORD $0x4e608c00 // cmtst v0.8h, v0.8h, v0.8h
+	WORD $0x4e628c42 // cmtst v2.8h, v2.8h, v2.8h
+	WORD $0x4e221c00 // and v0.16b, v0.16b, v2.16b
+	WORD $0x6e60b800 // neg v0.8h, v0.8h
+	WORD $0x7d000100 // str h0, [x8]
+	WORD $0x91000908 // add x8, x8, #2
+	WORD $0x91000929 // add x9, x9, #2
+	// 1:
+	// 6:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·base_rows_logical_and_uint16<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0xb4000a23 // cbz x3, 10f
+	WORD $0xf100085f // cmp x2, #2
+	WORD $0x540001a1 // b.ne 8f
+	// 7:
+	WORD $0x7d400000 // ldr h0, [x0]
+	WORD $0x7d400022 // ldr h2, [x1]
+	WORD $0x4e608c00 // cmtst v0.8h, v0.8h, v0.8h
+	WORD $0x4e628c42 // cmtst v2.8h, v2.8h, v2.8h
+	WORD $0x4e221c00 // and v0.16b, v0.16b, v2.16b
+	WORD $0x6e60b800 // neg v0.8h, v0.8h
+	WORD $0x7d000000 // str h0, [x0]
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffec1 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 7:
+	WORD $0xaa0003e8 // mov x8, x0
+	WORD $0xaa0103e9 // mov x9, x1
+	WORD $0xd345fc4a // lsr x10, x2, #5
+	WORD $0xb400024a // cbz x10, 2f
+	// 1:
+	WORD $0xad400500 // ldp q0, q1, [x8]
+	WORD $0xad400d22 // ldp q2, q3, [x9]
+	WORD $0x4e608c00 // cmtst v0.8h, v0.8h, v0.8h
+	WORD $0x4e628c42 // cmtst v2.8h, v2.8h, v2.8h
+	WORD $0x4e221c00 // and v0.16b, v0.16b, v2.16b
+	WORD $0x6e60b800 // neg v0.8h, v0.8h
+	WORD $0x4e618c21 // cmtst v1.8h, v1.8h, v1.8h
+	WORD $0x4e638c63 // cmtst v3.8h, v3.8h, v3.8h
+	WORD $0x4e231c21 // and v1.16b, v1.16b, v3.16b
+	WORD $0x6e60b821 // neg v1.8h, v1.8h
+	WORD $0xad000500 // stp q0, q1, [x8]
+	WORD $0x91008108 // add x8, x8, #32
+	WORD $0x91008129 // add x9, x9, #32
+	WORD $0xf100054a // subs x10, x10, #1
+	WORD $0x54fffe41 // b.ne 1b
+	WORD $0xf240105f // tst x2, #31
+	WORD $0x54000520 // b.eq 6f
+	// 2:
+	WORD $0x36200142 // tbz x2, #4, 1f
+	WORD $0x3dc00100 // ldr q0, [x8]
+	WORD $0x3dc00122 // ldr q2, [x9]
+	WORD $0x4e608c00 // cmtst v0.8h, v0.8h, v0.8h
+	WORD $0x4e628c42 // cmtst v2.8h, v2.8h, v2.8h
+	WORD $0x4e221c00 // and v0.16b, v0.16b, v2.16b
+	WORD $0x6e60b800 // neg v0.8h, v0.8h
+	WORD $0x3d800100 // str q0, [x8]
+	WORD $0x91004108 // add x8, x8, #16
+	WORD $0x91004129 // add x9, x9, #16
+	// 1:
+	WORD $0x36180142 // tbz x2, #3, 1f
+	WORD $0xfd400100 // ldr d0, [x8]
+	WORD $0xfd400122 // ldr d2, [x9]
+	WORD $0x4e608c00 // cmtst v0.8h, v0.8h, v0.8h
+	WORD $0x4e628c42 // cmtst v2.8h, v2.8h, v2.8h
+	WORD $0x4e221c00 // and v0.16b, v0.16b, v2.16b
+	WORD $0x6e60b800 // neg v0.8h, v0.8h
+	WORD $0xfd000100 // str d0, [x8]
+	WORD $0x91002108 // add x8, x8, #8
+	WORD $0x91002129 // add x9, x9, #8
+	// 1:
+	WORD $0x36100142 // tbz x2, #2, 1f
+	WORD $0xbd400100 // ldr s0, [x8]
+	WORD $0xbd400122 // ldr s2, [x9]
+	WORD $0x4e608c00 // cmtst v0.8h, v0.8h, v0.8h
+	WORD $0x4e628c42 // cmtst v2.8h, v2.8h, v2.8h
+	WORD $0x4e221c00 // and v0.16b, v0.16b, v2.16b
+	WORD $0x6e60b800 // neg v0.8h, v0.8h
+	WORD $0xbd000100 // str s0, [x8]
+	WORD $0x91001108 // add x8, x8, #4
+	WORD $0x91001129 // add x9, x9, #4
+	// 1:
+	WORD $0x36080142 // tbz x2, #1, 1f
+	WORD $0x7d400100 // ldr h0, [x8]
+	WORD $0x7d400122 // ldr h2, [x9]
+	WORD $0x4e608c00 // cmtst v0.8h, v0.8h, v0.8h
+	WORD $0x4e628c42 // cmtst v2.8h, v2.8h, v2.8h
+	WORD $0x4e221c00 // and v0.16b, v0.16b, v2.16b
+	WORD $0x6e60b800 // neg v0.8h, v0.8h
+	WORD $0x7d000100 // str h0, [x8]
+	WORD $0x91000908 // add x8, x8, #2
+	WORD $0x91000929 // add x9, x9, #2
+	// 1:
+	// 6:
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fff801 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·base_scatter_logical_and_uint16<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0xb4000ac3 // cbz x3, 10f
+	WORD $0xb5000205 // cbnz x5, 9f
+	WORD $0xf100085f // cmp x2, #2
+	WORD $0x540001c1 // b.ne 8f
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0x7d4000c0 // ldr h0, [x6]
+	WORD $0x7d400022 // ldr h2, [x1]
+	WORD $0x4e608c00 // cmtst v0.8h, v0.8h, v0.8h
+	WORD $0x4e628c42 // cmtst v2.8h, v2.8h, v2.8h
+	WORD $0x4e221c00 // and v0.16b, v0.16b, v2.16b
+	WORD $0x6e60b800 // neg v0.8h, v0.8h
+	WORD $0x7d0000c0 // str h0, [x6]
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffea1 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 9:
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xb4000045 // cbz x5, 1f
+	WORD $0xf84084a2 // ldr x2, [x5], #8
+	// 1:
+	WORD $0xaa0603e8 // mov x8, x6
+	WORD $0xaa0103e9 // mov x9, x1
+	WORD $0xd345fc4a // lsr x10, x2, #5
+	WORD $0xb400024a // cbz x10, 2f
+	// 1:
+	WORD $0xad400500 // ldp q0, q1, [x8]
+	WORD $0xad400d22 // ldp q2, q3, [x9]
+	WORD $0x4e608c00 // cmtst v0.8h, v0.8h, v0.8h
+	WORD $0x4e628c42 // cmtst v2.8h, v2.8h, v2.8h
+	WORD $0x4e221c00 // and v0.16b, v0.16b, v2.16b
+	WORD $0x6e60b800 // neg v0.8h, v0.8h
+	WORD $0x4e618c21 // cmtst v1.8h, v1.8h, v1.8h
+	WORD $0x4e638c63 // cmtst v3.8h, v3.8h, v3.8h
+	WORD $0x4e231c21 // and v1.16b, v1.16b, v3.16b
+	WORD $0x6e60b821 // neg v1.8h, v1.8h
+	WORD $0xad000500 // stp q0, q1, [x8]
+	WORD $0x91008108 // add x8, x8, #32
+	WORD $0x91008129 // add x9, x9, #32
+	WORD $0xf100054a // subs x10, x10, #1
+	WORD $0x54fffe41 // b.ne 1b
+	WORD $0xf240105f // tst x2, #31
+	WORD $0x54000520 // b.eq 6f
+	// 2:
+	WORD $0x36200142 // tbz x2, #4, 1f
+	WORD $0x3dc00100 // ldr q0, [x8]
+	WORD $0x3dc00122 // ldr q2, [x9]
+	WORD $0x4e608c00 // cmtst v0.8h, v0.8h, v0.8h
+	WORD $0x4e628c42 // cmtst v2.8h, v2.8h, v2.8h
+	WORD $0x4e221c00 // and v0.16b, v0.16b, v2.16b
+	WORD $0x6e60b800 // neg v0.8h, v0.8h
+	WORD $0x3d800100 // str q0, [x8]
+	WORD $0x91004108 // add x8, x8, #16
+	WORD $0x91004129 // add x9, x9, #16
+	// 1:
+	WORD $0x36180142 // tbz x2, #3, 1f
+	WORD $0xfd400100 // ldr d0, [x8]
+	WORD $0xfd400122 // ldr d2, [x9]
+	WORD $0x4e608c00 // cmtst v0.8h, v0.8h, v0.8h
+	WORD $0x4e628c42 // cmtst v2.8h, v2.8h, v2.8h
+	WORD $0x4e221c00 // and v0.16b, v0.16b, v2.16b
+	WORD $0x6e60b800 // neg v0.8h, v0.8h
+	WORD $0xfd000100 // str d0, [x8]
+	WORD $0x91002108 // add x8, x8, #8
+	WORD $0x91002129 // add x9, x9, #8
+	// 1:
+	WORD $0x36100142 // tbz x2, #2, 1f
+	WORD $0xbd400100 // ldr s0, [x8]
+	WORD $0xbd400122 // ldr s2, [x9]
+	WORD $0x4e608c00 // cmtst v0.8h, v0.8h, v0.8h
+	WORD $0x4e628c42 // cmtst v2.8h, v2.8h, v2.8h
+	WORD $0x4e221c00 // and v0.16b, v0.16b, v2.16b
+	WORD $0x6e60b800 // neg v0.8h, v0.8h
+	WORD $0xbd000100 // str s0, [x8]
+	WORD $0x91001108 // add x8, x8, #4
+	WORD $0x91001129 // add x9, x9, #4
+	// 1:
+	WORD $0x36080142 // tbz x2, #1, 1f
+	WORD $0x7d400100 // ldr h0, [x8]
+	WORD $0x7d400122 // ldr h2, [x9]
+	WORD $0x4e608c00 // cmtst v0.8h, v0.8h, v0.8h
+	WORD $0x4e628c42 // cmtst v2.8h, v2.8h, v2.8h
+	WORD $0x4e221c00 // and v0.16b, v0.16b, v2.16b
+	WORD $0x6e60b800 // neg v0.8h, v0.8h
+	WORD $0x7d000100 // str h0, [x8]
+	WORD $0x91000908 // add x8, x8, #2
+	WORD $0x91000929 // add x9, x9, #2
+	// 1:
+	// 6:
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fff7a1 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·base_logical_and_uint32<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0xaa0003e8 // mov x8, x0
+	WORD $0xaa0103e9 // mov x9, x1
+	WORD $0xd345fc4a // lsr x10, x2, #5
+	WORD $0xb400024a // cbz x10, 2f
+	// 1:
+	WORD $0xad400500 // ldp q0, q1, [x8]
+	WORD $0xad400d22 // ldp q2, q3, [x9]
+	WORD $0x4ea08c00 // cmtst v0.4s, v0.4s, v0.4s
+	WORD $0x4ea28c42 // cmtst v2.4s, v2.4s, v2.4s
+	WORD $0x4e221c00 // and v0.16b, v0.16b, v2.16b
+	WORD $0x6ea0b800 // neg v0.4s, v0.4s
+	WORD $0x4ea18c21 // cmtst v1.4s, v1.4s, v1.4s
+	WORD $0x4ea38c63 // cmtst v3.4s, v3.4s, v3.4s
+	WORD $0x4e231c21 // and v1.16b, v1.16b, v3.16b
+	WORD $0x6ea0b821 // neg v1.4s, v1.4s
+	WORD $0xad000500 // stp q0, q1, [x8]
+	WORD $0x91008108 // add x8, x8, #32
+	WORD $0x91008129 // add x9, x9, #32
+	WORD $0xf100054a // subs x10, x10, #1
+	WORD $0x54fffe41 // b.ne 1b
+	WORD $0xf240105f // tst x2, #31
+	WORD $0x540003e0 // b.eq 6f
+	// 2:
+	WORD $0x36200142 // tbz x2, #4, 1f
+	WORD $0x3dc00100 // ldr q0, [x8]
+	WORD $0x3dc00122 // ldr q2, [x9]
+	WORD $0x4ea08c00 // cmtst v0.4s, v0.4s, v0.4s
+	WORD $0x4ea28c42 // cmtst v2.4s, v2.4s, v2.4s
+	WORD $0x4e221c00 // and v0.16b, v0.16b, v2.16b
+	WORD $0x6ea0b800 // neg v0.4s, v0.4s
+	WORD $0x3d800100 // str q0, [x8]
+	WORD $0x91004108 // add x8, x8, #16
+	WORD $0x91004129 // add x9, x9, #16
+	// 1:
+	WORD $0x36180142 // tbz x2, #3, 1f
+	WORD $0xfd400100 // ldr d0, [x8]
+	WORD $0xfd400122 // ldr d2, [x9]
+	WORD $0x4ea08c00 // cmtst v0.4s, v0.4s, v0.4s
+	WORD $0x4ea28c42 // cmtst v2.4s, v2.4s, v2.4s
+	WORD $0x4e221c00 // and v0.16b, v0.16b, v2.16b
+	WORD $0x6ea0b800 // neg v0.4s, v0.4s
+	WORD $0xfd000100 // str d0, [x8]
+	WORD $0x91002108 // add x8, x8, #8
+	WORD $0x91002129 // add x9, x9, #8
+	// 1:
+	WORD $0x36100142 // tbz x2, #2, 1f
+	WORD $0xbd400100 // ldr s0, [x8]
+	WORD $0xbd400122 // ldr s2, [x9]
+	WORD $0x4ea08c00 // cmtst v0.4s, v0.4s, v0.4s
+	WORD $0x4ea28c42 // cmtst v2.4s, v2.4s, v2.4s
+	WORD $0x4e221c00 // and v0.16b, v0.16b, v2.16b
+	WORD $0x6ea0b800 // neg v0.4s, v0.4s
+	WORD $0xbd000100 // str s0, [x8]
+	WORD $0x91001108 // add x8, x8, #4
+	WORD $0x91001129 // add x9, x9, #4
+	// 1:
+	// 6:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·base_rows_logical_and_uint32<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0xb40008e3 // cbz x3, 10f
+	WORD $0xf100105f // cmp x2, #4
+	WORD $0x540001a1 // b.ne 8f
+	// 7:
+	WORD $0xbd400000 // ldr s0, [x0]
+	WORD $0xbd400022 // ldr s2, [x1]
+	WORD $0x4ea08c00 // cmtst v0.4s, v0.4s, v0.4s
+	WORD $0x4ea28c42 // cmtst v2.4s, v2.4s, v2.4s
+	WORD $0x4e221c00 // and v0.16b, v0.16b, v2.16b
+	WORD $0x6ea0b800 // neg v0.4s, v0.4s
+	WORD $0xbd000000 // str s0, [x0]
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffec1 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 7:
+	WORD $0xaa0003e8 // mov x8, x0
+	WORD $0xaa0103e9 // mov x9, x1
+	WORD $0xd345fc4a // lsr x10, x2, #5
+	WORD $0xb400024a // cbz x10, 2f
+	// 1:
+	WORD $0xad400500 // ldp q0, q1, [x8]
+	WORD $0xad400d22 // ldp q2, q3, [x9]
+	WORD $0x4ea08c00 // cmtst v0.4s, v0.4s, v0.4s
+	WORD $0x4ea28c42 // cmtst v2.4s, v2.4s, v2.4s
+	WORD $0x4e221c00 // and v0.16b, v0.16b, v2.16b
+	WORD $0x6ea0b800 // neg v0.4s, v0.4s
+	WORD $0x4ea18c21 // cmtst v1.4s, v1.4s, v1.4s
+	WORD $0x4ea38c63 // cmtst v3.4s, v3.4s, v3.4s
+	WORD $0x4e231c21 // and v1.16b, v1.16b, v3.16b
+	WORD $0x6ea0b821 // neg v1.4s, v1.4s
+	WORD $0xad000500 // stp q0, q1, [x8]
+	WORD $0x91008108 // add x8, x8, #32
+	WORD $0x91008129 // add x9, x9, #32
+	WORD $0xf100054a // subs x10, x10, #1
+	WORD $0x54fffe41 // b.ne 1b
+	WORD $0xf240105f // tst x2, #31
+	WORD $0x540003e0 // b.eq 6f
+	// 2:
+	WORD $0x36200142 // tbz x2, #4, 1f
+	WORD $0x3dc00100 // ldr q0, [x8]
+	WORD $0x3dc00122 // ldr q2, [x9]
+	WORD $0x4ea08c00 // cmtst v0.4s, v0.4s, v0.4s
+	WORD $0x4ea28c42 // cmtst v2.4s, v2.4s, v2.4s
+	WORD $0x4e221c00 // and v0.16b, v0.16b, v2.16b
+	WORD $0x6ea0b800 // neg v0.4s, v0.4s
+	WORD $0x3d800100 // str q0, [x8]
+	WORD $0x91004108 // add x8, x8, #16
+	WORD $0x91004129 // add x9, x9, #16
+	// 1:
+	WORD $0x36180142 // tbz x2, #3, 1f
+	WORD $0xfd400100 // ldr d0, [x8]
+	WORD $0xfd400122 // ldr d2, [x9]
+	WORD $0x4ea08c00 // cmtst v0.4s, v0.4s, v0.4s
+	WORD $0x4ea28c42 // cmtst v2.4s, v2.4s, v2.4s
+	WORD $0x4e221c00 // and v0.16b, v0.16b, v2.16b
+	WORD $0x6ea0b800 // neg v0.4s, v0.4s
+	WORD $0xfd000100 // str d0, [x8]
+	WORD $0x91002108 // add x8, x8, #8
+	WORD $0x91002129 // add x9, x9, #8
+	// 1:
+	WORD $0x36100142 // tbz x2, #2, 1f
+	WORD $0xbd400100 // ldr s0, [x8]
+	WORD $0xbd400122 // ldr s2, [x9]
+	WORD $0x4ea08c00 // cmtst v0.4s, v0.4s, v0.4s
+	WORD $0x4ea28c42 // cmtst v2.4s, v2.4s, v2.4s
+	WORD $0x4e221c00 // and v0.16b, v0.16b, v2.16b
+	WORD $0x6ea0b800 // neg v0.4s, v0.4s
+	WORD $0xbd000100 // str s0, [x8]
+	WORD $0x91001108 // add x8, x8, #4
+	WORD $0x91001129 // add x9, x9, #4
+	// 1:
+	// 6:
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fff941 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·base_scatter_logical_and_uint32<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0xb4000983 // cbz x3, 10f
+	WORD $0xb5000205 // cbnz x5, 9f
+	WORD $0xf100105f // cmp x2, #4
+	WORD $0x540001c1 // b.ne 8f
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xbd4000c0 // ldr s0, [x6]
+	WORD $0xbd400022 // ldr s2, [x1]
+	WORD $0x4ea08c00 // cmtst v0.4s, v0.4s, v0.4s
+	WORD $0x4ea28c42 // cmtst v2.4s, v2.4s, v2.4s
+	WORD $0x4e221c00 // and v0.16b, v0.16b, v2.16b
+	WORD $0x6ea0b800 // neg v0.4s, v0.4s
+	WORD $0xbd0000c0 // str s0, [x6]
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffea1 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 9:
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xb4000045 // cbz x5, 1f
+	WORD $0xf84084a2 // ldr x2, [x5], #8
+	// 1:
+	WORD $0xaa0603e8 // mov x8, x6
+	WORD $0xaa0103e9 // mov x9, x1
+	WORD $0xd345fc4a // lsr x10, x2, #5
+	WORD $0xb400024a // cbz x10, 2f
+	// 1:
+	WORD $0xad400500 // ldp q0, q1, [x8]
+	WORD $0xad400d22 // ldp q2, q3, [x9]
+	WORD $0x4ea08c00 // cmtst v0.4s, v0.4s, v0.4s
+	WORD $0x4ea28c42 // cmtst v2.4s, v2.4s, v2.4s
+	WORD $0x4e221c00 // and v0.16b, v0.16b, v2.16b
+	WORD $0x6ea0b800 // neg v0.4s, v0.4s
+	WORD $0x4ea18c21 // cmtst v1.4s, v1.4s, v1.4s
+	WORD $0x4ea38c63 // cmtst v3.4s, v3.4s, v3.4s
+	WORD $0x4e231c21 // and v1.16b, v1.16b, v3.16b
+	WORD $0x6ea0b821 // neg v1.4s, v1.4s
+	WORD $0xad000500 // stp q0, q1, [x8]
+	WORD $0x91008108 // add x8, x8, #32
+	WORD $0x91008129 // add x9, x9, #32
+	WORD $0xf100054a // subs x10, x10, #1
+	WORD $0x54fffe41 // b.ne 1b
+	WORD $0xf240105f // tst x2, #31
+	WORD $0x540003e0 // b.eq 6f
+	// 2:
+	WORD $0x36200142 // tbz x2, #4, 1f
+	WORD $0x3dc00100 // ldr q0, [x8]
+	WORD $0x3dc00122 // ldr q2, [x9]
+	WORD $0x4ea08c00 // cmtst v0.4s, v0.4s, v0.4s
+	WORD $0x4ea28c42 // cmtst v2.4s, v2.4s, v2.4s
+	WORD $0x4e221c00 // and v0.16b, v0.16b, v2.16b
+	WORD $0x6ea0b800 // neg v0.4s, v0.4s
+	WORD $0x3d800100 // str q0, [x8]
+	WORD $0x91004108 // add x8, x8, #16
+	WORD $0x91004129 // add x9, x9, #16
+	// 1:
+	WORD $0x36180142 // tbz x2, #3, 1f
+	WORD $0xfd400100 // ldr d0, [x8]
+	WORD $0xfd400122 // ldr d2, [x9]
+	WORD $0x4ea08c00 // cmtst v0.4s, v0.4s, v0.4s
+	WORD $0x4ea28c42 // cmtst v2.4s, v2.4s, v2.4s
+	WORD $0x4e221c00 // and v0.16b, v0.16b, v2.16b
+	WORD $0x6ea0b800 // neg v0.4s, v0.4s
+	WORD $0xfd000100 // str d0, [x8]
+	WORD $0x91002108 // add x8, x8, #8
+	WORD $0x91002129 // add x9, x9, #8
+	// 1:
+	WORD $0x36100142 // tbz x2, #2, 1f
+	WORD $0xbd400100 // ldr s0, [x8]
+	WORD $0xbd400122 // ldr s2, [x9]
+	WORD $0x4ea08c00 // cmtst v0.4s, v0.4s, v0.4s
+	WORD $0x4ea28c42 // cmtst v2.4s, v2.4s, v2.4s
+	WORD $0x4e221c00 // and v0.16b, v0.16b, v2.16b
+	WORD $0x6ea0b800 // neg v0.4s, v0.4s
+	WORD $0xbd000100 // str s0, [x8]
+	WORD $0x91001108 // add x8, x8, #4
+	WORD $0x91001129 // add x9, x9, #4
+	// 1:
+	// 6:
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fff8e1 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·base_logical_and_uint64<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0xaa0003e8 // mov x8, x0
+	WORD $0xaa0103e9 // mov x9, x1
+	WORD $0xd345fc4a // lsr x10, x2, #5
+	WORD $0xb400024a // cbz x10, 2f
+	// 1:
+	WORD $0xad400500 // ldp q0, q1, [x8]
+	WORD $0xad400d22 // ldp q2, q3, [x9]
+	WORD $0x4ee08c00 // cmtst v0.2d, v0.2d, v0.2d
+	WORD $0x4ee28c42 // cmtst v2.2d, v2.2d, v2.2d
+	WORD $0x4e221c00 // and v0.16b, v0.16b, v2.16b
+	WORD $0x6ee0b800 // neg v0.2d, v0.2d
+	WORD $0x4ee18c21 // cmtst v1.2d, v1.2d, v1.2d
+	WORD $0x4ee38c63 // cmtst v3.2d, v3.2d, v3.2d
+	WORD $0x4e231c21 // and v1.16b, v1.16b, v3.16b
+	WORD $0x6ee0b821 // neg v1.2d, v1.2d
+	WORD $0xad000500 // stp q0, q1, [x8]
+	WORD $0x91008108 // add x8, x8, #32
+	WORD $0x91008129 // add x9, x9, #32
+	WORD $0xf100054a // subs x10, x10, #1
+	WORD $0x54fffe41 // b.ne 1b
+	WORD $0xf240105f // tst x2, #31
+	WORD $0x540002a0 // b.eq 6f
+	// 2:
+	WORD $0x36200142 // tbz x2, #4, 1f
+	WORD $0x3dc00100 // ldr q0, [x8]
+	WORD $0x3dc00122 // ldr q2, [x9]
+	WORD $0x4ee08c00 // cmtst v0.2d, v0.2d, v0.2d
+	WORD $0x4ee28c42 // cmtst v2.2d, v2.2d, v2.2d
+	WORD $0x4e221c00 // and v0.16b, v0.16b, v2.16b
+	WORD $0x6ee0b800 // neg v0.2d, v0.2d
+	WORD $0x3d800100 // str q0, [x8]
+	WORD $0x91004108 // add x8, x8, #16
+	WORD $0x91004129 // add x9, x9, #16
+	// 1:
+	WORD $0x36180142 // tbz x2, #3, 1f
+	WORD $0xfd400100 // ldr d0, [x8]
+	WORD $0xfd400122 // ldr d2, [x9]
+	WORD $0x4ee08c00 // cmtst v0.2d, v0.2d, v0.2d
+	WORD $0x4ee28c42 // cmtst v2.2d, v2.2d, v2.2d
+	WORD $0x4e221c00 // and v0.16b, v0.16b, v2.16b
+	WORD $0x6ee0b800 // neg v0.2d, v0.2d
+	WORD $0xfd000100 // str d0, [x8]
+	WORD $0x91002108 // add x8, x8, #8
+	WORD $0x91002129 // add x9, x9, #8
+	// 1:
+	// 6:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·base_rows_logical_and_uint64<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0xb40007a3 // cbz x3, 10f
+	WORD $0xf100205f // cmp x2, #8
+	WORD $0x540001a1 // b.ne 8f
+	// 7:
+	WORD $0xfd400000 // ldr d0, [x0]
+	WORD $0xfd400022 // ldr d2, [x1]
+	WORD $0x4ee08c00 // cmtst v0.2d, v0.2d, v0.2d
+	WORD $0x4ee28c42 // cmtst v2.2d, v2.2d, v2.2d
+	WORD $0x4e221c00 // and v0.16b, v0.16b, v2.16b
+	WORD $0x6ee0b800 // neg v0.2d, v0.2d
+	WORD $0xfd000000 // str d0, [x0]
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffec1 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 7:
+	WORD $0xaa0003e8 // mov x8, x0
+	WORD $0xaa0103e9 // mov x9, x1
+	WORD $0xd345fc4a // lsr x10, x2, #5
+	WORD $0xb400024a // cbz x10, 2f
+	// 1:
+	WORD $0xad400500 // ldp q0, q1, [x8]
+	WORD $0xad400d22 // ldp q2, q3, [x9]
+	WORD $0x4ee08c00 // cmtst v0.2d, v0.2d, v0.2d
+	WORD $0x4ee28c42 // cmtst v2.2d, v2.2d, v2.2d
+	WORD $0x4e221c00 // and v0.16b, v0.16b, v2.16b
+	WORD $0x6ee0b800 // neg v0.2d, v0.2d
+	WORD $0x4ee18c21 // cmtst v1.2d, v1.2d, v1.2d
+	WORD $0x4ee38c63 // cmtst v3.2d, v3.2d, v3.2d
+	WORD $0x4e231c21 // and v1.16b, v1.16b, v3.16b
+	WORD $0x6ee0b821 // neg v1.2d, v1.2d
+	WORD $0xad000500 // stp q0, q1, [x8]
+	WORD $0x91008108 // add x8, x8, #32
+	WORD $0x91008129 // add x9, x9, #32
+	WORD $0xf100054a // subs x10, x10, #1
+	WORD $0x54fffe41 // b.ne 1b
+	WORD $0xf240105f // tst x2, #31
+	WORD $0x540002a0 // b.eq 6f
+	// 2:
+	WORD $0x36200142 // tbz x2, #4, 1f
+	WORD $0x3dc00100 // ldr q0, [x8]
+	WORD $0x3dc00122 // ldr q2, [x9]
+	WORD $0x4ee08c00 // cmtst v0.2d, v0.2d, v0.2d
+	WORD $0x4ee28c42 // cmtst v2.2d, v2.2d, v2.2d
+	WORD $0x4e221c00 // and v0.16b, v0.16b, v2.16b
+	WORD $0x6ee0b800 // neg v0.2d, v0.2d
+	WORD $0x3d800100 // str q0, [x8]
+	WORD $0x91004108 // add x8, x8, #16
+	WORD $0x91004129 // add x9, x9, #16
+	// 1:
+	WORD $0x36180142 // tbz x2, #3, 1f
+	WORD $0xfd400100 // ldr d0, [x8]
+	WORD $0xfd400122 // ldr d2, [x9]
+	WORD $0x4ee08c00 // cmtst v0.2d, v0.2d, v0.2d
+	WORD $0x4ee28c42 // cmtst v2.2d, v2.2d, v2.2d
+	WORD $0x4e221c00 // and v0.16b, v0.16b, v2.16b
+	WORD $0x6ee0b800 // neg v0.2d, v0.2d
+	WORD $0xfd000100 // str d0, [x8]
+	WORD $0x91002108 // add x8, x8, #8
+	WORD $0x91002129 // add x9, x9, #8
+	// 1:
+	// 6:
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffa81 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·base_scatter_logical_and_uint64<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0xb4000843 // cbz x3, 10f
+	WORD $0xb5000205 // cbnz x5, 9f
+	WORD $0xf100205f // cmp x2, #8
+	WORD $0x540001c1 // b.ne 8f
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xfd4000c0 // ldr d0, [x6]
+	WORD $0xfd400022 // ldr d2, [x1]
+	WORD $0x4ee08c00 // cmtst v0.2d, v0.2d, v0.2d
+	WORD $0x4ee28c42 // cmtst v2.2d, v2.2d, v2.2d
+	WORD $0x4e221c00 // and v0.16b, v0.16b, v2.16b
+	WORD $0x6ee0b800 // neg v0.2d, v0.2d
+	WORD $0xfd0000c0 // str d0, [x6]
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffea1 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 9:
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xb4000045 // cbz x5, 1f
+	WORD $0xf84084a2 // ldr x2, [x5], #8
+	// 1:
+	WORD $0xaa0603e8 // mov x8, x6
+	WORD $0xaa0103e9 // mov x9, x1
+	WORD $0xd345fc4a // lsr x10, x2, #5
+	WORD $0xb400024a // cbz x10, 2f
+	// 1:
+	WORD $0xad400500 // ldp q0, q1, [x8]
+	WORD $0xad400d22 // ldp q2, q3, [x9]
+	WORD $0x4ee08c00 // cmtst v0.2d, v0.2d, v0.2d
+	WORD $0x4ee28c42 // cmtst v2.2d, v2.2d, v2.2d
+	WORD $0x4e221c00 // and v0.16b, v0.16b, v2.16b
+	WORD $0x6ee0b800 // neg v0.2d, v0.2d
+	WORD $0x4ee18c21 // cmtst v1.2d, v1.2d, v1.2d
+	WORD $0x4ee38c63 // cmtst v3.2d, v3.2d, v3.2d
+	WORD $0x4e231c21 // and v1.16b, v1.16b, v3.16b
+	WORD $0x6ee0b821 // neg v1.2d, v1.2d
+	WORD $0xad000500 // stp q0, q1, [x8]
+	WORD $0x91008108 // add x8, x8, #32
+	WORD $0x91008129 // add x9, x9, #32
+	WORD $0xf100054a // subs x10, x10, #1
+	WORD $0x54fffe41 // b.ne 1b
+	WORD $0xf240105f // tst x2, #31
+	WORD $0x540002a0 // b.eq 6f
+	// 2:
+	WORD $0x36200142 // tbz x2, #4, 1f
+	WORD $0x3dc00100 // ldr q0, [x8]
+	WORD $0x3dc00122 // ldr q2, [x9]
+	WORD $0x4ee08c00 // cmtst v0.2d, v0.2d, v0.2d
+	WORD $0x4ee28c42 // cmtst v2.2d, v2.2d, v2.2d
+	WORD $0x4e221c00 // and v0.16b, v0.16b, v2.16b
+	WORD $0x6ee0b800 // neg v0.2d, v0.2d
+	WORD $0x3d800100 // str q0, [x8]
+	WORD $0x91004108 // add x8, x8, #16
+	WORD $0x91004129 // add x9, x9, #16
+	// 1:
+	WORD $0x36180142 // tbz x2, #3, 1f
+	WORD $0xfd400100 // ldr d0, [x8]
+	WORD $0xfd400122 // ldr d2, [x9]
+	WORD $0x4ee08c00 // cmtst v0.2d, v0.2d, v0.2d
+	WORD $0x4ee28c42 // cmtst v2.2d, v2.2d, v2.2d
+	WORD $0x4e221c00 // and v0.16b, v0.16b, v2.16b
+	WORD $0x6ee0b800 // neg v0.2d, v0.2d
+	WORD $0xfd000100 // str d0, [x8]
+	WORD $0x91002108 // add x8, x8, #8
+	WORD $0x91002129 // add x9, x9, #8
+	// 1:
+	// 6:
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffa21 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·base_bit_or_uint8<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0xaa0003e8 // mov x8, x0
+	WORD $0xaa0103e9 // mov x9, x1
+	WORD $0xd345fc4a // lsr x10, x2, #5
+	WORD $0xb400018a // cbz x10, 2f
+	// 1:
+	WORD $0xad400500 // ldp q0, q1, [x8]
+	WORD $0xad400d22 // ldp q2, q3, [x9]
+	WORD $0x4ea21c00 // orr v0.16b, v0.16b, v2.16b
+	WORD $0x4ea31c21 // orr v1.16b, v1.16b, v3.16b
+	WORD $0xad000500 // stp q0, q1, [x8]
+	WORD $0x91008108 // add x8, x8, #32
+	WORD $0x91008129 // add x9, x9, #32
+	WORD $0xf100054a // subs x10, x10, #1
+	WORD $0x54ffff01 // b.ne 1b
+	WORD $0xf240105f // tst x2, #31
+	WORD $0x54000480 // b.eq 6f
+	// 2:
+	WORD $0x362000e2 // tbz x2, #4, 1f
+	WORD $0x3dc00100 // ldr q0, [x8]
+	WORD $0x3dc00122 // ldr q2, [x9]
+	WORD $0x4ea21c00 // orr v0.16b, v0.16b, v2.16b
+	WORD $0x3d800100 // str q0, [x8]
+	WORD $0x91004108 // add x8, x8, #16
+	WORD $0x91004129 // add x9, x9, #16
+	// 1:
+	WORD $0x361800e2 // tbz x2, #3, 1f
+	WORD $0xfd400100 // ldr d0, [x8]
+	WORD $0xfd400122 // ldr d2, [x9]
+	WORD $0x4ea21c00 // orr v0.16b, v0.16b, v2.16b
+	WORD $0xfd000100 // str d0, [x8]
+	WORD $0x91002108 // add x8, x8, #8
+	WORD $0x91002129 // add x9, x9, #8
+	// 1:
+	WORD $0x361000e2 // tbz x2, #2, 1f
+	WORD $0xbd400100 // ldr s0, [x8]
+	WORD $0xbd400122 // ldr s2, [x9]
+	WORD $0x4ea21c00 // orr v0.16b, v0.16b, v2.16b
+	WORD $0xbd000100 // str s0, [x8]
+	WORD $0x91001108 // add x8, x8, #4
+	WORD $0x91001129 // add x9, x9, #4
+	// 1:
+	WORD $0x360800e2 // tbz x2, #1, 1f
+	WORD $0x7d400100 // ldr h0, [x8]
+	WORD $0x7d400122 // ldr h2, [x9]
+	WORD $0x4ea21c00 // orr v0.16b, v0.16b, v2.16b
+	WORD $0x7d000100 // str h0, [x8]
+	WORD $0x91000908 // add x8, x8, #2
+	WORD $0x91000929 // add x9, x9, #2
+	// 1:
+	WORD $0x360000e2 // tbz x2, #0, 1f
+	WORD $0x3d400100 // ldr b0, [x8]
+	WORD $0x3d400122 // ldr b2, [x9]
+	WORD $0x4ea21c00 // orr v0.16b, v0.16b, v2.16b
+	WORD $0x3d000100 // str b0, [x8]
+	WORD $0x91000508 // add x8, x8, #1
+	WORD $0x91000529 // add x9, x9, #1
+	// 1:
+	// 6:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·base_rows_bit_or_uint8<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0xb4000c83 // cbz x3, 10f
+	WORD $0xf100045f // cmp x2, #1
+	WORD $0x54000141 // b.ne 8f
+	// 7:
+	WORD $0x3d400000 // ldr b0, [x0]
+	WORD $0x3d400022 // ldr b2, [x1]
+	WORD $0x4ea21c00 // orr v0.16b, v0.16b, v2.16b
+	WORD $0x3d000000 // str b0, [x0]
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff21 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	WORD $0xf100085f // cmp x2, #2
+	WORD $0x54000141 // b.ne 8f
+	// 7:
+	WORD $0x7d400000 // ldr h0, [x0]
+	WORD $0x7d400022 // ldr h2, [x1]
+	WORD $0x4ea21c00 // orr v0.16b, v0.16b, v2.16b
+	WORD $0x7d000000 // str h0, [x0]
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff21 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	WORD $0xf100105f // cmp x2, #4
+	WORD $0x54000141 // b.ne 8f
+	// 7:
+	WORD $0xbd400000 // ldr s0, [x0]
+	WORD $0xbd400022 // ldr s2, [x1]
+	WORD $0x4ea21c00 // orr v0.16b, v0.16b, v2.16b
+	WORD $0xbd000000 // str s0, [x0]
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff21 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	WORD $0xf100205f // cmp x2, #8
+	WORD $0x54000141 // b.ne 8f
+	// 7:
+	WORD $0xfd400000 // ldr d0, [x0]
+	WORD $0xfd400022 // ldr d2, [x1]
+	WORD $0x4ea21c00 // orr v0.16b, v0.16b, v2.16b
+	WORD $0xfd000000 // str d0, [x0]
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff21 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 7:
+	WORD $0xaa0003e8 // mov x8, x0
+	WORD $0xaa0103e9 // mov x9, x1
+	WORD $0xd345fc4a // lsr x10, x2, #5
+	WORD $0xb400018a // cbz x10, 2f
+	// 1:
+	WORD $0xad400500 // ldp q0, q1, [x8]
+	WORD $0xad400d22 // ldp q2, q3, [x9]
+	WORD $0x4ea21c00 // orr v0.16b, v0.16b, v2.16b
+	WORD $0x4ea31c21 // orr v1.16b, v1.16b, v3.16b
+	WORD $0xad000500 // stp q0, q1, [x8]
+	WORD $0x91008108 // add x8, x8, #32
+	WORD $0x91008129 // add x9, x9, #32
+	WORD $0xf100054a // subs x10, x10, #1
+	WORD $0x54ffff01 // b.ne 1b
+	WORD $0xf240105f // tst x2, #31
+	WORD $0x54000480 // b.eq 6f
+	// 2:
+	WORD $0x362000e2 // tbz x2, #4, 1f
+	WORD $0x3dc00100 // ldr q0, [x8]
+	WORD $0x3dc00122 // ldr q2, [x9]
+	WORD $0x4ea21c00 // orr v0.16b, v0.16b, v2.16b
+	WORD $0x3d800100 // str q0, [x8]
+	WORD $0x91004108 // add x8, x8, #16
+	WORD $0x91004129 // add x9, x9, #16
+	// 1:
+	WORD $0x361800e2 // tbz x2, #3, 1f
+	WORD $0xfd400100 // ldr d0, [x8]
+	WORD $0xfd400122 // ldr d2, [x9]
+	WORD $0x4ea21c00 // orr v0.16b, v0.16b, v2.16b
+	WORD $0xfd000100 // str d0, [x8]
+	WORD $0x91002108 // add x8, x8, #8
+	WORD $0x91002129 // add x9, x9, #8
+	// 1:
+	WORD $0x361000e2 // tbz x2, #2, 1f
+	WORD $0xbd400100 // ldr s0, [x8]
+	WORD $0xbd400122 // ldr s2, [x9]
+	WORD $0x4ea21c00 // orr v0.16b, v0.16b, v2.16b
+	WORD $0xbd000100 // str s0, [x8]
+	WORD $0x91001108 // add x8, x8, #4
+	WORD $0x91001129 // add x9, x9, #4
+	// 1:
+	WORD $0x360800e2 // tbz x2, #1, 1f
+	WORD $0x7d400100 // ldr h0, [x8]
+	WORD $0x7d400122 // ldr h2, [x9]
+	WORD $0x4ea21c00 // orr v0.16b, v0.16b, v2.16b
+	WORD $0x7d000100 // str h0, [x8]
+	WORD $0x91000908 // add x8, x8, #2
+	WORD $0x91000929 // add x9, x9, #2
+	// 1:
+	WORD $0x360000e2 // tbz x2, #0, 1f
+	WORD $0x3d400100 // ldr b0, [x8]
+	WORD $0x3d400122 // ldr b2, [x9]
+	WORD $0x4ea21c00 // orr v0.16b, v0.16b, v2.16b
+	WORD $0x3d000100 // str b0, [x8]
+	WORD $0x91000508 // add x8, x8, #1
+	WORD $0x91000529 // add x9, x9, #1
+	// 1:
+	// 6:
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fff961 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·base_scatter_bit_or_uint8<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0xb4000d83 // cbz x3, 10f
+	WORD $0xb5000625 // cbnz x5, 9f
+	WORD $0xf100045f // cmp x2, #1
+	WORD $0x54000161 // b.ne 8f
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0x3d4000c0 // ldr b0, [x6]
+	WORD $0x3d400022 // ldr b2, [x1]
+	WORD $0x4ea21c00 // orr v0.16b, v0.16b, v2.16b
+	WORD $0x3d0000c0 // str b0, [x6]
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff01 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	WORD $0xf100085f // cmp x2, #2
+	WORD $0x54000161 // b.ne 8f
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0x7d4000c0 // ldr h0, [x6]
+	WORD $0x7d400022 // ldr h2, [x1]
+	WORD $0x4ea21c00 // orr v0.16b, v0.16b, v2.16b
+	WORD $0x7d0000c0 // str h0, [x6]
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff01 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	WORD $0xf100105f // cmp x2, #4
+	WORD $0x54000161 // b.ne 8f
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xbd4000c0 // ldr s0, [x6]
+	WORD $0xbd400022 // ldr s2, [x1]
+	WORD $0x4ea21c00 // orr v0.16b, v0.16b, v2.16b
+	WORD $0xbd0000c0 // str s0, [x6]
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff01 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	WORD $0xf100205f // cmp x2, #8
+	WORD $0x54000161 // b.ne 8f
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xfd4000c0 // ldr d0, [x6]
+	WORD $0xfd400022 // ldr d2, [x1]
+	WORD $0x4ea21c00 // orr v0.16b, v0.16b, v2.16b
+	WORD $0xfd0000c0 // str d0, [x6]
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff01 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 9:
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xb4000045 // cbz x5, 1f
+	WORD $0xf84084a2 // ldr x2, [x5], #8
+	// 1:
+	WORD $0xaa0603e8 // mov x8, x6
+	WORD $0xaa0103e9 // mov x9, x1
+	WORD $0xd345fc4a // lsr x10, x2, #5
+	WORD $0xb400018a // cbz x10, 2f
+	// 1:
+	WORD $0xad400500 // ldp q0, q1, [x8]
+	WORD $0xad400d22 // ldp q2, q3, [x9]
+	WORD $0x4ea21c00 // orr v0.16b, v0.16b, v2.16b
+	WORD $0x4ea31c21 // orr v1.16b, v1.16b, v3.16b
+	WORD $0xad000500 // stp q0, q1, [x8]
+	WORD $0x91008108 // add x8, x8, #32
+	WORD $0x91008129 // add x9, x9, #32
+	WORD $0xf100054a // subs x10, x10, #1
+	WORD $0x54ffff01 // b.ne 1b
+	WORD $0xf240105f // tst x2, #31
+	WORD $0x54000480 // b.eq 6f
+	// 2:
+	WORD $0x362000e2 // tbz x2, #4, 1f
+	WORD $0x3dc00100 // ldr q0, [x8]
+	WORD $0x3dc00122 // ldr q2, [x9]
+	WORD $0x4ea21c00 // orr v0.16b, v0.16b, v2.16b
+	WORD $0x3d800100 // str q0, [x8]
+	WORD $0x91004108 // add x8, x8, #16
+	WORD $0x91004129 // add x9, x9, #16
+	// 1:
+	WORD $0x361800e2 // tbz x2, #3, 1f
+	WORD $0xfd400100 // ldr d0, [x8]
+	WORD $0xfd400122 // ldr d2, [x9]
+	WORD $0x4ea21c00 // orr v0.16b, v0.16b, v2.16b
+	WORD $0xfd000100 // str d0, [x8]
+	WORD $0x91002108 // add x8, x8, #8
+	WORD $0x91002129 // add x9, x9, #8
+	// 1:
+	WORD $0x361000e2 // tbz x2, #2, 1f
+	WORD $0xbd400100 // ldr s0, [x8]
+	WORD $0xbd400122 // ldr s2, [x9]
+	WORD $0x4ea21c00 // orr v0.16b, v0.16b, v2.16b
+	WORD $0xbd000100 // str s0, [x8]
+	WORD $0x91001108 // add x8, x8, #4
+	WORD $0x91001129 // add x9, x9, #4
+	// 1:
+	WORD $0x360800e2 // tbz x2, #1, 1f
+	WORD $0x7d400100 // ldr h0, [x8]
+	WORD $0x7d400122 // ldr h2, [x9]
+	WORD $0x4ea21c00 // orr v0.16b, v0.16b, v2.16b
+	WORD $0x7d000100 // str h0, [x8]
+	WORD $0x91000908 // add x8, x8, #2
+	WORD $0x91000929 // add x9, x9, #2
+	// 1:
+	WORD $0x360000e2 // tbz x2, #0, 1f
+	WORD $0x3d400100 // ldr b0, [x8]
+	WORD $0x3d400122 // ldr b2, [x9]
+	WORD $0x4ea21c00 // orr v0.16b, v0.16b, v2.16b
+	WORD $0x3d000100 // str b0, [x8]
+	WORD $0x91000508 // add x8, x8, #1
+	WORD $0x91000529 // add x9, x9, #1
+	// 1:
+	// 6:
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fff901 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·base_logical_or_uint8<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0xaa0003e8 // mov x8, x0
+	WORD $0xaa0103e9 // mov x9, x1
+	WORD $0xd345fc4a // lsr x10, x2, #5
+	WORD $0xb400024a // cbz x10, 2f
+	// 1:
+	WORD $0xad400500 // ldp q0, q1, [x8]
+	WORD $0xad400d22 // ldp q2, q3, [x9]
+	WORD $0x4e208c00 // cmtst v0.16b, v0.16b, v0.16b
+	WORD $0x4e228c42 // cmtst v2.16b, v2.16b, v2.16b
+	WORD $0x4ea21c00 // orr v0.16b, v0.16b, v2.16b
+	WORD $0x6e20b800 // neg v0.16b, v0.16b
+	WORD $0x4e218c21 // cmtst v1.16b, v1.16b, v1.16b
+	WORD $0x4e238c63 // cmtst v3.16b, v3.16b, v3.16b
+	WORD $0x4ea31c21 // orr v1.16b, v1.16b, v3.16b
+	WORD $0x6e20b821 // neg v1.16b, v1.16b
+	WORD $0xad000500 // stp q0, q1, [x8]
+	WORD $0x91008108 // add x8, x8, #32
+	WORD $0x91008129 // add x9, x9, #32
+	WORD $0xf100054a // subs x10, x10, #1
+	WORD $0x54fffe41 // b.ne 1b
+	WORD $0xf240105f // tst x2, #31
+	WORD $0x54000660 // b.eq 6f
+	// 2:
+	WORD $0x36200142 // tbz x2, #4, 1f
+	WORD $0x3dc00100 // ldr q0, [x8]
+	WORD $0x3dc00122 // ldr q2, [x9]
+	WORD $0x4e208c00 // cmtst v0.16b, v0.16b, v0.16b
+	WORD $0x4e228c42 // cmtst v2.16b, v2.16b, v2.16b
+	WORD $0x4ea21c00 // orr v0.16b, v0.16b, v2.16b
+	WORD $0x6e20b800 // neg v0.16b, v0.16b
+	WORD $0x3d800100 // str q0, [x8]
+	WORD $0x91004108 // add x8, x8, #16
+	WORD $0x91004129 // add x9, x9, #16
+	// 1:
+	WORD $0x36180142 // tbz x2, #3, 1f
+	WORD $0xfd400100 // ldr d0, [x8]
+	WORD $0xfd400122 // ldr d2, [x9]
+	WORD $0x4e208c00 // cmtst v0.16b, v0.16b, v0.16b
+	WORD $0x4e228c42 // cmtst v2.16b, v2.16b, v2.16b
+	WORD $0x4ea21c00 // orr v0.16b, v0.16b, v2.16b
+	WORD $0x6e20b800 // neg v0.16b, v0.16b
+	WORD $0xfd000100 // str d0, [x8]
+	WORD $0x91002108 // add x8, x8, #8
+	WORD $0x91002129 // add x9, x9, #8
+	// 1:
+	WORD $0x36100142 // tbz x2, #2, 1f
+	WORD $0xbd400100 // ldr s0, [x8]
+	WORD $0xbd400122 // ldr s2, [x9]
+	WORD $0x4e208c00 // cmtst v0.16b, v0.16b, v0.16b
+	WORD $0x4e228c42 // cmtst v2.16b, v2.16b, v2.16b
+	WORD $0x4ea21c00 // orr v0.16b, v0.16b, v2.16b
+	WORD $0x6e20b800 // neg v0.16b, v0.16b
+	WORD $0xbd000100 // str s0, [x8]
+	WORD $0x91001108 // add x8, x8, #4
+	WORD $0x91001129 // add x9, x9, #4
+	// 1:
+	WORD $0x36080142 // tbz x2, #1, 1f
+	WORD $0x7d400100 // ldr h0, [x8]
+	WORD $0x7d400122 // ldr h2, [x9]
+	WORD $0x4e208c00 // cmtst v0.16b, v0.16b, v0.16b
+	WORD $0x4e228c42 // cmtst v2.16b, v2.16b, v2.16b
+	WORD $0x4ea21c00 // orr v0.16b, v0.16b, v2.16b
+	WORD $0x6e20b800 // neg v0.16b, v0.16b
+	WORD $0x7d000100 // str h0, [x8]
+	WORD $0x91000908 // add x8, x8, #2
+	WORD $0x91000929 // add x9, x9, #2
+	// 1:
+	WORD $0x36000142 // tbz x2, #0, 1f
+	WORD $0x3d400100 // ldr b0, [x8]
+	WORD $0x3d400122 // ldr b2, [x9]
+	WORD $0x4e208c00 // cmtst v0.16b, v0.16b, v0.16b
+	WORD $0x4e228c42 // cmtst v2.16b, v2.16b, v2.16b
+	WORD $0x4ea21c00 // orr v0.16b, v0.16b, v2.16b
+	WORD $0x6e20b800 // neg v0.16b, v0.16b
+	WORD $0x3d000100 // str b0, [x8]
+	WORD $0x91000508 // add x8, x8, #1
+	WORD $0x91000529 // add x9, x9, #1
+	// 1:
+	// 6:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·base_rows_logical_or_uint8<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0xb4000b63 // cbz x3, 10f
+	WORD $0xf100045f // cmp x2, #1
+	WORD $0x540001a1 // b.ne 8f
+	// 7:
+	WORD $0x3d400000 // ldr b0, [x0]
+	WORD $0x3d400022 // ldr b2, [x1]
+	WORD $0x4e208c00 // cmtst v0.16b, v0.16b, v0.16b
+	WORD $0x4e228c42 // cmtst v2.16b, v2.16b, v2.16b
+	WORD $0x4ea21c00 // orr v0.16b, v0.16b, v2.16b
+	WORD $0x6e20b800 // neg v0.16b, v0.16b
+	WORD $0x3d000000 // str b0, [x0]
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffec1 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 7:
+	WORD $0xaa0003e8 // mov x8, x0
+	WORD $0xaa0103e9 // mov x9, x1
+	WORD $0xd345fc4a // lsr x10, x2, #5
+	WORD $0xb400024a // cbz x10, 2f
+	// 1:
+	WORD $0xad400500 // ldp q0, q1, [x8]
+	WORD $0xad400d22 // ldp q2, q3, [x9]
+	WORD $0x4e208c00 // cmtst v0.16b, v0.16b, v0.16b
+	WORD $0x4e228c42 // cmtst v2.16b, v2.16b, v2.16b
+	WORD $0x4ea21c00 // orr v0.16b, v0.16b, v2.16b
+	WORD $0x6e20b800 // neg v0.16b, v0.16b
+	WORD $0x4e218c21 // cmtst v1.16b, v1.16b, v1.16b
+	WORD $0x4e238c63 // cmtst v3.16b, v3.16b, v3.16b
+	WORD $0x4ea31c21 // orr v1.16b, v1.16b, v3.16b
+	WORD $0x6e20b821 // neg v1.16b, v1.16b
+	WORD $0xad000500 // stp q0, q1, [x8]
+	WORD $0x91008108 // add x8, x8, #32
+	WORD $0x91008129 // add x9, x9, #32
+	WORD $0xf100054a // subs x10, x10, #1
+	WORD $0x54fffe41 // b.ne 1b
+	WORD $0xf240105f // tst x2, #31
+	WORD $0x54000660 // b.eq 6f
+	// 2:
+	WORD $0x36200142 // tbz x2, #4, 1f
+	WORD $0x3dc00100 // ldr q0, [x8]
+	WORD $0x3dc00122 // ldr q2, [x9]
+	WORD $0x4e208c00 // cmtst v0.16b, v0.16b, v0.16b
+	WORD $0x4e228c42 // cmtst v2.16b, v2.16b, v2.16b
+	WORD $0x4ea21c00 // orr v0.16b, v0.16b, v2.16b
+	WORD $0x6e20b800 // neg v0.16b, v0.16b
+	WORD $0x3d800100 // str q0, [x8]
+	WORD $0x91004108 // add x8, x8, #16
+	WORD $0x91004129 // add x9, x9, #16
+	// 1:
+	WORD $0x36180142 // tbz x2, #3, 1f
+	WORD $0xfd400100 // ldr d0, [x8]
+	WORD $0xfd400122 // ldr d2, [x9]
+	WORD $0x4e208c00 // cmtst v0.16b, v0.16b, v0.16b
+	WORD $0x4e228c42 // cmtst v2.16b, v2.16b, v2.16b
+	WORD $0x4ea21c00 // orr v0.16b, v0.16b, v2.16b
+	WORD $0x6e20b800 // neg v0.16b, v0.16b
+	WORD $0xfd000100 // str d0, [x8]
+	WORD $0x91002108 // add x8, x8, #8
+	WORD $0x91002129 // add x9, x9, #8
+	// 1:
+	WORD $0x36100142 // tbz x2, #2, 1f
+	WORD $0xbd400100 // ldr s0, [x8]
+	WORD $0xbd400122 // ldr s2, [x9]
+	WORD $0x4e208c00 // cmtst v0.16b, v0.16b, v0.16b
+	WORD $0x4e228c42 // cmtst v2.16b, v2.16b, v2.16b
+	WORD $0x4ea21c00 // orr v0.16b, v0.16b, v2.16b
+	WORD $0x6e20b800 // neg v0.16b, v0.16b
+	WORD $0xbd000100 // str s0, [x8]
+	WORD $0x91001108 // add x8, x8, #4
+	WORD $0x91001129 // add x9, x9, #4
+	// 1:
+	WORD $0x36080142 // tbz x2, #1, 1f
+	WORD $0x7d400100 // ldr h0, [x8]
+	WORD $0x7d400122 // ldr h2, [x9]
+	WORD $0x4e208c00 // cmtst v0.16b, v0.16b, v0.16b
+	WORD $0x4e228c42 // cmtst v2.16b, v2.16b, v2.16b
+	WORD $0x4ea21c00 // orr v0.16b, v0.16b, v2.16b
+	WORD $0x6e20b800 // neg v0.16b, v0.16b
+	WORD $0x7d000100 // str h0, [x8]
+	WORD $0x91000908 // add x8, x8, #2
+	WORD $0x91000929 // add x9, x9, #2
+	// 1:
+	WORD $0x36000142 // tbz x2, #0, 1f
+	WORD $0x3d400100 // ldr b0, [x8]
+	WORD $0x3d400122 // ldr b2, [x9]
+	WORD $0x4e208c00 // cmtst v0.16b, v0.16b, v0.16b
+	WORD $0x4e228c42 // cmtst v2.16b, v2.16b, v2.16b
+	WORD $0x4ea21c00 // orr v0.16b, v0.16b, v2.16b
+	WORD $0x6e20b800 // neg v0.16b, v0.16b
+	WORD $0x3d000100 // str b0, [x8]
+	WORD $0x91000508 // add x8, x8, #1
+	WORD $0x91000529 // add x9, x9, #1
+	// 1:
+	// 6:
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fff6c1 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·base_scatter_logical_or_uint8<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0xb4000c03 // cbz x3, 10f
+	WORD $0xb5000205 // cbnz x5, 9f
+	WORD $0xf100045f // cmp x2, #1
+	WORD $0x540001c1 // b.ne 8f
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0x3d4000c0 // ldr b0, [x6]
+	WORD $0x3d400022 // ldr b2, [x1]
+	WORD $0x4e208c00 // cmtst v0.16b, v0.16b, v0.16b
+	WORD $0x4e228c42 // cmtst v2.16b, v2.16b, v2.16b
+	WORD $0x4ea21c00 // orr v0.16b, v0.16b, v2.16b
+	WORD $0x6e20b800 // neg v0.16b, v0.16b
+	WORD $0x3d0000c0 // str b0, [x6]
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffea1 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 9:
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xb4000045 // cbz x5, 1f
+	WORD $0xf84084a2 // ldr x2, [x5], #8
+	// 1:
+	WORD $0xaa0603e8 // mov x8, x6
+	WORD $0xaa0103e9 // mov x9, x1
+	WORD $0xd345fc4a // lsr x10, x2, #5
+	WORD $0xb400024a // cbz x10, 2f
+	// 1:
+	WORD $0xad400500 // ldp q0, q1, [x8]
+	WORD $0xad400d22 // ldp q2, q3, [x9]
+	WORD $0x4e208c00 // cmtst v0.16b, v0.16b, v0.16b
+	WORD $0x4e228c42 // cmtst v2.16b, v2.16b, v2.16b
+	WORD $0x4ea21c00 // orr v0.16b, v0.16b, v2.16b
+	WORD $0x6e20b800 // neg v0.16b, v0.16b
+	WORD $0x4e218c21 // cmtst v1.16b, v1.16b, v1.16b
+	WORD $0x4e238c63 // cmtst v3.16b, v3.16b, v3.16b
+	WORD $0x4ea31c21 // orr v1.16b, v1.16b, v3.16b
+	WORD $0x6e20b821 // neg v1.16b, v1.16b
+	WORD $0xad000500 // stp q0, q1, [x8]
+	WORD $0x91008108 // add x8, x8, #32
+	WORD $0x91008129 // add x9, x9, #32
+	WORD $0xf100054a // subs x10, x10, #1
+	WORD $0x54fffe41 // b.ne 1b
+	WORD $0xf240105f // tst x2, #31
+	WORD $0x54000660 // b.eq 6f
+	// 2:
+	WORD $0x36200142 // tbz x2, #4, 1f
+	WORD $0x3dc00100 // ldr q0, [x8]
+	WORD $0x3dc00122 // ldr q2, [x9]
+	WORD $0x4e208c00 // cmtst v0.16b, v0.16b, v0.16b
+	WORD $0x4e228c42 // cmtst v2.16b, v2.16b, v2.16b
+	WORD $0x4ea21c00 // orr v0.16b, v0.16b, v2.16b
+	WORD $0x6e20b800 // neg v0.16b, v0.16b
+	WORD $0x3d800100 // str q0, [x8]
+	WORD $0x91004108 // add x8, x8, #16
+	WORD $0x91004129 // add x9, x9, #16
+	// 1:
+	WORD $0x36180142 // tbz x2, #3, 1f
+	WORD $0xfd400100 // ldr d0, [x8]
+	WORD $0xfd400122 // ldr d2, [x9]
+	WORD $0x4e208c00 // cmtst v0.16b, v0.16b, v0.16b
+	WORD $0x4e228c42 // cmtst v2.16b, v2.16b, v2.16b
+	WORD $0x4ea21c00 // orr v0.16b, v0.16b, v2.16b
+	WORD $0x6e20b800 // neg v0.16b, v0.16b
+	WORD $0xfd000100 // str d0, [x8]
+	WORD $0x91002108 // add x8, x8, #8
+	WORD $0x91002129 // add x9, x9, #8
+	// 1:
+	WORD $0x36100142 // tbz x2, #2, 1f
+	WORD $0xbd400100 // ldr s0, [x8]
+	WORD $0xbd400122 // ldr s2, [x9]
+	WORD $0x4e208c00 // cmtst v0.16b, v0.16b, v0.16b
+	WORD $0x4e228c42 // cmtst v2.16b, v2.16b, v2.16b
+	WORD $0x4ea21c00 // orr v0.16b, v0.16b, v2.16b
+	WORD $0x6e20b800 // neg v0.16b, v0.16b
+	WORD $0xbd000100 // str s0, [x8]
+	WORD $0x91001108 // add x8, x8, #4
+	WORD $0x91001129 // add x9, x9, #4
+	// 1:
+	WORD $0x36080142 // tbz x2, #1, 1f
+	WORD $0x7d400100 // ldr h0, [x8]
+	WORD $0x7d400122 // ldr h2, [x9]
+	WORD $0x4e208c00 // cmtst v0.16b, v0.16b, v0.16b
+	WORD $0x4e228c42 // cmtst v2.16b, v2.16b, v2.16b
+	WORD $0x4ea21c00 // orr v0.16b, v0.16b, v2.16b
+	WORD $0x6e20b800 // neg v0.16b, v0.16b
+	WORD $0x7d000100 // str h0, [x8]
+	WORD $0x91000908 // add x8, x8, #2
+	WORD $0x91000929 // add x9, x9, #2
+	// 1:
+	WORD $0x36000142 // tbz x2, #0, 1f
+	WORD $0x3d400100 // ldr b0, [x8]
+	WORD $0x3d400122 // ldr b2, [x9]
+	WORD $0x4e208c00 // cmtst v0.16b, v0.16b, v0.16b
+	WORD $0x4e228c42 // cmtst v2.16b, v2.16b, v2.16b
+	WORD $0x4ea21c00 // orr v0.16b, v0.16b, v2.16b
+	WORD $0x6e20b800 // neg v0.16b, v0.16b
+	WORD $0x3d000100 // str b0, [x8]
+	WORD $0x91000508 // add x8, x8, #1
+	WORD $0x91000529 // add x9, x9, #1
+	// 1:
+	// 6:
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fff661 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·base_logical_or_uint16<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0xaa0003e8 // mov x8, x0
+	WORD $0xaa0103e9 // mov x9, x1
+	WORD $0xd345fc4a // lsr x10, x2, #5
+	WORD $0xb400024a // cbz x10, 2f
+	// 1:
+	WORD $0xad400500 // ldp q0, q1, [x8]
+	WORD $0xad400d22 // ldp q2, q3, [x9]
+	WORD $0x4e608c00 // cmtst v0.8h, v0.8h, v0.8h
+	WORD $0x4e628c42 // cmtst v2.8h, v2.8h, v2.8h
+	WORD $0x4ea21c00 // orr v0.16b, v0.16b, v2.16b
+	WORD $0x6e60b800 // neg v0.8h, v0.8h
+	WORD $0x4e618c21 // cmtst v1.8h, v1.8h, v1.8h
+	WORD $0x4e638c63 // cmtst v3.8h, v3.8h, v3.8h
+	WORD $0x4ea31c21 // orr v1.16b, v1.16b, v3.16b
+	WORD $0x6e60b821 // neg v1.8h, v1.8h
+	WORD $0xad000500 // stp q0, q1, [x8]
+	WORD $0x91008108 // add x8, x8, #32
+	WORD $0x91008129 // add x9, x9, #32
+	WORD $0xf100054a // subs x10, x10, #1
+	WORD $0x54fffe41 // b.ne 1b
+	WORD $0xf240105f // tst x2, #31
+	WORD $0x54000520 // b.eq 6f
+	// 2:
+	WORD $0x36200142 // tbz x2, #4, 1f
+	WORD $0x3dc00100 // ldr q0, [x8]
+	WORD $0x3dc00122 // ldr q2, [x9]
+	WORD $0x4e608c00 // cmtst v0.8h, v0.8h, v0.8h
+	WORD $0x4e628c42 // cmtst v2.8h, v2.8h, v2.8h
+	WORD $0x4ea21c00 // orr v0.16b, v0.16b, v2.16b
+	WORD $0x6e60b800 // neg v0.8h, v0.8h
+	WORD $0x3d800100 // str q0, [x8]
+	WORD $0x91004108 // add x8, x8, #16
+	WORD $0x91004129 // add x9, x9, #16
+	// 1:
+	WORD $0x36180142 // tbz x2, #3, 1f
+	WORD $0xfd400100 // ldr d0, [x8]
+	WORD $0xfd400122 // ldr d2, [x9]
+	WORD $0x4e608c00 // cmtst v0.8h, v0.8h, v0.8h
+	WORD $0x4e628c42 // cmtst v2.8h, v2.8h, v2.8h
+	WORD $0x4ea21c00 // orr v0.16b, v0.16b, v2.16b
+	WORD $0x6e60b800 // neg v0.8h, v0.8h
+	WORD $0xfd000100 // str d0, [x8]
+	WORD $0x91002108 // add x8, x8, #8
+	WORD $0x91002129 // add x9, x9, #8
+	// 1:
+	WORD $0x36100142 // tbz x2, #2, 1f
+	WORD $0xbd400100 // ldr s0, [x8]
+	WORD $0xbd400122 // ldr s2, [x9]
+	WORD $0x4e608c00 // cmtst v0.8h, v0.8h, v0.8h
+	WORD $0x4e628c42 // cmtst v2.8h, v2.8h, v2.8h
+	WORD $0x4ea21c00 // orr v0.16b, v0.16b, v2.16b
+	WORD $0x6e60b800 // neg v0.8h, v0.8h
+	WORD $0xbd000100 // str s0, [x8]
+	WORD $0x91001108 // add x8, x8, #4
+	WORD $0x91001129 // add x9, x9, #4
+	// 1:
+	WORD $0x36080142 // tbz x2, #1, 1f
+	WORD $0x7d400100 // ldr h0, [x8]
+	WORD $0x7d400122 // ldr h2, [x9]
+	WORD $0x4e608c00 // cmtst v0.8h, v0.8h, v0.8h
+	WORD $0x4e628c42 // cmtst v2.8h, v2.8h, v2.8h
+	WORD $0x4ea21c00 // orr v0.16b, v0.16b, v2.16b
+	WORD $0x6e60b800 // neg v0.8h, v0.8h
+	WORD $0x7d000100 // str h0, [x8]
+	WORD $0x91000908 // add x8, x8, #2
+	WORD $0x91000929 // add x9, x9, #2
+	// 1:
+	// 6:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·base_rows_logical_or_uint16<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0xb4000a23 // cbz x3, 10f
+	WORD $0xf100085f // cmp x2, #2
+	WORD $0x540001a1 // b.ne 8f
+	// 7:
+	WORD $0x7d400000 // ldr h0, [x0]
+	WORD $0x7d400022 // ldr h2, [x1]
+	WORD $0x4e608c00 // cmtst v0.8h, v0.8h, v0.8h
+	WORD $0x4e628c42 // cmtst v2.8h, v2.8h, v2.8h
+	WORD $0x4ea21c00 // orr v0.16b, v0.16b, v2.16b
+	WORD $0x6e60b800 // neg v0.8h, v0.8h
+	WORD $0x7d000000 // str h0, [x0]
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffec1 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 7:
+	WORD $0xaa0003e8 // mov x8, x0
+	WORD $0xaa0103e9 // mov x9, x1
+	WORD $0xd345fc4a // lsr x10, x2, #5
+	WORD $0xb400024a // cbz x10, 2f
+	// 1:
+	WORD $0xad400500 // ldp q0, q1, [x8]
+	WORD $0xad400d22 // ldp q2, q3, [x9]
+	WORD $0x4e608c00 // cmtst v0.8h, v0.8h, v0.8h
+	WORD $0x4e628c42 // cmtst v2.8h, v2.8h, v2.8h
+	WORD $0x4ea21c00 // orr v0.16b, v0.16b, v2.16b
+	WORD $0x6e60b800 // neg v0.8h, v0.8h
+	WORD $0x4e618c21 // cmtst v1.8h, v1.8h, v1.8h
+	WORD $0x4e638c63 // cmtst v3.8h, v3.8h, v3.8h
+	WORD $0x4ea31c21 // orr v1.16b, v1.16b, v3.16b
+	WORD $0x6e60b821 // neg v1.8h, v1.8h
+	WORD $0xad000500 // stp q0, q1, [x8]
+	WORD $0x91008108 // add x8, x8, #32
+	WORD $0x91008129 // add x9, x9, #32
+	WORD $0xf100054a // subs x10, x10, #1
+	WORD $0x54fffe41 // b.ne 1b
+	WORD $0xf240105f // tst x2, #31
+	WORD $0x54000520 // b.eq 6f
+	// 2:
+	WORD $0x36200142 // tbz x2, #4, 1f
+	WORD $0x3dc00100 // ldr q0, [x8]
+	WORD $0x3dc00122 // ldr q2, [x9]
+	WORD $0x4e608c00 // cmtst v0.8h, v0.8h, v0.8h
+	WORD $0x4e628c42 // cmtst v2.8h, v2.8h, v2.8h
+	WORD $0x4ea21c00 // orr v0.16b, v0.16b, v2.16b
+	WORD $0x6e60b800 // neg v0.8h, v0.8h
+	WORD $0x3d800100 // str q0, [x8]
+	WORD $0x91004108 // add x8, x8, #16
+	WORD $0x91004129 // add x9, x9, #16
+	// 1:
+	WORD $0x36180142 // tbz x2, #3, 1f
+	WORD $0xfd400100 // ldr d0, [x8]
+	WORD $0xfd400122 // ldr d2, [x9]
+	WORD $0x4e608c00 // cmtst v0.8h, v0.8h, v0.8h
+	WORD $0x4e628c42 // cmtst v2.8h, v2.8h, v2.8h
+	WORD $0x4ea21c00 // orr v0.16b, v0.16b, v2.16b
+	WORD $0x6e60b800 // neg v0.8h, v0.8h
+	WORD $0xfd000100 // str d0, [x8]
+	WORD $0x91002108 // add x8, x8, #8
+	WORD $0x91002129 // add x9, x9, #8
+	// 1:
+	WORD $0x36100142 // tbz x2, #2, 1f
+	WORD $0xbd400100 // ldr s0, [x8]
+	WORD $0xbd400122 // ldr s2, [x9]
+	WORD $0x4e608c00 // cmtst v0.8h, v0.8h, v0.8h
+	WORD $0x4e628c42 // cmtst v2.8h, v2.8h, v2.8h
+	WORD $0x4ea21c00 // orr v0.16b, v0.16b, v2.16b
+	WORD $0x6e60b800 // neg v0.8h, v0.8h
+	WORD $0xbd000100 // str s0, [x8]
+	WORD $0x91001108 // add x8, x8, #4
+	WORD $0x91001129 // add x9, x9, #4
+	// 1:
+	WORD $0x36080142 // tbz x2, #1, 1f
+	WORD $0x7d400100 // ldr h0, [x8]
+	WORD $0x7d400122 // ldr h2, [x9]
+	WORD $0x4e608c00 // cmtst v0.8h, v0.8h, v0.8h
+	WORD $0x4e628c42 // cmtst v2.8h, v2.8h, v2.8h
+	WORD $0x4ea21c00 // orr v0.16b, v0.16b, v2.16b
+	WORD $0x6e60b800 // neg v0.8h, v0.8h
+	WORD $0x7d000100 // str h0, [x8]
+	WORD $0x91000908 // add x8, x8, #2
+	WORD $0x91000929 // add x9, x9, #2
+	// 1:
+	// 6:
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fff801 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·base_scatter_logical_or_uint16<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0xb4000ac3 // cbz x3, 10f
+	WORD $0xb5000205 // cbnz x5, 9f
+	WORD $0xf100085f // cmp x2, #2
+	WORD $0x540001c1 // b.ne 8f
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0x7d4000c0 // ldr h0, [x6]
+	WORD $0x7d400022 // ldr h2, [x1]
+	WORD $0x4e608c00 // cmtst v0.8h, v0.8h, v0.8h
+	WORD $0x4e628c42 // cmtst v2.8h, v2.8h, v2.8h
+	WORD $0x4ea21c00 // orr v0.16b, v0.16b, v2.16b
+	WORD $0x6e60b800 // neg v0.8h, v0.8h
+	WORD $0x7d0000c0 // str h0, [x6]
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffea1 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 9:
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xb4000045 // cbz x5, 1f
+	WORD $0xf84084a2 // ldr x2, [x5], #8
+	// 1:
+	WORD $0xaa0603e8 // mov x8, x6
+	WORD $0xaa0103e9 // mov x9, x1
+	WORD $0xd345fc4a // lsr x10, x2, #5
+	WORD $0xb400024a // cbz x10, 2f
+	// 1:
+	WORD $0xad400500 // ldp q0, q1, [x8]
+	WORD $0xad400d22 // ldp q2, q3, [x9]
+	WORD $0x4e608c00 // cmtst v0.8h, v0.8h, v0.8h
+	WORD $0x4e628c42 // cmtst v2.8h, v2.8h, v2.8h
+	WORD $0x4ea21c00 // orr v0.16b, v0.16b, v2.16b
+	WORD $0x6e60b800 // neg v0.8h, v0.8h
+	WORD $0x4e618c21 // cmtst v1.8h, v1.8h, v1.8h
+	WORD $0x4e638c63 // cmtst v3.8h, v3.8h, v3.8h
+	WORD $0x4ea31c21 // orr v1.16b, v1.16b, v3.16b
+	WORD $0x6e60b821 // neg v1.8h, v1.8h
+	WORD $0xad000500 // stp q0, q1, [x8]
+	WORD $0x91008108 // add x8, x8, #32
+	WORD $0x91008129 // add x9, x9, #32
+	WORD $0xf100054a // subs x10, x10, #1
+	WORD $0x54fffe41 // b.ne 1b
+	WORD $0xf240105f // tst x2, #31
+	WORD $0x54000520 // b.eq 6f
+	// 2:
+	WORD $0x36200142 // tbz x2, #4, 1f
+	WORD $0x3dc00100 // ldr q0, [x8]
+	WORD $0x3dc00122 // ldr q2, [x9]
+	WORD $0x4e608c00 // cmtst v0.8h, v0.8h, v0.8h
+	WORD $0x4e628c42 // cmtst v2.8h, v2.8h, v2.8h
+	WORD $0x4ea21c00 // orr v0.16b, v0.16b, v2.16b
+	WORD $0x6e60b800 // neg v0.8h, v0.8h
+	WORD $0x3d800100 // str q0, [x8]
+	WORD $0x91004108 // add x8, x8, #16
+	WORD $0x91004129 // add x9, x9, #16
+	// 1:
+	WORD $0x36180142 // tbz x2, #3, 1f
+	WORD $0xfd400100 // ldr d0, [x8]
+	WORD $0xfd400122 // ldr d2, [x9]
+	WORD $0x4e608c00 // cmtst v0.8h, v0.8h, v0.8h
+	WORD $0x4e628c42 // cmtst v2.8h, v2.8h, v2.8h
+	WORD $0x4ea21c00 // orr v0.16b, v0.16b, v2.16b
+	WORD $0x6e60b800 // neg v0.8h, v0.8h
+	WORD $0xfd000100 // str d0, [x8]
+	WORD $0x91002108 // add x8, x8, #8
+	WORD $0x91002129 // add x9, x9, #8
+	// 1:
+	WORD $0x36100142 // tbz x2, #2, 1f
+	WORD $0xbd400100 // ldr s0, [x8]
+	WORD $0xbd400122 // ldr s2, [x9]
+	WORD $0x4e608c00 // cmtst v0.8h, v0.8h, v0.8h
+	WORD $0x4e628c42 // cmtst v2.8h, v2.8h, v2.8h
+	WORD $0x4ea21c00 // orr v0.16b, v0.16b, v2.16b
+	WORD $0x6e60b800 // neg v0.8h, v0.8h
+	WORD $0xbd000100 // str s0, [x8]
+	WORD $0x91001108 // add x8, x8, #4
+	WORD $0x91001129 // add x9, x9, #4
+	// 1:
+	WORD $0x36080142 // tbz x2, #1, 1f
+	WORD $0x7d400100 // ldr h0, [x8]
+	WORD $0x7d400122 // ldr h2, [x9]
+	WORD $0x4e608c00 // cmtst v0.8h, v0.8h, v0.8h
+	WORD $0x4e628c42 // cmtst v2.8h, v2.8h, v2.8h
+	WORD $0x4ea21c00 // orr v0.16b, v0.16b, v2.16b
+	WORD $0x6e60b800 // neg v0.8h, v0.8h
+	WORD $0x7d000100 // str h0, [x8]
+	WORD $0x91000908 // add x8, x8, #2
+	WORD $0x91000929 // add x9, x9, #2
+	// 1:
+	// 6:
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fff7a1 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·base_logical_or_uint32<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0xaa0003e8 // mov x8, x0
+	WORD $0xaa0103e9 // mov x9, x1
+	WORD $0xd345fc4a // lsr x10, x2, #5
+	WORD $0xb400024a // cbz x10, 2f
+	// 1:
+	WORD $0xad400500 // ldp q0, q1, [x8]
+	WORD $0xad400d22 // ldp q2, q3, [x9]
+	WORD $0x4ea08c00 // cmtst v0.4s, v0.4s, v0.4s
+	WORD $0x4ea28c42 // cmtst v2.4s, v2.4s, v2.4s
+	WORD $0x4ea21c00 // orr v0.16b, v0.16b, v2.16b
+	WORD $0x6ea0b800 // neg v0.4s, v0.4s
+	WORD $0x4ea18c21 // cmtst v1.4s, v1.4s, v1.4s
+	WORD $0x4ea38c63 // cmtst v3.4s, v3.4s, v3.4s
+	WORD $0x4ea31c21 // orr v1.16b, v1.16b, v3.16b
+	WORD $0x6ea0b821 // neg v1.4s, v1.4s
+	WORD $0xad000500 // stp q0, q1, [x8]
+	WORD $0x91008108 // add x8, x8, #32
+	WORD $0x91008129 // add x9, x9, #32
+	WORD $0xf100054a // subs x10, x10, #1
+	WORD $0x54fffe41 // b.ne 1b
+	WORD $0xf240105f // tst x2, #31
+	WORD $0x540003e0 // b.eq 6f
+	// 2:
+	WORD $0x36200142 // tbz x2, #4, 1f
+	WORD $0x3dc00100 // ldr q0, [x8]
+	WORD $0x3dc00122 // ldr q2, [x9]
+	WORD $0x4ea08c00 // cmtst v0.4s, v0.4s, v0.4s
+	WORD $0x4ea28c42 // cmtst v2.4s, v2.4s, v2.4s
+	WORD $0x4ea21c00 // orr v0.16b, v0.16b, v2.16b
+	WORD $0x6ea0b800 // neg v0.4s, v0.4s
+	WORD $0x3d800100 // str q0, [x8]
+	WORD $0x91004108 // add x8, x8, #16
+	WORD $0x91004129 // add x9, x9, #16
+	// 1:
+	WORD $0x36180142 // tbz x2, #3, 1f
+	WORD $0xfd400100 // ldr d0, [x8]
+	WORD $0xfd400122 // ldr d2, [x9]
+	WORD $0x4ea08c00 // cmtst v0.4s, v0.4s, v0.4s
+	WORD $0x4ea28c42 // cmtst v2.4s, v2.4s, v2.4s
+	WORD $0x4ea21c00 // orr v0.16b, v0.16b, v2.16b
+	WORD $0x6ea0b800 // neg v0.4s, v0.4s
+	WORD $0xfd000100 // str d0, [x8]
+	WORD $0x91002108 // add x8, x8, #8
+	WORD $0x91002129 // add x9, x9, #8
+	// 1:
+	WORD $0x36100142 // tbz x2, #2, 1f
+	WORD $0xbd400100 // ldr s0, [x8]
+	WORD $0xbd400122 // ldr s2, [x9]
+	WORD $0x4ea08c00 // cmtst v0.4s, v0.4s, v0.4s
+	WORD $0x4ea28c42 // cmtst v2.4s, v2.4s, v2.4s
+	WORD $0x4ea21c00 // orr v0.16b, v0.16b, v2.16b
+	WORD $0x6ea0b800 // neg v0.4s, v0.4s
+	WORD $0xbd000100 // str s0, [x8]
+	WORD $0x91001108 // add x8, x8, #4
+	WORD $0x91001129 // add x9, x9, #4
+	// 1:
+	// 6:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·base_rows_logical_or_uint32<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0xb40008e3 // cbz x3, 10f
+	WORD $0xf100105f // cmp x2, #4
+	WORD $0x540001a1 // b.ne 8f
+	// 7:
+	WORD $0xbd400000 // ldr s0, [x0]
+	WORD $0xbd400022 // ldr s2, [x1]
+	WORD $0x4ea08c00 // cmtst v0.4s, v0.4s, v0.4s
+	WORD $0x4ea28c42 // cmtst v2.4s, v2.4s, v2.4s
+	WORD $0x4ea21c00 // orr v0.16b, v0.16b, v2.16b
+	WORD $0x6ea0b800 // neg v0.4s, v0.4s
+	WORD $0xbd000000 // str s0, [x0]
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffec1 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 7:
+	WORD $0xaa0003e8 // mov x8, x0
+	WORD $0xaa0103e9 // mov x9, x1
+	WORD $0xd345fc4a // lsr x10, x2, #5
+	WORD $0xb400024a // cbz x10, 2f
+	// 1:
+	WORD $0xad400500 // ldp q0, q1, [x8]
+	WORD $0xad400d22 // ldp q2, q3, [x9]
+	WORD $0x4ea08c00 // cmtst v0.4s, v0.4s, v0.4s
+	WORD $0x4ea28c42 // cmtst v2.4s, v2.4s, v2.4s
+	WORD $0x4ea21c00 // orr v0.16b, v0.16b, v2.16b
+	WORD $0x6ea0b800 // neg v0.4s, v0.4s
+	WORD $0x4ea18c21 // cmtst v1.4s, v1.4s, v1.4s
+	WORD $0x4ea38c63 // cmtst v3.4s, v3.4s, v3.4s
+	WORD $0x4ea31c21 // orr v1.16b, v1.16b, v3.16b
+	WORD $0x6ea0b821 // neg v1.4s, v1.4s
+	WORD $0xad000500 // stp q0, q1, [x8]
+	WORD $0x91008108 // add x8, x8, #32
+	WORD $0x91008129 // add x9, x9, #32
+	WORD $0xf100054a // subs x10, x10, #1
+	WORD $0x54fffe41 // b.ne 1b
+	WORD $0xf240105f // tst x2, #31
+	WORD $0x540003e0 // b.eq 6f
+	// 2:
+	WORD $0x36200142 // tbz x2, #4, 1f
+	WORD $0x3dc00100 // ldr q0, [x8]
+	WORD $0x3dc00122 // ldr q2, [x9]
+	WORD $0x4ea08c00 // cmtst v0.4s, v0.4s, v0.4s
+	WORD $0x4ea28c42 // cmtst v2.4s, v2.4s, v2.4s
+	WORD $0x4ea21c00 // orr v0.16b, v0.16b, v2.16b
+	WORD $0x6ea0b800 // neg v0.4s, v0.4s
+	WORD $0x3d800100 // str q0, [x8]
+	WORD $0x91004108 // add x8, x8, #16
+	WORD $0x91004129 // add x9, x9, #16
+	// 1:
+	WORD $0x36180142 // tbz x2, #3, 1f
+	WORD $0xfd400100 // ldr d0, [x8]
+	WORD $0xfd400122 // ldr d2, [x9]
+	WORD $0x4ea08c00 // cmtst v0.4s, v0.4s, v0.4s
+	WORD $0x4ea28c42 // cmtst v2.4s, v2.4s, v2.4s
+	WORD $0x4ea21c00 // orr v0.16b, v0.16b, v2.16b
+	WORD $0x6ea0b800 // neg v0.4s, v0.4s
+	WORD $0xfd000100 // str d0, [x8]
+	WORD $0x91002108 // add x8, x8, #8
+	WORD $0x91002129 // add x9, x9, #8
+	// 1:
+	WORD $0x36100142 // tbz x2, #2, 1f
+	WORD $0xbd400100 // ldr s0, [x8]
+	WORD $0xbd400122 // ldr s2, [x9]
+	WORD $0x4ea08c00 // cmtst v0.4s, v0.4s, v0.4s
+	WORD $0x4ea28c42 // cmtst v2.4s, v2.4s, v2.4s
+	WORD $0x4ea21c00 // orr v0.16b, v0.16b, v2.16b
+	WORD $0x6ea0b800 // neg v0.4s, v0.4s
+	WORD $0xbd000100 // str s0, [x8]
+	WORD $0x91001108 // add x8, x8, #4
+	WORD $0x91001129 // add x9, x9, #4
+	// 1:
+	// 6:
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fff941 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·base_scatter_logical_or_uint32<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0xb4000983 // cbz x3, 10f
+	WORD $0xb5000205 // cbnz x5, 9f
+	WORD $0xf100105f // cmp x2, #4
+	WORD $0x540001c1 // b.ne 8f
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xbd4000c0 // ldr s0, [x6]
+	WORD $0xbd400022 // ldr s2, [x1]
+	WORD $0x4ea08c00 // cmtst v0.4s, v0.4s, v0.4s
+	WORD $0x4ea28c42 // cmtst v2.4s, v2.4s, v2.4s
+	WORD $0x4ea21c00 // orr v0.16b, v0.16b, v2.16b
+	WORD $0x6ea0b800 // neg v0.4s, v0.4s
+	WORD $0xbd0000c0 // str s0, [x6]
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffea1 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 9:
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xb4000045 // cbz x5, 1f
+	WORD $0xf84084a2 // ldr x2, [x5], #8
+	// 1:
+	WORD $0xaa0603e8 // mov x8, x6
+	WORD $0xaa0103e9 // mov x9, x1
+	WORD $0xd345fc4a // lsr x10, x2, #5
+	WORD $0xb400024a // cbz x10, 2f
+	// 1:
+	WORD $0xad400500 // ldp q0, q1, [x8]
+	WORD $0xad400d22 // ldp q2, q3, [x9]
+	WORD $0x4ea08c00 // cmtst v0.4s, v0.4s, v0.4s
+	WORD $0x4ea28c42 // cmtst v2.4s, v2.4s, v2.4s
+	WORD $0x4ea21c00 // orr v0.16b, v0.16b, v2.16b
+	WORD $0x6ea0b800 // neg v0.4s, v0.4s
+	WORD $0x4ea18c21 // cmtst v1.4s, v1.4s, v1.4s
+	WORD $0x4ea38c63 // cmtst v3.4s, v3.4s, v3.4s
+	WORD $0x4ea31c21 // orr v1.16b, v1.16b, v3.16b
+	WORD $0x6ea0b821 // neg v1.4s, v1.4s
+	WORD $0xad000500 // stp q0, q1, [x8]
+	WORD $0x91008108 // add x8, x8, #32
+	WORD $0x91008129 // add x9, x9, #32
+	WORD $0xf100054a // subs x10, x10, #1
+	WORD $0x54fffe41 // b.ne 1b
+	WORD $0xf240105f // tst x2, #31
+	WORD $0x540003e0 // b.eq 6f
+	// 2:
+	WORD $0x36200142 // tbz x2, #4, 1f
+	WORD $0x3dc00100 // ldr q0, [x8]
+	WORD $0x3dc00122 // ldr q2, [x9]
+	WORD $0x4ea08c00 // cmtst v0.4s, v0.4s, v0.4s
+	WORD $0x4ea28c42 // cmtst v2.4s, v2.4s, v2.4s
+	WORD $0x4ea21c00 // orr v0.16b, v0.16b, v2.16b
+	WORD $0x6ea0b800 // neg v0.4s, v0.4s
+	WORD $0x3d800100 // str q0, [x8]
+	WORD $0x91004108 // add x8, x8, #16
+	WORD $0x91004129 // add x9, x9, #16
+	// 1:
+	WORD $0x36180142 // tbz x2, #3, 1f
+	WORD $0xfd400100 // ldr d0, [x8]
+	WORD $0xfd400122 // ldr d2, [x9]
+	WORD $0x4ea08c00 // cmtst v0.4s, v0.4s, v0.4s
+	WORD $0x4ea28c42 // cmtst v2.4s, v2.4s, v2.4s
+	WORD $0x4ea21c00 // orr v0.16b, v0.16b, v2.16b
+	WORD $0x6ea0b800 // neg v0.4s, v0.4s
+	WORD $0xfd000100 // str d0, [x8]
+	WORD $0x91002108 // add x8, x8, #8
+	WORD $0x91002129 // add x9, x9, #8
+	// 1:
+	WORD $0x36100142 // tbz x2, #2, 1f
+	WORD $0xbd400100 // ldr s0, [x8]
+	WORD $0xbd400122 // ldr s2, [x9]
+	WORD $0x4ea08c00 // cmtst v0.4s, v0.4s, v0.4s
+	WORD $0x4ea28c42 // cmtst v2.4s, v2.4s, v2.4s
+	WORD $0x4ea21c00 // orr v0.16b, v0.16b, v2.16b
+	WORD $0x6ea0b800 // neg v0.4s, v0.4s
+	WORD $0xbd000100 // str s0, [x8]
+	WORD $0x91001108 // add x8, x8, #4
+	WORD $0x91001129 // add x9, x9, #4
+	// 1:
+	// 6:
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fff8e1 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·base_logical_or_uint64<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0xaa0003e8 // mov x8, x0
+	WORD $0xaa0103e9 // mov x9, x1
+	WORD $0xd345fc4a // lsr x10, x2, #5
+	WORD $0xb400024a // cbz x10, 2f
+	// 1:
+	WORD $0xad400500 // ldp q0, q1, [x8]
+	WORD $0xad400d22 // ldp q2, q3, [x9]
+	WORD $0x4ee08c00 // cmtst v0.2d, v0.2d, v0.2d
+	WORD $0x4ee28c42 // cmtst v2.2d, v2.2d, v2.2d
+	WORD $0x4ea21c00 // orr v0.16b, v0.16b, v2.16b
+	WORD $0x6ee0b800 // neg v0.2d, v0.2d
+	WORD $0x4ee18c21 // cmtst v1.2d, v1.2d, v1.2d
+	WORD $0x4ee38c63 // cmtst v3.2d, v3.2d, v3.2d
+	WORD $0x4ea31c21 // orr v1.16b, v1.16b, v3.16b
+	WORD $0x6ee0b821 // neg v1.2d, v1.2d
+	WORD $0xad000500 // stp q0, q1, [x8]
+	WORD $0x91008108 // add x8, x8, #32
+	WORD $0x91008129 // add x9, x9, #32
+	WORD $0xf100054a // subs x10, x10, #1
+	WORD $0x54fffe41 // b.ne 1b
+	WORD $0xf240105f // tst x2, #31
+	WORD $0x540002a0 // b.eq 6f
+	// 2:
+	WORD $0x36200142 // tbz x2, #4, 1f
+	WORD $0x3dc00100 // ldr q0, [x8]
+	WORD $0x3dc00122 // ldr q2, [x9]
+	WORD $0x4ee08c00 // cmtst v0.2d, v0.2d, v0.2d
+	WORD $0x4ee28c42 // cmtst v2.2d, v2.2d, v2.2d
+	WORD $0x4ea21c00 // orr v0.16b, v0.16b, v2.16b
+	WORD $0x6ee0b800 // neg v0.2d, v0.2d
+	WORD $0x3d800100 // str q0, [x8]
+	WORD $0x91004108 // add x8, x8, #16
+	WORD $0x91004129 // add x9, x9, #16
+	// 1:
+	WORD $0x36180142 // tbz x2, #3, 1f
+	WORD $0xfd400100 // ldr d0, [x8]
+	WORD $0xfd400122 // ldr d2, [x9]
+	WORD $0x4ee08c00 // cmtst v0.2d, v0.2d, v0.2d
+	WORD $0x4ee28c42 // cmtst v2.2d, v2.2d, v2.2d
+	WORD $0x4ea21c00 // orr v0.16b, v0.16b, v2.16b
+	WORD $0x6ee0b800 // neg v0.2d, v0.2d
+	WORD $0xfd000100 // str d0, [x8]
+	WORD $0x91002108 // add x8, x8, #8
+	WORD $0x91002129 // add x9, x9, #8
+	// 1:
+	// 6:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·base_rows_logical_or_uint64<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0xb40007a3 // cbz x3, 10f
+	WORD $0xf100205f // cmp x2, #8
+	WORD $0x540001a1 // b.ne 8f
+	// 7:
+	WORD $0xfd400000 // ldr d0, [x0]
+	WORD $0xfd400022 // ldr d2, [x1]
+	WORD $0x4ee08c00 // cmtst v0.2d, v0.2d, v0.2d
+	WORD $0x4ee28c42 // cmtst v2.2d, v2.2d, v2.2d
+	WORD $0x4ea21c00 // orr v0.16b, v0.16b, v2.16b
+	WORD $0x6ee0b800 // neg v0.2d, v0.2d
+	WORD $0xfd000000 // str d0, [x0]
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffec1 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 7:
+	WORD $0xaa0003e8 // mov x8, x0
+	WORD $0xaa0103e9 // mov x9, x1
+	WORD $0xd345fc4a // lsr x10, x2, #5
+	WORD $0xb400024a // cbz x10, 2f
+	// 1:
+	WORD $0xad400500 // ldp q0, q1, [x8]
+	WORD $0xad400d22 // ldp q2, q3, [x9]
+	WORD $0x4ee08c00 // cmtst v0.2d, v0.2d, v0.2d
+	WORD $0x4ee28c42 // cmtst v2.2d, v2.2d, v2.2d
+	WORD $0x4ea21c00 // orr v0.16b, v0.16b, v2.16b
+	WORD $0x6ee0b800 // neg v0.2d, v0.2d
+	WORD $0x4ee18c21 // cmtst v1.2d, v1.2d, v1.2d
+	WORD $0x4ee38c63 // cmtst v3.2d, v3.2d, v3.2d
+	WORD $0x4ea31c21 // orr v1.16b, v1.16b, v3.16b
+	WORD $0x6ee0b821 // neg v1.2d, v1.2d
+	WORD $0xad000500 // stp q0, q1, [x8]
+	WORD $0x91008108 // add x8, x8, #32
+	WORD $0x91008129 // add x9, x9, #32
+	WORD $0xf100054a // subs x10, x10, #1
+	WORD $0x54fffe41 // b.ne 1b
+	WORD $0xf240105f // tst x2, #31
+	WORD $0x540002a0 // b.eq 6f
+	// 2:
+	WORD $0x36200142 // tbz x2, #4, 1f
+	WORD $0x3dc00100 // ldr q0, [x8]
+	WORD $0x3dc00122 // ldr q2, [x9]
+	WORD $0x4ee08c00 // cmtst v0.2d, v0.2d, v0.2d
+	WORD $0x4ee28c42 // cmtst v2.2d, v2.2d, v2.2d
+	WORD $0x4ea21c00 // orr v0.16b, v0.16b, v2.16b
+	WORD $0x6ee0b800 // neg v0.2d, v0.2d
+	WORD $0x3d800100 // str q0, [x8]
+	WORD $0x91004108 // add x8, x8, #16
+	WORD $0x91004129 // add x9, x9, #16
+	// 1:
+	WORD $0x36180142 // tbz x2, #3, 1f
+	WORD $0xfd400100 // ldr d0, [x8]
+	WORD $0xfd400122 // ldr d2, [x9]
+	WORD $0x4ee08c00 // cmtst v0.2d, v0.2d, v0.2d
+	WORD $0x4ee28c42 // cmtst v2.2d, v2.2d, v2.2d
+	WORD $0x4ea21c00 // orr v0.16b, v0.16b, v2.16b
+	WORD $0x6ee0b800 // neg v0.2d, v0.2d
+	WORD $0xfd000100 // str d0, [x8]
+	WORD $0x91002108 // add x8, x8, #8
+	WORD $0x91002129 // add x9, x9, #8
+	// 1:
+	// 6:
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffa81 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·base_scatter_logical_or_uint64<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0xb4000843 // cbz x3, 10f
+	WORD $0xb5000205 // cbnz x5, 9f
+	WORD $0xf100205f // cmp x2, #8
+	WORD $0x540001c1 // b.ne 8f
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xfd4000c0 // ldr d0, [x6]
+	WORD $0xfd400022 // ldr d2, [x1]
+	WORD $0x4ee08c00 // cmtst v0.2d, v0.2d, v0.2d
+	WORD $0x4ee28c42 // cmtst v2.2d, v2.2d, v2.2d
+	WORD $0x4ea21c00 // orr v0.16b, v0.16b, v2.16b
+	WORD $0x6ee0b800 // neg v0.2d, v0.2d
+	WORD $0xfd0000c0 // str d0, [x6]
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffea1 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 9:
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xb4000045 // cbz x5, 1f
+	WORD $0xf84084a2 // ldr x2, [x5], #8
+	// 1:
+	WORD $0xaa0603e8 // mov x8, x6
+	WORD $0xaa0103e9 // mov x9, x1
+	WORD $0xd345fc4a // lsr x10, x2, #5
+	WORD $0xb400024a // cbz x10, 2f
+	// 1:
+	WORD $0xad400500 // ldp q0, q1, [x8]
+	WORD $0xad400d22 // ldp q2, q3, [x9]
+	WORD $0x4ee08c00 // cmtst v0.2d, v0.2d, v0.2d
+	WORD $0x4ee28c42 // cmtst v2.2d, v2.2d, v2.2d
+	WORD $0x4ea21c00 // orr v0.16b, v0.16b, v2.16b
+	WORD $0x6ee0b800 // neg v0.2d, v0.2d
+	WORD $0x4ee18c21 // cmtst v1.2d, v1.2d, v1.2d
+	WORD $0x4ee38c63 // cmtst v3.2d, v3.2d, v3.2d
+	WORD $0x4ea31c21 // orr v1.16b, v1.16b, v3.16b
+	WORD $0x6ee0b821 // neg v1.2d, v1.2d
+	WORD $0xad000500 // stp q0, q1, [x8]
+	WORD $0x91008108 // add x8, x8, #32
+	WORD $0x91008129 // add x9, x9, #32
+	WORD $0xf100054a // subs x10, x10, #1
+	WORD $0x54fffe41 // b.ne 1b
+	WORD $0xf240105f // tst x2, #31
+	WORD $0x540002a0 // b.eq 6f
+	// 2:
+	WORD $0x36200142 // tbz x2, #4, 1f
+	WORD $0x3dc00100 // ldr q0, [x8]
+	WORD $0x3dc00122 // ldr q2, [x9]
+	WORD $0x4ee08c00 // cmtst v0.2d, v0.2d, v0.2d
+	WORD $0x4ee28c42 // cmtst v2.2d, v2.2d, v2.2d
+	WORD $0x4ea21c00 // orr v0.16b, v0.16b, v2.16b
+	WORD $0x6ee0b800 // neg v0.2d, v0.2d
+	WORD $0x3d800100 // str q0, [x8]
+	WORD $0x91004108 // add x8, x8, #16
+	WORD $0x91004129 // add x9, x9, #16
+	// 1:
+	WORD $0x36180142 // tbz x2, #3, 1f
+	WORD $0xfd400100 // ldr d0, [x8]
+	WORD $0xfd400122 // ldr d2, [x9]
+	WORD $0x4ee08c00 // cmtst v0.2d, v0.2d, v0.2d
+	WORD $0x4ee28c42 // cmtst v2.2d, v2.2d, v2.2d
+	WORD $0x4ea21c00 // orr v0.16b, v0.16b, v2.16b
+	WORD $0x6ee0b800 // neg v0.2d, v0.2d
+	WORD $0xfd000100 // str d0, [x8]
+	WORD $0x91002108 // add x8, x8, #8
+	WORD $0x91002129 // add x9, x9, #8
+	// 1:
+	// 6:
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffa21 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·base_bit_xor_uint8<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0xaa0003e8 // mov x8, x0
+	WORD $0xaa0103e9 // mov x9, x1
+	WORD $0xd345fc4a // lsr x10, x2, #5
+	WORD $0xb400018a // cbz x10, 2f
+	// 1:
+	WORD $0xad400500 // ldp q0, q1, [x8]
+	WORD $0xad400d22 // ldp q2, q3, [x9]
+	WORD $0x6e221c00 // eor v0.16b, v0.16b, v2.16b
+	WORD $0x6e231c21 // eor v1.16b, v1.16b, v3.16b
+	WORD $0xad000500 // stp q0, q1, [x8]
+	WORD $0x91008108 // add x8, x8, #32
+	WORD $0x91008129 // add x9, x9, #32
+	WORD $0xf100054a // subs x10, x10, #1
+	WORD $0x54ffff01 // b.ne 1b
+	WORD $0xf240105f // tst x2, #31
+	WORD $0x54000480 // b.eq 6f
+	// 2:
+	WORD $0x362000e2 // tbz x2, #4, 1f
+	WORD $0x3dc00100 // ldr q0, [x8]
+	WORD $0x3dc00122 // ldr q2, [x9]
+	WORD $0x6e221c00 // eor v0.16b, v0.16b, v2.16b
+	WORD $0x3d800100 // str q0, [x8]
+	WORD $0x91004108 // add x8, x8, #16
+	WORD $0x91004129 // add x9, x9, #16
+	// 1:
+	WORD $0x361800e2 // tbz x2, #3, 1f
+	WORD $0xfd400100 // ldr d0, [x8]
+	WORD $0xfd400122 // ldr d2, [x9]
+	WORD $0x6e221c00 // eor v0.16b, v0.16b, v2.16b
+	WORD $0xfd000100 // str d0, [x8]
+	WORD $0x91002108 // add x8, x8, #8
+	WORD $0x91002129 // add x9, x9, #8
+	// 1:
+	WORD $0x361000e2 // tbz x2, #2, 1f
+	WORD $0xbd400100 // ldr s0, [x8]
+	WORD $0xbd400122 // ldr s2, [x9]
+	WORD $0x6e221c00 // eor v0.16b, v0.16b, v2.16b
+	WORD $0xbd000100 // str s0, [x8]
+	WORD $0x91001108 // add x8, x8, #4
+	WORD $0x91001129 // add x9, x9, #4
+	// 1:
+	WORD $0x360800e2 // tbz x2, #1, 1f
+	WORD $0x7d400100 // ldr h0, [x8]
+	WORD $0x7d400122 // ldr h2, [x9]
+	WORD $0x6e221c00 // eor v0.16b, v0.16b, v2.16b
+	WORD $0x7d000100 // str h0, [x8]
+	WORD $0x91000908 // add x8, x8, #2
+	WORD $0x91000929 // add x9, x9, #2
+	// 1:
+	WORD $0x360000e2 // tbz x2, #0, 1f
+	WORD $0x3d400100 // ldr b0, [x8]
+	WORD $0x3d400122 // ldr b2, [x9]
+	WORD $0x6e221c00 // eor v0.16b, v0.16b, v2.16b
+	WORD $0x3d000100 // str b0, [x8]
+	WORD $0x91000508 // add x8, x8, #1
+	WORD $0x91000529 // add x9, x9, #1
+	// 1:
+	// 6:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·base_rows_bit_xor_uint8<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0xb4000c83 // cbz x3, 10f
+	WORD $0xf100045f // cmp x2, #1
+	WORD $0x54000141 // b.ne 8f
+	// 7:
+	WORD $0x3d400000 // ldr b0, [x0]
+	WORD $0x3d400022 // ldr b2, [x1]
+	WORD $0x6e221c00 // eor v0.16b, v0.16b, v2.16b
+	WORD $0x3d000000 // str b0, [x0]
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff21 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	WORD $0xf100085f // cmp x2, #2
+	WORD $0x54000141 // b.ne 8f
+	// 7:
+	WORD $0x7d400000 // ldr h0, [x0]
+	WORD $0x7d400022 // ldr h2, [x1]
+	WORD $0x6e221c00 // eor v0.16b, v0.16b, v2.16b
+	WORD $0x7d000000 // str h0, [x0]
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff21 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	WORD $0xf100105f // cmp x2, #4
+	WORD $0x54000141 // b.ne 8f
+	// 7:
+	WORD $0xbd400000 // ldr s0, [x0]
+	WORD $0xbd400022 // ldr s2, [x1]
+	WORD $0x6e221c00 // eor v0.16b, v0.16b, v2.16b
+	WORD $0xbd000000 // str s0, [x0]
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff21 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	WORD $0xf100205f // cmp x2, #8
+	WORD $0x54000141 // b.ne 8f
+	// 7:
+	WORD $0xfd400000 // ldr d0, [x0]
+	WORD $0xfd400022 // ldr d2, [x1]
+	WORD $0x6e221c00 // eor v0.16b, v0.16b, v2.16b
+	WORD $0xfd000000 // str d0, [x0]
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff21 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 7:
+	WORD $0xaa0003e8 // mov x8, x0
+	WORD $0xaa0103e9 // mov x9, x1
+	WORD $0xd345fc4a // lsr x10, x2, #5
+	WORD $0xb400018a // cbz x10, 2f
+	// 1:
+	WORD $0xad400500 // ldp q0, q1, [x8]
+	WORD $0xad400d22 // ldp q2, q3, [x9]
+	WORD $0x6e221c00 // eor v0.16b, v0.16b, v2.16b
+	WORD $0x6e231c21 // eor v1.16b, v1.16b, v3.16b
+	WORD $0xad000500 // stp q0, q1, [x8]
+	WORD $0x91008108 // add x8, x8, #32
+	WORD $0x91008129 // add x9, x9, #32
+	WORD $0xf100054a // subs x10, x10, #1
+	WORD $0x54ffff01 // b.ne 1b
+	WORD $0xf240105f // tst x2, #31
+	WORD $0x54000480 // b.eq 6f
+	// 2:
+	WORD $0x362000e2 // tbz x2, #4, 1f
+	WORD $0x3dc00100 // ldr q0, [x8]
+	WORD $0x3dc00122 // ldr q2, [x9]
+	WORD $0x6e221c00 // eor v0.16b, v0.16b, v2.16b
+	WORD $0x3d800100 // str q0, [x8]
+	WORD $0x91004108 // add x8, x8, #16
+	WORD $0x91004129 // add x9, x9, #16
+	// 1:
+	WORD $0x361800e2 // tbz x2, #3, 1f
+	WORD $0xfd400100 // ldr d0, [x8]
+	WORD $0xfd400122 // ldr d2, [x9]
+	WORD $0x6e221c00 // eor v0.16b, v0.16b, v2.16b
+	WORD $0xfd000100 // str d0, [x8]
+	WORD $0x91002108 // add x8, x8, #8
+	WORD $0x91002129 // add x9, x9, #8
+	// 1:
+	WORD $0x361000e2 // tbz x2, #2, 1f
+	WORD $0xbd400100 // ldr s0, [x8]
+	WORD $0xbd400122 // ldr s2, [x9]
+	WORD $0x6e221c00 // eor v0.16b, v0.16b, v2.16b
+	WORD $0xbd000100 // str s0, [x8]
+	WORD $0x91001108 // add x8, x8, #4
+	WORD $0x91001129 // add x9, x9, #4
+	// 1:
+	WORD $0x360800e2 // tbz x2, #1, 1f
+	WORD $0x7d400100 // ldr h0, [x8]
+	WORD $0x7d400122 // ldr h2, [x9]
+	WORD $0x6e221c00 // eor v0.16b, v0.16b, v2.16b
+	WORD $0x7d000100 // str h0, [x8]
+	WORD $0x91000908 // add x8, x8, #2
+	WORD $0x91000929 // add x9, x9, #2
+	// 1:
+	WORD $0x360000e2 // tbz x2, #0, 1f
+	WORD $0x3d400100 // ldr b0, [x8]
+	WORD $0x3d400122 // ldr b2, [x9]
+	WORD $0x6e221c00 // eor v0.16b, v0.16b, v2.16b
+	WORD $0x3d000100 // str b0, [x8]
+	WORD $0x91000508 // add x8, x8, #1
+	WORD $0x91000529 // add x9, x9, #1
+	// 1:
+	// 6:
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fff961 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·base_scatter_bit_xor_uint8<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0xb4000d83 // cbz x3, 10f
+	WORD $0xb5000625 // cbnz x5, 9f
+	WORD $0xf100045f // cmp x2, #1
+	WORD $0x54000161 // b.ne 8f
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0x3d4000c0 // ldr b0, [x6]
+	WORD $0x3d400022 // ldr b2, [x1]
+	WORD $0x6e221c00 // eor v0.16b, v0.16b, v2.16b
+	WORD $0x3d0000c0 // str b0, [x6]
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff01 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	WORD $0xf100085f // cmp x2, #2
+	WORD $0x54000161 // b.ne 8f
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0x7d4000c0 // ldr h0, [x6]
+	WORD $0x7d400022 // ldr h2, [x1]
+	WORD $0x6e221c00 // eor v0.16b, v0.16b, v2.16b
+	WORD $0x7d0000c0 // str h0, [x6]
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff01 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	WORD $0xf100105f // cmp x2, #4
+	WORD $0x54000161 // b.ne 8f
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xbd4000c0 // ldr s0, [x6]
+	WORD $0xbd400022 // ldr s2, [x1]
+	WORD $0x6e221c00 // eor v0.16b, v0.16b, v2.16b
+	WORD $0xbd0000c0 // str s0, [x6]
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff01 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	WORD $0xf100205f // cmp x2, #8
+	WORD $0x54000161 // b.ne 8f
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xfd4000c0 // ldr d0, [x6]
+	WORD $0xfd400022 // ldr d2, [x1]
+	WORD $0x6e221c00 // eor v0.16b, v0.16b, v2.16b
+	WORD $0xfd0000c0 // str d0, [x6]
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff01 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 9:
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xb4000045 // cbz x5, 1f
+	WORD $0xf84084a2 // ldr x2, [x5], #8
+	// 1:
+	WORD $0xaa0603e8 // mov x8, x6
+	WORD $0xaa0103e9 // mov x9, x1
+	WORD $0xd345fc4a // lsr x10, x2, #5
+	WORD $0xb400018a // cbz x10, 2f
+	// 1:
+	WORD $0xad400500 // ldp q0, q1, [x8]
+	WORD $0xad400d22 // ldp q2, q3, [x9]
+	WORD $0x6e221c00 // eor v0.16b, v0.16b, v2.16b
+	WORD $0x6e231c21 // eor v1.16b, v1.16b, v3.16b
+	WORD $0xad000500 // stp q0, q1, [x8]
+	WORD $0x91008108 // add x8, x8, #32
+	WORD $0x91008129 // add x9, x9, #32
+	WORD $0xf100054a // subs x10, x10, #1
+	WORD $0x54ffff01 // b.ne 1b
+	WORD $0xf240105f // tst x2, #31
+	WORD $0x54000480 // b.eq 6f
+	// 2:
+	WORD $0x362000e2 // tbz x2, #4, 1f
+	WORD $0x3dc00100 // ldr q0, [x8]
+	WORD $0x3dc00122 // ldr q2, [x9]
+	WORD $0x6e221c00 // eor v0.16b, v0.16b, v2.16b
+	WORD $0x3d800100 // str q0, [x8]
+	WORD $0x91004108 // add x8, x8, #16
+	WORD $0x91004129 // add x9, x9, #16
+	// 1:
+	WORD $0x361800e2 // tbz x2, #3, 1f
+	WORD $0xfd400100 // ldr d0, [x8]
+	WORD $0xfd400122 // ldr d2, [x9]
+	WORD $0x6e221c00 // eor v0.16b, v0.16b, v2.16b
+	WORD $0xfd000100 // str d0, [x8]
+	WORD $0x91002108 // add x8, x8, #8
+	WORD $0x91002129 // add x9, x9, #8
+	// 1:
+	WORD $0x361000e2 // tbz x2, #2, 1f
+	WORD $0xbd400100 // ldr s0, [x8]
+	WORD $0xbd400122 // ldr s2, [x9]
+	WORD $0x6e221c00 // eor v0.16b, v0.16b, v2.16b
+	WORD $0xbd000100 // str s0, [x8]
+	WORD $0x91001108 // add x8, x8, #4
+	WORD $0x91001129 // add x9, x9, #4
+	// 1:
+	WORD $0x360800e2 // tbz x2, #1, 1f
+	WORD $0x7d400100 // ldr h0, [x8]
+	WORD $0x7d400122 // ldr h2, [x9]
+	WORD $0x6e221c00 // eor v0.16b, v0.16b, v2.16b
+	WORD $0x7d000100 // str h0, [x8]
+	WORD $0x91000908 // add x8, x8, #2
+	WORD $0x91000929 // add x9, x9, #2
+	// 1:
+	WORD $0x360000e2 // tbz x2, #0, 1f
+	WORD $0x3d400100 // ldr b0, [x8]
+	WORD $0x3d400122 // ldr b2, [x9]
+	WORD $0x6e221c00 // eor v0.16b, v0.16b, v2.16b
+	WORD $0x3d000100 // str b0, [x8]
+	WORD $0x91000508 // add x8, x8, #1
+	WORD $0x91000529 // add x9, x9, #1
+	// 1:
+	// 6:
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fff901 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·base_logical_xor_uint8<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0xaa0003e8 // mov x8, x0
+	WORD $0xaa0103e9 // mov x9, x1
+	WORD $0xd345fc4a // lsr x10, x2, #5
+	WORD $0xb400024a // cbz x10, 2f
+	// 1:
+	WORD $0xad400500 // ldp q0, q1, [x8]
+	WORD $0xad400d22 // ldp q2, q3, [x9]
+	WORD $0x4e208c00 // cmtst v0.16b, v0.16b, v0.16b
+	WORD $0x4e228c42 // cmtst v2.16b, v2.16b, v2.16b
+	WORD $0x6e221c00 // eor v0.16b, v0.16b, v2.16b
+	WORD $0x6e20b800 // neg v0.16b, v0.16b
+	WORD $0x4e218c21 // cmtst v1.16b, v1.16b, v1.16b
+	WORD $0x4e238c63 // cmtst v3.16b, v3.16b, v3.16b
+	WORD $0x6e231c21 // eor v1.16b, v1.16b, v3.16b
+	WORD $0x6e20b821 // neg v1.16b, v1.16b
+	WORD $0xad000500 // stp q0, q1, [x8]
+	WORD $0x91008108 // add x8, x8, #32
+	WORD $0x91008129 // add x9, x9, #32
+	WORD $0xf100054a // subs x10, x10, #1
+	WORD $0x54fffe41 // b.ne 1b
+	WORD $0xf240105f // tst x2, #31
+	WORD $0x54000660 // b.eq 6f
+	// 2:
+	WORD $0x36200142 // tbz x2, #4, 1f
+	WORD $0x3dc00100 // ldr q0, [x8]
+	WORD $0x3dc00122 // ldr q2, [x9]
+	WORD $0x4e208c00 // cmtst v0.16b, v0.16b, v0.16b
+	WORD $0x4e228c42 // cmtst v2.16b, v2.16b, v2.16b
+	WORD $0x6e221c00 // eor v0.16b, v0.16b, v2.16b
+	WORD $0x6e20b800 // neg v0.16b, v0.16b
+	WORD $0x3d800100 // str q0, [x8]
+	WORD $0x91004108 // add x8, x8, #16
+	WORD $0x91004129 // add x9, x9, #16
+	// 1:
+	WORD $0x36180142 // tbz x2, #3, 1f
+	WORD $0xfd400100 // ldr d0, [x8]
+	WORD $0xfd400122 // ldr d2, [x9]
+	WORD $0x4e208c00 // cmtst v0.16b, v0.16b, v0.16b
+	WORD $0x4e228c42 // cmtst v2.16b, v2.16b, v2.16b
+	WORD $0x6e221c00 // eor v0.16b, v0.16b, v2.16b
+	WORD $0x6e20b800 // neg v0.16b, v0.16b
+	WORD $0xfd000100 // str d0, [x8]
+	WORD $0x91002108 // add x8, x8, #8
+	WORD $0x91002129 // add x9, x9, #8
+	// 1:
+	WORD $0x36100142 // tbz x2, #2, 1f
+	WORD $0xbd400100 // ldr s0, [x8]
+	WORD $0xbd400122 // ldr s2, [x9]
+	WORD $0x4e208c00 // cmtst v0.16b, v0.16b, v0.16b
+	WORD $0x4e228c42 // cmtst v2.16b, v2.16b, v2.16b
+	WORD $0x6e221c00 // eor v0.16b, v0.16b, v2.16b
+	WORD $0x6e20b800 // neg v0.16b, v0.16b
+	WORD $0xbd000100 // str s0, [x8]
+	WORD $0x91001108 // add x8, x8, #4
+	WORD $0x91001129 // add x9, x9, #4
+	// 1:
+	WORD $0x36080142 // tbz x2, #1, 1f
+	WORD $0x7d400100 // ldr h0, [x8]
+	WORD $0x7d400122 // ldr h2, [x9]
+	WORD $0x4e208c00 // cmtst v0.16b, v0.16b, v0.16b
+	WORD $0x4e228c42 // cmtst v2.16b, v2.16b, v2.16b
+	WORD $0x6e221c00 // eor v0.16b, v0.16b, v2.16b
+	WORD $0x6e20b800 // neg v0.16b, v0.16b
+	WORD $0x7d000100 // str h0, [x8]
+	WORD $0x91000908 // add x8, x8, #2
+	WORD $0x91000929 // add x9, x9, #2
+	// 1:
+	WORD $0x36000142 // tbz x2, #0, 1f
+	WORD $0x3d400100 // ldr b0, [x8]
+	WORD $0x3d400122 // ldr b2, [x9]
+	WORD $0x4e208c00 // cmtst v0.16b, v0.16b, v0.16b
+	WORD $0x4e228c42 // cmtst v2.16b, v2.16b, v2.16b
+	WORD $0x6e221c00 // eor v0.16b, v0.16b, v2.16b
+	WORD $0x6e20b800 // neg v0.16b, v0.16b
+	WORD $0x3d000100 // str b0, [x8]
+	WORD $0x91000508 // add x8, x8, #1
+	WORD $0x91000529 // add x9, x9, #1
+	// 1:
+	// 6:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·base_rows_logical_xor_uint8<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0xb4000b63 // cbz x3, 10f
+	WORD $0xf100045f // cmp x2, #1
+	WORD $0x540001a1 // b.ne 8f
+	// 7:
+	WORD $0x3d400000 // ldr b0, [x0]
+	WORD $0x3d400022 // ldr b2, [x1]
+	WORD $0x4e208c00 // cmtst v0.16b, v0.16b, v0.16b
+	WORD $0x4e228c42 // cmtst v2.16b, v2.16b, v2.16b
+	WORD $0x6e221c00 // eor v0.16b, v0.16b, v2.16b
+	WORD $0x6e20b800 // neg v0.16b, v0.16b
+	WORD $0x3d000000 // str b0, [x0]
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffec1 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 7:
+	WORD $0xaa0003e8 // mov x8, x0
+	WORD $0xaa0103e9 // mov x9, x1
+	WORD $0xd345fc4a // lsr x10, x2, #5
+	WORD $0xb400024a // cbz x10, 2f
+	// 1:
+	WORD $0xad400500 // ldp q0, q1, [x8]
+	WORD $0xad400d22 // ldp q2, q3, [x9]
+	WORD $0x4e208c00 // cmtst v0.16b, v0.16b, v0.16b
+	WORD $0x4e228c42 // cmtst v2.16b, v2.16b, v2.16b
+	WORD $0x6e221c00 // eor v0.16b, v0.16b, v2.16b
+	WORD $0x6e20b800 // neg v0.16b, v0.16b
+	WORD $0x4e218c21 // cmtst v1.16b, v1.16b, v1.16b
+	WORD $0x4e238c63 // cmtst v3.16b, v3.16b, v3.16b
+	WORD $0x6e231c21 // eor v1.16b, v1.16b, v3.16b
+	WORD $0x6e20b821 // neg v1.16b, v1.16b
+	WORD $0xad000500 // stp q0, q1, [x8]
+	WORD $0x91008108 // add x8, x8, #32
+	WORD $0x91008129 // add x9, x9, #32
+	WORD $0xf100054a // subs x10, x10, #1
+	WORD $0x54fffe41 // b.ne 1b
+	WORD $0xf240105f // tst x2, #31
+	WORD $0x54000660 // b.eq 6f
+	// 2:
+	WORD $0x36200142 // tbz x2, #4, 1f
+	WORD $0x3dc00100 // ldr q0, [x8]
+	WORD $0x3dc00122 // ldr q2, [x9]
+	WORD $0x4e208c00 // cmtst v0.16b, v0.16b, v0.16b
+	WORD $0x4e228c42 // cmtst v2.16b, v2.16b, v2.16b
+	WORD $0x6e221c00 // eor v0.16b, v0.16b, v2.16b
+	WORD $0x6e20b800 // neg v0.16b, v0.16b
+	WORD $0x3d800100 // str q0, [x8]
+	WORD $0x91004108 // add x8, x8, #16
+	WORD $0x91004129 // add x9, x9, #16
+	// 1:
+	WORD $0x36180142 // tbz x2, #3, 1f
+	WORD $0xfd400100 // ldr d0, [x8]
+	WORD $0xfd400122 // ldr d2, [x9]
+	WORD $0x4e208c00 // cmtst v0.16b, v0.16b, v0.16b
+	WORD $0x4e228c42 // cmtst v2.16b, v2.16b, v2.16b
+	WORD $0x6e221c00 // eor v0.16b, v0.16b, v2.16b
+	WORD $0x6e20b800 // neg v0.16b, v0.16b
+	WORD $0xfd000100 // str d0, [x8]
+	WORD $0x91002108 // add x8, x8, #8
+	WORD $0x91002129 // add x9, x9, #8
+	// 1:
+	WORD $0x36100142 // tbz x2, #2, 1f
+	WORD $0xbd400100 // ldr s0, [x8]
+	WORD $0xbd400122 // ldr s2, [x9]
+	WORD $0x4e208c00 // cmtst v0.16b, v0.16b, v0.16b
+	WORD $0x4e228c42 // cmtst v2.16b, v2.16b, v2.16b
+	WORD $0x6e221c00 // eor v0.16b, v0.16b, v2.16b
+	WORD $0x6e20b800 // neg v0.16b, v0.16b
+	WORD $0xbd000100 // str s0, [x8]
+	WORD $0x91001108 // add x8, x8, #4
+	WORD $0x91001129 // add x9, x9, #4
+	// 1:
+	WORD $0x36080142 // tbz x2, #1, 1f
+	WORD $0x7d400100 // ldr h0, [x8]
+	WORD $0x7d400122 // ldr h2, [x9]
+	WORD $0x4e208c00 // cmtst v0.16b, v0.16b, v0.16b
+	WORD $0x4e228c42 // cmtst v2.16b, v2.16b, v2.16b
+	WORD $0x6e221c00 // eor v0.16b, v0.16b, v2.16b
+	WORD $0x6e20b800 // neg v0.16b, v0.16b
+	WORD $0x7d000100 // str h0, [x8]
+	WORD $0x91000908 // add x8, x8, #2
+	WORD $0x91000929 // add x9, x9, #2
+	// 1:
+	WORD $0x36000142 // tbz x2, #0, 1f
+	WORD $0x3d400100 // ldr b0, [x8]
+	WORD $0x3d400122 // ldr b2, [x9]
+	WORD $0x4e208c00 // cmtst v0.16b, v0.16b, v0.16b
+	WORD $0x4e228c42 // cmtst v2.16b, v2.16b, v2.16b
+	WORD $0x6e221c00 // eor v0.16b, v0.16b, v2.16b
+	WORD $0x6e20b800 // neg v0.16b, v0.16b
+	WORD $0x3d000100 // str b0, [x8]
+	WORD $0x91000508 // add x8, x8, #1
+	WORD $0x91000529 // add x9, x9, #1
+	// 1:
+	// 6:
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fff6c1 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·base_scatter_logical_xor_uint8<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0xb4000c03 // cbz x3, 10f
+	WORD $0xb5000205 // cbnz x5, 9f
+	WORD $0xf100045f // cmp x2, #1
+	WORD $0x540001c1 // b.ne 8f
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0x3d4000c0 // ldr b0, [x6]
+	WORD $0x3d400022 // ldr b2, [x1]
+	WORD $0x4e208c00 // cmtst v0.16b, v0.16b, v0.16b
+	WORD $0x4e228c42 // cmtst v2.16b, v2.16b, v2.16b
+	WORD $0x6e221c00 // eor v0.16b, v0.16b, v2.16b
+	WORD $0x6e20b800 // neg v0.16b, v0.16b
+	WORD $0x3d0000c0 // str b0, [x6]
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffea1 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 9:
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xb4000045 // cbz x5, 1f
+	WORD $0xf84084a2 // ldr x2, [x5], #8
+	// 1:
+	WORD $0xaa0603e8 // mov x8, x6
+	WORD $0xaa0103e9 // mov x9, x1
+	WORD $0xd345fc4a // lsr x10, x2, #5
+	WORD $0xb400024a // cbz x10, 2f
+	// 1:
+	WORD $0xad400500 // ldp q0, q1, [x8]
+	WORD $0xad400d22 // ldp q2, q3, [x9]
+	WORD $0x4e208c00 // cmtst v0.16b, v0.16b, v0.16b
+	WORD $0x4e228c42 // cmtst v2.16b, v2.16b, v2.16b
+	WORD $0x6e221c00 // eor v0.16b, v0.16b, v2.16b
+	WORD $0x6e20b800 // neg v0.16b, v0.16b
+	WORD $0x4e218c21 // cmtst v1.16b, v1.16b, v1.16b
+	WORD $0x4e238c63 // cmtst v3.16b, v3.16b, v3.16b
+	WORD $0x6e231c21 // eor v1.16b, v1.16b, v3.16b
+	WORD $0x6e20b821 // neg v1.16b, v1.16b
+	WORD $0xad000500 // stp q0, q1, [x8]
+	WORD $0x91008108 // add x8, x8, #32
+	WORD $0x91008129 // add x9, x9, #32
+	WORD $0xf100054a // subs x10, x10, #1
+	WORD $0x54fffe41 // b.ne 1b
+	WORD $0xf240105f // tst x2, #31
+	WORD $0x54000660 // b.eq 6f
+	// 2:
+	WORD $0x36200142 // tbz x2, #4, 1f
+	WORD $0x3dc00100 // ldr q0, [x8]
+	WORD $0x3dc00122 // ldr q2, [x9]
+	WORD $0x4e208c00 // cmtst v0.16b, v0.16b, v0.16b
+	WORD $0x4e228c42 // cmtst v2.16b, v2.16b, v2.16b
+	WORD $0x6e221c00 // eor v0.16b, v0.16b, v2.16b
+	WORD $0x6e20b800 // neg v0.16b, v0.16b
+	WORD $0x3d800100 // str q0, [x8]
+	WORD $0x91004108 // add x8, x8, #16
+	WORD $0x91004129 // add x9, x9, #16
+	// 1:
+	WORD $0x36180142 // tbz x2, #3, 1f
+	WORD $0xfd400100 // ldr d0, [x8]
+	WORD $0xfd400122 // ldr d2, [x9]
+	WORD $0x4e208c00 // cmtst v0.16b, v0.16b, v0.16b
+	WORD $0x4e228c42 // cmtst v2.16b, v2.16b, v2.16b
+	WORD $0x6e221c00 // eor v0.16b, v0.16b, v2.16b
+	WORD $0x6e20b800 // neg v0.16b, v0.16b
+	WORD $0xfd000100 // str d0, [x8]
+	WORD $0x91002108 // add x8, x8, #8
+	WORD $0x91002129 // add x9, x9, #8
+	// 1:
+	WORD $0x36100142 // tbz x2, #2, 1f
+	WORD $0xbd400100 // ldr s0, [x8]
+	WORD $0xbd400122 // ldr s2, [x9]
+	WORD $0x4e208c00 // cmtst v0.16b, v0.16b, v0.16b
+	WORD $0x4e228c42 // cmtst v2.16b, v2.16b, v2.16b
+	WORD $0x6e221c00 // eor v0.16b, v0.16b, v2.16b
+	WORD $0x6e20b800 // neg v0.16b, v0.16b
+	WORD $0xbd000100 // str s0, [x8]
+	WORD $0x91001108 // add x8, x8, #4
+	WORD $0x91001129 // add x9, x9, #4
+	// 1:
+	WORD $0x36080142 // tbz x2, #1, 1f
+	WORD $0x7d400100 // ldr h0, [x8]
+	WORD $0x7d400122 // ldr h2, [x9]
+	WORD $0x4e208c00 // cmtst v0.16b, v0.16b, v0.16b
+	WORD $0x4e228c42 // cmtst v2.16b, v2.16b, v2.16b
+	WORD $0x6e221c00 // eor v0.16b, v0.16b, v2.16b
+	WORD $0x6e20b800 // neg v0.16b, v0.16b
+	WORD $0x7d000100 // str h0, [x8]
+	WORD $0x91000908 // add x8, x8, #2
+	WORD $0x91000929 // add x9, x9, #2
+	// 1:
+	WORD $0x36000142 // tbz x2, #0, 1f
+	WORD $0x3d400100 // ldr b0, [x8]
+	WORD $0x3d400122 // ldr b2, [x9]
+	WORD $0x4e208c00 // cmtst v0.16b, v0.16b, v0.16b
+	WORD $0x4e228c42 // cmtst v2.16b, v2.16b, v2.16b
+	WORD $0x6e221c00 // eor v0.16b, v0.16b, v2.16b
+	WORD $0x6e20b800 // neg v0.16b, v0.16b
+	WORD $0x3d000100 // str b0, [x8]
+	WORD $0x91000508 // add x8, x8, #1
+	WORD $0x91000529 // add x9, x9, #1
+	// 1:
+	// 6:
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fff661 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·base_logical_xor_uint16<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0xaa0003e8 // mov x8, x0
+	WORD $0xaa0103e9 // mov x9, x1
+	WORD $0xd345fc4a // lsr x10, x2, #5
+	WORD $0xb400024a // cbz x10, 2f
+	// 1:
+	WORD $0xad400500 // ldp q0, q1, [x8]
+	WORD $0xad400d22 // ldp q2, q3, [x9]
+	WORD $0x4e608c00 // cmtst v0.8h, v0.8h, v0.8h
+	WORD $0x4e628c42 // cmtst v2.8h, v2.8h, v2.8h
+	WORD $0x6e221c00 // eor v0.16b, v0.16b, v2.16b
+	WORD $0x6e60b800 // neg v0.8h, v0.8h
+	WORD $0x4e618c21 // cmtst v1.8h, v1.8h, v1.8h
+	WORD $0x4e638c63 // cmtst v3.8h, v3.8h, v3.8h
+	WORD $0x6e231c21 // eor v1.16b, v1.16b, v3.16b
+	WORD $0x6e60b821 // neg v1.8h, v1.8h
+	WORD $0xad000500 // stp q0, q1, [x8]
+	WORD $0x91008108 // add x8, x8, #32
+	WORD $0x91008129 // add x9, x9, #32
+	WORD $0xf100054a // subs x10, x10, #1
+	WORD $0x54fffe41 // b.ne 1b
+	WORD $0xf240105f // tst x2, #31
+	WORD $0x54000520 // b.eq 6f
+	// 2:
+	WORD $0x36200142 // tbz x2, #4, 1f
+	WORD $0x3dc00100 // ldr q0, [x8]
+	WORD $0x3dc00122 // ldr q2, [x9]
+	WORD $0x4e608c00 // cmtst v0.8h, v0.8h, v0.8h
+	WORD $0x4e628c42 // cmtst v2.8h, v2.8h, v2.8h
+	WORD $0x6e221c00 // eor v0.16b, v0.16b, v2.16b
+	WORD $0x6e60b800 // neg v0.8h, v0.8h
+	WORD $0x3d800100 // str q0, [x8]
+	WORD $0x91004108 // add x8, x8, #16
+	WORD $0x91004129 // add x9, x9, #16
+	// 1:
+	WORD $0x36180142 // tbz x2, #3, 1f
+	WORD $0xfd400100 // ldr d0, [x8]
+	WORD $0xfd400122 // ldr d2, [x9]
+	WORD $0x4e608c00 // cmtst v0.8h, v0.8h, v0.8h
+	WORD $0x4e628c42 // cmtst v2.8h, v2.8h, v2.8h
+	WORD $0x6e221c00 // eor v0.16b, v0.16b, v2.16b
+	WORD $0x6e60b800 // neg v0.8h, v0.8h
+	WORD $0xfd000100 // str d0, [x8]
+	WORD $0x91002108 // add x8, x8, #8
+	WORD $0x91002129 // add x9, x9, #8
+	// 1:
+	WORD $0x36100142 // tbz x2, #2, 1f
+	WORD $0xbd400100 // ldr s0, [x8]
+	WORD $0xbd400122 // ldr s2, [x9]
+	WORD $0x4e608c00 // cmtst v0.8h, v0.8h, v0.8h
+	WORD $0x4e628c42 // cmtst v2.8h, v2.8h, v2.8h
+	WORD $0x6e221c00 // eor v0.16b, v0.16b, v2.16b
+	WORD $0x6e60b800 // neg v0.8h, v0.8h
+	WORD $0xbd000100 // str s0, [x8]
+	WORD $0x91001108 // add x8, x8, #4
+	WORD $0x91001129 // add x9, x9, #4
+	// 1:
+	WORD $0x36080142 // tbz x2, #1, 1f
+	WORD $0x7d400100 // ldr h0, [x8]
+	WORD $0x7d400122 // ldr h2, [x9]
+	WORD $0x4e608c00 // cmtst v0.8h, v0.8h, v0.8h
+	WORD $0x4e628c42 // cmtst v2.8h, v2.8h, v2.8h
+	WORD $0x6e221c00 // eor v0.16b, v0.16b, v2.16b
+	WORD $0x6e60b800 // neg v0.8h, v0.8h
+	WORD $0x7d000100 // str h0, [x8]
+	WORD $0x91000908 // add x8, x8, #2
+	WORD $0x91000929 // add x9, x9, #2
+	// 1:
+	// 6:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·base_rows_logical_xor_uint16<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0xb4000a23 // cbz x3, 10f
+	WORD $0xf100085f // cmp x2, #2
+	WORD $0x540001a1 // b.ne 8f
+	// 7:
+	WORD $0x7d400000 // ldr h0, [x0]
+	WORD $0x7d400022 // ldr h2, [x1]
+	WORD $0x4e608c00 // cmtst v0.8h, v0.8h, v0.8h
+	WORD $0x4e628c42 // cmtst v2.8h, v2.8h, v2.8h
+	WORD $0x6e221c00 // eor v0.16b, v0.16b, v2.16b
+	WORD $0x6e60b800 // neg v0.8h, v0.8h
+	WORD $0x7d000000 // str h0, [x0]
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffec1 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 7:
+	WORD $0xaa0003e8 // mov x8, x0
+	WORD $0xaa0103e9 // mov x9, x1
+	WORD $0xd345fc4a // lsr x10, x2, #5
+	WORD $0xb400024a // cbz x10, 2f
+	// 1:
+	WORD $0xad400500 // ldp q0, q1, [x8]
+	WORD $0xad400d22 // ldp q2, q3, [x9]
+	WORD $0x4e608c00 // cmtst v0.8h, v0.8h, v0.8h
+	WORD $0x4e628c42 // cmtst v2.8h, v2.8h, v2.8h
+	WORD $0x6e221c00 // eor v0.16b, v0.16b, v2.16b
+	WORD $0x6e60b800 // neg v0.8h, v0.8h
+	WORD $0x4e618c21 // cmtst v1.8h, v1.8h, v1.8h
+	WORD $0x4e638c63 // cmtst v3.8h, v3.8h, v3.8h
+	WORD $0x6e231c21 // eor v1.16b, v1.16b, v3.16b
+	WORD $0x6e60b821 // neg v1.8h, v1.8h
+	WORD $0xad000500 // stp q0, q1, [x8]
+	WORD $0x91008108 // add x8, x8, #32
+	WORD $0x91008129 // add x9, x9, #32
+	WORD $0xf100054a // subs x10, x10, #1
+	WORD $0x54fffe41 // b.ne 1b
+	WORD $0xf240105f // tst x2, #31
+	WORD $0x54000520 // b.eq 6f
+	// 2:
+	WORD $0x36200142 // tbz x2, #4, 1f
+	WORD $0x3dc00100 // ldr q0, [x8]
+	WORD $0x3dc00122 // ldr q2, [x9]
+	WORD $0x4e608c00 // cmtst v0.8h, v0.8h, v0.8h
+	WORD $0x4e628c42 // cmtst v2.8h, v2.8h, v2.8h
+	WORD $0x6e221c00 // eor v0.16b, v0.16b, v2.16b
+	WORD $0x6e60b800 // neg v0.8h, v0.8h
+	WORD $0x3d800100 // str q0, [x8]
+	WORD $0x91004108 // add x8, x8, #16
+	WORD $0x91004129 // add x9, x9, #16
+	// 1:
+	WORD $0x36180142 // tbz x2, #3, 1f
+	WORD $0xfd400100 // ldr d0, [x8]
+	WORD $0xfd400122 // ldr d2, [x9]
+	WORD $0x4e608c00 // cmtst v0.8h, v0.8h, v0.8h
+	WORD $0x4e628c42 // cmtst v2.8h, v2.8h, v2.8h
+	WORD $0x6e221c00 // eor v0.16b, v0.16b, v2.16b
+	WORD $0x6e60b800 // neg v0.8h, v0.8h
+	WORD $0xfd000100 // str d0, [x8]
+	WORD $0x91002108 // add x8, x8, #8
+	WORD $0x91002129 // add x9, x9, #8
+	// 1:
+	WORD $0x36100142 // tbz x2, #2, 1f
+	WORD $0xbd400100 // ldr s0, [x8]
+	WORD $0xbd400122 // ldr s2, [x9]
+	WORD $0x4e608c00 // cmtst v0.8h, v0.8h, v0.8h
+	WORD $0x4e628c42 // cmtst v2.8h, v2.8h, v2.8h
+	WORD $0x6e221c00 // eor v0.16b, v0.16b, v2.16b
+	WORD $0x6e60b800 // neg v0.8h, v0.8h
+	WORD $0xbd000100 // str s0, [x8]
+	WORD $0x91001108 // add x8, x8, #4
+	WORD $0x91001129 // add x9, x9, #4
+	// 1:
+	WORD $0x36080142 // tbz x2, #1, 1f
+	WORD $0x7d400100 // ldr h0, [x8]
+	WORD $0x7d400122 // ldr h2, [x9]
+	WORD $0x4e608c00 // cmtst v0.8h, v0.8h, v0.8h
+	WORD $0x4e628c42 // cmtst v2.8h, v2.8h, v2.8h
+	WORD $0x6e221c00 // eor v0.16b, v0.16b, v2.16b
+	WORD $0x6e60b800 // neg v0.8h, v0.8h
+	WORD $0x7d000100 // str h0, [x8]
+	WORD $0x91000908 // add x8, x8, #2
+	WORD $0x91000929 // add x9, x9, #2
+	// 1:
+	// 6:
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fff801 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·base_scatter_logical_xor_uint16<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0xb4000ac3 // cbz x3, 10f
+	WORD $0xb5000205 // cbnz x5, 9f
+	WORD $0xf100085f // cmp x2, #2
+	WORD $0x540001c1 // b.ne 8f
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0x7d4000c0 // ldr h0, [x6]
+	WORD $0x7d400022 // ldr h2, [x1]
+	WORD $0x4e608c00 // cmtst v0.8h, v0.8h, v0.8h
+	WORD $0x4e628c42 // cmtst v2.8h, v2.8h, v2.8h
+	WORD $0x6e221c00 // eor v0.16b, v0.16b, v2.16b
+	WORD $0x6e60b800 // neg v0.8h, v0.8h
+	WORD $0x7d0000c0 // str h0, [x6]
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffea1 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 9:
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xb4000045 // cbz x5, 1f
+	WORD $0xf84084a2 // ldr x2, [x5], #8
+	// 1:
+	WORD $0xaa0603e8 // mov x8, x6
+	WORD $0xaa0103e9 // mov x9, x1
+	WORD $0xd345fc4a // lsr x10, x2, #5
+	WORD $0xb400024a // cbz x10, 2f
+	// 1:
+	WORD $0xad400500 // ldp q0, q1, [x8]
+	WORD $0xad400d22 // ldp q2, q3, [x9]
+	WORD $0x4e608c00 // cmtst v0.8h, v0.8h, v0.8h
+	WORD $0x4e628c42 // cmtst v2.8h, v2.8h, v2.8h
+	WORD $0x6e221c00 // eor v0.16b, v0.16b, v2.16b
+	WORD $0x6e60b800 // neg v0.8h, v0.8h
+	WORD $0x4e618c21 // cmtst v1.8h, v1.8h, v1.8h
+	WORD $0x4e638c63 // cmtst v3.8h, v3.8h, v3.8h
+	WORD $0x6e231c21 // eor v1.16b, v1.16b, v3.16b
+	WORD $0x6e60b821 // neg v1.8h, v1.8h
+	WORD $0xad000500 // stp q0, q1, [x8]
+	WORD $0x91008108 // add x8, x8, #32
+	WORD $0x91008129 // add x9, x9, #32
+	WORD $0xf100054a // subs x10, x10, #1
+	WORD $0x54fffe41 // b.ne 1b
+	WORD $0xf240105f // tst x2, #31
+	WORD $0x54000520 // b.eq 6f
+	// 2:
+	WORD $0x36200142 // tbz x2, #4, 1f
+	WORD $0x3dc00100 // ldr q0, [x8]
+	WORD $0x3dc00122 // ldr q2, [x9]
+	WORD $0x4e608c00 // cmtst v0.8h, v0.8h, v0.8h
+	WORD $0x4e628c42 // cmtst v2.8h, v2.8h, v2.8h
+	WORD $0x6e221c00 // eor v0.16b, v0.16b, v2.16b
+	WORD $0x6e60b800 // neg v0.8h, v0.8h
+	WORD $0x3d800100 // str q0, [x8]
+	WORD $0x91004108 // add x8, x8, #16
+	WORD $0x91004129 // add x9, x9, #16
+	// 1:
+	WORD $0x36180142 // tbz x2, #3, 1f
+	WORD $0xfd400100 // ldr d0, [x8]
+	WORD $0xfd400122 // ldr d2, [x9]
+	WORD $0x4e608c00 // cmtst v0.8h, v0.8h, v0.8h
+	WORD $0x4e628c42 // cmtst v2.8h, v2.8h, v2.8h
+	WORD $0x6e221c00 // eor v0.16b, v0.16b, v2.16b
+	WORD $0x6e60b800 // neg v0.8h, v0.8h
+	WORD $0xfd000100 // str d0, [x8]
+	WORD $0x91002108 // add x8, x8, #8
+	WORD $0x91002129 // add x9, x9, #8
+	// 1:
+	WORD $0x36100142 // tbz x2, #2, 1f
+	WORD $0xbd400100 // ldr s0, [x8]
+	WORD $0xbd400122 // ldr s2, [x9]
+	WORD $0x4e608c00 // cmtst v0.8h, v0.8h, v0.8h
+	WORD $0x4e628c42 // cmtst v2.8h, v2.8h, v2.8h
+	WORD $0x6e221c00 // eor v0.16b, v0.16b, v2.16b
+	WORD $0x6e60b800 // neg v0.8h, v0.8h
+	WORD $0xbd000100 // str s0, [x8]
+	WORD $0x91001108 // add x8, x8, #4
+	WORD $0x91001129 // add x9, x9, #4
+	// 1:
+	WORD $0x36080142 // tbz x2, #1, 1f
+	WORD $0x7d400100 // ldr h0, [x8]
+	WORD $0x7d400122 // ldr h2, [x9]
+	WORD $0x4e608c00 // cmtst v0.8h, v0.8h, v0.8h
+	WORD $0x4e628c42 // cmtst v2.8h, v2.8h, v2.8h
+	WORD $0x6e221c00 // eor v0.16b, v0.16b, v2.16b
+	WORD $0x6e60b800 // neg v0.8h, v0.8h
+	WORD $0x7d000100 // str h0, [x8]
+	WORD $0x91000908 // add x8, x8, #2
+	WORD $0x91000929 // add x9, x9, #2
+	// 1:
+	// 6:
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fff7a1 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·base_logical_xor_uint32<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0xaa0003e8 // mov x8, x0
+	WORD $0xaa0103e9 // mov x9, x1
+	WORD $0xd345fc4a // lsr x10, x2, #5
+	WORD $0xb400024a // cbz x10, 2f
+	// 1:
+	WORD $0xad400500 // ldp q0, q1, [x8]
+	WORD $0xad400d22 // ldp q2, q3, [x9]
+	WORD $0x4ea08c00 // cmtst v0.4s, v0.4s, v0.4s
+	WORD $0x4ea28c42 // cmtst v2.4s, v2.4s, v2.4s
+	WORD $0x6e221c00 // eor v0.16b, v0.16b, v2.16b
+	WORD $0x6ea0b800 // neg v0.4s, v0.4s
+	WORD $0x4ea18c21 // cmtst v1.4s, v1.4s, v1.4s
+	WORD $0x4ea38c63 // cmtst v3.4s, v3.4s, v3.4s
+	WORD $0x6e231c21 // eor v1.16b, v1.16b, v3.16b
+	WORD $0x6ea0b821 // neg v1.4s, v1.4s
+	WORD $0xad000500 // stp q0, q1, [x8]
+	WORD $0x91008108 // add x8, x8, #32
+	WORD $0x91008129 // add x9, x9, #32
+	WORD $0xf100054a // subs x10, x10, #1
+	WORD $0x54fffe41 // b.ne 1b
+	WORD $0xf240105f // tst x2, #31
+	WORD $0x540003e0 // b.eq 6f
+	// 2:
+	WORD $0x36200142 // tbz x2, #4, 1f
+	WORD $0x3dc00100 // ldr q0, [x8]
+	WORD $0x3dc00122 // ldr q2, [x9]
+	WORD $0x4ea08c00 // cmtst v0.4s, v0.4s, v0.4s
+	WORD $0x4ea28c42 // cmtst v2.4s, v2.4s, v2.4s
+	WORD $0x6e221c00 // eor v0.16b, v0.16b, v2.16b
+	WORD $0x6ea0b800 // neg v0.4s, v0.4s
+	WORD $0x3d800100 // str q0, [x8]
+	WORD $0x91004108 // add x8, x8, #16
+	WORD $0x91004129 // add x9, x9, #16
+	// 1:
+	WORD $0x36180142 // tbz x2, #3, 1f
+	WORD $0xfd400100 // ldr d0, [x8]
+	WORD $0xfd400122 // ldr d2, [x9]
+	WORD $0x4ea08c00 // cmtst v0.4s, v0.4s, v0.4s
+	WORD $0x4ea28c42 // cmtst v2.4s, v2.4s, v2.4s
+	WORD $0x6e221c00 // eor v0.16b, v0.16b, v2.16b
+	WORD $0x6ea0b800 // neg v0.4s, v0.4s
+	WORD $0xfd000100 // str d0, [x8]
+	WORD $0x91002108 // add x8, x8, #8
+	WORD $0x91002129 // add x9, x9, #8
+	// 1:
+	WORD $0x36100142 // tbz x2, #2, 1f
+	WORD $0xbd400100 // ldr s0, [x8]
+	WORD $0xbd400122 // ldr s2, [x9]
+	WORD $0x4ea08c00 // cmtst v0.4s, v0.4s, v0.4s
+	WORD $0x4ea28c42 // cmtst v2.4s, v2.4s, v2.4s
+	WORD $0x6e221c00 // eor v0.16b, v0.16b, v2.16b
+	WORD $0x6ea0b800 // neg v0.4s, v0.4s
+	WORD $0xbd000100 // str s0, [x8]
+	WORD $0x91001108 // add x8, x8, #4
+	WORD $0x91001129 // add x9, x9, #4
+	// 1:
+	// 6:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·base_rows_logical_xor_uint32<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0xb40008e3 // cbz x3, 10f
+	WORD $0xf100105f // cmp x2, #4
+	WORD $0x540001a1 // b.ne 8f
+	// 7:
+	WORD $0xbd400000 // ldr s0, [x0]
+	WORD $0xbd400022 // ldr s2, [x1]
+	WORD $0x4ea08c00 // cmtst v0.4s, v0.4s, v0.4s
+	WORD $0x4ea28c42 // cmtst v2.4s, v2.4s, v2.4s
+	WORD $0x6e221c00 // eor v0.16b, v0.16b, v2.16b
+	WORD $0x6ea0b800 // neg v0.4s, v0.4s
+	WORD $0xbd000000 // str s0, [x0]
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffec1 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 7:
+	WORD $0xaa0003e8 // mov x8, x0
+	WORD $0xaa0103e9 // mov x9, x1
+	WORD $0xd345fc4a // lsr x10, x2, #5
+	WORD $0xb400024a // cbz x10, 2f
+	// 1:
+	WORD $0xad400500 // ldp q0, q1, [x8]
+	WORD $0xad400d22 // ldp q2, q3, [x9]
+	WORD $0x4ea08c00 // cmtst v0.4s, v0.4s, v0.4s
+	WORD $0x4ea28c42 // cmtst v2.4s, v2.4s, v2.4s
+	WORD $0x6e221c00 // eor v0.16b, v0.16b, v2.16b
+	WORD $0x6ea0b800 // neg v0.4s, v0.4s
+	WORD $0x4ea18c21 // cmtst v1.4s, v1.4s, v1.4s
+	WORD $0x4ea38c63 // cmtst v3.4s, v3.4s, v3.4s
+	WORD $0x6e231c21 // eor v1.16b, v1.16b, v3.16b
+	WORD $0x6ea0b821 // neg v1.4s, v1.4s
+	WORD $0xad000500 // stp q0, q1, [x8]
+	WORD $0x91008108 // add x8, x8, #32
+	WORD $0x91008129 // add x9, x9, #32
+	WORD $0xf100054a // subs x10, x10, #1
+	WORD $0x54fffe41 // b.ne 1b
+	WORD $0xf240105f // tst x2, #31
+	WORD $0x540003e0 // b.eq 6f
+	// 2:
+	WORD $0x36200142 // tbz x2, #4, 1f
+	WORD $0x3dc00100 // ldr q0, [x8]
+	WORD $0x3dc00122 // ldr q2, [x9]
+	WORD $0x4ea08c00 // cmtst v0.4s, v0.4s, v0.4s
+	WORD $0x4ea28c42 // cmtst v2.4s, v2.4s, v2.4s
+	WORD $0x6e221c00 // eor v0.16b, v0.16b, v2.16b
+	WORD $0x6ea0b800 // neg v0.4s, v0.4s
+	WORD $0x3d800100 // str q0, [x8]
+	WORD $0x91004108 // add x8, x8, #16
+	WORD $0x91004129 // add x9, x9, #16
+	// 1:
+	WORD $0x36180142 // tbz x2, #3, 1f
+	WORD $0xfd400100 // ldr d0, [x8]
+	WORD $0xfd400122 // ldr d2, [x9]
+	WORD $0x4ea08c00 // cmtst v0.4s, v0.4s, v0.4s
+	WORD $0x4ea28c42 // cmtst v2.4s, v2.4s, v2.4s
+	WORD $0x6e221c00 // eor v0.16b, v0.16b, v2.16b
+	WORD $0x6ea0b800 // neg v0.4s, v0.4s
+	WORD $0xfd000100 // str d0, [x8]
+	WORD $0x91002108 // add x8, x8, #8
+	WORD $0x91002129 // add x9, x9, #8
+	// 1:
+	WORD $0x36100142 // tbz x2, #2, 1f
+	WORD $0xbd400100 // ldr s0, [x8]
+	WORD $0xbd400122 // ldr s2, [x9]
+	WORD $0x4ea08c00 // cmtst v0.4s, v0.4s, v0.4s
+	WORD $0x4ea28c42 // cmtst v2.4s, v2.4s, v2.4s
+	WORD $0x6e221c00 // eor v0.16b, v0.16b, v2.16b
+	WORD $0x6ea0b800 // neg v0.4s, v0.4s
+	WORD $0xbd000100 // str s0, [x8]
+	WORD $0x91001108 // add x8, x8, #4
+	WORD $0x91001129 // add x9, x9, #4
+	// 1:
+	// 6:
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fff941 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·base_scatter_logical_xor_uint32<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0xb4000983 // cbz x3, 10f
+	WORD $0xb5000205 // cbnz x5, 9f
+	WORD $0xf100105f // cmp x2, #4
+	WORD $0x540001c1 // b.ne 8f
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xbd4000c0 // ldr s0, [x6]
+	WORD $0xbd400022 // ldr s2, [x1]
+	WORD $0x4ea08c00 // cmtst v0.4s, v0.4s, v0.4s
+	WORD $0x4ea28c42 // cmtst v2.4s, v2.4s, v2.4s
+	WORD $0x6e221c00 // eor v0.16b, v0.16b, v2.16b
+	WORD $0x6ea0b800 // neg v0.4s, v0.4s
+	WORD $0xbd0000c0 // str s0, [x6]
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffea1 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 9:
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xb4000045 // cbz x5, 1f
+	WORD $0xf84084a2 // ldr x2, [x5], #8
+	// 1:
+	WORD $0xaa0603e8 // mov x8, x6
+	WORD $0xaa0103e9 // mov x9, x1
+	WORD $0xd345fc4a // lsr x10, x2, #5
+	WORD $0xb400024a // cbz x10, 2f
+	// 1:
+	WORD $0xad400500 // ldp q0, q1, [x8]
+	WORD $0xad400d22 // ldp q2, q3, [x9]
+	WORD $0x4ea08c00 // cmtst v0.4s, v0.4s, v0.4s
+	WORD $0x4ea28c42 // cmtst v2.4s, v2.4s, v2.4s
+	WORD $0x6e221c00 // eor v0.16b, v0.16b, v2.16b
+	WORD $0x6ea0b800 // neg v0.4s, v0.4s
+	WORD $0x4ea18c21 // cmtst v1.4s, v1.4s, v1.4s
+	WORD $0x4ea38c63 // cmtst v3.4s, v3.4s, v3.4s
+	WORD $0x6e231c21 // eor v1.16b, v1.16b, v3.16b
+	WORD $0x6ea0b821 // neg v1.4s, v1.4s
+	WORD $0xad000500 // stp q0, q1, [x8]
+	WORD $0x91008108 // add x8, x8, #32
+	WORD $0x91008129 // add x9, x9, #32
+	WORD $0xf100054a // subs x10, x10, #1
+	WORD $0x54fffe41 // b.ne 1b
+	WORD $0xf240105f // tst x2, #31
+	WORD $0x540003e0 // b.eq 6f
+	// 2:
+	WORD $0x36200142 // tbz x2, #4, 1f
+	WORD $0x3dc00100 // ldr q0, [x8]
+	WORD $0x3dc00122 // ldr q2, [x9]
+	WORD $0x4ea08c00 // cmtst v0.4s, v0.4s, v0.4s
+	WORD $0x4ea28c42 // cmtst v2.4s, v2.4s, v2.4s
+	WORD $0x6e221c00 // eor v0.16b, v0.16b, v2.16b
+	WORD $0x6ea0b800 // neg v0.4s, v0.4s
+	WORD $0x3d800100 // str q0, [x8]
+	WORD $0x91004108 // add x8, x8, #16
+	WORD $0x91004129 // add x9, x9, #16
+	// 1:
+	WORD $0x36180142 // tbz x2, #3, 1f
+	WORD $0xfd400100 // ldr d0, [x8]
+	WORD $0xfd400122 // ldr d2, [x9]
+	WORD $0x4ea08c00 // cmtst v0.4s, v0.4s, v0.4s
+	WORD $0x4ea28c42 // cmtst v2.4s, v2.4s, v2.4s
+	WORD $0x6e221c00 // eor v0.16b, v0.16b, v2.16b
+	WORD $0x6ea0b800 // neg v0.4s, v0.4s
+	WORD $0xfd000100 // str d0, [x8]
+	WORD $0x91002108 // add x8, x8, #8
+	WORD $0x91002129 // add x9, x9, #8
+	// 1:
+	WORD $0x36100142 // tbz x2, #2, 1f
+	WORD $0xbd400100 // ldr s0, [x8]
+	WORD $0xbd400122 // ldr s2, [x9]
+	WORD $0x4ea08c00 // cmtst v0.4s, v0.4s, v0.4s
+	WORD $0x4ea28c42 // cmtst v2.4s, v2.4s, v2.4s
+	WORD $0x6e221c00 // eor v0.16b, v0.16b, v2.16b
+	WORD $0x6ea0b800 // neg v0.4s, v0.4s
+	WORD $0xbd000100 // str s0, [x8]
+	WORD $0x91001108 // add x8, x8, #4
+	WORD $0x91001129 // add x9, x9, #4
+	// 1:
+	// 6:
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fff8e1 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·base_logical_xor_uint64<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0xaa0003e8 // mov x8, x0
+	WORD $0xaa0103e9 // mov x9, x1
+	WORD $0xd345fc4a // lsr x10, x2, #5
+	WORD $0xb400024a // cbz x10, 2f
+	// 1:
+	WORD $0xad400500 // ldp q0, q1, [x8]
+	WORD $0xad400d22 // ldp q2, q3, [x9]
+	WORD $0x4ee08c00 // cmtst v0.2d, v0.2d, v0.2d
+	WORD $0x4ee28c42 // cmtst v2.2d, v2.2d, v2.2d
+	WORD $0x6e221c00 // eor v0.16b, v0.16b, v2.16b
+	WORD $0x6ee0b800 // neg v0.2d, v0.2d
+	WORD $0x4ee18c21 // cmtst v1.2d, v1.2d, v1.2d
+	WORD $0x4ee38c63 // cmtst v3.2d, v3.2d, v3.2d
+	WORD $0x6e231c21 // eor v1.16b, v1.16b, v3.16b
+	WORD $0x6ee0b821 // neg v1.2d, v1.2d
+	WORD $0xad000500 // stp q0, q1, [x8]
+	WORD $0x91008108 // add x8, x8, #32
+	WORD $0x91008129 // add x9, x9, #32
+	WORD $0xf100054a // subs x10, x10, #1
+	WORD $0x54fffe41 // b.ne 1b
+	WORD $0xf240105f // tst x2, #31
+	WORD $0x540002a0 // b.eq 6f
+	// 2:
+	WORD $0x36200142 // tbz x2, #4, 1f
+	WORD $0x3dc00100 // ldr q0, [x8]
+	WORD $0x3dc00122 // ldr q2, [x9]
+	WORD $0x4ee08c00 // cmtst v0.2d, v0.2d, v0.2d
+	WORD $0x4ee28c42 // cmtst v2.2d, v2.2d, v2.2d
+	WORD $0x6e221c00 // eor v0.16b, v0.16b, v2.16b
+	WORD $0x6ee0b800 // neg v0.2d, v0.2d
+	WORD $0x3d800100 // str q0, [x8]
+	WORD $0x91004108 // add x8, x8, #16
+	WORD $0x91004129 // add x9, x9, #16
+	// 1:
+	WORD $0x36180142 // tbz x2, #3, 1f
+	WORD $0xfd400100 // ldr d0, [x8]
+	WORD $0xfd400122 // ldr d2, [x9]
+	WORD $0x4ee08c00 // cmtst v0.2d, v0.2d, v0.2d
+	WORD $0x4ee28c42 // cmtst v2.2d, v2.2d, v2.2d
+	WORD $0x6e221c00 // eor v0.16b, v0.16b, v2.16b
+	WORD $0x6ee0b800 // neg v0.2d, v0.2d
+	WORD $0xfd000100 // str d0, [x8]
+	WORD $0x91002108 // add x8, x8, #8
+	WORD $0x91002129 // add x9, x9, #8
+	// 1:
+	// 6:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·base_rows_logical_xor_uint64<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0xb40007a3 // cbz x3, 10f
+	WORD $0xf100205f // cmp x2, #8
+	WORD $0x540001a1 // b.ne 8f
+	// 7:
+	WORD $0xfd400000 // ldr d0, [x0]
+	WORD $0xfd400022 // ldr d2, [x1]
+	WORD $0x4ee08c00 // cmtst v0.2d, v0.2d, v0.2d
+	WORD $0x4ee28c42 // cmtst v2.2d, v2.2d, v2.2d
+	WORD $0x6e221c00 // eor v0.16b, v0.16b, v2.16b
+	WORD $0x6ee0b800 // neg v0.2d, v0.2d
+	WORD $0xfd000000 // str d0, [x0]
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffec1 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 7:
+	WORD $0xaa0003e8 // mov x8, x0
+	WORD $0xaa0103e9 // mov x9, x1
+	WORD $0xd345fc4a // lsr x10, x2, #5
+	WORD $0xb400024a // cbz x10, 2f
+	// 1:
+	WORD $0xad400500 // ldp q0, q1, [x8]
+	WORD $0xad400d22 // ldp q2, q3, [x9]
+	WORD $0x4ee08c00 // cmtst v0.2d, v0.2d, v0.2d
+	WORD $0x4ee28c42 // cmtst v2.2d, v2.2d, v2.2d
+	WORD $0x6e221c00 // eor v0.16b, v0.16b, v2.16b
+	WORD $0x6ee0b800 // neg v0.2d, v0.2d
+	WORD $0x4ee18c21 // cmtst v1.2d, v1.2d, v1.2d
+	WORD $0x4ee38c63 // cmtst v3.2d, v3.2d, v3.2d
+	WORD $0x6e231c21 // eor v1.16b, v1.16b, v3.16b
+	WORD $0x6ee0b821 // neg v1.2d, v1.2d
+	WORD $0xad000500 // stp q0, q1, [x8]
+	WORD $0x91008108 // add x8, x8, #32
+	WORD $0x91008129 // add x9, x9, #32
+	WORD $0xf100054a // subs x10, x10, #1
+	WORD $0x54fffe41 // b.ne 1b
+	WORD $0xf240105f // tst x2, #31
+	WORD $0x540002a0 // b.eq 6f
+	// 2:
+	WORD $0x36200142 // tbz x2, #4, 1f
+	WORD $0x3dc00100 // ldr q0, [x8]
+	WORD $0x3dc00122 // ldr q2, [x9]
+	WORD $0x4ee08c00 // cmtst v0.2d, v0.2d, v0.2d
+	WORD $0x4ee28c42 // cmtst v2.2d, v2.2d, v2.2d
+	WORD $0x6e221c00 // eor v0.16b, v0.16b, v2.16b
+	WORD $0x6ee0b800 // neg v0.2d, v0.2d
+	WORD $0x3d800100 // str q0, [x8]
+	WORD $0x91004108 // add x8, x8, #16
+	WORD $0x91004129 // add x9, x9, #16
+	// 1:
+	WORD $0x36180142 // tbz x2, #3, 1f
+	WORD $0xfd400100 // ldr d0, [x8]
+	WORD $0xfd400122 // ldr d2, [x9]
+	WORD $0x4ee08c00 // cmtst v0.2d, v0.2d, v0.2d
+	WORD $0x4ee28c42 // cmtst v2.2d, v2.2d, v2.2d
+	WORD $0x6e221c00 // eor v0.16b, v0.16b, v2.16b
+	WORD $0x6ee0b800 // neg v0.2d, v0.2d
+	WORD $0xfd000100 // str d0, [x8]
+	WORD $0x91002108 // add x8, x8, #8
+	WORD $0x91002129 // add x9, x9, #8
+	// 1:
+	// 6:
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffa81 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·base_scatter_logical_xor_uint64<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0xb4000843 // cbz x3, 10f
+	WORD $0xb5000205 // cbnz x5, 9f
+	WORD $0xf100205f // cmp x2, #8
+	WORD $0x540001c1 // b.ne 8f
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xfd4000c0 // ldr d0, [x6]
+	WORD $0xfd400022 // ldr d2, [x1]
+	WORD $0x4ee08c00 // cmtst v0.2d, v0.2d, v0.2d
+	WORD $0x4ee28c42 // cmtst v2.2d, v2.2d, v2.2d
+	WORD $0x6e221c00 // eor v0.16b, v0.16b, v2.16b
+	WORD $0x6ee0b800 // neg v0.2d, v0.2d
+	WORD $0xfd0000c0 // str d0, [x6]
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffea1 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 9:
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xb4000045 // cbz x5, 1f
+	WORD $0xf84084a2 // ldr x2, [x5], #8
+	// 1:
+	WORD $0xaa0603e8 // mov x8, x6
+	WORD $0xaa0103e9 // mov x9, x1
+	WORD $0xd345fc4a // lsr x10, x2, #5
+	WORD $0xb400024a // cbz x10, 2f
+	// 1:
+	WORD $0xad400500 // ldp q0, q1, [x8]
+	WORD $0xad400d22 // ldp q2, q3, [x9]
+	WORD $0x4ee08c00 // cmtst v0.2d, v0.2d, v0.2d
+	WORD $0x4ee28c42 // cmtst v2.2d, v2.2d, v2.2d
+	WORD $0x6e221c00 // eor v0.16b, v0.16b, v2.16b
+	WORD $0x6ee0b800 // neg v0.2d, v0.2d
+	WORD $0x4ee18c21 // cmtst v1.2d, v1.2d, v1.2d
+	WORD $0x4ee38c63 // cmtst v3.2d, v3.2d, v3.2d
+	WORD $0x6e231c21 // eor v1.16b, v1.16b, v3.16b
+	WORD $0x6ee0b821 // neg v1.2d, v1.2d
+	WORD $0xad000500 // stp q0, q1, [x8]
+	WORD $0x91008108 // add x8, x8, #32
+	WORD $0x91008129 // add x9, x9, #32
+	WORD $0xf100054a // subs x10, x10, #1
+	WORD $0x54fffe41 // b.ne 1b
+	WORD $0xf240105f // tst x2, #31
+	WORD $0x540002a0 // b.eq 6f
+	// 2:
+	WORD $0x36200142 // tbz x2, #4, 1f
+	WORD $0x3dc00100 // ldr q0, [x8]
+	WORD $0x3dc00122 // ldr q2, [x9]
+	WORD $0x4ee08c00 // cmtst v0.2d, v0.2d, v0.2d
+	WORD $0x4ee28c42 // cmtst v2.2d, v2.2d, v2.2d
+	WORD $0x6e221c00 // eor v0.16b, v0.16b, v2.16b
+	WORD $0x6ee0b800 // neg v0.2d, v0.2d
+	WORD $0x3d800100 // str q0, [x8]
+	WORD $0x91004108 // add x8, x8, #16
+	WORD $0x91004129 // add x9, x9, #16
+	// 1:
+	WORD $0x36180142 // tbz x2, #3, 1f
+	WORD $0xfd400100 // ldr d0, [x8]
+	WORD $0xfd400122 // ldr d2, [x9]
+	WORD $0x4ee08c00 // cmtst v0.2d, v0.2d, v0.2d
+	WORD $0x4ee28c42 // cmtst v2.2d, v2.2d, v2.2d
+	WORD $0x6e221c00 // eor v0.16b, v0.16b, v2.16b
+	WORD $0x6ee0b800 // neg v0.2d, v0.2d
+	WORD $0xfd000100 // str d0, [x8]
+	WORD $0x91002108 // add x8, x8, #8
+	WORD $0x91002129 // add x9, x9, #8
+	// 1:
+	// 6:
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffa21 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·base_sum_uint8<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0xaa0003e8 // mov x8, x0
+	WORD $0xaa0103e9 // mov x9, x1
+	WORD $0xd345fc4a // lsr x10, x2, #5
+	WORD $0xb400018a // cbz x10, 2f
+	// 1:
+	WORD $0xad400500 // ldp q0, q1, [x8]
+	WORD $0xad400d22 // ldp q2, q3, [x9]
+	WORD $0x4e228400 // add v0.16b, v0.16b, v2.16b
+	WORD $0x4e238421 // add v1.16b, v1.16b, v3.16b
+	WORD $0xad000500 // stp q0, q1, [x8]
+	WORD $0x91008108 // add x8, x8, #32
+	WORD $0x91008129 // add x9, x9, #32
+	WORD $0xf100054a // subs x10, x10, #1
+	WORD $0x54ffff01 // b.ne 1b
+	WORD $0xf240105f // tst x2, #31
+	WORD $0x54000480 // b.eq 6f
+	// 2:
+	WORD $0x362000e2 // tbz x2, #4, 1f
+	WORD $0x3dc00100 // ldr q0, [x8]
+	WORD $0x3dc00122 // ldr q2, [x9]
+	WORD $0x4e228400 // add v0.16b, v0.16b, v2.16b
+	WORD $0x3d800100 // str q0, [x8]
+	WORD $0x91004108 // add x8, x8, #16
+	WORD $0x91004129 // add x9, x9, #16
+	// 1:
+	WORD $0x361800e2 // tbz x2, #3, 1f
+	WORD $0xfd400100 // ldr d0, [x8]
+	WORD $0xfd400122 // ldr d2, [x9]
+	WORD $0x4e228400 // add v0.16b, v0.16b, v2.16b
+	WORD $0xfd000100 // str d0, [x8]
+	WORD $0x91002108 // add x8, x8, #8
+	WORD $0x91002129 // add x9, x9, #8
+	// 1:
+	WORD $0x361000e2 // tbz x2, #2, 1f
+	WORD $0xbd400100 // ldr s0, [x8]
+	WORD $0xbd400122 // ldr s2, [x9]
+	WORD $0x4e228400 // add v0.16b, v0.16b, v2.16b
+	WORD $0xbd000100 // str s0, [x8]
+	WORD $0x91001108 // add x8, x8, #4
+	WORD $0x91001129 // add x9, x9, #4
+	// 1:
+	WORD $0x360800e2 // tbz x2, #1, 1f
+	WORD $0x7d400100 // ldr h0, [x8]
+	WORD $0x7d400122 // ldr h2, [x9]
+	WORD $0x4e228400 // add v0.16b, v0.16b, v2.16b
+	WORD $0x7d000100 // str h0, [x8]
+	WORD $0x91000908 // add x8, x8, #2
+	WORD $0x91000929 // add x9, x9, #2
+	// 1:
+	WORD $0x360000e2 // tbz x2, #0, 1f
+	WORD $0x3d400100 // ldr b0, [x8]
+	WORD $0x3d400122 // ldr b2, [x9]
+	WORD $0x4e228400 // add v0.16b, v0.16b, v2.16b
+	WORD $0x3d000100 // str b0, [x8]
+	WORD $0x91000508 // add x8, x8, #1
+	WORD $0x91000529 // add x9, x9, #1
+	// 1:
+	// 6:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·base_rows_sum_uint8<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0xb4000863 // cbz x3, 10f
+	WORD $0xf100045f // cmp x2, #1
+	WORD $0x54000141 // b.ne 8f
+	// 7:
+	WORD $0x3d400000 // ldr b0, [x0]
+	WORD $0x3d400022 // ldr b2, [x1]
+	WORD $0x4e228400 // add v0.16b, v0.16b, v2.16b
+	WORD $0x3d000000 // str b0, [x0]
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff21 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 7:
+	WORD $0xaa0003e8 // mov x8, x0
+	WORD $0xaa0103e9 // mov x9, x1
+	WORD $0xd345fc4a // lsr x10, x2, #5
+	WORD $0xb400018a // cbz x10, 2f
+	// 1:
+	WORD $0xad400500 // ldp q0, q1, [x8]
+	WORD $0xad400d22 // ldp q2, q3, [x9]
+	WORD $0x4e228400 // add v0.16b, v0.16b, v2.16b
+	WORD $0x4e238421 // add v1.16b, v1.16b, v3.16b
+	WORD $0xad000500 // stp q0, q1, [x8]
+	WORD $0x91008108 // add x8, x8, #32
+	WORD $0x91008129 // add x9, x9, #32
+	WORD $0xf100054a // subs x10, x10, #1
+	WORD $0x54ffff01 // b.ne 1b
+	WORD $0xf240105f // tst x2, #31
+	WORD $0x54000480 // b.eq 6f
+	// 2:
+	WORD $0x362000e2 // tbz x2, #4, 1f
+	WORD $0x3dc00100 // ldr q0, [x8]
+	WORD $0x3dc00122 // ldr q2, [x9]
+	WORD $0x4e228400 // add v0.16b, v0.16b, v2.16b
+	WORD $0x3d800100 // str q0, [x8]
+	WORD $0x91004108 // add x8, x8, #16
+	WORD $0x91004129 // add x9, x9, #16
+	// 1:
+	WORD $0x361800e2 // tbz x2, #3, 1f
+	WORD $0xfd400100 // ldr d0, [x8]
+	WORD $0xfd400122 // ldr d2, [x9]
+	WORD $0x4e228400 // add v0.16b, v0.16b, v2.16b
+	WORD $0xfd000100 // str d0, [x8]
+	WORD $0x91002108 // add x8, x8, #8
+	WORD $0x91002129 // add x9, x9, #8
+	// 1:
+	WORD $0x361000e2 // tbz x2, #2, 1f
+	WORD $0xbd400100 // ldr s0, [x8]
+	WORD $0xbd400122 // ldr s2, [x9]
+	WORD $0x4e228400 // add v0.16b, v0.16b, v2.16b
+	WORD $0xbd000100 // str s0, [x8]
+	WORD $0x91001108 // add x8, x8, #4
+	WORD $0x91001129 // add x9, x9, #4
+	// 1:
+	WORD $0x360800e2 // tbz x2, #1, 1f
+	WORD $0x7d400100 // ldr h0, [x8]
+	WORD $0x7d400122 // ldr h2, [x9]
+	WORD $0x4e228400 // add v0.16b, v0.16b, v2.16b
+	WORD $0x7d000100 // str h0, [x8]
+	WORD $0x91000908 // add x8, x8, #2
+	WORD $0x91000929 // add x9, x9, #2
+	// 1:
+	WORD $0x360000e2 // tbz x2, #0, 1f
+	WORD $0x3d400100 // ldr b0, [x8]
+	WORD $0x3d400122 // ldr b2, [x9]
+	WORD $0x4e228400 // add v0.16b, v0.16b, v2.16b
+	WORD $0x3d000100 // str b0, [x8]
+	WORD $0x91000508 // add x8, x8, #1
+	WORD $0x91000529 // add x9, x9, #1
+	// 1:
+	// 6:
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fff961 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·base_scatter_sum_uint8<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0xb4000903 // cbz x3, 10f
+	WORD $0xb50001a5 // cbnz x5, 9f
+	WORD $0xf100045f // cmp x2, #1
+	WORD $0x54000161 // b.ne 8f
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0x3d4000c0 // ldr b0, [x6]
+	WORD $0x3d400022 // ldr b2, [x1]
+	WORD $0x4e228400 // add v0.16b, v0.16b, v2.16b
+	WORD $0x3d0000c0 // str b0, [x6]
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff01 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 9:
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xb4000045 // cbz x5, 1f
+	WORD $0xf84084a2 // ldr x2, [x5], #8
+	// 1:
+	WORD $0xaa0603e8 // mov x8, x6
+	WORD $0xaa0103e9 // mov x9, x1
+	WORD $0xd345fc4a // lsr x10, x2, #5
+	WORD $0xb400018a // cbz x10, 2f
+	// 1:
+	WORD $0xad400500 // ldp q0, q1, [x8]
+	WORD $0xad400d22 // ldp q2, q3, [x9]
+	WORD $0x4e228400 // add v0.16b, v0.16b, v2.16b
+	WORD $0x4e238421 // add v1.16b, v1.16b, v3.16b
+	WORD $0xad000500 // stp q0, q1, [x8]
+	WORD $0x91008108 // add x8, x8, #32
+	WORD $0x91008129 // add x9, x9, #32
+	WORD $0xf100054a // subs x10, x10, #1
+	WORD $0x54ffff01 // b.ne 1b
+	WORD $0xf240105f // tst x2, #31
+	WORD $0x54000480 // b.eq 6f
+	// 2:
+	WORD $0x362000e2 // tbz x2, #4, 1f
+	WORD $0x3dc00100 // ldr q0, [x8]
+	WORD $0x3dc00122 // ldr q2, [x9]
+	WORD $0x4e228400 // add v0.16b, v0.16b, v2.16b
+	WORD $0x3d800100 // str q0, [x8]
+	WORD $0x91004108 // add x8, x8, #16
+	WORD $0x91004129 // add x9, x9, #16
+	// 1:
+	WORD $0x361800e2 // tbz x2, #3, 1f
+	WORD $0xfd400100 // ldr d0, [x8]
+	WORD $0xfd400122 // ldr d2, [x9]
+	WORD $0x4e228400 // add v0.16b, v0.16b, v2.16b
+	WORD $0xfd000100 // str d0, [x8]
+	WORD $0x91002108 // add x8, x8, #8
+	WORD $0x91002129 // add x9, x9, #8
+	// 1:
+	WORD $0x361000e2 // tbz x2, #2, 1f
+	WORD $0xbd400100 // ldr s0, [x8]
+	WORD $0xbd400122 // ldr s2, [x9]
+	WORD $0x4e228400 // add v0.16b, v0.16b, v2.16b
+	WORD $0xbd000100 // str s0, [x8]
+	WORD $0x91001108 // add x8, x8, #4
+	WORD $0x91001129 // add x9, x9, #4
+	// 1:
+	WORD $0x360800e2 // tbz x2, #1, 1f
+	WORD $0x7d400100 // ldr h0, [x8]
+	WORD $0x7d400122 // ldr h2, [x9]
+	WORD $0x4e228400 // add v0.16b, v0.16b, v2.16b
+	WORD $0x7d000100 // str h0, [x8]
+	WORD $0x91000908 // add x8, x8, #2
+	WORD $0x91000929 // add x9, x9, #2
+	// 1:
+	WORD $0x360000e2 // tbz x2, #0, 1f
+	WORD $0x3d400100 // ldr b0, [x8]
+	WORD $0x3d400122 // ldr b2, [x9]
+	WORD $0x4e228400 // add v0.16b, v0.16b, v2.16b
+	WORD $0x3d000100 // str b0, [x8]
+	WORD $0x91000508 // add x8, x8, #1
+	WORD $0x91000529 // add x9, x9, #1
+	// 1:
+	// 6:
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fff901 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·base_product_uint8<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0xaa0003e8 // mov x8, x0
+	WORD $0xaa0103e9 // mov x9, x1
+	WORD $0xd345fc4a // lsr x10, x2, #5
+	WORD $0xb400018a // cbz x10, 2f
+	// 1:
+	WORD $0xad400500 // ldp q0, q1, [x8]
+	WORD $0xad400d22 // ldp q2, q3, [x9]
+	WORD $0x4e229c00 // mul v0.16b, v0.16b, v2.16b
+	WORD $0x4e239c21 // mul v1.16b, v1.16b, v3.16b
+	WORD $0xad000500 // stp q0, q1, [x8]
+	WORD $0x91008108 // add x8, x8, #32
+	WORD $0x91008129 // add x9, x9, #32
+	WORD $0xf100054a // subs x10, x10, #1
+	WORD $0x54ffff01 // b.ne 1b
+	WORD $0xf240105f // tst x2, #31
+	WORD $0x54000480 // b.eq 6f
+	// 2:
+	WORD $0x362000e2 // tbz x2, #4, 1f
+	WORD $0x3dc00100 // ldr q0, [x8]
+	WORD $0x3dc00122 // ldr q2, [x9]
+	WORD $0x4e229c00 // mul v0.16b, v0.16b, v2.16b
+	WORD $0x3d800100 // str q0, [x8]
+	WORD $0x91004108 // add x8, x8, #16
+	WORD $0x91004129 // add x9, x9, #16
+	// 1:
+	WORD $0x361800e2 // tbz x2, #3, 1f
+	WORD $0xfd400100 // ldr d0, [x8]
+	WORD $0xfd400122 // ldr d2, [x9]
+	WORD $0x4e229c00 // mul v0.16b, v0.16b, v2.16b
+	WORD $0xfd000100 // str d0, [x8]
+	WORD $0x91002108 // add x8, x8, #8
+	WORD $0x91002129 // add x9, x9, #8
+	// 1:
+	WORD $0x361000e2 // tbz x2, #2, 1f
+	WORD $0xbd400100 // ldr s0, [x8]
+	WORD $0xbd400122 // ldr s2, [x9]
+	WORD $0x4e229c00 // mul v0.16b, v0.16b, v2.16b
+	WORD $0xbd000100 // str s0, [x8]
+	WORD $0x91001108 // add x8, x8, #4
+	WORD $0x91001129 // add x9, x9, #4
+	// 1:
+	WORD $0x360800e2 // tbz x2, #1, 1f
+	WORD $0x7d400100 // ldr h0, [x8]
+	WORD $0x7d400122 // ldr h2, [x9]
+	WORD $0x4e229c00 // mul v0.16b, v0.16b, v2.16b
+	WORD $0x7d000100 // str h0, [x8]
+	WORD $0x91000908 // add x8, x8, #2
+	WORD $0x91000929 // add x9, x9, #2
+	// 1:
+	WORD $0x360000e2 // tbz x2, #0, 1f
+	WORD $0x3d400100 // ldr b0, [x8]
+	WORD $0x3d400122 // ldr b2, [x9]
+	WORD $0x4e229c00 // mul v0.16b, v0.16b, v2.16b
+	WORD $0x3d000100 // str b0, [x8]
+	WORD $0x91000508 // add x8, x8, #1
+	WORD $0x91000529 // add x9, x9, #1
+	// 1:
+	// 6:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·base_rows_product_uint8<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0xb4000863 // cbz x3, 10f
+	WORD $0xf100045f // cmp x2, #1
+	WORD $0x54000141 // b.ne 8f
+	// 7:
+	WORD $0x3d400000 // ldr b0, [x0]
+	WORD $0x3d400022 // ldr b2, [x1]
+	WORD $0x4e229c00 // mul v0.16b, v0.16b, v2.16b
+	WORD $0x3d000000 // str b0, [x0]
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff21 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 7:
+	WORD $0xaa0003e8 // mov x8, x0
+	WORD $0xaa0103e9 // mov x9, x1
+	WORD $0xd345fc4a // lsr x10, x2, #5
+	WORD $0xb400018a // cbz x10, 2f
+	// 1:
+	WORD $0xad400500 // ldp q0, q1, [x8]
+	WORD $0xad400d22 // ldp q2, q3, [x9]
+	WORD $0x4e229c00 // mul v0.16b, v0.16b, v2.16b
+	WORD $0x4e239c21 // mul v1.16b, v1.16b, v3.16b
+	WORD $0xad000500 // stp q0, q1, [x8]
+	WORD $0x91008108 // add x8, x8, #32
+	WORD $0x91008129 // add x9, x9, #32
+	WORD $0xf100054a // subs x10, x10, #1
+	WORD $0x54ffff01 // b.ne 1b
+	WORD $0xf240105f // tst x2, #31
+	WORD $0x54000480 // b.eq 6f
+	// 2:
+	WORD $0x362000e2 // tbz x2, #4, 1f
+	WORD $0x3dc00100 // ldr q0, [x8]
+	WORD $0x3dc00122 // ldr q2, [x9]
+	WORD $0x4e229c00 // mul v0.16b, v0.16b, v2.16b
+	WORD $0x3d800100 // str q0, [x8]
+	WORD $0x91004108 // add x8, x8, #16
+	WORD $0x91004129 // add x9, x9, #16
+	// 1:
+	WORD $0x361800e2 // tbz x2, #3, 1f
+	WORD $0xfd400100 // ldr d0, [x8]
+	WORD $0xfd400122 // ldr d2, [x9]
+	WORD $0x4e229c00 // mul v0.16b, v0.16b, v2.16b
+	WORD $0xfd000100 // str d0, [x8]
+	WORD $0x91002108 // add x8, x8, #8
+	WORD $0x91002129 // add x9, x9, #8
+	// 1:
+	WORD $0x361000e2 // tbz x2, #2, 1f
+	WORD $0xbd400100 // ldr s0, [x8]
+	WORD $0xbd400122 // ldr s2, [x9]
+	WORD $0x4e229c00 // mul v0.16b, v0.16b, v2.16b
+	WORD $0xbd000100 // str s0, [x8]
+	WORD $0x91001108 // add x8, x8, #4
+	WORD $0x91001129 // add x9, x9, #4
+	// 1:
+	WORD $0x360800e2 // tbz x2, #1, 1f
+	WORD $0x7d400100 // ldr h0, [x8]
+	WORD $0x7d400122 // ldr h2, [x9]
+	WORD $0x4e229c00 // mul v0.16b, v0.16b, v2.16b
+	WORD $0x7d000100 // str h0, [x8]
+	WORD $0x91000908 // add x8, x8, #2
+	WORD $0x91000929 // add x9, x9, #2
+	// 1:
+	WORD $0x360000e2 // tbz x2, #0, 1f
+	WORD $0x3d400100 // ldr b0, [x8]
+	WORD $0x3d400122 // ldr b2, [x9]
+	WORD $0x4e229c00 // mul v0.16b, v0.16b, v2.16b
+	WORD $0x3d000100 // str b0, [x8]
+	WORD $0x91000508 // add x8, x8, #1
+	WORD $0x91000529 // add x9, x9, #1
+	// 1:
+	// 6:
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fff961 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·base_scatter_product_uint8<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0xb4000903 // cbz x3, 10f
+	WORD $0xb50001a5 // cbnz x5, 9f
+	WORD $0xf100045f // cmp x2, #1
+	WORD $0x54000161 // b.ne 8f
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0x3d4000c0 // ldr b0, [x6]
+	WORD $0x3d400022 // ldr b2, [x1]
+	WORD $0x4e229c00 // mul v0.16b, v0.16b, v2.16b
+	WORD $0x3d0000c0 // str b0, [x6]
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff01 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 9:
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xb4000045 // cbz x5, 1f
+	WORD $0xf84084a2 // ldr x2, [x5], #8
+	// 1:
+	WORD $0xaa0603e8 // mov x8, x6
+	WORD $0xaa0103e9 // mov x9, x1
+	WORD $0xd345fc4a // lsr x10, x2, #5
+	WORD $0xb400018a // cbz x10, 2f
+	// 1:
+	WORD $0xad400500 // ldp q0, q1, [x8]
+	WORD $0xad400d22 // ldp q2, q3, [x9]
+	WORD $0x4e229c00 // mul v0.16b, v0.16b, v2.16b
+	WORD $0x4e239c21 // mul v1.16b, v1.16b, v3.16b
+	WORD $0xad000500 // stp q0, q1, [x8]
+	WORD $0x91008108 // add x8, x8, #32
+	WORD $0x91008129 // add x9, x9, #32
+	WORD $0xf100054a // subs x10, x10, #1
+	WORD $0x54ffff01 // b.ne 1b
+	WORD $0xf240105f // tst x2, #31
+	WORD $0x54000480 // b.eq 6f
+	// 2:
+	WORD $0x362000e2 // tbz x2, #4, 1f
+	WORD $0x3dc00100 // ldr q0, [x8]
+	WORD $0x3dc00122 // ldr q2, [x9]
+	WORD $0x4e229c00 // mul v0.16b, v0.16b, v2.16b
+	WORD $0x3d800100 // str q0, [x8]
+	WORD $0x91004108 // add x8, x8, #16
+	WORD $0x91004129 // add x9, x9, #16
+	// 1:
+	WORD $0x361800e2 // tbz x2, #3, 1f
+	WORD $0xfd400100 // ldr d0, [x8]
+	WORD $0xfd400122 // ldr d2, [x9]
+	WORD $0x4e229c00 // mul v0.16b, v0.16b, v2.16b
+	WORD $0xfd000100 // str d0, [x8]
+	WORD $0x91002108 // add x8, x8, #8
+	WORD $0x91002129 // add x9, x9, #8
+	// 1:
+	WORD $0x361000e2 // tbz x2, #2, 1f
+	WORD $0xbd400100 // ldr s0, [x8]
+	WORD $0xbd400122 // ldr s2, [x9]
+	WORD $0x4e229c00 // mul v0.16b, v0.16b, v2.16b
+	WORD $0xbd000100 // str s0, [x8]
+	WORD $0x91001108 // add x8, x8, #4
+	WORD $0x91001129 // add x9, x9, #4
+	// 1:
+	WORD $0x360800e2 // tbz x2, #1, 1f
+	WORD $0x7d400100 // ldr h0, [x8]
+	WORD $0x7d400122 // ldr h2, [x9]
+	WORD $0x4e229c00 // mul v0.16b, v0.16b, v2.16b
+	WORD $0x7d000100 // str h0, [x8]
+	WORD $0x91000908 // add x8, x8, #2
+	WORD $0x91000929 // add x9, x9, #2
+	// 1:
+	WORD $0x360000e2 // tbz x2, #0, 1f
+	WORD $0x3d400100 // ldr b0, [x8]
+	WORD $0x3d400122 // ldr b2, [x9]
+	WORD $0x4e229c00 // mul v0.16b, v0.16b, v2.16b
+	WORD $0x3d000100 // str b0, [x8]
+	WORD $0x91000508 // add x8, x8, #1
+	WORD $0x91000529 // add x9, x9, #1
+	// 1:
+	// 6:
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fff901 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·base_min_int8<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0xaa0003e8 // mov x8, x0
+	WORD $0xaa0103e9 // mov x9, x1
+	WORD $0xd345fc4a // lsr x10, x2, #5
+	WORD $0xb400018a // cbz x10, 2f
+	// 1:
+	WORD $0xad400500 // ldp q0, q1, [x8]
+	WORD $0xad400d22 // ldp q2, q3, [x9]
+	WORD $0x4e226c00 // smin v0.16b, v0.16b, v2.16b
+	WORD $0x4e236c21 // smin v1.16b, v1.16b, v3.16b
+	WORD $0xad000500 // stp q0, q1, [x8]
+	WORD $0x91008108 // add x8, x8, #32
+	WORD $0x91008129 // add x9, x9, #32
+	WORD $0xf100054a // subs x10, x10, #1
+	WORD $0x54ffff01 // b.ne 1b
+	WORD $0xf240105f // tst x2, #31
+	WORD $0x54000480 // b.eq 6f
+	// 2:
+	WORD $0x362000e2 // tbz x2, #4, 1f
+	WORD $0x3dc00100 // ldr q0, [x8]
+	WORD $0x3dc00122 // ldr q2, [x9]
+	WORD $0x4e226c00 // smin v0.16b, v0.16b, v2.16b
+	WORD $0x3d800100 // str q0, [x8]
+	WORD $0x91004108 // add x8, x8, #16
+	WORD $0x91004129 // add x9, x9, #16
+	// 1:
+	WORD $0x361800e2 // tbz x2, #3, 1f
+	WORD $0xfd400100 // ldr d0, [x8]
+	WORD $0xfd400122 // ldr d2, [x9]
+	WORD $0x4e226c00 // smin v0.16b, v0.16b, v2.16b
+	WORD $0xfd000100 // str d0, [x8]
+	WORD $0x91002108 // add x8, x8, #8
+	WORD $0x91002129 // add x9, x9, #8
+	// 1:
+	WORD $0x361000e2 // tbz x2, #2, 1f
+	WORD $0xbd400100 // ldr s0, [x8]
+	WORD $0xbd400122 // ldr s2, [x9]
+	WORD $0x4e226c00 // smin v0.16b, v0.16b, v2.16b
+	WORD $0xbd000100 // str s0, [x8]
+	WORD $0x91001108 // add x8, x8, #4
+	WORD $0x91001129 // add x9, x9, #4
+	// 1:
+	WORD $0x360800e2 // tbz x2, #1, 1f
+	WORD $0x7d400100 // ldr h0, [x8]
+	WORD $0x7d400122 // ldr h2, [x9]
+	WORD $0x4e226c00 // smin v0.16b, v0.16b, v2.16b
+	WORD $0x7d000100 // str h0, [x8]
+	WORD $0x91000908 // add x8, x8, #2
+	WORD $0x91000929 // add x9, x9, #2
+	// 1:
+	WORD $0x360000e2 // tbz x2, #0, 1f
+	WORD $0x3d400100 // ldr b0, [x8]
+	WORD $0x3d400122 // ldr b2, [x9]
+	WORD $0x4e226c00 // smin v0.16b, v0.16b, v2.16b
+	WORD $0x3d000100 // str b0, [x8]
+	WORD $0x91000508 // add x8, x8, #1
+	WORD $0x91000529 // add x9, x9, #1
+	// 1:
+	// 6:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·base_rows_min_int8<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0xb4000863 // cbz x3, 10f
+	WORD $0xf100045f // cmp x2, #1
+	WORD $0x54000141 // b.ne 8f
+	// 7:
+	WORD $0x3d400000 // ldr b0, [x0]
+	WORD $0x3d400022 // ldr b2, [x1]
+	WORD $0x4e226c00 // smin v0.16b, v0.16b, v2.16b
+	WORD $0x3d000000 // str b0, [x0]
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff21 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 7:
+	WORD $0xaa0003e8 // mov x8, x0
+	WORD $0xaa0103e9 // mov x9, x1
+	WORD $0xd345fc4a // lsr x10, x2, #5
+	WORD $0xb400018a // cbz x10, 2f
+	// 1:
+	WORD $0xad400500 // ldp q0, q1, [x8]
+	WORD $0xad400d22 // ldp q2, q3, [x9]
+	WORD $0x4e226c00 // smin v0.16b, v0.16b, v2.16b
+	WORD $0x4e236c21 // smin v1.16b, v1.16b, v3.16b
+	WORD $0xad000500 // stp q0, q1, [x8]
+	WORD $0x91008108 // add x8, x8, #32
+	WORD $0x91008129 // add x9, x9, #32
+	WORD $0xf100054a // subs x10, x10, #1
+	WORD $0x54ffff01 // b.ne 1b
+	WORD $0xf240105f // tst x2, #31
+	WORD $0x54000480 // b.eq 6f
+	// 2:
+	WORD $0x362000e2 // tbz x2, #4, 1f
+	WORD $0x3dc00100 // ldr q0, [x8]
+	WORD $0x3dc00122 // ldr q2, [x9]
+	WORD $0x4e226c00 // smin v0.16b, v0.16b, v2.16b
+	WORD $0x3d800100 // str q0, [x8]
+	WORD $0x91004108 // add x8, x8, #16
+	WORD $0x91004129 // add x9, x9, #16
+	// 1:
+	WORD $0x361800e2 // tbz x2, #3, 1f
+	WORD $0xfd400100 // ldr d0, [x8]
+	WORD $0xfd400122 // ldr d2, [x9]
+	WORD $0x4e226c00 // smin v0.16b, v0.16b, v2.16b
+	WORD $0xfd000100 // str d0, [x8]
+	WORD $0x91002108 // add x8, x8, #8
+	WORD $0x91002129 // add x9, x9, #8
+	// 1:
+	WORD $0x361000e2 // tbz x2, #2, 1f
+	WORD $0xbd400100 // ldr s0, [x8]
+	WORD $0xbd400122 // ldr s2, [x9]
+	WORD $0x4e226c00 // smin v0.16b, v0.16b, v2.16b
+	WORD $0xbd000100 // str s0, [x8]
+	WORD $0x91001108 // add x8, x8, #4
+	WORD $0x91001129 // add x9, x9, #4
+	// 1:
+	WORD $0x360800e2 // tbz x2, #1, 1f
+	WORD $0x7d400100 // ldr h0, [x8]
+	WORD $0x7d400122 // ldr h2, [x9]
+	WORD $0x4e226c00 // smin v0.16b, v0.16b, v2.16b
+	WORD $0x7d000100 // str h0, [x8]
+	WORD $0x91000908 // add x8, x8, #2
+	WORD $0x91000929 // add x9, x9, #2
+	// 1:
+	WORD $0x360000e2 // tbz x2, #0, 1f
+	WORD $0x3d400100 // ldr b0, [x8]
+	WORD $0x3d400122 // ldr b2, [x9]
+	WORD $0x4e226c00 // smin v0.16b, v0.16b, v2.16b
+	WORD $0x3d000100 // str b0, [x8]
+	WORD $0x91000508 // add x8, x8, #1
+	WORD $0x91000529 // add x9, x9, #1
+	// 1:
+	// 6:
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fff961 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·base_scatter_min_int8<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0xb4000903 // cbz x3, 10f
+	WORD $0xb50001a5 // cbnz x5, 9f
+	WORD $0xf100045f // cmp x2, #1
+	WORD $0x54000161 // b.ne 8f
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0x3d4000c0 // ldr b0, [x6]
+	WORD $0x3d400022 // ldr b2, [x1]
+	WORD $0x4e226c00 // smin v0.16b, v0.16b, v2.16b
+	WORD $0x3d0000c0 // str b0, [x6]
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff01 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 9:
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xb4000045 // cbz x5, 1f
+	WORD $0xf84084a2 // ldr x2, [x5], #8
+	// 1:
+	WORD $0xaa0603e8 // mov x8, x6
+	WORD $0xaa0103e9 // mov x9, x1
+	WORD $0xd345fc4a // lsr x10, x2, #5
+	WORD $0xb400018a // cbz x10, 2f
+	// 1:
+	WORD $0xad400500 // ldp q0, q1, [x8]
+	WORD $0xad400d22 // ldp q2, q3, [x9]
+	WORD $0x4e226c00 // smin v0.16b, v0.16b, v2.16b
+	WORD $0x4e236c21 // smin v1.16b, v1.16b, v3.16b
+	WORD $0xad000500 // stp q0, q1, [x8]
+	WORD $0x91008108 // add x8, x8, #32
+	WORD $0x91008129 // add x9, x9, #32
+	WORD $0xf100054a // subs x10, x10, #1
+	WORD $0x54ffff01 // b.ne 1b
+	WORD $0xf240105f // tst x2, #31
+	WORD $0x54000480 // b.eq 6f
+	// 2:
+	WORD $0x362000e2 // tbz x2, #4, 1f
+	WORD $0x3dc00100 // ldr q0, [x8]
+	WORD $0x3dc00122 // ldr q2, [x9]
+	WORD $0x4e226c00 // smin v0.16b, v0.16b, v2.16b
+	WORD $0x3d800100 // str q0, [x8]
+	WORD $0x91004108 // add x8, x8, #16
+	WORD $0x91004129 // add x9, x9, #16
+	// 1:
+	WORD $0x361800e2 // tbz x2, #3, 1f
+	WORD $0xfd400100 // ldr d0, [x8]
+	WORD $0xfd400122 // ldr d2, [x9]
+	WORD $0x4e226c00 // smin v0.16b, v0.16b, v2.16b
+	WORD $0xfd000100 // str d0, [x8]
+	WORD $0x91002108 // add x8, x8, #8
+	WORD $0x91002129 // add x9, x9, #8
+	// 1:
+	WORD $0x361000e2 // tbz x2, #2, 1f
+	WORD $0xbd400100 // ldr s0, [x8]
+	WORD $0xbd400122 // ldr s2, [x9]
+	WORD $0x4e226c00 // smin v0.16b, v0.16b, v2.16b
+	WORD $0xbd000100 // str s0, [x8]
+	WORD $0x91001108 // add x8, x8, #4
+	WORD $0x91001129 // add x9, x9, #4
+	// 1:
+	WORD $0x360800e2 // tbz x2, #1, 1f
+	WORD $0x7d400100 // ldr h0, [x8]
+	WORD $0x7d400122 // ldr h2, [x9]
+	WORD $0x4e226c00 // smin v0.16b, v0.16b, v2.16b
+	WORD $0x7d000100 // str h0, [x8]
+	WORD $0x91000908 // add x8, x8, #2
+	WORD $0x91000929 // add x9, x9, #2
+	// 1:
+	WORD $0x360000e2 // tbz x2, #0, 1f
+	WORD $0x3d400100 // ldr b0, [x8]
+	WORD $0x3d400122 // ldr b2, [x9]
+	WORD $0x4e226c00 // smin v0.16b, v0.16b, v2.16b
+	WORD $0x3d000100 // str b0, [x8]
+	WORD $0x91000508 // add x8, x8, #1
+	WORD $0x91000529 // add x9, x9, #1
+	// 1:
+	// 6:
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fff901 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·base_max_int8<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0xaa0003e8 // mov x8, x0
+	WORD $0xaa0103e9 // mov x9, x1
+	WORD $0xd345fc4a // lsr x10, x2, #5
+	WORD $0xb400018a // cbz x10, 2f
+	// 1:
+	WORD $0xad400500 // ldp q0, q1, [x8]
+	WORD $0xad400d22 // ldp q2, q3, [x9]
+	WORD $0x4e226400 // smax v0.16b, v0.16b, v2.16b
+	WORD $0x4e236421 // smax v1.16b, v1.16b, v3.16b
+	WORD $0xad000500 // stp q0, q1, [x8]
+	WORD $0x91008108 // add x8, x8, #32
+	WORD $0x91008129 // add x9, x9, #32
+	WORD $0xf100054a // subs x10, x10, #1
+	WORD $0x54ffff01 // b.ne 1b
+	WORD $0xf240105f // tst x2, #31
+	WORD $0x54000480 // b.eq 6f
+	// 2:
+	WORD $0x362000e2 // tbz x2, #4, 1f
+	WORD $0x3dc00100 // ldr q0, [x8]
+	WORD $0x3dc00122 // ldr q2, [x9]
+	WORD $0x4e226400 // smax v0.16b, v0.16b, v2.16b
+	WORD $0x3d800100 // str q0, [x8]
+	WORD $0x91004108 // add x8, x8, #16
+	WORD $0x91004129 // add x9, x9, #16
+	// 1:
+	WORD $0x361800e2 // tbz x2, #3, 1f
+	WORD $0xfd400100 // ldr d0, [x8]
+	WORD $0xfd400122 // ldr d2, [x9]
+	WORD $0x4e226400 // smax v0.16b, v0.16b, v2.16b
+	WORD $0xfd000100 // str d0, [x8]
+	WORD $0x91002108 // add x8, x8, #8
+	WORD $0x91002129 // add x9, x9, #8
+	// 1:
+	WORD $0x361000e2 // tbz x2, #2, 1f
+	WORD $0xbd400100 // ldr s0, [x8]
+	WORD $0xbd400122 // ldr s2, [x9]
+	WORD $0x4e226400 // smax v0.16b, v0.16b, v2.16b
+	WORD $0xbd000100 // str s0, [x8]
+	WORD $0x91001108 // add x8, x8, #4
+	WORD $0x91001129 // add x9, x9, #4
+	// 1:
+	WORD $0x360800e2 // tbz x2, #1, 1f
+	WORD $0x7d400100 // ldr h0, [x8]
+	WORD $0x7d400122 // ldr h2, [x9]
+	WORD $0x4e226400 // smax v0.16b, v0.16b, v2.16b
+	WORD $0x7d000100 // str h0, [x8]
+	WORD $0x91000908 // add x8, x8, #2
+	WORD $0x91000929 // add x9, x9, #2
+	// 1:
+	WORD $0x360000e2 // tbz x2, #0, 1f
+	WORD $0x3d400100 // ldr b0, [x8]
+	WORD $0x3d400122 // ldr b2, [x9]
+	WORD $0x4e226400 // smax v0.16b, v0.16b, v2.16b
+	WORD $0x3d000100 // str b0, [x8]
+	WORD $0x91000508 // add x8, x8, #1
+	WORD $0x91000529 // add x9, x9, #1
+	// 1:
+	// 6:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·base_rows_max_int8<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0xb4000863 // cbz x3, 10f
+	WORD $0xf100045f // cmp x2, #1
+	WORD $0x54000141 // b.ne 8f
+	// 7:
+	WORD $0x3d400000 // ldr b0, [x0]
+	WORD $0x3d400022 // ldr b2, [x1]
+	WORD $0x4e226400 // smax v0.16b, v0.16b, v2.16b
+	WORD $0x3d000000 // str b0, [x0]
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff21 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 7:
+	WORD $0xaa0003e8 // mov x8, x0
+	WORD $0xaa0103e9 // mov x9, x1
+	WORD $0xd345fc4a // lsr x10, x2, #5
+	WORD $0xb400018a // cbz x10, 2f
+	// 1:
+	WORD $0xad400500 // ldp q0, q1, [x8]
+	WORD $0xad400d22 // ldp q2, q3, [x9]
+	WORD $0x4e226400 // smax v0.16b, v0.16b, v2.16b
+	WORD $0x4e236421 // smax v1.16b, v1.16b, v3.16b
+	WORD $0xad000500 // stp q0, q1, [x8]
+	WORD $0x91008108 // add x8, x8, #32
+	WORD $0x91008129 // add x9, x9, #32
+	WORD $0xf100054a // subs x10, x10, #1
+	WORD $0x54ffff01 // b.ne 1b
+	WORD $0xf240105f // tst x2, #31
+	WORD $0x54000480 // b.eq 6f
+	// 2:
+	WORD $0x362000e2 // tbz x2, #4, 1f
+	WORD $0x3dc00100 // ldr q0, [x8]
+	WORD $0x3dc00122 // ldr q2, [x9]
+	WORD $0x4e226400 // smax v0.16b, v0.16b, v2.16b
+	WORD $0x3d800100 // str q0, [x8]
+	WORD $0x91004108 // add x8, x8, #16
+	WORD $0x91004129 // add x9, x9, #16
+	// 1:
+	WORD $0x361800e2 // tbz x2, #3, 1f
+	WORD $0xfd400100 // ldr d0, [x8]
+	WORD $0xfd400122 // ldr d2, [x9]
+	WORD $0x4e226400 // smax v0.16b, v0.16b, v2.16b
+	WORD $0xfd000100 // str d0, [x8]
+	WORD $0x91002108 // add x8, x8, #8
+	WORD $0x91002129 // add x9, x9, #8
+	// 1:
+	WORD $0x361000e2 // tbz x2, #2, 1f
+	WORD $0xbd400100 // ldr s0, [x8]
+	WORD $0xbd400122 // ldr s2, [x9]
+	WORD $0x4e226400 // smax v0.16b, v0.16b, v2.16b
+	WORD $0xbd000100 // str s0, [x8]
+	WORD $0x91001108 // add x8, x8, #4
+	WORD $0x91001129 // add x9, x9, #4
+	// 1:
+	WORD $0x360800e2 // tbz x2, #1, 1f
+	WORD $0x7d400100 // ldr h0, [x8]
+	WORD $0x7d400122 // ldr h2, [x9]
+	WORD $0x4e226400 // smax v0.16b, v0.16b, v2.16b
+	WORD $0x7d000100 // str h0, [x8]
+	WORD $0x91000908 // add x8, x8, #2
+	WORD $0x91000929 // add x9, x9, #2
+	// 1:
+	WORD $0x360000e2 // tbz x2, #0, 1f
+	WORD $0x3d400100 // ldr b0, [x8]
+	WORD $0x3d400122 // ldr b2, [x9]
+	WORD $0x4e226400 // smax v0.16b, v0.16b, v2.16b
+	WORD $0x3d000100 // str b0, [x8]
+	WORD $0x91000508 // add x8, x8, #1
+	WORD $0x91000529 // add x9, x9, #1
+	// 1:
+	// 6:
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fff961 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·base_scatter_max_int8<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0xb4000903 // cbz x3, 10f
+	WORD $0xb50001a5 // cbnz x5, 9f
+	WORD $0xf100045f // cmp x2, #1
+	WORD $0x54000161 // b.ne 8f
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0x3d4000c0 // ldr b0, [x6]
+	WORD $0x3d400022 // ldr b2, [x1]
+	WORD $0x4e226400 // smax v0.16b, v0.16b, v2.16b
+	WORD $0x3d0000c0 // str b0, [x6]
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff01 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 9:
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xb4000045 // cbz x5, 1f
+	WORD $0xf84084a2 // ldr x2, [x5], #8
+	// 1:
+	WORD $0xaa0603e8 // mov x8, x6
+	WORD $0xaa0103e9 // mov x9, x1
+	WORD $0xd345fc4a // lsr x10, x2, #5
+	WORD $0xb400018a // cbz x10, 2f
+	// 1:
+	WORD $0xad400500 // ldp q0, q1, [x8]
+	WORD $0xad400d22 // ldp q2, q3, [x9]
+	WORD $0x4e226400 // smax v0.16b, v0.16b, v2.16b
+	WORD $0x4e236421 // smax v1.16b, v1.16b, v3.16b
+	WORD $0xad000500 // stp q0, q1, [x8]
+	WORD $0x91008108 // add x8, x8, #32
+	WORD $0x91008129 // add x9, x9, #32
+	WORD $0xf100054a // subs x10, x10, #1
+	WORD $0x54ffff01 // b.ne 1b
+	WORD $0xf240105f // tst x2, #31
+	WORD $0x54000480 // b.eq 6f
+	// 2:
+	WORD $0x362000e2 // tbz x2, #4, 1f
+	WORD $0x3dc00100 // ldr q0, [x8]
+	WORD $0x3dc00122 // ldr q2, [x9]
+	WORD $0x4e226400 // smax v0.16b, v0.16b, v2.16b
+	WORD $0x3d800100 // str q0, [x8]
+	WORD $0x91004108 // add x8, x8, #16
+	WORD $0x91004129 // add x9, x9, #16
+	// 1:
+	WORD $0x361800e2 // tbz x2, #3, 1f
+	WORD $0xfd400100 // ldr d0, [x8]
+	WORD $0xfd400122 // ldr d2, [x9]
+	WORD $0x4e226400 // smax v0.16b, v0.16b, v2.16b
+	WORD $0xfd000100 // str d0, [x8]
+	WORD $0x91002108 // add x8, x8, #8
+	WORD $0x91002129 // add x9, x9, #8
+	// 1:
+	WORD $0x361000e2 // tbz x2, #2, 1f
+	WORD $0xbd400100 // ldr s0, [x8]
+	WORD $0xbd400122 // ldr s2, [x9]
+	WORD $0x4e226400 // smax v0.16b, v0.16b, v2.16b
+	WORD $0xbd000100 // str s0, [x8]
+	WORD $0x91001108 // add x8, x8, #4
+	WORD $0x91001129 // add x9, x9, #4
+	// 1:
+	WORD $0x360800e2 // tbz x2, #1, 1f
+	WORD $0x7d400100 // ldr h0, [x8]
+	WORD $0x7d400122 // ldr h2, [x9]
+	WORD $0x4e226400 // smax v0.16b, v0.16b, v2.16b
+	WORD $0x7d000100 // str h0, [x8]
+	WORD $0x91000908 // add x8, x8, #2
+	WORD $0x91000929 // add x9, x9, #2
+	// 1:
+	WORD $0x360000e2 // tbz x2, #0, 1f
+	WORD $0x3d400100 // ldr b0, [x8]
+	WORD $0x3d400122 // ldr b2, [x9]
+	WORD $0x4e226400 // smax v0.16b, v0.16b, v2.16b
+	WORD $0x3d000100 // str b0, [x8]
+	WORD $0x91000508 // add x8, x8, #1
+	WORD $0x91000529 // add x9, x9, #1
+	// 1:
+	// 6:
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fff901 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·base_min_uint8<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0xaa0003e8 // mov x8, x0
+	WORD $0xaa0103e9 // mov x9, x1
+	WORD $0xd345fc4a // lsr x10, x2, #5
+	WORD $0xb400018a // cbz x10, 2f
+	// 1:
+	WORD $0xad400500 // ldp q0, q1, [x8]
+	WORD $0xad400d22 // ldp q2, q3, [x9]
+	WORD $0x6e226c00 // umin v0.16b, v0.16b, v2.16b
+	WORD $0x6e236c21 // umin v1.16b, v1.16b, v3.16b
+	WORD $0xad000500 // stp q0, q1, [x8]
+	WORD $0x91008108 // add x8, x8, #32
+	WORD $0x91008129 // add x9, x9, #32
+	WORD $0xf100054a // subs x10, x10, #1
+	WORD $0x54ffff01 // b.ne 1b
+	WORD $0xf240105f // tst x2, #31
+	WORD $0x54000480 // b.eq 6f
+	// 2:
+	WORD $0x362000e2 // tbz x2, #4, 1f
+	WORD $0x3dc00100 // ldr q0, [x8]
+	WORD $0x3dc00122 // ldr q2, [x9]
+	WORD $0x6e226c00 // umin v0.16b, v0.16b, v2.16b
+	WORD $0x3d800100 // str q0, [x8]
+	WORD $0x91004108 // add x8, x8, #16
+	WORD $0x91004129 // add x9, x9, #16
+	// 1:
+	WORD $0x361800e2 // tbz x2, #3, 1f
+	WORD $0xfd400100 // ldr d0, [x8]
+	WORD $0xfd400122 // ldr d2, [x9]
+	WORD $0x6e226c00 // umin v0.16b, v0.16b, v2.16b
+	WORD $0xfd000100 // str d0, [x8]
+	WORD $0x91002108 // add x8, x8, #8
+	WORD $0x91002129 // add x9, x9, #8
+	// 1:
+	WORD $0x361000e2 // tbz x2, #2, 1f
+	WORD $0xbd400100 // ldr s0, [x8]
+	WORD $0xbd400122 // ldr s2, [x9]
+	WORD $0x6e226c00 // umin v0.16b, v0.16b, v2.16b
+	WORD $0xbd000100 // str s0, [x8]
+	WORD $0x91001108 // add x8, x8, #4
+	WORD $0x91001129 // add x9, x9, #4
+	// 1:
+	WORD $0x360800e2 // tbz x2, #1, 1f
+	WORD $0x7d400100 // ldr h0, [x8]
+	WORD $0x7d400122 // ldr h2, [x9]
+	WORD $0x6e226c00 // umin v0.16b, v0.16b, v2.16b
+	WORD $0x7d000100 // str h0, [x8]
+	WORD $0x91000908 // add x8, x8, #2
+	WORD $0x91000929 // add x9, x9, #2
+	// 1:
+	WORD $0x360000e2 // tbz x2, #0, 1f
+	WORD $0x3d400100 // ldr b0, [x8]
+	WORD $0x3d400122 // ldr b2, [x9]
+	WORD $0x6e226c00 // umin v0.16b, v0.16b, v2.16b
+	WORD $0x3d000100 // str b0, [x8]
+	WORD $0x91000508 // add x8, x8, #1
+	WORD $0x91000529 // add x9, x9, #1
+	// 1:
+	// 6:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·base_rows_min_uint8<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0xb4000863 // cbz x3, 10f
+	WORD $0xf100045f // cmp x2, #1
+	WORD $0x54000141 // b.ne 8f
+	// 7:
+	WORD $0x3d400000 // ldr b0, [x0]
+	WORD $0x3d400022 // ldr b2, [x1]
+	WORD $0x6e226c00 // umin v0.16b, v0.16b, v2.16b
+	WORD $0x3d000000 // str b0, [x0]
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff21 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 7:
+	WORD $0xaa0003e8 // mov x8, x0
+	WORD $0xaa0103e9 // mov x9, x1
+	WORD $0xd345fc4a // lsr x10, x2, #5
+	WORD $0xb400018a // cbz x10, 2f
+	// 1:
+	WORD $0xad400500 // ldp q0, q1, [x8]
+	WORD $0xad400d22 // ldp q2, q3, [x9]
+	WORD $0x6e226c00 // umin v0.16b, v0.16b, v2.16b
+	WORD $0x6e236c21 // umin v1.16b, v1.16b, v3.16b
+	WORD $0xad000500 // stp q0, q1, [x8]
+	WORD $0x91008108 // add x8, x8, #32
+	WORD $0x91008129 // add x9, x9, #32
+	WORD $0xf100054a // subs x10, x10, #1
+	WORD $0x54ffff01 // b.ne 1b
+	WORD $0xf240105f // tst x2, #31
+	WORD $0x54000480 // b.eq 6f
+	// 2:
+	WORD $0x362000e2 // tbz x2, #4, 1f
+	WORD $0x3dc00100 // ldr q0, [x8]
+	WORD $0x3dc00122 // ldr q2, [x9]
+	WORD $0x6e226c00 // umin v0.16b, v0.16b, v2.16b
+	WORD $0x3d800100 // str q0, [x8]
+	WORD $0x91004108 // add x8, x8, #16
+	WORD $0x91004129 // add x9, x9, #16
+	// 1:
+	WORD $0x361800e2 // tbz x2, #3, 1f
+	WORD $0xfd400100 // ldr d0, [x8]
+	WORD $0xfd400122 // ldr d2, [x9]
+	WORD $0x6e226c00 // umin v0.16b, v0.16b, v2.16b
+	WORD $0xfd000100 // str d0, [x8]
+	WORD $0x91002108 // add x8, x8, #8
+	WORD $0x91002129 // add x9, x9, #8
+	// 1:
+	WORD $0x361000e2 // tbz x2, #2, 1f
+	WORD $0xbd400100 // ldr s0, [x8]
+	WORD $0xbd400122 // ldr s2, [x9]
+	WORD $0x6e226c00 // umin v0.16b, v0.16b, v2.16b
+	WORD $0xbd000100 // str s0, [x8]
+	WORD $0x91001108 // add x8, x8, #4
+	WORD $0x91001129 // add x9, x9, #4
+	// 1:
+	WORD $0x360800e2 // tbz x2, #1, 1f
+	WORD $0x7d400100 // ldr h0, [x8]
+	WORD $0x7d400122 // ldr h2, [x9]
+	WORD $0x6e226c00 // umin v0.16b, v0.16b, v2.16b
+	WORD $0x7d000100 // str h0, [x8]
+	WORD $0x91000908 // add x8, x8, #2
+	WORD $0x91000929 // add x9, x9, #2
+	// 1:
+	WORD $0x360000e2 // tbz x2, #0, 1f
+	WORD $0x3d400100 // ldr b0, [x8]
+	WORD $0x3d400122 // ldr b2, [x9]
+	WORD $0x6e226c00 // umin v0.16b, v0.16b, v2.16b
+	WORD $0x3d000100 // str b0, [x8]
+	WORD $0x91000508 // add x8, x8, #1
+	WORD $0x91000529 // add x9, x9, #1
+	// 1:
+	// 6:
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fff961 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·base_scatter_min_uint8<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0xb4000903 // cbz x3, 10f
+	WORD $0xb50001a5 // cbnz x5, 9f
+	WORD $0xf100045f // cmp x2, #1
+	WORD $0x54000161 // b.ne 8f
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0x3d4000c0 // ldr b0, [x6]
+	WORD $0x3d400022 // ldr b2, [x1]
+	WORD $0x6e226c00 // umin v0.16b, v0.16b, v2.16b
+	WORD $0x3d0000c0 // str b0, [x6]
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff01 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 9:
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xb4000045 // cbz x5, 1f
+	WORD $0xf84084a2 // ldr x2, [x5], #8
+	// 1:
+	WORD $0xaa0603e8 // mov x8, x6
+	WORD $0xaa0103e9 // mov x9, x1
+	WORD $0xd345fc4a // lsr x10, x2, #5
+	WORD $0xb400018a // cbz x10, 2f
+	// 1:
+	WORD $0xad400500 // ldp q0, q1, [x8]
+	WORD $0xad400d22 // ldp q2, q3, [x9]
+	WORD $0x6e226c00 // umin v0.16b, v0.16b, v2.16b
+	WORD $0x6e236c21 // umin v1.16b, v1.16b, v3.16b
+	WORD $0xad000500 // stp q0, q1, [x8]
+	WORD $0x91008108 // add x8, x8, #32
+	WORD $0x91008129 // add x9, x9, #32
+	WORD $0xf100054a // subs x10, x10, #1
+	WORD $0x54ffff01 // b.ne 1b
+	WORD $0xf240105f // tst x2, #31
+	WORD $0x54000480 // b.eq 6f
+	// 2:
+	WORD $0x362000e2 // tbz x2, #4, 1f
+	WORD $0x3dc00100 // ldr q0, [x8]
+	WORD $0x3dc00122 // ldr q2, [x9]
+	WORD $0x6e226c00 // umin v0.16b, v0.16b, v2.16b
+	WORD $0x3d800100 // str q0, [x8]
+	WORD $0x91004108 // add x8, x8, #16
+	WORD $0x91004129 // add x9, x9, #16
+	// 1:
+	WORD $0x361800e2 // tbz x2, #3, 1f
+	WORD $0xfd400100 // ldr d0, [x8]
+	WORD $0xfd400122 // ldr d2, [x9]
+	WORD $0x6e226c00 // umin v0.16b, v0.16b, v2.16b
+	WORD $0xfd000100 // str d0, [x8]
+	WORD $0x91002108 // add x8, x8, #8
+	WORD $0x91002129 // add x9, x9, #8
+	// 1:
+	WORD $0x361000e2 // tbz x2, #2, 1f
+	WORD $0xbd400100 // ldr s0, [x8]
+	WORD $0xbd400122 // ldr s2, [x9]
+	WORD $0x6e226c00 // umin v0.16b, v0.16b, v2.16b
+	WORD $0xbd000100 // str s0, [x8]
+	WORD $0x91001108 // add x8, x8, #4
+	WORD $0x91001129 // add x9, x9, #4
+	// 1:
+	WORD $0x360800e2 // tbz x2, #1, 1f
+	WORD $0x7d400100 // ldr h0, [x8]
+	WORD $0x7d400122 // ldr h2, [x9]
+	WORD $0x6e226c00 // umin v0.16b, v0.16b, v2.16b
+	WORD $0x7d000100 // str h0, [x8]
+	WORD $0x91000908 // add x8, x8, #2
+	WORD $0x91000929 // add x9, x9, #2
+	// 1:
+	WORD $0x360000e2 // tbz x2, #0, 1f
+	WORD $0x3d400100 // ldr b0, [x8]
+	WORD $0x3d400122 // ldr b2, [x9]
+	WORD $0x6e226c00 // umin v0.16b, v0.16b, v2.16b
+	WORD $0x3d000100 // str b0, [x8]
+	WORD $0x91000508 // add x8, x8, #1
+	WORD $0x91000529 // add x9, x9, #1
+	// 1:
+	// 6:
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fff901 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·base_max_uint8<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0xaa0003e8 // mov x8, x0
+	WORD $0xaa0103e9 // mov x9, x1
+	WORD $0xd345fc4a // lsr x10, x2, #5
+	WORD $0xb400018a // cbz x10, 2f
+	// 1:
+	WORD $0xad400500 // ldp q0, q1, [x8]
+	WORD $0xad400d22 // ldp q2, q3, [x9]
+	WORD $0x6e226400 // umax v0.16b, v0.16b, v2.16b
+	WORD $0x6e236421 // umax v1.16b, v1.16b, v3.16b
+	WORD $0xad000500 // stp q0, q1, [x8]
+	WORD $0x91008108 // add x8, x8, #32
+	WORD $0x91008129 // add x9, x9, #32
+	WORD $0xf100054a // subs x10, x10, #1
+	WORD $0x54ffff01 // b.ne 1b
+	WORD $0xf240105f // tst x2, #31
+	WORD $0x54000480 // b.eq 6f
+	// 2:
+	WORD $0x362000e2 // tbz x2, #4, 1f
+	WORD $0x3dc00100 // ldr q0, [x8]
+	WORD $0x3dc00122 // ldr q2, [x9]
+	WORD $0x6e226400 // umax v0.16b, v0.16b, v2.16b
+	WORD $0x3d800100 // str q0, [x8]
+	WORD $0x91004108 // add x8, x8, #16
+	WORD $0x91004129 // add x9, x9, #16
+	// 1:
+	WORD $0x361800e2 // tbz x2, #3, 1f
+	WORD $0xfd400100 // ldr d0, [x8]
+	WORD $0xfd400122 // ldr d2, [x9]
+	WORD $0x6e226400 // umax v0.16b, v0.16b, v2.16b
+	WORD $0xfd000100 // str d0, [x8]
+	WORD $0x91002108 // add x8, x8, #8
+	WORD $0x91002129 // add x9, x9, #8
+	// 1:
+	WORD $0x361000e2 // tbz x2, #2, 1f
+	WORD $0xbd400100 // ldr s0, [x8]
+	WORD $0xbd400122 // ldr s2, [x9]
+	WORD $0x6e226400 // umax v0.16b, v0.16b, v2.16b
+	WORD $0xbd000100 // str s0, [x8]
+	WORD $0x91001108 // add x8, x8, #4
+	WORD $0x91001129 // add x9, x9, #4
+	// 1:
+	WORD $0x360800e2 // tbz x2, #1, 1f
+	WORD $0x7d400100 // ldr h0, [x8]
+	WORD $0x7d400122 // ldr h2, [x9]
+	WORD $0x6e226400 // umax v0.16b, v0.16b, v2.16b
+	WORD $0x7d000100 // str h0, [x8]
+	WORD $0x91000908 // add x8, x8, #2
+	WORD $0x91000929 // add x9, x9, #2
+	// 1:
+	WORD $0x360000e2 // tbz x2, #0, 1f
+	WORD $0x3d400100 // ldr b0, [x8]
+	WORD $0x3d400122 // ldr b2, [x9]
+	WORD $0x6e226400 // umax v0.16b, v0.16b, v2.16b
+	WORD $0x3d000100 // str b0, [x8]
+	WORD $0x91000508 // add x8, x8, #1
+	WORD $0x91000529 // add x9, x9, #1
+	// 1:
+	// 6:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·base_rows_max_uint8<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0xb4000863 // cbz x3, 10f
+	WORD $0xf100045f // cmp x2, #1
+	WORD $0x54000141 // b.ne 8f
+	// 7:
+	WORD $0x3d400000 // ldr b0, [x0]
+	WORD $0x3d400022 // ldr b2, [x1]
+	WORD $0x6e226400 // umax v0.16b, v0.16b, v2.16b
+	WORD $0x3d000000 // str b0, [x0]
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff21 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 7:
+	WORD $0xaa0003e8 // mov x8, x0
+	WORD $0xaa0103e9 // mov x9, x1
+	WORD $0xd345fc4a // lsr x10, x2, #5
+	WORD $0xb400018a // cbz x10, 2f
+	// 1:
+	WORD $0xad400500 // ldp q0, q1, [x8]
+	WORD $0xad400d22 // ldp q2, q3, [x9]
+	WORD $0x6e226400 // umax v0.16b, v0.16b, v2.16b
+	WORD $0x6e236421 // umax v1.16b, v1.16b, v3.16b
+	WORD $0xad000500 // stp q0, q1, [x8]
+	WORD $0x91008108 // add x8, x8, #32
+	WORD $0x91008129 // add x9, x9, #32
+	WORD $0xf100054a // subs x10, x10, #1
+	WORD $0x54ffff01 // b.ne 1b
+	WORD $0xf240105f // tst x2, #31
+	WORD $0x54000480 // b.eq 6f
+	// 2:
+	WORD $0x362000e2 // tbz x2, #4, 1f
+	WORD $0x3dc00100 // ldr q0, [x8]
+	WORD $0x3dc00122 // ldr q2, [x9]
+	WORD $0x6e226400 // umax v0.16b, v0.16b, v2.16b
+	WORD $0x3d800100 // str q0, [x8]
+	WORD $0x91004108 // add x8, x8, #16
+	WORD $0x91004129 // add x9, x9, #16
+	// 1:
+	WORD $0x361800e2 // tbz x2, #3, 1f
+	WORD $0xfd400100 // ldr d0, [x8]
+	WORD $0xfd400122 // ldr d2, [x9]
+	WORD $0x6e226400 // umax v0.16b, v0.16b, v2.16b
+	WORD $0xfd000100 // str d0, [x8]
+	WORD $0x91002108 // add x8, x8, #8
+	WORD $0x91002129 // add x9, x9, #8
+	// 1:
+	WORD $0x361000e2 // tbz x2, #2, 1f
+	WORD $0xbd400100 // ldr s0, [x8]
+	WORD $0xbd400122 // ldr s2, [x9]
+	WORD $0x6e226400 // umax v0.16b, v0.16b, v2.16b
+	WORD $0xbd000100 // str s0, [x8]
+	WORD $0x91001108 // add x8, x8, #4
+	WORD $0x91001129 // add x9, x9, #4
+	// 1:
+	WORD $0x360800e2 // tbz x2, #1, 1f
+	WORD $0x7d400100 // ldr h0, [x8]
+	WORD $0x7d400122 // ldr h2, [x9]
+	WORD $0x6e226400 // umax v0.16b, v0.16b, v2.16b
+	WORD $0x7d000100 // str h0, [x8]
+	WORD $0x91000908 // add x8, x8, #2
+	WORD $0x91000929 // add x9, x9, #2
+	// 1:
+	WORD $0x360000e2 // tbz x2, #0, 1f
+	WORD $0x3d400100 // ldr b0, [x8]
+	WORD $0x3d400122 // ldr b2, [x9]
+	WORD $0x6e226400 // umax v0.16b, v0.16b, v2.16b
+	WORD $0x3d000100 // str b0, [x8]
+	WORD $0x91000508 // add x8, x8, #1
+	WORD $0x91000529 // add x9, x9, #1
+	// 1:
+	// 6:
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fff961 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·base_scatter_max_uint8<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0xb4000903 // cbz x3, 10f
+	WORD $0xb50001a5 // cbnz x5, 9f
+	WORD $0xf100045f // cmp x2, #1
+	WORD $0x54000161 // b.ne 8f
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0x3d4000c0 // ldr b0, [x6]
+	WORD $0x3d400022 // ldr b2, [x1]
+	WORD $0x6e226400 // umax v0.16b, v0.16b, v2.16b
+	WORD $0x3d0000c0 // str b0, [x6]
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff01 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 9:
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xb4000045 // cbz x5, 1f
+	WORD $0xf84084a2 // ldr x2, [x5], #8
+	// 1:
+	WORD $0xaa0603e8 // mov x8, x6
+	WORD $0xaa0103e9 // mov x9, x1
+	WORD $0xd345fc4a // lsr x10, x2, #5
+	WORD $0xb400018a // cbz x10, 2f
+	// 1:
+	WORD $0xad400500 // ldp q0, q1, [x8]
+	WORD $0xad400d22 // ldp q2, q3, [x9]
+	WORD $0x6e226400 // umax v0.16b, v0.16b, v2.16b
+	WORD $0x6e236421 // umax v1.16b, v1.16b, v3.16b
+	WORD $0xad000500 // stp q0, q1, [x8]
+	WORD $0x91008108 // add x8, x8, #32
+	WORD $0x91008129 // add x9, x9, #32
+	WORD $0xf100054a // subs x10, x10, #1
+	WORD $0x54ffff01 // b.ne 1b
+	WORD $0xf240105f // tst x2, #31
+	WORD $0x54000480 // b.eq 6f
+	// 2:
+	WORD $0x362000e2 // tbz x2, #4, 1f
+	WORD $0x3dc00100 // ldr q0, [x8]
+	WORD $0x3dc00122 // ldr q2, [x9]
+	WORD $0x6e226400 // umax v0.16b, v0.16b, v2.16b
+	WORD $0x3d800100 // str q0, [x8]
+	WORD $0x91004108 // add x8, x8, #16
+	WORD $0x91004129 // add x9, x9, #16
+	// 1:
+	WORD $0x361800e2 // tbz x2, #3, 1f
+	WORD $0xfd400100 // ldr d0, [x8]
+	WORD $0xfd400122 // ldr d2, [x9]
+	WORD $0x6e226400 // umax v0.16b, v0.16b, v2.16b
+	WORD $0xfd000100 // str d0, [x8]
+	WORD $0x91002108 // add x8, x8, #8
+	WORD $0x91002129 // add x9, x9, #8
+	// 1:
+	WORD $0x361000e2 // tbz x2, #2, 1f
+	WORD $0xbd400100 // ldr s0, [x8]
+	WORD $0xbd400122 // ldr s2, [x9]
+	WORD $0x6e226400 // umax v0.16b, v0.16b, v2.16b
+	WORD $0xbd000100 // str s0, [x8]
+	WORD $0x91001108 // add x8, x8, #4
+	WORD $0x91001129 // add x9, x9, #4
+	// 1:
+	WORD $0x360800e2 // tbz x2, #1, 1f
+	WORD $0x7d400100 // ldr h0, [x8]
+	WORD $0x7d400122 // ldr h2, [x9]
+	WORD $0x6e226400 // umax v0.16b, v0.16b, v2.16b
+	WORD $0x7d000100 // str h0, [x8]
+	WORD $0x91000908 // add x8, x8, #2
+	WORD $0x91000929 // add x9, x9, #2
+	// 1:
+	WORD $0x360000e2 // tbz x2, #0, 1f
+	WORD $0x3d400100 // ldr b0, [x8]
+	WORD $0x3d400122 // ldr b2, [x9]
+	WORD $0x6e226400 // umax v0.16b, v0.16b, v2.16b
+	WORD $0x3d000100 // str b0, [x8]
+	WORD $0x91000508 // add x8, x8, #1
+	WORD $0x91000529 // add x9, x9, #1
+	// 1:
+	// 6:
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fff901 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·base_sum_uint16<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0xaa0003e8 // mov x8, x0
+	WORD $0xaa0103e9 // mov x9, x1
+	WORD $0xd345fc4a // lsr x10, x2, #5
+	WORD $0xb400018a // cbz x10, 2f
+	// 1:
+	WORD $0xad400500 // ldp q0, q1, [x8]
+	WORD $0xad400d22 // ldp q2, q3, [x9]
+	WORD $0x4e628400 // add v0.8h, v0.8h, v2.8h
+	WORD $0x4e638421 // add v1.8h, v1.8h, v3.8h
+	WORD $0xad000500 // stp q0, q1, [x8]
+	WORD $0x91008108 // add x8, x8, #32
+	WORD $0x91008129 // add x9, x9, #32
+	WORD $0xf100054a // subs x10, x10, #1
+	WORD $0x54ffff01 // b.ne 1b
+	WORD $0xf240105f // tst x2, #31
+	WORD $0x540003a0 // b.eq 6f
+	// 2:
+	WORD $0x362000e2 // tbz x2, #4, 1f
+	WORD $0x3dc00100 // ldr q0, [x8]
+	WORD $0x3dc00122 // ldr q2, [x9]
+	WORD $0x4e628400 // add v0.8h, v0.8h, v2.8h
+	WORD $0x3d800100 // str q0, [x8]
+	WORD $0x91004108 // add x8, x8, #16
+	WORD $0x91004129 // add x9, x9, #16
+	// 1:
+	WORD $0x361800e2 // tbz x2, #3, 1f
+	WORD $0xfd400100 // ldr d0, [x8]
+	WORD $0xfd400122 // ldr d2, [x9]
+	WORD $0x4e628400 // add v0.8h, v0.8h, v2.8h
+	WORD $0xfd000100 // str d0, [x8]
+	WORD $0x91002108 // add x8, x8, #8
+	WORD $0x91002129 // add x9, x9, #8
+	// 1:
+	WORD $0x361000e2 // tbz x2, #2, 1f
+	WORD $0xbd400100 // ldr s0, [x8]
+	WORD $0xbd400122 // ldr s2, [x9]
+	WORD $0x4e628400 // add v0.8h, v0.8h, v2.8h
+	WORD $0xbd000100 // str s0, [x8]
+	WORD $0x91001108 // add x8, x8, #4
+	WORD $0x91001129 // add x9, x9, #4
+	// 1:
+	WORD $0x360800e2 // tbz x2, #1, 1f
+	WORD $0x7d400100 // ldr h0, [x8]
+	WORD $0x7d400122 // ldr h2, [x9]
+	WORD $0x4e628400 // add v0.8h, v0.8h, v2.8h
+	WORD $0x7d000100 // str h0, [x8]
+	WORD $0x91000908 // add x8, x8, #2
+	WORD $0x91000929 // add x9, x9, #2
+	// 1:
+	// 6:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·base_rows_sum_uint16<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0xb4000783 // cbz x3, 10f
+	WORD $0xf100085f // cmp x2, #2
+	WORD $0x54000141 // b.ne 8f
+	// 7:
+	WORD $0x7d400000 // ldr h0, [x0]
+	WORD $0x7d400022 // ldr h2, [x1]
+	WORD $0x4e628400 // add v0.8h, v0.8h, v2.8h
+	WORD $0x7d000000 // str h0, [x0]
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff21 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 7:
+	WORD $0xaa0003e8 // mov x8, x0
+	WORD $0xaa0103e9 // mov x9, x1
+	WORD $0xd345fc4a // lsr x10, x2, #5
+	WORD $0xb400018a // cbz x10, 2f
+	// 1:
+	WORD $0xad400500 // ldp q0, q1, [x8]
+	WORD $0xad400d22 // ldp q2, q3, [x9]
+	WORD $0x4e628400 // add v0.8h, v0.8h, v2.8h
+	WORD $0x4e638421 // add v1.8h, v1.8h, v3.8h
+	WORD $0xad000500 // stp q0, q1, [x8]
+	WORD $0x91008108 // add x8, x8, #32
+	WORD $0x91008129 // add x9, x9, #32
+	WORD $0xf100054a // subs x10, x10, #1
+	WORD $0x54ffff01 // b.ne 1b
+	WORD $0xf240105f // tst x2, #31
+	WORD $0x540003a0 // b.eq 6f
+	// 2:
+	WORD $0x362000e2 // tbz x2, #4, 1f
+	WORD $0x3dc00100 // ldr q0, [x8]
+	WORD $0x3dc00122 // ldr q2, [x9]
+	WORD $0x4e628400 // add v0.8h, v0.8h, v2.8h
+	WORD $0x3d800100 // str q0, [x8]
+	WORD $0x91004108 // add x8, x8, #16
+	WORD $0x91004129 // add x9, x9, #16
+	// 1:
+	WORD $0x361800e2 // tbz x2, #3, 1f
+	WORD $0xfd400100 // ldr d0, [x8]
+	WORD $0xfd400122 // ldr d2, [x9]
+	WORD $0x4e628400 // add v0.8h, v0.8h, v2.8h
+	WORD $0xfd000100 // str d0, [x8]
+	WORD $0x91002108 // add x8, x8, #8
+	WORD $0x91002129 // add x9, x9, #8
+	// 1:
+	WORD $0x361000e2 // tbz x2, #2, 1f
+	WORD $0xbd400100 // ldr s0, [x8]
+	WORD $0xbd400122 // ldr s2, [x9]
+	WORD $0x4e628400 // add v0.8h, v0.8h, v2.8h
+	WORD $0xbd000100 // str s0, [x8]
+	WORD $0x91001108 // add x8, x8, #4
+	WORD $0x91001129 // add x9, x9, #4
+	// 1:
+	WORD $0x360800e2 // tbz x2, #1, 1f
+	WORD $0x7d400100 // ldr h0, [x8]
+	WORD $0x7d400122 // ldr h2, [x9]
+	WORD $0x4e628400 // add v0.8h, v0.8h, v2.8h
+	WORD $0x7d000100 // str h0, [x8]
+	WORD $0x91000908 // add x8, x8, #2
+	WORD $0x91000929 // add x9, x9, #2
+	// 1:
+	// 6:
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffa41 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·base_scatter_sum_uint16<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0xb4000823 // cbz x3, 10f
+	WORD $0xb50001a5 // cbnz x5, 9f
+	WORD $0xf100085f // cmp x2, #2
+	WORD $0x54000161 // b.ne 8f
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0x7d4000c0 // ldr h0, [x6]
+	WORD $0x7d400022 // ldr h2, [x1]
+	WORD $0x4e628400 // add v0.8h, v0.8h, v2.8h
+	WORD $0x7d0000c0 // str h0, [x6]
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff01 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 9:
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xb4000045 // cbz x5, 1f
+	WORD $0xf84084a2 // ldr x2, [x5], #8
+	// 1:
+	WORD $0xaa0603e8 // mov x8, x6
+	WORD $0xaa0103e9 // mov x9, x1
+	WORD $0xd345fc4a // lsr x10, x2, #5
+	WORD $0xb400018a // cbz x10, 2f
+	// 1:
+	WORD $0xad400500 // ldp q0, q1, [x8]
+	WORD $0xad400d22 // ldp q2, q3, [x9]
+	WORD $0x4e628400 // add v0.8h, v0.8h, v2.8h
+	WORD $0x4e638421 // add v1.8h, v1.8h, v3.8h
+	WORD $0xad000500 // stp q0, q1, [x8]
+	WORD $0x91008108 // add x8, x8, #32
+	WORD $0x91008129 // add x9, x9, #32
+	WORD $0xf100054a // subs x10, x10, #1
+	WORD $0x54ffff01 // b.ne 1b
+	WORD $0xf240105f // tst x2, #31
+	WORD $0x540003a0 // b.eq 6f
+	// 2:
+	WORD $0x362000e2 // tbz x2, #4, 1f
+	WORD $0x3dc00100 // ldr q0, [x8]
+	WORD $0x3dc00122 // ldr q2, [x9]
+	WORD $0x4e628400 // add v0.8h, v0.8h, v2.8h
+	WORD $0x3d800100 // str q0, [x8]
+	WORD $0x91004108 // add x8, x8, #16
+	WORD $0x91004129 // add x9, x9, #16
+	// 1:
+	WORD $0x361800e2 // tbz x2, #3, 1f
+	WORD $0xfd400100 // ldr d0, [x8]
+	WORD $0xfd400122 // ldr d2, [x9]
+	WORD $0x4e628400 // add v0.8h, v0.8h, v2.8h
+	WORD $0xfd000100 // str d0, [x8]
+	WORD $0x91002108 // add x8, x8, #8
+	WORD $0x91002129 // add x9, x9, #8
+	// 1:
+	WORD $0x361000e2 // tbz x2, #2, 1f
+	WORD $0xbd400100 // ldr s0, [x8]
+	WORD $0xbd400122 // ldr s2, [x9]
+	WORD $0x4e628400 // add v0.8h, v0.8h, v2.8h
+	WORD $0xbd000100 // str s0, [x8]
+	WORD $0x91001108 // add x8, x8, #4
+	WORD $0x91001129 // add x9, x9, #4
+	// 1:
+	WORD $0x360800e2 // tbz x2, #1, 1f
+	WORD $0x7d400100 // ldr h0, [x8]
+	WORD $0x7d400122 // ldr h2, [x9]
+	WORD $0x4e628400 // add v0.8h, v0.8h, v2.8h
+	WORD $0x7d000100 // str h0, [x8]
+	WORD $0x91000908 // add x8, x8, #2
+	WORD $0x91000929 // add x9, x9, #2
+	// 1:
+	// 6:
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fff9e1 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·base_product_uint16<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0xaa0003e8 // mov x8, x0
+	WORD $0xaa0103e9 // mov x9, x1
+	WORD $0xd345fc4a // lsr x10, x2, #5
+	WORD $0xb400018a // cbz x10, 2f
+	// 1:
+	WORD $0xad400500 // ldp q0, q1, [x8]
+	WORD $0xad400d22 // ldp q2, q3, [x9]
+	WORD $0x4e629c00 // mul v0.8h, v0.8h, v2.8h
+	WORD $0x4e639c21 // mul v1.8h, v1.8h, v3.8h
+	WORD $0xad000500 // stp q0, q1, [x8]
+	WORD $0x91008108 // add x8, x8, #32
+	WORD $0x91008129 // add x9, x9, #32
+	WORD $0xf100054a // subs x10, x10, #1
+	WORD $0x54ffff01 // b.ne 1b
+	WORD $0xf240105f // tst x2, #31
+	WORD $0x540003a0 // b.eq 6f
+	// 2:
+	WORD $0x362000e2 // tbz x2, #4, 1f
+	WORD $0x3dc00100 // ldr q0, [x8]
+	WORD $0x3dc00122 // ldr q2, [x9]
+	WORD $0x4e629c00 // mul v0.8h, v0.8h, v2.8h
+	WORD $0x3d800100 // str q0, [x8]
+	WORD $0x91004108 // add x8, x8, #16
+	WORD $0x91004129 // add x9, x9, #16
+	// 1:
+	WORD $0x361800e2 // tbz x2, #3, 1f
+	WORD $0xfd400100 // ldr d0, [x8]
+	WORD $0xfd400122 // ldr d2, [x9]
+	WORD $0x4e629c00 // mul v0.8h, v0.8h, v2.8h
+	WORD $0xfd000100 // str d0, [x8]
+	WORD $0x91002108 // add x8, x8, #8
+	WORD $0x91002129 // add x9, x9, #8
+	// 1:
+	WORD $0x361000e2 // tbz x2, #2, 1f
+	WORD $0xbd400100 // ldr s0, [x8]
+	WORD $0xbd400122 // ldr s2, [x9]
+	WORD $0x4e629c00 // mul v0.8h, v0.8h, v2.8h
+	WORD $0xbd000100 // str s0, [x8]
+	WORD $0x91001108 // add x8, x8, #4
+	WORD $0x91001129 // add x9, x9, #4
+	// 1:
+	WORD $0x360800e2 // tbz x2, #1, 1f
+	WORD $0x7d400100 // ldr h0, [x8]
+	WORD $0x7d400122 // ldr h2, [x9]
+	WORD $0x4e629c00 // mul v0.8h, v0.8h, v2.8h
+	WORD $0x7d000100 // str h0, [x8]
+	WORD $0x91000908 // add x8, x8, #2
+	WORD $0x91000929 // add x9, x9, #2
+	// 1:
+	// 6:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·base_rows_product_uint16<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0xb4000783 // cbz x3, 10f
+	WORD $0xf100085f // cmp x2, #2
+	WORD $0x54000141 // b.ne 8f
+	// 7:
+	WORD $0x7d400000 // ldr h0, [x0]
+	WORD $0x7d400022 // ldr h2, [x1]
+	WORD $0x4e629c00 // mul v0.8h, v0.8h, v2.8h
+	WORD $0x7d000000 // str h0, [x0]
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff21 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 7:
+	WORD $0xaa0003e8 // mov x8, x0
+	WORD $0xaa0103e9 // mov x9, x1
+	WORD $0xd345fc4a // lsr x10, x2, #5
+	WORD $0xb400018a // cbz x10, 2f
+	// 1:
+	WORD $0xad400500 // ldp q0, q1, [x8]
+	WORD $0xad400d22 // ldp q2, q3, [x9]
+	WORD $0x4e629c00 // mul v0.8h, v0.8h, v2.8h
+	WORD $0x4e639c21 // mul v1.8h, v1.8h, v3.8h
+	WORD $0xad000500 // stp q0, q1, [x8]
+	WORD $0x91008108 // add x8, x8, #32
+	WORD $0x91008129 // add x9, x9, #32
+	WORD $0xf100054a // subs x10, x10, #1
+	WORD $0x54ffff01 // b.ne 1b
+	WORD $0xf240105f // tst x2, #31
+	WORD $0x540003a0 // b.eq 6f
+	// 2:
+	WORD $0x362000e2 // tbz x2, #4, 1f
+	WORD $0x3dc00100 // ldr q0, [x8]
+	WORD $0x3dc00122 // ldr q2, [x9]
+	WORD $0x4e629c00 // mul v0.8h, v0.8h, v2.8h
+	WORD $0x3d800100 // str q0, [x8]
+	WORD $0x91004108 // add x8, x8, #16
+	WORD $0x91004129 // add x9, x9, #16
+	// 1:
+	WORD $0x361800e2 // tbz x2, #3, 1f
+	WORD $0xfd400100 // ldr d0, [x8]
+	WORD $0xfd400122 // ldr d2, [x9]
+	WORD $0x4e629c00 // mul v0.8h, v0.8h, v2.8h
+	WORD $0xfd000100 // str d0, [x8]
+	WORD $0x91002108 // add x8, x8, #8
+	WORD $0x91002129 // add x9, x9, #8
+	// 1:
+	WORD $0x361000e2 // tbz x2, #2, 1f
+	WORD $0xbd400100 // ldr s0, [x8]
+	WORD $0xbd400122 // ldr s2, [x9]
+	WORD $0x4e629c00 // mul v0.8h, v0.8h, v2.8h
+	WORD $0xbd000100 // str s0, [x8]
+	WORD $0x91001108 // add x8, x8, #4
+	WORD $0x91001129 // add x9, x9, #4
+	// 1:
+	WORD $0x360800e2 // tbz x2, #1, 1f
+	WORD $0x7d400100 // ldr h0, [x8]
+	WORD $0x7d400122 // ldr h2, [x9]
+	WORD $0x4e629c00 // mul v0.8h, v0.8h, v2.8h
+	WORD $0x7d000100 // str h0, [x8]
+	WORD $0x91000908 // add x8, x8, #2
+	WORD $0x91000929 // add x9, x9, #2
+	// 1:
+	// 6:
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffa41 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·base_scatter_product_uint16<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0xb4000823 // cbz x3, 10f
+	WORD $0xb50001a5 // cbnz x5, 9f
+	WORD $0xf100085f // cmp x2, #2
+	WORD $0x54000161 // b.ne 8f
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0x7d4000c0 // ldr h0, [x6]
+	WORD $0x7d400022 // ldr h2, [x1]
+	WORD $0x4e629c00 // mul v0.8h, v0.8h, v2.8h
+	WORD $0x7d0000c0 // str h0, [x6]
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff01 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 9:
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xb4000045 // cbz x5, 1f
+	WORD $0xf84084a2 // ldr x2, [x5], #8
+	// 1:
+	WORD $0xaa0603e8 // mov x8, x6
+	WORD $0xaa0103e9 // mov x9, x1
+	WORD $0xd345fc4a // lsr x10, x2, #5
+	WORD $0xb400018a // cbz x10, 2f
+	// 1:
+	WORD $0xad400500 // ldp q0, q1, [x8]
+	WORD $0xad400d22 // ldp q2, q3, [x9]
+	WORD $0x4e629c00 // mul v0.8h, v0.8h, v2.8h
+	WORD $0x4e639c21 // mul v1.8h, v1.8h, v3.8h
+	WORD $0xad000500 // stp q0, q1, [x8]
+	WORD $0x91008108 // add x8, x8, #32
+	WORD $0x91008129 // add x9, x9, #32
+	WORD $0xf100054a // subs x10, x10, #1
+	WORD $0x54ffff01 // b.ne 1b
+	WORD $0xf240105f // tst x2, #31
+	WORD $0x540003a0 // b.eq 6f
+	// 2:
+	WORD $0x362000e2 // tbz x2, #4, 1f
+	WORD $0x3dc00100 // ldr q0, [x8]
+	WORD $0x3dc00122 // ldr q2, [x9]
+	WORD $0x4e629c00 // mul v0.8h, v0.8h, v2.8h
+	WORD $0x3d800100 // str q0, [x8]
+	WORD $0x91004108 // add x8, x8, #16
+	WORD $0x91004129 // add x9, x9, #16
+	// 1:
+	WORD $0x361800e2 // tbz x2, #3, 1f
+	WORD $0xfd400100 // ldr d0, [x8]
+	WORD $0xfd400122 // ldr d2, [x9]
+	WORD $0x4e629c00 // mul v0.8h, v0.8h, v2.8h
+	WORD $0xfd000100 // str d0, [x8]
+	WORD $0x91002108 // add x8, x8, #8
+	WORD $0x91002129 // add x9, x9, #8
+	// 1:
+	WORD $0x361000e2 // tbz x2, #2, 1f
+	WORD $0xbd400100 // ldr s0, [x8]
+	WORD $0xbd400122 // ldr s2, [x9]
+	WORD $0x4e629c00 // mul v0.8h, v0.8h, v2.8h
+	WORD $0xbd000100 // str s0, [x8]
+	WORD $0x91001108 // add x8, x8, #4
+	WORD $0x91001129 // add x9, x9, #4
+	// 1:
+	WORD $0x360800e2 // tbz x2, #1, 1f
+	WORD $0x7d400100 // ldr h0, [x8]
+	WORD $0x7d400122 // ldr h2, [x9]
+	WORD $0x4e629c00 // mul v0.8h, v0.8h, v2.8h
+	WORD $0x7d000100 // str h0, [x8]
+	WORD $0x91000908 // add x8, x8, #2
+	WORD $0x91000929 // add x9, x9, #2
+	// 1:
+	// 6:
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fff9e1 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·base_min_int16<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0xaa0003e8 // mov x8, x0
+	WORD $0xaa0103e9 // mov x9, x1
+	WORD $0xd345fc4a // lsr x10, x2, #5
+	WORD $0xb400018a // cbz x10, 2f
+	// 1:
+	WORD $0xad400500 // ldp q0, q1, [x8]
+	WORD $0xad400d22 // ldp q2, q3, [x9]
+	WORD $0x4e626c00 // smin v0.8h, v0.8h, v2.8h
+	WORD $0x4e636c21 // smin v1.8h, v1.8h, v3.8h
+	WORD $0xad000500 // stp q0, q1, [x8]
+	WORD $0x91008108 // add x8, x8, #32
+	WORD $0x91008129 // add x9, x9, #32
+	WORD $0xf100054a // subs x10, x10, #1
+	WORD $0x54ffff01 // b.ne 1b
+	WORD $0xf240105f // tst x2, #31
+	WORD $0x540003a0 // b.eq 6f
+	// 2:
+	WORD $0x362000e2 // tbz x2, #4, 1f
+	WORD $0x3dc00100 // ldr q0, [x8]
+	WORD $0x3dc00122 // ldr q2, [x9]
+	WORD $0x4e626c00 // smin v0.8h, v0.8h, v2.8h
+	WORD $0x3d800100 // str q0, [x8]
+	WORD $0x91004108 // add x8, x8, #16
+	WORD $0x91004129 // add x9, x9, #16
+	// 1:
+	WORD $0x361800e2 // tbz x2, #3, 1f
+	WORD $0xfd400100 // ldr d0, [x8]
+	WORD $0xfd400122 // ldr d2, [x9]
+	WORD $0x4e626c00 // smin v0.8h, v0.8h, v2.8h
+	WORD $0xfd000100 // str d0, [x8]
+	WORD $0x91002108 // add x8, x8, #8
+	WORD $0x91002129 // add x9, x9, #8
+	// 1:
+	WORD $0x361000e2 // tbz x2, #2, 1f
+	WORD $0xbd400100 // ldr s0, [x8]
+	WORD $0xbd400122 // ldr s2, [x9]
+	WORD $0x4e626c00 // smin v0.8h, v0.8h, v2.8h
+	WORD $0xbd000100 // str s0, [x8]
+	WORD $0x91001108 // add x8, x8, #4
+	WORD $0x91001129 // add x9, x9, #4
+	// 1:
+	WORD $0x360800e2 // tbz x2, #1, 1f
+	WORD $0x7d400100 // ldr h0, [x8]
+	WORD $0x7d400122 // ldr h2, [x9]
+	WORD $0x4e626c00 // smin v0.8h, v0.8h, v2.8h
+	WORD $0x7d000100 // str h0, [x8]
+	WORD $0x91000908 // add x8, x8, #2
+	WORD $0x91000929 // add x9, x9, #2
+	// 1:
+	// 6:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·base_rows_min_int16<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0xb4000783 // cbz x3, 10f
+	WORD $0xf100085f // cmp x2, #2
+	WORD $0x54000141 // b.ne 8f
+	// 7:
+	WORD $0x7d400000 // ldr h0, [x0]
+	WORD $0x7d400022 // ldr h2, [x1]
+	WORD $0x4e626c00 // smin v0.8h, v0.8h, v2.8h
+	WORD $0x7d000000 // str h0, [x0]
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff21 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 7:
+	WORD $0xaa0003e8 // mov x8, x0
+	WORD $0xaa0103e9 // mov x9, x1
+	WORD $0xd345fc4a // lsr x10, x2, #5
+	WORD $0xb400018a // cbz x10, 2f
+	// 1:
+	WORD $0xad400500 // ldp q0, q1, [x8]
+	WORD $0xad400d22 // ldp q2, q3, [x9]
+	WORD $0x4e626c00 // smin v0.8h, v0.8h, v2.8h
+	WORD $0x4e636c21 // smin v1.8h, v1.8h, v3.8h
+	WORD $0xad000500 // stp q0, q1, [x8]
+	WORD $0x91008108 // add x8, x8, #32
+	WORD $0x91008129 // add x9, x9, #32
+	WORD $0xf100054a // subs x10, x10, #1
+	WORD $0x54ffff01 // b.ne 1b
+	WORD $0xf240105f // tst x2, #31
+	WORD $0x540003a0 // b.eq 6f
+	// 2:
+	WORD $0x362000e2 // tbz x2, #4, 1f
+	WORD $0x3dc00100 // ldr q0, [x8]
+	WORD $0x3dc00122 // ldr q2, [x9]
+	WORD $0x4e626c00 // smin v0.8h, v0.8h, v2.8h
+	WORD $0x3d800100 // str q0, [x8]
+	WORD $0x91004108 // add x8, x8, #16
+	WORD $0x91004129 // add x9, x9, #16
+	// 1:
+	WORD $0x361800e2 // tbz x2, #3, 1f
+	WORD $0xfd400100 // ldr d0, [x8]
+	WORD $0xfd400122 // ldr d2, [x9]
+	WORD $0x4e626c00 // smin v0.8h, v0.8h, v2.8h
+	WORD $0xfd000100 // str d0, [x8]
+	WORD $0x91002108 // add x8, x8, #8
+	WORD $0x91002129 // add x9, x9, #8
+	// 1:
+	WORD $0x361000e2 // tbz x2, #2, 1f
+	WORD $0xbd400100 // ldr s0, [x8]
+	WORD $0xbd400122 // ldr s2, [x9]
+	WORD $0x4e626c00 // smin v0.8h, v0.8h, v2.8h
+	WORD $0xbd000100 // str s0, [x8]
+	WORD $0x91001108 // add x8, x8, #4
+	WORD $0x91001129 // add x9, x9, #4
+	// 1:
+	WORD $0x360800e2 // tbz x2, #1, 1f
+	WORD $0x7d400100 // ldr h0, [x8]
+	WORD $0x7d400122 // ldr h2, [x9]
+	WORD $0x4e626c00 // smin v0.8h, v0.8h, v2.8h
+	WORD $0x7d000100 // str h0, [x8]
+	WORD $0x91000908 // add x8, x8, #2
+	WORD $0x91000929 // add x9, x9, #2
+	// 1:
+	// 6:
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffa41 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·base_scatter_min_int16<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0xb4000823 // cbz x3, 10f
+	WORD $0xb50001a5 // cbnz x5, 9f
+	WORD $0xf100085f // cmp x2, #2
+	WORD $0x54000161 // b.ne 8f
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0x7d4000c0 // ldr h0, [x6]
+	WORD $0x7d400022 // ldr h2, [x1]
+	WORD $0x4e626c00 // smin v0.8h, v0.8h, v2.8h
+	WORD $0x7d0000c0 // str h0, [x6]
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff01 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 9:
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xb4000045 // cbz x5, 1f
+	WORD $0xf84084a2 // ldr x2, [x5], #8
+	// 1:
+	WORD $0xaa0603e8 // mov x8, x6
+	WORD $0xaa0103e9 // mov x9, x1
+	WORD $0xd345fc4a // lsr x10, x2, #5
+	WORD $0xb400018a // cbz x10, 2f
+	// 1:
+	WORD $0xad400500 // ldp q0, q1, [x8]
+	WORD $0xad400d22 // ldp q2, q3, [x9]
+	WORD $0x4e626c00 // smin v0.8h, v0.8h, v2.8h
+	WORD $0x4e636c21 // smin v1.8h, v1.8h, v3.8h
+	WORD $0xad000500 // stp q0, q1, [x8]
+	WORD $0x91008108 // add x8, x8, #32
+	WORD $0x91008129 // add x9, x9, #32
+	WORD $0xf100054a // subs x10, x10, #1
+	WORD $0x54ffff01 // b.ne 1b
+	WORD $0xf240105f // tst x2, #31
+	WORD $0x540003a0 // b.eq 6f
+	// 2:
+	WORD $0x362000e2 // tbz x2, #4, 1f
+	WORD $0x3dc00100 // ldr q0, [x8]
+	WORD $0x3dc00122 // ldr q2, [x9]
+	WORD $0x4e626c00 // smin v0.8h, v0.8h, v2.8h
+	WORD $0x3d800100 // str q0, [x8]
+	WORD $0x91004108 // add x8, x8, #16
+	WORD $0x91004129 // add x9, x9, #16
+	// 1:
+	WORD $0x361800e2 // tbz x2, #3, 1f
+	WORD $0xfd400100 // ldr d0, [x8]
+	WORD $0xfd400122 // ldr d2, [x9]
+	WORD $0x4e626c00 // smin v0.8h, v0.8h, v2.8h
+	WORD $0xfd000100 // str d0, [x8]
+	WORD $0x91002108 // add x8, x8, #8
+	WORD $0x91002129 // add x9, x9, #8
+	// 1:
+	WORD $0x361000e2 // tbz x2, #2, 1f
+	WORD $0xbd400100 // ldr s0, [x8]
+	WORD $0xbd400122 // ldr s2, [x9]
+	WORD $0x4e626c00 // smin v0.8h, v0.8h, v2.8h
+	WORD $0xbd000100 // str s0, [x8]
+	WORD $0x91001108 // add x8, x8, #4
+	WORD $0x91001129 // add x9, x9, #4
+	// 1:
+	WORD $0x360800e2 // tbz x2, #1, 1f
+	WORD $0x7d400100 // ldr h0, [x8]
+	WORD $0x7d400122 // ldr h2, [x9]
+	WORD $0x4e626c00 // smin v0.8h, v0.8h, v2.8h
+	WORD $0x7d000100 // str h0, [x8]
+	WORD $0x91000908 // add x8, x8, #2
+	WORD $0x91000929 // add x9, x9, #2
+	// 1:
+	// 6:
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fff9e1 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·base_max_int16<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0xaa0003e8 // mov x8, x0
+	WORD $0xaa0103e9 // mov x9, x1
+	WORD $0xd345fc4a // lsr x10, x2, #5
+	WORD $0xb400018a // cbz x10, 2f
+	// 1:
+	WORD $0xad400500 // ldp q0, q1, [x8]
+	WORD $0xad400d22 // ldp q2, q3, [x9]
+	WORD $0x4e626400 // smax v0.8h, v0.8h, v2.8h
+	WORD $0x4e636421 // smax v1.8h, v1.8h, v3.8h
+	WORD $0xad000500 // stp q0, q1, [x8]
+	WORD $0x91008108 // add x8, x8, #32
+	WORD $0x91008129 // add x9, x9, #32
+	WORD $0xf100054a // subs x10, x10, #1
+	WORD $0x54ffff01 // b.ne 1b
+	WORD $0xf240105f // tst x2, #31
+	WORD $0x540003a0 // b.eq 6f
+	// 2:
+	WORD $0x362000e2 // tbz x2, #4, 1f
+	WORD $0x3dc00100 // ldr q0, [x8]
+	WORD $0x3dc00122 // ldr q2, [x9]
+	WORD $0x4e626400 // smax v0.8h, v0.8h, v2.8h
+	WORD $0x3d800100 // str q0, [x8]
+	WORD $0x91004108 // add x8, x8, #16
+	WORD $0x91004129 // add x9, x9, #16
+	// 1:
+	WORD $0x361800e2 // tbz x2, #3, 1f
+	WORD $0xfd400100 // ldr d0, [x8]
+	WORD $0xfd400122 // ldr d2, [x9]
+	WORD $0x4e626400 // smax v0.8h, v0.8h, v2.8h
+	WORD $0xfd000100 // str d0, [x8]
+	WORD $0x91002108 // add x8, x8, #8
+	WORD $0x91002129 // add x9, x9, #8
+	// 1:
+	WORD $0x361000e2 // tbz x2, #2, 1f
+	WORD $0xbd400100 // ldr s0, [x8]
+	WORD $0xbd400122 // ldr s2, [x9]
+	WORD $0x4e626400 // smax v0.8h, v0.8h, v2.8h
+	WORD $0xbd000100 // str s0, [x8]
+	WORD $0x91001108 // add x8, x8, #4
+	WORD $0x91001129 // add x9, x9, #4
+	// 1:
+	WORD $0x360800e2 // tbz x2, #1, 1f
+	WORD $0x7d400100 // ldr h0, [x8]
+	WORD $0x7d400122 // ldr h2, [x9]
+	WORD $0x4e626400 // smax v0.8h, v0.8h, v2.8h
+	WORD $0x7d000100 // str h0, [x8]
+	WORD $0x91000908 // add x8, x8, #2
+	WORD $0x91000929 // add x9, x9, #2
+	// 1:
+	// 6:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·base_rows_max_int16<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0xb4000783 // cbz x3, 10f
+	WORD $0xf100085f // cmp x2, #2
+	WORD $0x54000141 // b.ne 8f
+	// 7:
+	WORD $0x7d400000 // ldr h0, [x0]
+	WORD $0x7d400022 // ldr h2, [x1]
+	WORD $0x4e626400 // smax v0.8h, v0.8h, v2.8h
+	WORD $0x7d000000 // str h0, [x0]
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff21 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 7:
+	WORD $0xaa0003e8 // mov x8, x0
+	WORD $0xaa0103e9 // mov x9, x1
+	WORD $0xd345fc4a // lsr x10, x2, #5
+	WORD $0xb400018a // cbz x10, 2f
+	// 1:
+	WORD $0xad400500 // ldp q0, q1, [x8]
+	WORD $0xad400d22 // ldp q2, q3, [x9]
+	WORD $0x4e626400 // smax v0.8h, v0.8h, v2.8h
+	WORD $0x4e636421 // smax v1.8h, v1.8h, v3.8h
+	WORD $0xad000500 // stp q0, q1, [x8]
+	WORD $0x91008108 // add x8, x8, #32
+	WORD $0x91008129 // add x9, x9, #32
+	WORD $0xf100054a // subs x10, x10, #1
+	WORD $0x54ffff01 // b.ne 1b
+	WORD $0xf240105f // tst x2, #31
+	WORD $0x540003a0 // b.eq 6f
+	// 2:
+	WORD $0x362000e2 // tbz x2, #4, 1f
+	WORD $0x3dc00100 // ldr q0, [x8]
+	WORD $0x3dc00122 // ldr q2, [x9]
+	WORD $0x4e626400 // smax v0.8h, v0.8h, v2.8h
+	WORD $0x3d800100 // str q0, [x8]
+	WORD $0x91004108 // add x8, x8, #16
+	WORD $0x91004129 // add x9, x9, #16
+	// 1:
+	WORD $0x361800e2 // tbz x2, #3, 1f
+	WORD $0xfd400100 // ldr d0, [x8]
+	WORD $0xfd400122 // ldr d2, [x9]
+	WORD $0x4e626400 // smax v0.8h, v0.8h, v2.8h
+	WORD $0xfd000100 // str d0, [x8]
+	WORD $0x91002108 // add x8, x8, #8
+	WORD $0x91002129 // add x9, x9, #8
+	// 1:
+	WORD $0x361000e2 // tbz x2, #2, 1f
+	WORD $0xbd400100 // ldr s0, [x8]
+	WORD $0xbd400122 // ldr s2, [x9]
+	WORD $0x4e626400 // smax v0.8h, v0.8h, v2.8h
+	WORD $0xbd000100 // str s0, [x8]
+	WORD $0x91001108 // add x8, x8, #4
+	WORD $0x91001129 // add x9, x9, #4
+	// 1:
+	WORD $0x360800e2 // tbz x2, #1, 1f
+	WORD $0x7d400100 // ldr h0, [x8]
+	WORD $0x7d400122 // ldr h2, [x9]
+	WORD $0x4e626400 // smax v0.8h, v0.8h, v2.8h
+	WORD $0x7d000100 // str h0, [x8]
+	WORD $0x91000908 // add x8, x8, #2
+	WORD $0x91000929 // add x9, x9, #2
+	// 1:
+	// 6:
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffa41 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·base_scatter_max_int16<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0xb4000823 // cbz x3, 10f
+	WORD $0xb50001a5 // cbnz x5, 9f
+	WORD $0xf100085f // cmp x2, #2
+	WORD $0x54000161 // b.ne 8f
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0x7d4000c0 // ldr h0, [x6]
+	WORD $0x7d400022 // ldr h2, [x1]
+	WORD $0x4e626400 // smax v0.8h, v0.8h, v2.8h
+	WORD $0x7d0000c0 // str h0, [x6]
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff01 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 9:
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xb4000045 // cbz x5, 1f
+	WORD $0xf84084a2 // ldr x2, [x5], #8
+	// 1:
+	WORD $0xaa0603e8 // mov x8, x6
+	WORD $0xaa0103e9 // mov x9, x1
+	WORD $0xd345fc4a // lsr x10, x2, #5
+	WORD $0xb400018a // cbz x10, 2f
+	// 1:
+	WORD $0xad400500 // ldp q0, q1, [x8]
+	WORD $0xad400d22 // ldp q2, q3, [x9]
+	WORD $0x4e626400 // smax v0.8h, v0.8h, v2.8h
+	WORD $0x4e636421 // smax v1.8h, v1.8h, v3.8h
+	WORD $0xad000500 // stp q0, q1, [x8]
+	WORD $0x91008108 // add x8, x8, #32
+	WORD $0x91008129 // add x9, x9, #32
+	WORD $0xf100054a // subs x10, x10, #1
+	WORD $0x54ffff01 // b.ne 1b
+	WORD $0xf240105f // tst x2, #31
+	WORD $0x540003a0 // b.eq 6f
+	// 2:
+	WORD $0x362000e2 // tbz x2, #4, 1f
+	WORD $0x3dc00100 // ldr q0, [x8]
+	WORD $0x3dc00122 // ldr q2, [x9]
+	WORD $0x4e626400 // smax v0.8h, v0.8h, v2.8h
+	WORD $0x3d800100 // str q0, [x8]
+	WORD $0x91004108 // add x8, x8, #16
+	WORD $0x91004129 // add x9, x9, #16
+	// 1:
+	WORD $0x361800e2 // tbz x2, #3, 1f
+	WORD $0xfd400100 // ldr d0, [x8]
+	WORD $0xfd400122 // ldr d2, [x9]
+	WORD $0x4e626400 // smax v0.8h, v0.8h, v2.8h
+	WORD $0xfd000100 // str d0, [x8]
+	WORD $0x91002108 // add x8, x8, #8
+	WORD $0x91002129 // add x9, x9, #8
+	// 1:
+	WORD $0x361000e2 // tbz x2, #2, 1f
+	WORD $0xbd400100 // ldr s0, [x8]
+	WORD $0xbd400122 // ldr s2, [x9]
+	WORD $0x4e626400 // smax v0.8h, v0.8h, v2.8h
+	WORD $0xbd000100 // str s0, [x8]
+	WORD $0x91001108 // add x8, x8, #4
+	WORD $0x91001129 // add x9, x9, #4
+	// 1:
+	WORD $0x360800e2 // tbz x2, #1, 1f
+	WORD $0x7d400100 // ldr h0, [x8]
+	WORD $0x7d400122 // ldr h2, [x9]
+	WORD $0x4e626400 // smax v0.8h, v0.8h, v2.8h
+	WORD $0x7d000100 // str h0, [x8]
+	WORD $0x91000908 // add x8, x8, #2
+	WORD $0x91000929 // add x9, x9, #2
+	// 1:
+	// 6:
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fff9e1 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·base_min_uint16<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0xaa0003e8 // mov x8, x0
+	WORD $0xaa0103e9 // mov x9, x1
+	WORD $0xd345fc4a // lsr x10, x2, #5
+	WORD $0xb400018a // cbz x10, 2f
+	// 1:
+	WORD $0xad400500 // ldp q0, q1, [x8]
+	WORD $0xad400d22 // ldp q2, q3, [x9]
+	WORD $0x6e626c00 // umin v0.8h, v0.8h, v2.8h
+	WORD $0x6e636c21 // umin v1.8h, v1.8h, v3.8h
+	WORD $0xad000500 // stp q0, q1, [x8]
+	WORD $0x91008108 // add x8, x8, #32
+	WORD $0x91008129 // add x9, x9, #32
+	WORD $0xf100054a // subs x10, x10, #1
+	WORD $0x54ffff01 // b.ne 1b
+	WORD $0xf240105f // tst x2, #31
+	WORD $0x540003a0 // b.eq 6f
+	// 2:
+	WORD $0x362000e2 // tbz x2, #4, 1f
+	WORD $0x3dc00100 // ldr q0, [x8]
+	WORD $0x3dc00122 // ldr q2, [x9]
+	WORD $0x6e626c00 // umin v0.8h, v0.8h, v2.8h
+	WORD $0x3d800100 // str q0, [x8]
+	WORD $0x91004108 // add x8, x8, #16
+	WORD $0x91004129 // add x9, x9, #16
+	// 1:
+	WORD $0x361800e2 // tbz x2, #3, 1f
+	WORD $0xfd400100 // ldr d0, [x8]
+	WORD $0xfd400122 // ldr d2, [x9]
+	WORD $0x6e626c00 // umin v0.8h, v0.8h, v2.8h
+	WORD $0xfd000100 // str d0, [x8]
+	WORD $0x91002108 // add x8, x8, #8
+	WORD $0x91002129 // add x9, x9, #8
+	// 1:
+	WORD $0x361000e2 // tbz x2, #2, 1f
+	WORD $0xbd400100 // ldr s0, [x8]
+	WORD $0xbd400122 // ldr s2, [x9]
+	WORD $0x6e626c00 // umin v0.8h, v0.8h, v2.8h
+	WORD $0xbd000100 // str s0, [x8]
+	WORD $0x91001108 // add x8, x8, #4
+	WORD $0x91001129 // add x9, x9, #4
+	// 1:
+	WORD $0x360800e2 // tbz x2, #1, 1f
+	WORD $0x7d400100 // ldr h0, [x8]
+	WORD $0x7d400122 // ldr h2, [x9]
+	WORD $0x6e626c00 // umin v0.8h, v0.8h, v2.8h
+	WORD $0x7d000100 // str h0, [x8]
+	WORD $0x91000908 // add x8, x8, #2
+	WORD $0x91000929 // add x9, x9, #2
+	// 1:
+	// 6:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·base_rows_min_uint16<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0xb4000783 // cbz x3, 10f
+	WORD $0xf100085f // cmp x2, #2
+	WORD $0x54000141 // b.ne 8f
+	// 7:
+	WORD $0x7d400000 // ldr h0, [x0]
+	WORD $0x7d400022 // ldr h2, [x1]
+	WORD $0x6e626c00 // umin v0.8h, v0.8h, v2.8h
+	WORD $0x7d000000 // str h0, [x0]
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff21 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 7:
+	WORD $0xaa0003e8 // mov x8, x0
+	WORD $0xaa0103e9 // mov x9, x1
+	WORD $0xd345fc4a // lsr x10, x2, #5
+	WORD $0xb400018a // cbz x10, 2f
+	// 1:
+	WORD $0xad400500 // ldp q0, q1, [x8]
+	WORD $0xad400d22 // ldp q2, q3, [x9]
+	WORD $0x6e626c00 // umin v0.8h, v0.8h, v2.8h
+	WORD $0x6e636c21 // umin v1.8h, v1.8h, v3.8h
+	WORD $0xad000500 // stp q0, q1, [x8]
+	WORD $0x91008108 // add x8, x8, #32
+	WORD $0x91008129 // add x9, x9, #32
+	WORD $0xf100054a // subs x10, x10, #1
+	WORD $0x54ffff01 // b.ne 1b
+	WORD $0xf240105f // tst x2, #31
+	WORD $0x540003a0 // b.eq 6f
+	// 2:
+	WORD $0x362000e2 // tbz x2, #4, 1f
+	WORD $0x3dc00100 // ldr q0, [x8]
+	WORD $0x3dc00122 // ldr q2, [x9]
+	WORD $0x6e626c00 // umin v0.8h, v0.8h, v2.8h
+	WORD $0x3d800100 // str q0, [x8]
+	WORD $0x91004108 // add x8, x8, #16
+	WORD $0x91004129 // add x9, x9, #16
+	// 1:
+	WORD $0x361800e2 // tbz x2, #3, 1f
+	WORD $0xfd400100 // ldr d0, [x8]
+	WORD $0xfd400122 // ldr d2, [x9]
+	WORD $0x6e626c00 // umin v0.8h, v0.8h, v2.8h
+	WORD $0xfd000100 // str d0, [x8]
+	WORD $0x91002108 // add x8, x8, #8
+	WORD $0x91002129 // add x9, x9, #8
+	// 1:
+	WORD $0x361000e2 // tbz x2, #2, 1f
+	WORD $0xbd400100 // ldr s0, [x8]
+	WORD $0xbd400122 // ldr s2, [x9]
+	WORD $0x6e626c00 // umin v0.8h, v0.8h, v2.8h
+	WORD $0xbd000100 // str s0, [x8]
+	WORD $0x91001108 // add x8, x8, #4
+	WORD $0x91001129 // add x9, x9, #4
+	// 1:
+	WORD $0x360800e2 // tbz x2, #1, 1f
+	WORD $0x7d400100 // ldr h0, [x8]
+	WORD $0x7d400122 // ldr h2, [x9]
+	WORD $0x6e626c00 // umin v0.8h, v0.8h, v2.8h
+	WORD $0x7d000100 // str h0, [x8]
+	WORD $0x91000908 // add x8, x8, #2
+	WORD $0x91000929 // add x9, x9, #2
+	// 1:
+	// 6:
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffa41 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·base_scatter_min_uint16<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0xb4000823 // cbz x3, 10f
+	WORD $0xb50001a5 // cbnz x5, 9f
+	WORD $0xf100085f // cmp x2, #2
+	WORD $0x54000161 // b.ne 8f
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0x7d4000c0 // ldr h0, [x6]
+	WORD $0x7d400022 // ldr h2, [x1]
+	WORD $0x6e626c00 // umin v0.8h, v0.8h, v2.8h
+	WORD $0x7d0000c0 // str h0, [x6]
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff01 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 9:
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xb4000045 // cbz x5, 1f
+	WORD $0xf84084a2 // ldr x2, [x5], #8
+	// 1:
+	WORD $0xaa0603e8 // mov x8, x6
+	WORD $0xaa0103e9 // mov x9, x1
+	WORD $0xd345fc4a // lsr x10, x2, #5
+	WORD $0xb400018a // cbz x10, 2f
+	// 1:
+	WORD $0xad400500 // ldp q0, q1, [x8]
+	WORD $0xad400d22 // ldp q2, q3, [x9]
+	WORD $0x6e626c00 // umin v0.8h, v0.8h, v2.8h
+	WORD $0x6e636c21 // umin v1.8h, v1.8h, v3.8h
+	WORD $0xad000500 // stp q0, q1, [x8]
+	WORD $0x91008108 // add x8, x8, #32
+	WORD $0x91008129 // add x9, x9, #32
+	WORD $0xf100054a // subs x10, x10, #1
+	WORD $0x54ffff01 // b.ne 1b
+	WORD $0xf240105f // tst x2, #31
+	WORD $0x540003a0 // b.eq 6f
+	// 2:
+	WORD $0x362000e2 // tbz x2, #4, 1f
+	WORD $0x3dc00100 // ldr q0, [x8]
+	WORD $0x3dc00122 // ldr q2, [x9]
+	WORD $0x6e626c00 // umin v0.8h, v0.8h, v2.8h
+	WORD $0x3d800100 // str q0, [x8]
+	WORD $0x91004108 // add x8, x8, #16
+	WORD $0x91004129 // add x9, x9, #16
+	// 1:
+	WORD $0x361800e2 // tbz x2, #3, 1f
+	WORD $0xfd400100 // ldr d0, [x8]
+	WORD $0xfd400122 // ldr d2, [x9]
+	WORD $0x6e626c00 // umin v0.8h, v0.8h, v2.8h
+	WORD $0xfd000100 // str d0, [x8]
+	WORD $0x91002108 // add x8, x8, #8
+	WORD $0x91002129 // add x9, x9, #8
+	// 1:
+	WORD $0x361000e2 // tbz x2, #2, 1f
+	WORD $0xbd400100 // ldr s0, [x8]
+	WORD $0xbd400122 // ldr s2, [x9]
+	WORD $0x6e626c00 // umin v0.8h, v0.8h, v2.8h
+	WORD $0xbd000100 // str s0, [x8]
+	WORD $0x91001108 // add x8, x8, #4
+	WORD $0x91001129 // add x9, x9, #4
+	// 1:
+	WORD $0x360800e2 // tbz x2, #1, 1f
+	WORD $0x7d400100 // ldr h0, [x8]
+	WORD $0x7d400122 // ldr h2, [x9]
+	WORD $0x6e626c00 // umin v0.8h, v0.8h, v2.8h
+	WORD $0x7d000100 // str h0, [x8]
+	WORD $0x91000908 // add x8, x8, #2
+	WORD $0x91000929 // add x9, x9, #2
+	// 1:
+	// 6:
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fff9e1 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·base_max_uint16<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0xaa0003e8 // mov x8, x0
+	WORD $0xaa0103e9 // mov x9, x1
+	WORD $0xd345fc4a // lsr x10, x2, #5
+	WORD $0xb400018a // cbz x10, 2f
+	// 1:
+	WORD $0xad400500 // ldp q0, q1, [x8]
+	WORD $0xad400d22 // ldp q2, q3, [x9]
+	WORD $0x6e626400 // umax v0.8h, v0.8h, v2.8h
+	WORD $0x6e636421 // umax v1.8h, v1.8h, v3.8h
+	WORD $0xad000500 // stp q0, q1, [x8]
+	WORD $0x91008108 // add x8, x8, #32
+	WORD $0x91008129 // add x9, x9, #32
+	WORD $0xf100054a // subs x10, x10, #1
+	WORD $0x54ffff01 // b.ne 1b
+	WORD $0xf240105f // tst x2, #31
+	WORD $0x540003a0 // b.eq 6f
+	// 2:
+	WORD $0x362000e2 // tbz x2, #4, 1f
+	WORD $0x3dc00100 // ldr q0, [x8]
+	WORD $0x3dc00122 // ldr q2, [x9]
+	WORD $0x6e626400 // umax v0.8h, v0.8h, v2.8h
+	WORD $0x3d800100 // str q0, [x8]
+	WORD $0x91004108 // add x8, x8, #16
+	WORD $0x91004129 // add x9, x9, #16
+	// 1:
+	WORD $0x361800e2 // tbz x2, #3, 1f
+	WORD $0xfd400100 // ldr d0, [x8]
+	WORD $0xfd400122 // ldr d2, [x9]
+	WORD $0x6e626400 // umax v0.8h, v0.8h, v2.8h
+	WORD $0xfd000100 // str d0, [x8]
+	WORD $0x91002108 // add x8, x8, #8
+	WORD $0x91002129 // add x9, x9, #8
+	// 1:
+	WORD $0x361000e2 // tbz x2, #2, 1f
+	WORD $0xbd400100 // ldr s0, [x8]
+	WORD $0xbd400122 // ldr s2, [x9]
+	WORD $0x6e626400 // umax v0.8h, v0.8h, v2.8h
+	WORD $0xbd000100 // str s0, [x8]
+	WORD $0x91001108 // add x8, x8, #4
+	WORD $0x91001129 // add x9, x9, #4
+	// 1:
+	WORD $0x360800e2 // tbz x2, #1, 1f
+	WORD $0x7d400100 // ldr h0, [x8]
+	WORD $0x7d400122 // ldr h2, [x9]
+	WORD $0x6e626400 // umax v0.8h, v0.8h, v2.8h
+	WORD $0x7d000100 // str h0, [x8]
+	WORD $0x91000908 // add x8, x8, #2
+	WORD $0x91000929 // add x9, x9, #2
+	// 1:
+	// 6:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·base_rows_max_uint16<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0xb4000783 // cbz x3, 10f
+	WORD $0xf100085f // cmp x2, #2
+	WORD $0x54000141 // b.ne 8f
+	// 7:
+	WORD $0x7d400000 // ldr h0, [x0]
+	WORD $0x7d400022 // ldr h2, [x1]
+	WORD $0x6e626400 // umax v0.8h, v0.8h, v2.8h
+	WORD $0x7d000000 // str h0, [x0]
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff21 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 7:
+	WORD $0xaa0003e8 // mov x8, x0
+	WORD $0xaa0103e9 // mov x9, x1
+	WORD $0xd345fc4a // lsr x10, x2, #5
+	WORD $0xb400018a // cbz x10, 2f
+	// 1:
+	WORD $0xad400500 // ldp q0, q1, [x8]
+	WORD $0xad400d22 // ldp q2, q3, [x9]
+	WORD $0x6e626400 // umax v0.8h, v0.8h, v2.8h
+	WORD $0x6e636421 // umax v1.8h, v1.8h, v3.8h
+	WORD $0xad000500 // stp q0, q1, [x8]
+	WORD $0x91008108 // add x8, x8, #32
+	WORD $0x91008129 // add x9, x9, #32
+	WORD $0xf100054a // subs x10, x10, #1
+	WORD $0x54ffff01 // b.ne 1b
+	WORD $0xf240105f // tst x2, #31
+	WORD $0x540003a0 // b.eq 6f
+	// 2:
+	WORD $0x362000e2 // tbz x2, #4, 1f
+	WORD $0x3dc00100 // ldr q0, [x8]
+	WORD $0x3dc00122 // ldr q2, [x9]
+	WORD $0x6e626400 // umax v0.8h, v0.8h, v2.8h
+	WORD $0x3d800100 // str q0, [x8]
+	WORD $0x91004108 // add x8, x8, #16
+	WORD $0x91004129 // add x9, x9, #16
+	// 1:
+	WORD $0x361800e2 // tbz x2, #3, 1f
+	WORD $0xfd400100 // ldr d0, [x8]
+	WORD $0xfd400122 // ldr d2, [x9]
+	WORD $0x6e626400 // umax v0.8h, v0.8h, v2.8h
+	WORD $0xfd000100 // str d0, [x8]
+	WORD $0x91002108 // add x8, x8, #8
+	WORD $0x91002129 // add x9, x9, #8
+	// 1:
+	WORD $0x361000e2 // tbz x2, #2, 1f
+	WORD $0xbd400100 // ldr s0, [x8]
+	WORD $0xbd400122 // ldr s2, [x9]
+	WORD $0x6e626400 // umax v0.8h, v0.8h, v2.8h
+	WORD $0xbd000100 // str s0, [x8]
+	WORD $0x91001108 // add x8, x8, #4
+	WORD $0x91001129 // add x9, x9, #4
+	// 1:
+	WORD $0x360800e2 // tbz x2, #1, 1f
+	WORD $0x7d400100 // ldr h0, [x8]
+	WORD $0x7d400122 // ldr h2, [x9]
+	WORD $0x6e626400 // umax v0.8h, v0.8h, v2.8h
+	WORD $0x7d000100 // str h0, [x8]
+	WORD $0x91000908 // add x8, x8, #2
+	WORD $0x91000929 // add x9, x9, #2
+	// 1:
+	// 6:
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffa41 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·base_scatter_max_uint16<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0xb4000823 // cbz x3, 10f
+	WORD $0xb50001a5 // cbnz x5, 9f
+	WORD $0xf100085f // cmp x2, #2
+	WORD $0x54000161 // b.ne 8f
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0x7d4000c0 // ldr h0, [x6]
+	WORD $0x7d400022 // ldr h2, [x1]
+	WORD $0x6e626400 // umax v0.8h, v0.8h, v2.8h
+	WORD $0x7d0000c0 // str h0, [x6]
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff01 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 9:
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xb4000045 // cbz x5, 1f
+	WORD $0xf84084a2 // ldr x2, [x5], #8
+	// 1:
+	WORD $0xaa0603e8 // mov x8, x6
+	WORD $0xaa0103e9 // mov x9, x1
+	WORD $0xd345fc4a // lsr x10, x2, #5
+	WORD $0xb400018a // cbz x10, 2f
+	// 1:
+	WORD $0xad400500 // ldp q0, q1, [x8]
+	WORD $0xad400d22 // ldp q2, q3, [x9]
+	WORD $0x6e626400 // umax v0.8h, v0.8h, v2.8h
+	WORD $0x6e636421 // umax v1.8h, v1.8h, v3.8h
+	WORD $0xad000500 // stp q0, q1, [x8]
+	WORD $0x91008108 // add x8, x8, #32
+	WORD $0x91008129 // add x9, x9, #32
+	WORD $0xf100054a // subs x10, x10, #1
+	WORD $0x54ffff01 // b.ne 1b
+	WORD $0xf240105f // tst x2, #31
+	WORD $0x540003a0 // b.eq 6f
+	// 2:
+	WORD $0x362000e2 // tbz x2, #4, 1f
+	WORD $0x3dc00100 // ldr q0, [x8]
+	WORD $0x3dc00122 // ldr q2, [x9]
+	WORD $0x6e626400 // umax v0.8h, v0.8h, v2.8h
+	WORD $0x3d800100 // str q0, [x8]
+	WORD $0x91004108 // add x8, x8, #16
+	WORD $0x91004129 // add x9, x9, #16
+	// 1:
+	WORD $0x361800e2 // tbz x2, #3, 1f
+	WORD $0xfd400100 // ldr d0, [x8]
+	WORD $0xfd400122 // ldr d2, [x9]
+	WORD $0x6e626400 // umax v0.8h, v0.8h, v2.8h
+	WORD $0xfd000100 // str d0, [x8]
+	WORD $0x91002108 // add x8, x8, #8
+	WORD $0x91002129 // add x9, x9, #8
+	// 1:
+	WORD $0x361000e2 // tbz x2, #2, 1f
+	WORD $0xbd400100 // ldr s0, [x8]
+	WORD $0xbd400122 // ldr s2, [x9]
+	WORD $0x6e626400 // umax v0.8h, v0.8h, v2.8h
+	WORD $0xbd000100 // str s0, [x8]
+	WORD $0x91001108 // add x8, x8, #4
+	WORD $0x91001129 // add x9, x9, #4
+	// 1:
+	WORD $0x360800e2 // tbz x2, #1, 1f
+	WORD $0x7d400100 // ldr h0, [x8]
+	WORD $0x7d400122 // ldr h2, [x9]
+	WORD $0x6e626400 // umax v0.8h, v0.8h, v2.8h
+	WORD $0x7d000100 // str h0, [x8]
+	WORD $0x91000908 // add x8, x8, #2
+	WORD $0x91000929 // add x9, x9, #2
+	// 1:
+	// 6:
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fff9e1 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·base_sum_uint32<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0xaa0003e8 // mov x8, x0
+	WORD $0xaa0103e9 // mov x9, x1
+	WORD $0xd345fc4a // lsr x10, x2, #5
+	WORD $0xb400018a // cbz x10, 2f
+	// 1:
+	WORD $0xad400500 // ldp q0, q1, [x8]
+	WORD $0xad400d22 // ldp q2, q3, [x9]
+	WORD $0x4ea28400 // add v0.4s, v0.4s, v2.4s
+	WORD $0x4ea38421 // add v1.4s, v1.4s, v3.4s
+	WORD $0xad000500 // stp q0, q1, [x8]
+	WORD $0x91008108 // add x8, x8, #32
+	WORD $0x91008129 // add x9, x9, #32
+	WORD $0xf100054a // subs x10, x10, #1
+	WORD $0x54ffff01 // b.ne 1b
+	WORD $0xf240105f // tst x2, #31
+	WORD $0x540002c0 // b.eq 6f
+	// 2:
+	WORD $0x362000e2 // tbz x2, #4, 1f
+	WORD $0x3dc00100 // ldr q0, [x8]
+	WORD $0x3dc00122 // ldr q2, [x9]
+	WORD $0x4ea28400 // add v0.4s, v0.4s, v2.4s
+	WORD $0x3d800100 // str q0, [x8]
+	WORD $0x91004108 // add x8, x8, #16
+	WORD $0x91004129 // add x9, x9, #16
+	// 1:
+	WORD $0x361800e2 // tbz x2, #3, 1f
+	WORD $0xfd400100 // ldr d0, [x8]
+	WORD $0xfd400122 // ldr d2, [x9]
+	WORD $0x4ea28400 // add v0.4s, v0.4s, v2.4s
+	WORD $0xfd000100 // str d0, [x8]
+	WORD $0x91002108 // add x8, x8, #8
+	WORD $0x91002129 // add x9, x9, #8
+	// 1:
+	WORD $0x361000e2 // tbz x2, #2, 1f
+	WORD $0xbd400100 // ldr s0, [x8]
+	WORD $0xbd400122 // ldr s2, [x9]
+	WORD $0x4ea28400 // add v0.4s, v0.4s, v2.4s
+	WORD $0xbd000100 // str s0, [x8]
+	WORD $0x91001108 // add x8, x8, #4
+	WORD $0x91001129 // add x9, x9, #4
+	// 1:
+	// 6:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·base_rows_sum_uint32<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0xb40006a3 // cbz x3, 10f
+	WORD $0xf100105f // cmp x2, #4
+	WORD $0x54000141 // b.ne 8f
+	// 7:
+	WORD $0xbd400000 // ldr s0, [x0]
+	WORD $0xbd400022 // ldr s2, [x1]
+	WORD $0x4ea28400 // add v0.4s, v0.4s, v2.4s
+	WORD $0xbd000000 // str s0, [x0]
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff21 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 7:
+	WORD $0xaa0003e8 // mov x8, x0
+	WORD $0xaa0103e9 // mov x9, x1
+	WORD $0xd345fc4a // lsr x10, x2, #5
+	WORD $0xb400018a // cbz x10, 2f
+	// 1:
+	WORD $0xad400500 // ldp q0, q1, [x8]
+	WORD $0xad400d22 // ldp q2, q3, [x9]
+	WORD $0x4ea28400 // add v0.4s, v0.4s, v2.4s
+	WORD $0x4ea38421 // add v1.4s, v1.4s, v3.4s
+	WORD $0xad000500 // stp q0, q1, [x8]
+	WORD $0x91008108 // add x8, x8, #32
+	WORD $0x91008129 // add x9, x9, #32
+	WORD $0xf100054a // subs x10, x10, #1
+	WORD $0x54ffff01 // b.ne 1b
+	WORD $0xf240105f // tst x2, #31
+	WORD $0x540002c0 // b.eq 6f
+	// 2:
+	WORD $0x362000e2 // tbz x2, #4, 1f
+	WORD $0x3dc00100 // ldr q0, [x8]
+	WORD $0x3dc00122 // ldr q2, [x9]
+	WORD $0x4ea28400 // add v0.4s, v0.4s, v2.4s
+	WORD $0x3d800100 // str q0, [x8]
+	WORD $0x91004108 // add x8, x8, #16
+	WORD $0x91004129 // add x9, x9, #16
+	// 1:
+	WORD $0x361800e2 // tbz x2, #3, 1f
+	WORD $0xfd400100 // ldr d0, [x8]
+	WORD $0xfd400122 // ldr d2, [x9]
+	WORD $0x4ea28400 // add v0.4s, v0.4s, v2.4s
+	WORD $0xfd000100 // str d0, [x8]
+	WORD $0x91002108 // add x8, x8, #8
+	WORD $0x91002129 // add x9, x9, #8
+	// 1:
+	WORD $0x361000e2 // tbz x2, #2, 1f
+	WORD $0xbd400100 // ldr s0, [x8]
+	WORD $0xbd400122 // ldr s2, [x9]
+	WORD $0x4ea28400 // add v0.4s, v0.4s, v2.4s
+	WORD $0xbd000100 // str s0, [x8]
+	WORD $0x91001108 // add x8, x8, #4
+	WORD $0x91001129 // add x9, x9, #4
+	// 1:
+	// 6:
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffb21 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·base_scatter_sum_uint32<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0xb4000743 // cbz x3, 10f
+	WORD $0xb50001a5 // cbnz x5, 9f
+	WORD $0xf100105f // cmp x2, #4
+	WORD $0x54000161 // b.ne 8f
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xbd4000c0 // ldr s0, [x6]
+	WORD $0xbd400022 // ldr s2, [x1]
+	WORD $0x4ea28400 // add v0.4s, v0.4s, v2.4s
+	WORD $0xbd0000c0 // str s0, [x6]
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff01 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 9:
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xb4000045 // cbz x5, 1f
+	WORD $0xf84084a2 // ldr x2, [x5], #8
+	// 1:
+	WORD $0xaa0603e8 // mov x8, x6
+	WORD $0xaa0103e9 // mov x9, x1
+	WORD $0xd345fc4a // lsr x10, x2, #5
+	WORD $0xb400018a // cbz x10, 2f
+	// 1:
+	WORD $0xad400500 // ldp q0, q1, [x8]
+	WORD $0xad400d22 // ldp q2, q3, [x9]
+	WORD $0x4ea28400 // add v0.4s, v0.4s, v2.4s
+	WORD $0x4ea38421 // add v1.4s, v1.4s, v3.4s
+	WORD $0xad000500 // stp q0, q1, [x8]
+	WORD $0x91008108 // add x8, x8, #32
+	WORD $0x91008129 // add x9, x9, #32
+	WORD $0xf100054a // subs x10, x10, #1
+	WORD $0x54ffff01 // b.ne 1b
+	WORD $0xf240105f // tst x2, #31
+	WORD $0x540002c0 // b.eq 6f
+	// 2:
+	WORD $0x362000e2 // tbz x2, #4, 1f
+	WORD $0x3dc00100 // ldr q0, [x8]
+	WORD $0x3dc00122 // ldr q2, [x9]
+	WORD $0x4ea28400 // add v0.4s, v0.4s, v2.4s
+	WORD $0x3d800100 // str q0, [x8]
+	WORD $0x91004108 // add x8, x8, #16
+	WORD $0x91004129 // add x9, x9, #16
+	// 1:
+	WORD $0x361800e2 // tbz x2, #3, 1f
+	WORD $0xfd400100 // ldr d0, [x8]
+	WORD $0xfd400122 // ldr d2, [x9]
+	WORD $0x4ea28400 // add v0.4s, v0.4s, v2.4s
+	WORD $0xfd000100 // str d0, [x8]
+	WORD $0x91002108 // add x8, x8, #8
+	WORD $0x91002129 // add x9, x9, #8
+	// 1:
+	WORD $0x361000e2 // tbz x2, #2, 1f
+	WORD $0xbd400100 // ldr s0, [x8]
+	WORD $0xbd400122 // ldr s2, [x9]
+	WORD $0x4ea28400 // add v0.4s, v0.4s, v2.4s
+	WORD $0xbd000100 // str s0, [x8]
+	WORD $0x91001108 // add x8, x8, #4
+	WORD $0x91001129 // add x9, x9, #4
+	// 1:
+	// 6:
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffac1 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·base_product_uint32<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0xaa0003e8 // mov x8, x0
+	WORD $0xaa0103e9 // mov x9, x1
+	WORD $0xd345fc4a // lsr x10, x2, #5
+	WORD $0xb400018a // cbz x10, 2f
+	// 1:
+	WORD $0xad400500 // ldp q0, q1, [x8]
+	WORD $0xad400d22 // ldp q2, q3, [x9]
+	WORD $0x4ea29c00 // mul v0.4s, v0.4s, v2.4s
+	WORD $0x4ea39c21 // mul v1.4s, v1.4s, v3.4s
+	WORD $0xad000500 // stp q0, q1, [x8]
+	WORD $0x91008108 // add x8, x8, #32
+	WORD $0x91008129 // add x9, x9, #32
+	WORD $0xf100054a // subs x10, x10, #1
+	WORD $0x54ffff01 // b.ne 1b
+	WORD $0xf240105f // tst x2, #31
+	WORD $0x540002c0 // b.eq 6f
+	// 2:
+	WORD $0x362000e2 // tbz x2, #4, 1f
+	WORD $0x3dc00100 // ldr q0, [x8]
+	WORD $0x3dc00122 // ldr q2, [x9]
+	WORD $0x4ea29c00 // mul v0.4s, v0.4s, v2.4s
+	WORD $0x3d800100 // str q0, [x8]
+	WORD $0x91004108 // add x8, x8, #16
+	WORD $0x91004129 // add x9, x9, #16
+	// 1:
+	WORD $0x361800e2 // tbz x2, #3, 1f
+	WORD $0xfd400100 // ldr d0, [x8]
+	WORD $0xfd400122 // ldr d2, [x9]
+	WORD $0x4ea29c00 // mul v0.4s, v0.4s, v2.4s
+	WORD $0xfd000100 // str d0, [x8]
+	WORD $0x91002108 // add x8, x8, #8
+	WORD $0x91002129 // add x9, x9, #8
+	// 1:
+	WORD $0x361000e2 // tbz x2, #2, 1f
+	WORD $0xbd400100 // ldr s0, [x8]
+	WORD $0xbd400122 // ldr s2, [x9]
+	WORD $0x4ea29c00 // mul v0.4s, v0.4s, v2.4s
+	WORD $0xbd000100 // str s0, [x8]
+	WORD $0x91001108 // add x8, x8, #4
+	WORD $0x91001129 // add x9, x9, #4
+	// 1:
+	// 6:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·base_rows_product_uint32<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0xb40006a3 // cbz x3, 10f
+	WORD $0xf100105f // cmp x2, #4
+	WORD $0x54000141 // b.ne 8f
+	// 7:
+	WORD $0xbd400000 // ldr s0, [x0]
+	WORD $0xbd400022 // ldr s2, [x1]
+	WORD $0x4ea29c00 // mul v0.4s, v0.4s, v2.4s
+	WORD $0xbd000000 // str s0, [x0]
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff21 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 7:
+	WORD $0xaa0003e8 // mov x8, x0
+	WORD $0xaa0103e9 // mov x9, x1
+	WORD $0xd345fc4a // lsr x10, x2, #5
+	WORD $0xb400018a // cbz x10, 2f
+	// 1:
+	WORD $0xad400500 // ldp q0, q1, [x8]
+	WORD $0xad400d22 // ldp q2, q3, [x9]
+	WORD $0x4ea29c00 // mul v0.4s, v0.4s, v2.4s
+	WORD $0x4ea39c21 // mul v1.4s, v1.4s, v3.4s
+	WORD $0xad000500 // stp q0, q1, [x8]
+	WORD $0x91008108 // add x8, x8, #32
+	WORD $0x91008129 // add x9, x9, #32
+	WORD $0xf100054a // subs x10, x10, #1
+	WORD $0x54ffff01 // b.ne 1b
+	WORD $0xf240105f // tst x2, #31
+	WORD $0x540002c0 // b.eq 6f
+	// 2:
+	WORD $0x362000e2 // tbz x2, #4, 1f
+	WORD $0x3dc00100 // ldr q0, [x8]
+	WORD $0x3dc00122 // ldr q2, [x9]
+	WORD $0x4ea29c00 // mul v0.4s, v0.4s, v2.4s
+	WORD $0x3d800100 // str q0, [x8]
+	WORD $0x91004108 // add x8, x8, #16
+	WORD $0x91004129 // add x9, x9, #16
+	// 1:
+	WORD $0x361800e2 // tbz x2, #3, 1f
+	WORD $0xfd400100 // ldr d0, [x8]
+	WORD $0xfd400122 // ldr d2, [x9]
+	WORD $0x4ea29c00 // mul v0.4s, v0.4s, v2.4s
+	WORD $0xfd000100 // str d0, [x8]
+	WORD $0x91002108 // add x8, x8, #8
+	WORD $0x91002129 // add x9, x9, #8
+	// 1:
+	WORD $0x361000e2 // tbz x2, #2, 1f
+	WORD $0xbd400100 // ldr s0, [x8]
+	WORD $0xbd400122 // ldr s2, [x9]
+	WORD $0x4ea29c00 // mul v0.4s, v0.4s, v2.4s
+	WORD $0xbd000100 // str s0, [x8]
+	WORD $0x91001108 // add x8, x8, #4
+	WORD $0x91001129 // add x9, x9, #4
+	// 1:
+	// 6:
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffb21 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·base_scatter_product_uint32<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0xb4000743 // cbz x3, 10f
+	WORD $0xb50001a5 // cbnz x5, 9f
+	WORD $0xf100105f // cmp x2, #4
+	WORD $0x54000161 // b.ne 8f
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xbd4000c0 // ldr s0, [x6]
+	WORD $0xbd400022 // ldr s2, [x1]
+	WORD $0x4ea29c00 // mul v0.4s, v0.4s, v2.4s
+	WORD $0xbd0000c0 // str s0, [x6]
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff01 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 9:
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xb4000045 // cbz x5, 1f
+	WORD $0xf84084a2 // ldr x2, [x5], #8
+	// 1:
+	WORD $0xaa0603e8 // mov x8, x6
+	WORD $0xaa0103e9 // mov x9, x1
+	WORD $0xd345fc4a // lsr x10, x2, #5
+	WORD $0xb400018a // cbz x10, 2f
+	// 1:
+	WORD $0xad400500 // ldp q0, q1, [x8]
+	WORD $0xad400d22 // ldp q2, q3, [x9]
+	WORD $0x4ea29c00 // mul v0.4s, v0.4s, v2.4s
+	WORD $0x4ea39c21 // mul v1.4s, v1.4s, v3.4s
+	WORD $0xad000500 // stp q0, q1, [x8]
+	WORD $0x91008108 // add x8, x8, #32
+	WORD $0x91008129 // add x9, x9, #32
+	WORD $0xf100054a // subs x10, x10, #1
+	WORD $0x54ffff01 // b.ne 1b
+	WORD $0xf240105f // tst x2, #31
+	WORD $0x540002c0 // b.eq 6f
+	// 2:
+	WORD $0x362000e2 // tbz x2, #4, 1f
+	WORD $0x3dc00100 // ldr q0, [x8]
+	WORD $0x3dc00122 // ldr q2, [x9]
+	WORD $0x4ea29c00 // mul v0.4s, v0.4s, v2.4s
+	WORD $0x3d800100 // str q0, [x8]
+	WORD $0x91004108 // add x8, x8, #16
+	WORD $0x91004129 // add x9, x9, #16
+	// 1:
+	WORD $0x361800e2 // tbz x2, #3, 1f
+	WORD $0xfd400100 // ldr d0, [x8]
+	WORD $0xfd400122 // ldr d2, [x9]
+	WORD $0x4ea29c00 // mul v0.4s, v0.4s, v2.4s
+	WORD $0xfd000100 // str d0, [x8]
+	WORD $0x91002108 // add x8, x8, #8
+	WORD $0x91002129 // add x9, x9, #8
+	// 1:
+	WORD $0x361000e2 // tbz x2, #2, 1f
+	WORD $0xbd400100 // ldr s0, [x8]
+	WORD $0xbd400122 // ldr s2, [x9]
+	WORD $0x4ea29c00 // mul v0.4s, v0.4s, v2.4s
+	WORD $0xbd000100 // str s0, [x8]
+	WORD $0x91001108 // add x8, x8, #4
+	WORD $0x91001129 // add x9, x9, #4
+	// 1:
+	// 6:
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffac1 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·base_min_int32<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0xaa0003e8 // mov x8, x0
+	WORD $0xaa0103e9 // mov x9, x1
+	WORD $0xd345fc4a // lsr x10, x2, #5
+	WORD $0xb400018a // cbz x10, 2f
+	// 1:
+	WORD $0xad400500 // ldp q0, q1, [x8]
+	WORD $0xad400d22 // ldp q2, q3, [x9]
+	WORD $0x4ea26c00 // smin v0.4s, v0.4s, v2.4s
+	WORD $0x4ea36c21 // smin v1.4s, v1.4s, v3.4s
+	WORD $0xad000500 // stp q0, q1, [x8]
+	WORD $0x91008108 // add x8, x8, #32
+	WORD $0x91008129 // add x9, x9, #32
+	WORD $0xf100054a // subs x10, x10, #1
+	WORD $0x54ffff01 // b.ne 1b
+	WORD $0xf240105f // tst x2, #31
+	WORD $0x540002c0 // b.eq 6f
+	// 2:
+	WORD $0x362000e2 // tbz x2, #4, 1f
+	WORD $0x3dc00100 // ldr q0, [x8]
+	WORD $0x3dc00122 // ldr q2, [x9]
+	WORD $0x4ea26c00 // smin v0.4s, v0.4s, v2.4s
+	WORD $0x3d800100 // str q0, [x8]
+	WORD $0x91004108 // add x8, x8, #16
+	WORD $0x91004129 // add x9, x9, #16
+	// 1:
+	WORD $0x361800e2 // tbz x2, #3, 1f
+	WORD $0xfd400100 // ldr d0, [x8]
+	WORD $0xfd400122 // ldr d2, [x9]
+	WORD $0x4ea26c00 // smin v0.4s, v0.4s, v2.4s
+	WORD $0xfd000100 // str d0, [x8]
+	WORD $0x91002108 // add x8, x8, #8
+	WORD $0x91002129 // add x9, x9, #8
+	// 1:
+	WORD $0x361000e2 // tbz x2, #2, 1f
+	WORD $0xbd400100 // ldr s0, [x8]
+	WORD $0xbd400122 // ldr s2, [x9]
+	WORD $0x4ea26c00 // smin v0.4s, v0.4s, v2.4s
+	WORD $0xbd000100 // str s0, [x8]
+	WORD $0x91001108 // add x8, x8, #4
+	WORD $0x91001129 // add x9, x9, #4
+	// 1:
+	// 6:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·base_rows_min_int32<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0xb40006a3 // cbz x3, 10f
+	WORD $0xf100105f // cmp x2, #4
+	WORD $0x54000141 // b.ne 8f
+	// 7:
+	WORD $0xbd400000 // ldr s0, [x0]
+	WORD $0xbd400022 // ldr s2, [x1]
+	WORD $0x4ea26c00 // smin v0.4s, v0.4s, v2.4s
+	WORD $0xbd000000 // str s0, [x0]
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff21 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 7:
+	WORD $0xaa0003e8 // mov x8, x0
+	WORD $0xaa0103e9 // mov x9, x1
+	WORD $0xd345fc4a // lsr x10, x2, #5
+	WORD $0xb400018a // cbz x10, 2f
+	// 1:
+	WORD $0xad400500 // ldp q0, q1, [x8]
+	WORD $0xad400d22 // ldp q2, q3, [x9]
+	WORD $0x4ea26c00 // smin v0.4s, v0.4s, v2.4s
+	WORD $0x4ea36c21 // smin v1.4s, v1.4s, v3.4s
+	WORD $0xad000500 // stp q0, q1, [x8]
+	WORD $0x91008108 // add x8, x8, #32
+	WORD $0x91008129 // add x9, x9, #32
+	WORD $0xf100054a // subs x10, x10, #1
+	WORD $0x54ffff01 // b.ne 1b
+	WORD $0xf240105f // tst x2, #31
+	WORD $0x540002c0 // b.eq 6f
+	// 2:
+	WORD $0x362000e2 // tbz x2, #4, 1f
+	WORD $0x3dc00100 // ldr q0, [x8]
+	WORD $0x3dc00122 // ldr q2, [x9]
+	WORD $0x4ea26c00 // smin v0.4s, v0.4s, v2.4s
+	WORD $0x3d800100 // str q0, [x8]
+	WORD $0x91004108 // add x8, x8, #16
+	WORD $0x91004129 // add x9, x9, #16
+	// 1:
+	WORD $0x361800e2 // tbz x2, #3, 1f
+	WORD $0xfd400100 // ldr d0, [x8]
+	WORD $0xfd400122 // ldr d2, [x9]
+	WORD $0x4ea26c00 // smin v0.4s, v0.4s, v2.4s
+	WORD $0xfd000100 // str d0, [x8]
+	WORD $0x91002108 // add x8, x8, #8
+	WORD $0x91002129 // add x9, x9, #8
+	// 1:
+	WORD $0x361000e2 // tbz x2, #2, 1f
+	WORD $0xbd400100 // ldr s0, [x8]
+	WORD $0xbd400122 // ldr s2, [x9]
+	WORD $0x4ea26c00 // smin v0.4s, v0.4s, v2.4s
+	WORD $0xbd000100 // str s0, [x8]
+	WORD $0x91001108 // add x8, x8, #4
+	WORD $0x91001129 // add x9, x9, #4
+	// 1:
+	// 6:
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffb21 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·base_scatter_min_int32<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0xb4000743 // cbz x3, 10f
+	WORD $0xb50001a5 // cbnz x5, 9f
+	WORD $0xf100105f // cmp x2, #4
+	WORD $0x54000161 // b.ne 8f
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xbd4000c0 // ldr s0, [x6]
+	WORD $0xbd400022 // ldr s2, [x1]
+	WORD $0x4ea26c00 // smin v0.4s, v0.4s, v2.4s
+	WORD $0xbd0000c0 // str s0, [x6]
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff01 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 9:
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xb4000045 // cbz x5, 1f
+	WORD $0xf84084a2 // ldr x2, [x5], #8
+	// 1:
+	WORD $0xaa0603e8 // mov x8, x6
+	WORD $0xaa0103e9 // mov x9, x1
+	WORD $0xd345fc4a // lsr x10, x2, #5
+	WORD $0xb400018a // cbz x10, 2f
+	// 1:
+	WORD $0xad400500 // ldp q0, q1, [x8]
+	WORD $0xad400d22 // ldp q2, q3, [x9]
+	WORD $0x4ea26c00 // smin v0.4s, v0.4s, v2.4s
+	WORD $0x4ea36c21 // smin v1.4s, v1.4s, v3.4s
+	WORD $0xad000500 // stp q0, q1, [x8]
+	WORD $0x91008108 // add x8, x8, #32
+	WORD $0x91008129 // add x9, x9, #32
+	WORD $0xf100054a // subs x10, x10, #1
+	WORD $0x54ffff01 // b.ne 1b
+	WORD $0xf240105f // tst x2, #31
+	WORD $0x540002c0 // b.eq 6f
+	// 2:
+	WORD $0x362000e2 // tbz x2, #4, 1f
+	WORD $0x3dc00100 // ldr q0, [x8]
+	WORD $0x3dc00122 // ldr q2, [x9]
+	WORD $0x4ea26c00 // smin v0.4s, v0.4s, v2.4s
+	WORD $0x3d800100 // str q0, [x8]
+	WORD $0x91004108 // add x8, x8, #16
+	WORD $0x91004129 // add x9, x9, #16
+	// 1:
+	WORD $0x361800e2 // tbz x2, #3, 1f
+	WORD $0xfd400100 // ldr d0, [x8]
+	WORD $0xfd400122 // ldr d2, [x9]
+	WORD $0x4ea26c00 // smin v0.4s, v0.4s, v2.4s
+	WORD $0xfd000100 // str d0, [x8]
+	WORD $0x91002108 // add x8, x8, #8
+	WORD $0x91002129 // add x9, x9, #8
+	// 1:
+	WORD $0x361000e2 // tbz x2, #2, 1f
+	WORD $0xbd400100 // ldr s0, [x8]
+	WORD $0xbd400122 // ldr s2, [x9]
+	WORD $0x4ea26c00 // smin v0.4s, v0.4s, v2.4s
+	WORD $0xbd000100 // str s0, [x8]
+	WORD $0x91001108 // add x8, x8, #4
+	WORD $0x91001129 // add x9, x9, #4
+	// 1:
+	// 6:
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffac1 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·base_max_int32<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0xaa0003e8 // mov x8, x0
+	WORD $0xaa0103e9 // mov x9, x1
+	WORD $0xd345fc4a // lsr x10, x2, #5
+	WORD $0xb400018a // cbz x10, 2f
+	// 1:
+	WORD $0xad400500 // ldp q0, q1, [x8]
+	WORD $0xad400d22 // ldp q2, q3, [x9]
+	WORD $0x4ea26400 // smax v0.4s, v0.4s, v2.4s
+	WORD $0x4ea36421 // smax v1.4s, v1.4s, v3.4s
+	WORD $0xad000500 // stp q0, q1, [x8]
+	WORD $0x91008108 // add x8, x8, #32
+	WORD $0x91008129 // add x9, x9, #32
+	WORD $0xf100054a // subs x10, x10, #1
+	WORD $0x54ffff01 // b.ne 1b
+	WORD $0xf240105f // tst x2, #31
+	WORD $0x540002c0 // b.eq 6f
+	// 2:
+	WORD $0x362000e2 // tbz x2, #4, 1f
+	WORD $0x3dc00100 // ldr q0, [x8]
+	WORD $0x3dc00122 // ldr q2, [x9]
+	WORD $0x4ea26400 // smax v0.4s, v0.4s, v2.4s
+	WORD $0x3d800100 // str q0, [x8]
+	WORD $0x91004108 // add x8, x8, #16
+	WORD $0x91004129 // add x9, x9, #16
+	// 1:
+	WORD $0x361800e2 // tbz x2, #3, 1f
+	WORD $0xfd400100 // ldr d0, [x8]
+	WORD $0xfd400122 // ldr d2, [x9]
+	WORD $0x4ea26400 // smax v0.4s, v0.4s, v2.4s
+	WORD $0xfd000100 // str d0, [x8]
+	WORD $0x91002108 // add x8, x8, #8
+	WORD $0x91002129 // add x9, x9, #8
+	// 1:
+	WORD $0x361000e2 // tbz x2, #2, 1f
+	WORD $0xbd400100 // ldr s0, [x8]
+	WORD $0xbd400122 // ldr s2, [x9]
+	WORD $0x4ea26400 // smax v0.4s, v0.4s, v2.4s
+	WORD $0xbd000100 // str s0, [x8]
+	WORD $0x91001108 // add x8, x8, #4
+	WORD $0x91001129 // add x9, x9, #4
+	// 1:
+	// 6:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·base_rows_max_int32<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0xb40006a3 // cbz x3, 10f
+	WORD $0xf100105f // cmp x2, #4
+	WORD $0x54000141 // b.ne 8f
+	// 7:
+	WORD $0xbd400000 // ldr s0, [x0]
+	WORD $0xbd400022 // ldr s2, [x1]
+	WORD $0x4ea26400 // smax v0.4s, v0.4s, v2.4s
+	WORD $0xbd000000 // str s0, [x0]
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff21 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 7:
+	WORD $0xaa0003e8 // mov x8, x0
+	WORD $0xaa0103e9 // mov x9, x1
+	WORD $0xd345fc4a // lsr x10, x2, #5
+	WORD $0xb400018a // cbz x10, 2f
+	// 1:
+	WORD $0xad400500 // ldp q0, q1, [x8]
+	WORD $0xad400d22 // ldp q2, q3, [x9]
+	WORD $0x4ea26400 // smax v0.4s, v0.4s, v2.4s
+	WORD $0x4ea36421 // smax v1.4s, v1.4s, v3.4s
+	WORD $0xad000500 // stp q0, q1, [x8]
+	WORD $0x91008108 // add x8, x8, #32
+	WORD $0x91008129 // add x9, x9, #32
+	WORD $0xf100054a // subs x10, x10, #1
+	WORD $0x54ffff01 // b.ne 1b
+	WORD $0xf240105f // tst x2, #31
+	WORD $0x540002c0 // b.eq 6f
+	// 2:
+	WORD $0x362000e2 // tbz x2, #4, 1f
+	WORD $0x3dc00100 // ldr q0, [x8]
+	WORD $0x3dc00122 // ldr q2, [x9]
+	WORD $0x4ea26400 // smax v0.4s, v0.4s, v2.4s
+	WORD $0x3d800100 // str q0, [x8]
+	WORD $0x91004108 // add x8, x8, #16
+	WORD $0x91004129 // add x9, x9, #16
+	// 1:
+	WORD $0x361800e2 // tbz x2, #3, 1f
+	WORD $0xfd400100 // ldr d0, [x8]
+	WORD $0xfd400122 // ldr d2, [x9]
+	WORD $0x4ea26400 // smax v0.4s, v0.4s, v2.4s
+	WORD $0xfd000100 // str d0, [x8]
+	WORD $0x91002108 // add x8, x8, #8
+	WORD $0x91002129 // add x9, x9, #8
+	// 1:
+	WORD $0x361000e2 // tbz x2, #2, 1f
+	WORD $0xbd400100 // ldr s0, [x8]
+	WORD $0xbd400122 // ldr s2, [x9]
+	WORD $0x4ea26400 // smax v0.4s, v0.4s, v2.4s
+	WORD $0xbd000100 // str s0, [x8]
+	WORD $0x91001108 // add x8, x8, #4
+	WORD $0x91001129 // add x9, x9, #4
+	// 1:
+	// 6:
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffb21 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·base_scatter_max_int32<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0xb4000743 // cbz x3, 10f
+	WORD $0xb50001a5 // cbnz x5, 9f
+	WORD $0xf100105f // cmp x2, #4
+	WORD $0x54000161 // b.ne 8f
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xbd4000c0 // ldr s0, [x6]
+	WORD $0xbd400022 // ldr s2, [x1]
+	WORD $0x4ea26400 // smax v0.4s, v0.4s, v2.4s
+	WORD $0xbd0000c0 // str s0, [x6]
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff01 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 9:
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xb4000045 // cbz x5, 1f
+	WORD $0xf84084a2 // ldr x2, [x5], #8
+	// 1:
+	WORD $0xaa0603e8 // mov x8, x6
+	WORD $0xaa0103e9 // mov x9, x1
+	WORD $0xd345fc4a // lsr x10, x2, #5
+	WORD $0xb400018a // cbz x10, 2f
+	// 1:
+	WORD $0xad400500 // ldp q0, q1, [x8]
+	WORD $0xad400d22 // ldp q2, q3, [x9]
+	WORD $0x4ea26400 // smax v0.4s, v0.4s, v2.4s
+	WORD $0x4ea36421 // smax v1.4s, v1.4s, v3.4s
+	WORD $0xad000500 // stp q0, q1, [x8]
+	WORD $0x91008108 // add x8, x8, #32
+	WORD $0x91008129 // add x9, x9, #32
+	WORD $0xf100054a // subs x10, x10, #1
+	WORD $0x54ffff01 // b.ne 1b
+	WORD $0xf240105f // tst x2, #31
+	WORD $0x540002c0 // b.eq 6f
+	// 2:
+	WORD $0x362000e2 // tbz x2, #4, 1f
+	WORD $0x3dc00100 // ldr q0, [x8]
+	WORD $0x3dc00122 // ldr q2, [x9]
+	WORD $0x4ea26400 // smax v0.4s, v0.4s, v2.4s
+	WORD $0x3d800100 // str q0, [x8]
+	WORD $0x91004108 // add x8, x8, #16
+	WORD $0x91004129 // add x9, x9, #16
+	// 1:
+	WORD $0x361800e2 // tbz x2, #3, 1f
+	WORD $0xfd400100 // ldr d0, [x8]
+	WORD $0xfd400122 // ldr d2, [x9]
+	WORD $0x4ea26400 // smax v0.4s, v0.4s, v2.4s
+	WORD $0xfd000100 // str d0, [x8]
+	WORD $0x91002108 // add x8, x8, #8
+	WORD $0x91002129 // add x9, x9, #8
+	// 1:
+	WORD $0x361000e2 // tbz x2, #2, 1f
+	WORD $0xbd400100 // ldr s0, [x8]
+	WORD $0xbd400122 // ldr s2, [x9]
+	WORD $0x4ea26400 // smax v0.4s, v0.4s, v2.4s
+	WORD $0xbd000100 // str s0, [x8]
+	WORD $0x91001108 // add x8, x8, #4
+	WORD $0x91001129 // add x9, x9, #4
+	// 1:
+	// 6:
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffac1 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·base_min_uint32<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0xaa0003e8 // mov x8, x0
+	WORD $0xaa0103e9 // mov x9, x1
+	WORD $0xd345fc4a // lsr x10, x2, #5
+	WORD $0xb400018a // cbz x10, 2f
+	// 1:
+	WORD $0xad400500 // ldp q0, q1, [x8]
+	WORD $0xad400d22 // ldp q2, q3, [x9]
+	WORD $0x6ea26c00 // umin v0.4s, v0.4s, v2.4s
+	WORD $0x6ea36c21 // umin v1.4s, v1.4s, v3.4s
+	WORD $0xad000500 // stp q0, q1, [x8]
+	WORD $0x91008108 // add x8, x8, #32
+	WORD $0x91008129 // add x9, x9, #32
+	WORD $0xf100054a // subs x10, x10, #1
+	WORD $0x54ffff01 // b.ne 1b
+	WORD $0xf240105f // tst x2, #31
+	WORD $0x540002c0 // b.eq 6f
+	// 2:
+	WORD $0x362000e2 // tbz x2, #4, 1f
+	WORD $0x3dc00100 // ldr q0, [x8]
+	WORD $0x3dc00122 // ldr q2, [x9]
+	WORD $0x6ea26c00 // umin v0.4s, v0.4s, v2.4s
+	WORD $0x3d800100 // str q0, [x8]
+	WORD $0x91004108 // add x8, x8, #16
+	WORD $0x91004129 // add x9, x9, #16
+	// 1:
+	WORD $0x361800e2 // tbz x2, #3, 1f
+	WORD $0xfd400100 // ldr d0, [x8]
+	WORD $0xfd400122 // ldr d2, [x9]
+	WORD $0x6ea26c00 // umin v0.4s, v0.4s, v2.4s
+	WORD $0xfd000100 // str d0, [x8]
+	WORD $0x91002108 // add x8, x8, #8
+	WORD $0x91002129 // add x9, x9, #8
+	// 1:
+	WORD $0x361000e2 // tbz x2, #2, 1f
+	WORD $0xbd400100 // ldr s0, [x8]
+	WORD $0xbd400122 // ldr s2, [x9]
+	WORD $0x6ea26c00 // umin v0.4s, v0.4s, v2.4s
+	WORD $0xbd000100 // str s0, [x8]
+	WORD $0x91001108 // add x8, x8, #4
+	WORD $0x91001129 // add x9, x9, #4
+	// 1:
+	// 6:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·base_rows_min_uint32<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0xb40006a3 // cbz x3, 10f
+	WORD $0xf100105f // cmp x2, #4
+	WORD $0x54000141 // b.ne 8f
+	// 7:
+	WORD $0xbd400000 // ldr s0, [x0]
+	WORD $0xbd400022 // ldr s2, [x1]
+	WORD $0x6ea26c00 // umin v0.4s, v0.4s, v2.4s
+	WORD $0xbd000000 // str s0, [x0]
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff21 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 7:
+	WORD $0xaa0003e8 // mov x8, x0
+	WORD $0xaa0103e9 // mov x9, x1
+	WORD $0xd345fc4a // lsr x10, x2, #5
+	WORD $0xb400018a // cbz x10, 2f
+	// 1:
+	WORD $0xad400500 // ldp q0, q1, [x8]
+	WORD $0xad400d22 // ldp q2, q3, [x9]
+	WORD $0x6ea26c00 // umin v0.4s, v0.4s, v2.4s
+	WORD $0x6ea36c21 // umin v1.4s, v1.4s, v3.4s
+	WORD $0xad000500 // stp q0, q1, [x8]
+	WORD $0x91008108 // add x8, x8, #32
+	WORD $0x91008129 // add x9, x9, #32
+	WORD $0xf100054a // subs x10, x10, #1
+	WORD $0x54ffff01 // b.ne 1b
+	WORD $0xf240105f // tst x2, #31
+	WORD $0x540002c0 // b.eq 6f
+	// 2:
+	WORD $0x362000e2 // tbz x2, #4, 1f
+	WORD $0x3dc00100 // ldr q0, [x8]
+	WORD $0x3dc00122 // ldr q2, [x9]
+	WORD $0x6ea26c00 // umin v0.4s, v0.4s, v2.4s
+	WORD $0x3d800100 // str q0, [x8]
+	WORD $0x91004108 // add x8, x8, #16
+	WORD $0x91004129 // add x9, x9, #16
+	// 1:
+	WORD $0x361800e2 // tbz x2, #3, 1f
+	WORD $0xfd400100 // ldr d0, [x8]
+	WORD $0xfd400122 // ldr d2, [x9]
+	WORD $0x6ea26c00 // umin v0.4s, v0.4s, v2.4s
+	WORD $0xfd000100 // str d0, [x8]
+	WORD $0x91002108 // add x8, x8, #8
+	WORD $0x91002129 // add x9, x9, #8
+	// 1:
+	WORD $0x361000e2 // tbz x2, #2, 1f
+	WORD $0xbd400100 // ldr s0, [x8]
+	WORD $0xbd400122 // ldr s2, [x9]
+	WORD $0x6ea26c00 // umin v0.4s, v0.4s, v2.4s
+	WORD $0xbd000100 // str s0, [x8]
+	WORD $0x91001108 // add x8, x8, #4
+	WORD $0x91001129 // add x9, x9, #4
+	// 1:
+	// 6:
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffb21 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·base_scatter_min_uint32<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0xb4000743 // cbz x3, 10f
+	WORD $0xb50001a5 // cbnz x5, 9f
+	WORD $0xf100105f // cmp x2, #4
+	WORD $0x54000161 // b.ne 8f
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xbd4000c0 // ldr s0, [x6]
+	WORD $0xbd400022 // ldr s2, [x1]
+	WORD $0x6ea26c00 // umin v0.4s, v0.4s, v2.4s
+	WORD $0xbd0000c0 // str s0, [x6]
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff01 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 9:
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xb4000045 // cbz x5, 1f
+	WORD $0xf84084a2 // ldr x2, [x5], #8
+	// 1:
+	WORD $0xaa0603e8 // mov x8, x6
+	WORD $0xaa0103e9 // mov x9, x1
+	WORD $0xd345fc4a // lsr x10, x2, #5
+	WORD $0xb400018a // cbz x10, 2f
+	// 1:
+	WORD $0xad400500 // ldp q0, q1, [x8]
+	WORD $0xad400d22 // ldp q2, q3, [x9]
+	WORD $0x6ea26c00 // umin v0.4s, v0.4s, v2.4s
+	WORD $0x6ea36c21 // umin v1.4s, v1.4s, v3.4s
+	WORD $0xad000500 // stp q0, q1, [x8]
+	WORD $0x91008108 // add x8, x8, #32
+	WORD $0x91008129 // add x9, x9, #32
+	WORD $0xf100054a // subs x10, x10, #1
+	WORD $0x54ffff01 // b.ne 1b
+	WORD $0xf240105f // tst x2, #31
+	WORD $0x540002c0 // b.eq 6f
+	// 2:
+	WORD $0x362000e2 // tbz x2, #4, 1f
+	WORD $0x3dc00100 // ldr q0, [x8]
+	WORD $0x3dc00122 // ldr q2, [x9]
+	WORD $0x6ea26c00 // umin v0.4s, v0.4s, v2.4s
+	WORD $0x3d800100 // str q0, [x8]
+	WORD $0x91004108 // add x8, x8, #16
+	WORD $0x91004129 // add x9, x9, #16
+	// 1:
+	WORD $0x361800e2 // tbz x2, #3, 1f
+	WORD $0xfd400100 // ldr d0, [x8]
+	WORD $0xfd400122 // ldr d2, [x9]
+	WORD $0x6ea26c00 // umin v0.4s, v0.4s, v2.4s
+	WORD $0xfd000100 // str d0, [x8]
+	WORD $0x91002108 // add x8, x8, #8
+	WORD $0x91002129 // add x9, x9, #8
+	// 1:
+	WORD $0x361000e2 // tbz x2, #2, 1f
+	WORD $0xbd400100 // ldr s0, [x8]
+	WORD $0xbd400122 // ldr s2, [x9]
+	WORD $0x6ea26c00 // umin v0.4s, v0.4s, v2.4s
+	WORD $0xbd000100 // str s0, [x8]
+	WORD $0x91001108 // add x8, x8, #4
+	WORD $0x91001129 // add x9, x9, #4
+	// 1:
+	// 6:
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffac1 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·base_max_uint32<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0xaa0003e8 // mov x8, x0
+	WORD $0xaa0103e9 // mov x9, x1
+	WORD $0xd345fc4a // lsr x10, x2, #5
+	WORD $0xb400018a // cbz x10, 2f
+	// 1:
+	WORD $0xad400500 // ldp q0, q1, [x8]
+	WORD $0xad400d22 // ldp q2, q3, [x9]
+	WORD $0x6ea26400 // umax v0.4s, v0.4s, v2.4s
+	WORD $0x6ea36421 // umax v1.4s, v1.4s, v3.4s
+	WORD $0xad000500 // stp q0, q1, [x8]
+	WORD $0x91008108 // add x8, x8, #32
+	WORD $0x91008129 // add x9, x9, #32
+	WORD $0xf100054a // subs x10, x10, #1
+	WORD $0x54ffff01 // b.ne 1b
+	WORD $0xf240105f // tst x2, #31
+	WORD $0x540002c0 // b.eq 6f
+	// 2:
+	WORD $0x362000e2 // tbz x2, #4, 1f
+	WORD $0x3dc00100 // ldr q0, [x8]
+	WORD $0x3dc00122 // ldr q2, [x9]
+	WORD $0x6ea26400 // umax v0.4s, v0.4s, v2.4s
+	WORD $0x3d800100 // str q0, [x8]
+	WORD $0x91004108 // add x8, x8, #16
+	WORD $0x91004129 // add x9, x9, #16
+	// 1:
+	WORD $0x361800e2 // tbz x2, #3, 1f
+	WORD $0xfd400100 // ldr d0, [x8]
+	WORD $0xfd400122 // ldr d2, [x9]
+	WORD $0x6ea26400 // umax v0.4s, v0.4s, v2.4s
+	WORD $0xfd000100 // str d0, [x8]
+	WORD $0x91002108 // add x8, x8, #8
+	WORD $0x91002129 // add x9, x9, #8
+	// 1:
+	WORD $0x361000e2 // tbz x2, #2, 1f
+	WORD $0xbd400100 // ldr s0, [x8]
+	WORD $0xbd400122 // ldr s2, [x9]
+	WORD $0x6ea26400 // umax v0.4s, v0.4s, v2.4s
+	WORD $0xbd000100 // str s0, [x8]
+	WORD $0x91001108 // add x8, x8, #4
+	WORD $0x91001129 // add x9, x9, #4
+	// 1:
+	// 6:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·base_rows_max_uint32<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0xb40006a3 // cbz x3, 10f
+	WORD $0xf100105f // cmp x2, #4
+	WORD $0x54000141 // b.ne 8f
+	// 7:
+	WORD $0xbd400000 // ldr s0, [x0]
+	WORD $0xbd400022 // ldr s2, [x1]
+	WORD $0x6ea26400 // umax v0.4s, v0.4s, v2.4s
+	WORD $0xbd000000 // str s0, [x0]
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff21 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 7:
+	WORD $0xaa0003e8 // mov x8, x0
+	WORD $0xaa0103e9 // mov x9, x1
+	WORD $0xd345fc4a // lsr x10, x2, #5
+	WORD $0xb400018a // cbz x10, 2f
+	// 1:
+	WORD $0xad400500 // ldp q0, q1, [x8]
+	WORD $0xad400d22 // ldp q2, q3, [x9]
+	WORD $0x6ea26400 // umax v0.4s, v0.4s, v2.4s
+	WORD $0x6ea36421 // umax v1.4s, v1.4s, v3.4s
+	WORD $0xad000500 // stp q0, q1, [x8]
+	WORD $0x91008108 // add x8, x8, #32
+	WORD $0x91008129 // add x9, x9, #32
+	WORD $0xf100054a // subs x10, x10, #1
+	WORD $0x54ffff01 // b.ne 1b
+	WORD $0xf240105f // tst x2, #31
+	WORD $0x540002c0 // b.eq 6f
+	// 2:
+	WORD $0x362000e2 // tbz x2, #4, 1f
+	WORD $0x3dc00100 // ldr q0, [x8]
+	WORD $0x3dc00122 // ldr q2, [x9]
+	WORD $0x6ea26400 // umax v0.4s, v0.4s, v2.4s
+	WORD $0x3d800100 // str q0, [x8]
+	WORD $0x91004108 // add x8, x8, #16
+	WORD $0x91004129 // add x9, x9, #16
+	// 1:
+	WORD $0x361800e2 // tbz x2, #3, 1f
+	WORD $0xfd400100 // ldr d0, [x8]
+	WORD $0xfd400122 // ldr d2, [x9]
+	WORD $0x6ea26400 // umax v0.4s, v0.4s, v2.4s
+	WORD $0xfd000100 // str d0, [x8]
+	WORD $0x91002108 // add x8, x8, #8
+	WORD $0x91002129 // add x9, x9, #8
+	// 1:
+	WORD $0x361000e2 // tbz x2, #2, 1f
+	WORD $0xbd400100 // ldr s0, [x8]
+	WORD $0xbd400122 // ldr s2, [x9]
+	WORD $0x6ea26400 // umax v0.4s, v0.4s, v2.4s
+	WORD $0xbd000100 // str s0, [x8]
+	WORD $0x91001108 // add x8, x8, #4
+	WORD $0x91001129 // add x9, x9, #4
+	// 1:
+	// 6:
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffb21 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·base_scatter_max_uint32<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0xb4000743 // cbz x3, 10f
+	WORD $0xb50001a5 // cbnz x5, 9f
+	WORD $0xf100105f // cmp x2, #4
+	WORD $0x54000161 // b.ne 8f
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xbd4000c0 // ldr s0, [x6]
+	WORD $0xbd400022 // ldr s2, [x1]
+	WORD $0x6ea26400 // umax v0.4s, v0.4s, v2.4s
+	WORD $0xbd0000c0 // str s0, [x6]
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff01 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 9:
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xb4000045 // cbz x5, 1f
+	WORD $0xf84084a2 // ldr x2, [x5], #8
+	// 1:
+	WORD $0xaa0603e8 // mov x8, x6
+	WORD $0xaa0103e9 // mov x9, x1
+	WORD $0xd345fc4a // lsr x10, x2, #5
+	WORD $0xb400018a // cbz x10, 2f
+	// 1:
+	WORD $0xad400500 // ldp q0, q1, [x8]
+	WORD $0xad400d22 // ldp q2, q3, [x9]
+	WORD $0x6ea26400 // umax v0.4s, v0.4s, v2.4s
+	WORD $0x6ea36421 // umax v1.4s, v1.4s, v3.4s
+	WORD $0xad000500 // stp q0, q1, [x8]
+	WORD $0x91008108 // add x8, x8, #32
+	WORD $0x91008129 // add x9, x9, #32
+	WORD $0xf100054a // subs x10, x10, #1
+	WORD $0x54ffff01 // b.ne 1b
+	WORD $0xf240105f // tst x2, #31
+	WORD $0x540002c0 // b.eq 6f
+	// 2:
+	WORD $0x362000e2 // tbz x2, #4, 1f
+	WORD $0x3dc00100 // ldr q0, [x8]
+	WORD $0x3dc00122 // ldr q2, [x9]
+	WORD $0x6ea26400 // umax v0.4s, v0.4s, v2.4s
+	WORD $0x3d800100 // str q0, [x8]
+	WORD $0x91004108 // add x8, x8, #16
+	WORD $0x91004129 // add x9, x9, #16
+	// 1:
+	WORD $0x361800e2 // tbz x2, #3, 1f
+	WORD $0xfd400100 // ldr d0, [x8]
+	WORD $0xfd400122 // ldr d2, [x9]
+	WORD $0x6ea26400 // umax v0.4s, v0.4s, v2.4s
+	WORD $0xfd000100 // str d0, [x8]
+	WORD $0x91002108 // add x8, x8, #8
+	WORD $0x91002129 // add x9, x9, #8
+	// 1:
+	WORD $0x361000e2 // tbz x2, #2, 1f
+	WORD $0xbd400100 // ldr s0, [x8]
+	WORD $0xbd400122 // ldr s2, [x9]
+	WORD $0x6ea26400 // umax v0.4s, v0.4s, v2.4s
+	WORD $0xbd000100 // str s0, [x8]
+	WORD $0x91001108 // add x8, x8, #4
+	WORD $0x91001129 // add x9, x9, #4
+	// 1:
+	// 6:
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffac1 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·base_sum_float32<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0xaa0003e8 // mov x8, x0
+	WORD $0xaa0103e9 // mov x9, x1
+	WORD $0xd345fc4a // lsr x10, x2, #5
+	WORD $0xb400018a // cbz x10, 2f
+	// 1:
+	WORD $0xad400500 // ldp q0, q1, [x8]
+	WORD $0xad400d22 // ldp q2, q3, [x9]
+	WORD $0x4e22d400 // fadd v0.4s, v0.4s, v2.4s
+	WORD $0x4e23d421 // fadd v1.4s, v1.4s, v3.4s
+	WORD $0xad000500 // stp q0, q1, [x8]
+	WORD $0x91008108 // add x8, x8, #32
+	WORD $0x91008129 // add x9, x9, #32
+	WORD $0xf100054a // subs x10, x10, #1
+	WORD $0x54ffff01 // b.ne 1b
+	WORD $0xf240105f // tst x2, #31
+	WORD $0x540002c0 // b.eq 6f
+	// 2:
+	WORD $0x362000e2 // tbz x2, #4, 1f
+	WORD $0x3dc00100 // ldr q0, [x8]
+	WORD $0x3dc00122 // ldr q2, [x9]
+	WORD $0x4e22d400 // fadd v0.4s, v0.4s, v2.4s
+	WORD $0x3d800100 // str q0, [x8]
+	WORD $0x91004108 // add x8, x8, #16
+	WORD $0x91004129 // add x9, x9, #16
+	// 1:
+	WORD $0x361800e2 // tbz x2, #3, 1f
+	WORD $0xfd400100 // ldr d0, [x8]
+	WORD $0xfd400122 // ldr d2, [x9]
+	WORD $0x4e22d400 // fadd v0.4s, v0.4s, v2.4s
+	WORD $0xfd000100 // str d0, [x8]
+	WORD $0x91002108 // add x8, x8, #8
+	WORD $0x91002129 // add x9, x9, #8
+	// 1:
+	WORD $0x361000e2 // tbz x2, #2, 1f
+	WORD $0xbd400100 // ldr s0, [x8]
+	WORD $0xbd400122 // ldr s2, [x9]
+	WORD $0x4e22d400 // fadd v0.4s, v0.4s, v2.4s
+	WORD $0xbd000100 // str s0, [x8]
+	WORD $0x91001108 // add x8, x8, #4
+	WORD $0x91001129 // add x9, x9, #4
+	// 1:
+	// 6:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·base_rows_sum_float32<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0xb4000803 // cbz x3, 10f
+	WORD $0xf100105f // cmp x2, #4
+	WORD $0x54000141 // b.ne 8f
+	// 7:
+	WORD $0xbd400000 // ldr s0, [x0]
+	WORD $0xbd400022 // ldr s2, [x1]
+	WORD $0x4e22d400 // fadd v0.4s, v0.4s, v2.4s
+	WORD $0xbd000000 // str s0, [x0]
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff21 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	WORD $0xf100205f // cmp x2, #8
+	WORD $0x54000141 // b.ne 8f
+	// 7:
+	WORD $0xfd400000 // ldr d0, [x0]
+	WORD $0xfd400022 // ldr d2, [x1]
+	WORD $0x4e22d400 // fadd v0.4s, v0.4s, v2.4s
+	WORD $0xfd000000 // str d0, [x0]
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff21 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 7:
+	WORD $0xaa0003e8 // mov x8, x0
+	WORD $0xaa0103e9 // mov x9, x1
+	WORD $0xd345fc4a // lsr x10, x2, #5
+	WORD $0xb400018a // cbz x10, 2f
+	// 1:
+	WORD $0xad400500 // ldp q0, q1, [x8]
+	WORD $0xad400d22 // ldp q2, q3, [x9]
+	WORD $0x4e22d400 // fadd v0.4s, v0.4s, v2.4s
+	WORD $0x4e23d421 // fadd v1.4s, v1.4s, v3.4s
+	WORD $0xad000500 // stp q0, q1, [x8]
+	WORD $0x91008108 // add x8, x8, #32
+	WORD $0x91008129 // add x9, x9, #32
+	WORD $0xf100054a // subs x10, x10, #1
+	WORD $0x54ffff01 // b.ne 1b
+	WORD $0xf240105f // tst x2, #31
+	WORD $0x540002c0 // b.eq 6f
+	// 2:
+	WORD $0x362000e2 // tbz x2, #4, 1f
+	WORD $0x3dc00100 // ldr q0, [x8]
+	WORD $0x3dc00122 // ldr q2, [x9]
+	WORD $0x4e22d400 // fadd v0.4s, v0.4s, v2.4s
+	WORD $0x3d800100 // str q0, [x8]
+	WORD $0x91004108 // add x8, x8, #16
+	WORD $0x91004129 // add x9, x9, #16
+	// 1:
+	WORD $0x361800e2 // tbz x2, #3, 1f
+	WORD $0xfd400100 // ldr d0, [x8]
+	WORD $0xfd400122 // ldr d2, [x9]
+	WORD $0x4e22d400 // fadd v0.4s, v0.4s, v2.4s
+	WORD $0xfd000100 // str d0, [x8]
+	WORD $0x91002108 // add x8, x8, #8
+	WORD $0x91002129 // add x9, x9, #8
+	// 1:
+	WORD $0x361000e2 // tbz x2, #2, 1f
+	WORD $0xbd400100 // ldr s0, [x8]
+	WORD $0xbd400122 // ldr s2, [x9]
+	WORD $0x4e22d400 // fadd v0.4s, v0.4s, v2.4s
+	WORD $0xbd000100 // str s0, [x8]
+	WORD $0x91001108 // add x8, x8, #4
+	WORD $0x91001129 // add x9, x9, #4
+	// 1:
+	// 6:
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffb21 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·base_scatter_sum_float32<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0xb40008c3 // cbz x3, 10f
+	WORD $0xb5000325 // cbnz x5, 9f
+	WORD $0xf100105f // cmp x2, #4
+	WORD $0x54000161 // b.ne 8f
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xbd4000c0 // ldr s0, [x6]
+	WORD $0xbd400022 // ldr s2, [x1]
+	WORD $0x4e22d400 // fadd v0.4s, v0.4s, v2.4s
+	WORD $0xbd0000c0 // str s0, [x6]
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff01 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	WORD $0xf100205f // cmp x2, #8
+	WORD $0x54000161 // b.ne 8f
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xfd4000c0 // ldr d0, [x6]
+	WORD $0xfd400022 // ldr d2, [x1]
+	WORD $0x4e22d400 // fadd v0.4s, v0.4s, v2.4s
+	WORD $0xfd0000c0 // str d0, [x6]
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff01 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 9:
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xb4000045 // cbz x5, 1f
+	WORD $0xf84084a2 // ldr x2, [x5], #8
+	// 1:
+	WORD $0xaa0603e8 // mov x8, x6
+	WORD $0xaa0103e9 // mov x9, x1
+	WORD $0xd345fc4a // lsr x10, x2, #5
+	WORD $0xb400018a // cbz x10, 2f
+	// 1:
+	WORD $0xad400500 // ldp q0, q1, [x8]
+	WORD $0xad400d22 // ldp q2, q3, [x9]
+	WORD $0x4e22d400 // fadd v0.4s, v0.4s, v2.4s
+	WORD $0x4e23d421 // fadd v1.4s, v1.4s, v3.4s
+	WORD $0xad000500 // stp q0, q1, [x8]
+	WORD $0x91008108 // add x8, x8, #32
+	WORD $0x91008129 // add x9, x9, #32
+	WORD $0xf100054a // subs x10, x10, #1
+	WORD $0x54ffff01 // b.ne 1b
+	WORD $0xf240105f // tst x2, #31
+	WORD $0x540002c0 // b.eq 6f
+	// 2:
+	WORD $0x362000e2 // tbz x2, #4, 1f
+	WORD $0x3dc00100 // ldr q0, [x8]
+	WORD $0x3dc00122 // ldr q2, [x9]
+	WORD $0x4e22d400 // fadd v0.4s, v0.4s, v2.4s
+	WORD $0x3d800100 // str q0, [x8]
+	WORD $0x91004108 // add x8, x8, #16
+	WORD $0x91004129 // add x9, x9, #16
+	// 1:
+	WORD $0x361800e2 // tbz x2, #3, 1f
+	WORD $0xfd400100 // ldr d0, [x8]
+	WORD $0xfd400122 // ldr d2, [x9]
+	WORD $0x4e22d400 // fadd v0.4s, v0.4s, v2.4s
+	WORD $0xfd000100 // str d0, [x8]
+	WORD $0x91002108 // add x8, x8, #8
+	WORD $0x91002129 // add x9, x9, #8
+	// 1:
+	WORD $0x361000e2 // tbz x2, #2, 1f
+	WORD $0xbd400100 // ldr s0, [x8]
+	WORD $0xbd400122 // ldr s2, [x9]
+	WORD $0x4e22d400 // fadd v0.4s, v0.4s, v2.4s
+	WORD $0xbd000100 // str s0, [x8]
+	WORD $0x91001108 // add x8, x8, #4
+	WORD $0x91001129 // add x9, x9, #4
+	// 1:
+	// 6:
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffac1 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·base_product_float32<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0xaa0003e8 // mov x8, x0
+	WORD $0xaa0103e9 // mov x9, x1
+	WORD $0xd345fc4a // lsr x10, x2, #5
+	WORD $0xb400018a // cbz x10, 2f
+	// 1:
+	WORD $0xad400500 // ldp q0, q1, [x8]
+	WORD $0xad400d22 // ldp q2, q3, [x9]
+	WORD $0x6e22dc00 // fmul v0.4s, v0.4s, v2.4s
+	WORD $0x6e23dc21 // fmul v1.4s, v1.4s, v3.4s
+	WORD $0xad000500 // stp q0, q1, [x8]
+	WORD $0x91008108 // add x8, x8, #32
+	WORD $0x91008129 // add x9, x9, #32
+	WORD $0xf100054a // subs x10, x10, #1
+	WORD $0x54ffff01 // b.ne 1b
+	WORD $0xf240105f // tst x2, #31
+	WORD $0x540002c0 // b.eq 6f
+	// 2:
+	WORD $0x362000e2 // tbz x2, #4, 1f
+	WORD $0x3dc00100 // ldr q0, [x8]
+	WORD $0x3dc00122 // ldr q2, [x9]
+	WORD $0x6e22dc00 // fmul v0.4s, v0.4s, v2.4s
+	WORD $0x3d800100 // str q0, [x8]
+	WORD $0x91004108 // add x8, x8, #16
+	WORD $0x91004129 // add x9, x9, #16
+	// 1:
+	WORD $0x361800e2 // tbz x2, #3, 1f
+	WORD $0xfd400100 // ldr d0, [x8]
+	WORD $0xfd400122 // ldr d2, [x9]
+	WORD $0x6e22dc00 // fmul v0.4s, v0.4s, v2.4s
+	WORD $0xfd000100 // str d0, [x8]
+	WORD $0x91002108 // add x8, x8, #8
+	WORD $0x91002129 // add x9, x9, #8
+	// 1:
+	WORD $0x361000e2 // tbz x2, #2, 1f
+	WORD $0xbd400100 // ldr s0, [x8]
+	WORD $0xbd400122 // ldr s2, [x9]
+	WORD $0x6e22dc00 // fmul v0.4s, v0.4s, v2.4s
+	WORD $0xbd000100 // str s0, [x8]
+	WORD $0x91001108 // add x8, x8, #4
+	WORD $0x91001129 // add x9, x9, #4
+	// 1:
+	// 6:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·base_rows_product_float32<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0xb40006a3 // cbz x3, 10f
+	WORD $0xf100105f // cmp x2, #4
+	WORD $0x54000141 // b.ne 8f
+	// 7:
+	WORD $0xbd400000 // ldr s0, [x0]
+	WORD $0xbd400022 // ldr s2, [x1]
+	WORD $0x6e22dc00 // fmul v0.4s, v0.4s, v2.4s
+	WORD $0xbd000000 // str s0, [x0]
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff21 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 7:
+	WORD $0xaa0003e8 // mov x8, x0
+	WORD $0xaa0103e9 // mov x9, x1
+	WORD $0xd345fc4a // lsr x10, x2, #5
+	WORD $0xb400018a // cbz x10, 2f
+	// 1:
+	WORD $0xad400500 // ldp q0, q1, [x8]
+	WORD $0xad400d22 // ldp q2, q3, [x9]
+	WORD $0x6e22dc00 // fmul v0.4s, v0.4s, v2.4s
+	WORD $0x6e23dc21 // fmul v1.4s, v1.4s, v3.4s
+	WORD $0xad000500 // stp q0, q1, [x8]
+	WORD $0x91008108 // add x8, x8, #32
+	WORD $0x91008129 // add x9, x9, #32
+	WORD $0xf100054a // subs x10, x10, #1
+	WORD $0x54ffff01 // b.ne 1b
+	WORD $0xf240105f // tst x2, #31
+	WORD $0x540002c0 // b.eq 6f
+	// 2:
+	WORD $0x362000e2 // tbz x2, #4, 1f
+	WORD $0x3dc00100 // ldr q0, [x8]
+	WORD $0x3dc00122 // ldr q2, [x9]
+	WORD $0x6e22dc00 // fmul v0.4s, v0.4s, v2.4s
+	WORD $0x3d800100 // str q0, [x8]
+	WORD $0x91004108 // add x8, x8, #16
+	WORD $0x91004129 // add x9, x9, #16
+	// 1:
+	WORD $0x361800e2 // tbz x2, #3, 1f
+	WORD $0xfd400100 // ldr d0, [x8]
+	WORD $0xfd400122 // ldr d2, [x9]
+	WORD $0x6e22dc00 // fmul v0.4s, v0.4s, v2.4s
+	WORD $0xfd000100 // str d0, [x8]
+	WORD $0x91002108 // add x8, x8, #8
+	WORD $0x91002129 // add x9, x9, #8
+	// 1:
+	WORD $0x361000e2 // tbz x2, #2, 1f
+	WORD $0xbd400100 // ldr s0, [x8]
+	WORD $0xbd400122 // ldr s2, [x9]
+	WORD $0x6e22dc00 // fmul v0.4s, v0.4s, v2.4s
+	WORD $0xbd000100 // str s0, [x8]
+	WORD $0x91001108 // add x8, x8, #4
+	WORD $0x91001129 // add x9, x9, #4
+	// 1:
+	// 6:
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffb21 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·base_scatter_product_float32<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0xb4000743 // cbz x3, 10f
+	WORD $0xb50001a5 // cbnz x5, 9f
+	WORD $0xf100105f // cmp x2, #4
+	WORD $0x54000161 // b.ne 8f
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xbd4000c0 // ldr s0, [x6]
+	WORD $0xbd400022 // ldr s2, [x1]
+	WORD $0x6e22dc00 // fmul v0.4s, v0.4s, v2.4s
+	WORD $0xbd0000c0 // str s0, [x6]
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff01 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 9:
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xb4000045 // cbz x5, 1f
+	WORD $0xf84084a2 // ldr x2, [x5], #8
+	// 1:
+	WORD $0xaa0603e8 // mov x8, x6
+	WORD $0xaa0103e9 // mov x9, x1
+	WORD $0xd345fc4a // lsr x10, x2, #5
+	WORD $0xb400018a // cbz x10, 2f
+	// 1:
+	WORD $0xad400500 // ldp q0, q1, [x8]
+	WORD $0xad400d22 // ldp q2, q3, [x9]
+	WORD $0x6e22dc00 // fmul v0.4s, v0.4s, v2.4s
+	WORD $0x6e23dc21 // fmul v1.4s, v1.4s, v3.4s
+	WORD $0xad000500 // stp q0, q1, [x8]
+	WORD $0x91008108 // add x8, x8, #32
+	WORD $0x91008129 // add x9, x9, #32
+	WORD $0xf100054a // subs x10, x10, #1
+	WORD $0x54ffff01 // b.ne 1b
+	WORD $0xf240105f // tst x2, #31
+	WORD $0x540002c0 // b.eq 6f
+	// 2:
+	WORD $0x362000e2 // tbz x2, #4, 1f
+	WORD $0x3dc00100 // ldr q0, [x8]
+	WORD $0x3dc00122 // ldr q2, [x9]
+	WORD $0x6e22dc00 // fmul v0.4s, v0.4s, v2.4s
+	WORD $0x3d800100 // str q0, [x8]
+	WORD $0x91004108 // add x8, x8, #16
+	WORD $0x91004129 // add x9, x9, #16
+	// 1:
+	WORD $0x361800e2 // tbz x2, #3, 1f
+	WORD $0xfd400100 // ldr d0, [x8]
+	WORD $0xfd400122 // ldr d2, [x9]
+	WORD $0x6e22dc00 // fmul v0.4s, v0.4s, v2.4s
+	WORD $0xfd000100 // str d0, [x8]
+	WORD $0x91002108 // add x8, x8, #8
+	WORD $0x91002129 // add x9, x9, #8
+	// 1:
+	WORD $0x361000e2 // tbz x2, #2, 1f
+	WORD $0xbd400100 // ldr s0, [x8]
+	WORD $0xbd400122 // ldr s2, [x9]
+	WORD $0x6e22dc00 // fmul v0.4s, v0.4s, v2.4s
+	WORD $0xbd000100 // str s0, [x8]
+	WORD $0x91001108 // add x8, x8, #4
+	WORD $0x91001129 // add x9, x9, #4
+	// 1:
+	// 6:
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffac1 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·base_min_float32<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0xaa0003e8 // mov x8, x0
+	WORD $0xaa0103e9 // mov x9, x1
+	WORD $0xd345fc4a // lsr x10, x2, #5
+	WORD $0xb400018a // cbz x10, 2f
+	// 1:
+	WORD $0xad400500 // ldp q0, q1, [x8]
+	WORD $0xad400d22 // ldp q2, q3, [x9]
+	WORD $0x4ea2f400 // fmin v0.4s, v0.4s, v2.4s
+	WORD $0x4ea3f421 // fmin v1.4s, v1.4s, v3.4s
+	WORD $0xad000500 // stp q0, q1, [x8]
+	WORD $0x91008108 // add x8, x8, #32
+	WORD $0x91008129 // add x9, x9, #32
+	WORD $0xf100054a // subs x10, x10, #1
+	WORD $0x54ffff01 // b.ne 1b
+	WORD $0xf240105f // tst x2, #31
+	WORD $0x540002c0 // b.eq 6f
+	// 2:
+	WORD $0x362000e2 // tbz x2, #4, 1f
+	WORD $0x3dc00100 // ldr q0, [x8]
+	WORD $0x3dc00122 // ldr q2, [x9]
+	WORD $0x4ea2f400 // fmin v0.4s, v0.4s, v2.4s
+	WORD $0x3d800100 // str q0, [x8]
+	WORD $0x91004108 // add x8, x8, #16
+	WORD $0x91004129 // add x9, x9, #16
+	// 1:
+	WORD $0x361800e2 // tbz x2, #3, 1f
+	WORD $0xfd400100 // ldr d0, [x8]
+	WORD $0xfd400122 // ldr d2, [x9]
+	WORD $0x4ea2f400 // fmin v0.4s, v0.4s, v2.4s
+	WORD $0xfd000100 // str d0, [x8]
+	WORD $0x91002108 // add x8, x8, #8
+	WORD $0x91002129 // add x9, x9, #8
+	// 1:
+	WORD $0x361000e2 // tbz x2, #2, 1f
+	WORD $0xbd400100 // ldr s0, [x8]
+	WORD $0xbd400122 // ldr s2, [x9]
+	WORD $0x4ea2f400 // fmin v0.4s, v0.4s, v2.4s
+	WORD $0xbd000100 // str s0, [x8]
+	WORD $0x91001108 // add x8, x8, #4
+	WORD $0x91001129 // add x9, x9, #4
+	// 1:
+	// 6:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·base_rows_min_float32<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0xb40006a3 // cbz x3, 10f
+	WORD $0xf100105f // cmp x2, #4
+	WORD $0x54000141 // b.ne 8f
+	// 7:
+	WORD $0xbd400000 // ldr s0, [x0]
+	WORD $0xbd400022 // ldr s2, [x1]
+	WORD $0x4ea2f400 // fmin v0.4s, v0.4s, v2.4s
+	WORD $0xbd000000 // str s0, [x0]
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff21 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 7:
+	WORD $0xaa0003e8 // mov x8, x0
+	WORD $0xaa0103e9 // mov x9, x1
+	WORD $0xd345fc4a // lsr x10, x2, #5
+	WORD $0xb400018a // cbz x10, 2f
+	// 1:
+	WORD $0xad400500 // ldp q0, q1, [x8]
+	WORD $0xad400d22 // ldp q2, q3, [x9]
+	WORD $0x4ea2f400 // fmin v0.4s, v0.4s, v2.4s
+	WORD $0x4ea3f421 // fmin v1.4s, v1.4s, v3.4s
+	WORD $0xad000500 // stp q0, q1, [x8]
+	WORD $0x91008108 // add x8, x8, #32
+	WORD $0x91008129 // add x9, x9, #32
+	WORD $0xf100054a // subs x10, x10, #1
+	WORD $0x54ffff01 // b.ne 1b
+	WORD $0xf240105f // tst x2, #31
+	WORD $0x540002c0 // b.eq 6f
+	// 2:
+	WORD $0x362000e2 // tbz x2, #4, 1f
+	WORD $0x3dc00100 // ldr q0, [x8]
+	WORD $0x3dc00122 // ldr q2, [x9]
+	WORD $0x4ea2f400 // fmin v0.4s, v0.4s, v2.4s
+	WORD $0x3d800100 // str q0, [x8]
+	WORD $0x91004108 // add x8, x8, #16
+	WORD $0x91004129 // add x9, x9, #16
+	// 1:
+	WORD $0x361800e2 // tbz x2, #3, 1f
+	WORD $0xfd400100 // ldr d0, [x8]
+	WORD $0xfd400122 // ldr d2, [x9]
+	WORD $0x4ea2f400 // fmin v0.4s, v0.4s, v2.4s
+	WORD $0xfd000100 // str d0, [x8]
+	WORD $0x91002108 // add x8, x8, #8
+	WORD $0x91002129 // add x9, x9, #8
+	// 1:
+	WORD $0x361000e2 // tbz x2, #2, 1f
+	WORD $0xbd400100 // ldr s0, [x8]
+	WORD $0xbd400122 // ldr s2, [x9]
+	WORD $0x4ea2f400 // fmin v0.4s, v0.4s, v2.4s
+	WORD $0xbd000100 // str s0, [x8]
+	WORD $0x91001108 // add x8, x8, #4
+	WORD $0x91001129 // add x9, x9, #4
+	// 1:
+	// 6:
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffb21 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·base_scatter_min_float32<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0xb4000743 // cbz x3, 10f
+	WORD $0xb50001a5 // cbnz x5, 9f
+	WORD $0xf100105f // cmp x2, #4
+	WORD $0x54000161 // b.ne 8f
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xbd4000c0 // ldr s0, [x6]
+	WORD $0xbd400022 // ldr s2, [x1]
+	WORD $0x4ea2f400 // fmin v0.4s, v0.4s, v2.4s
+	WORD $0xbd0000c0 // str s0, [x6]
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff01 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 9:
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xb4000045 // cbz x5, 1f
+	WORD $0xf84084a2 // ldr x2, [x5], #8
+	// 1:
+	WORD $0xaa0603e8 // mov x8, x6
+	WORD $0xaa0103e9 // mov x9, x1
+	WORD $0xd345fc4a // lsr x10, x2, #5
+	WORD $0xb400018a // cbz x10, 2f
+	// 1:
+	WORD $0xad400500 // ldp q0, q1, [x8]
+	WORD $0xad400d22 // ldp q2, q3, [x9]
+	WORD $0x4ea2f400 // fmin v0.4s, v0.4s, v2.4s
+	WORD $0x4ea3f421 // fmin v1.4s, v1.4s, v3.4s
+	WORD $0xad000500 // stp q0, q1, [x8]
+	WORD $0x91008108 // add x8, x8, #32
+	WORD $0x91008129 // add x9, x9, #32
+	WORD $0xf100054a // subs x10, x10, #1
+	WORD $0x54ffff01 // b.ne 1b
+	WORD $0xf240105f // tst x2, #31
+	WORD $0x540002c0 // b.eq 6f
+	// 2:
+	WORD $0x362000e2 // tbz x2, #4, 1f
+	WORD $0x3dc00100 // ldr q0, [x8]
+	WORD $0x3dc00122 // ldr q2, [x9]
+	WORD $0x4ea2f400 // fmin v0.4s, v0.4s, v2.4s
+	WORD $0x3d800100 // str q0, [x8]
+	WORD $0x91004108 // add x8, x8, #16
+	WORD $0x91004129 // add x9, x9, #16
+	// 1:
+	WORD $0x361800e2 // tbz x2, #3, 1f
+	WORD $0xfd400100 // ldr d0, [x8]
+	WORD $0xfd400122 // ldr d2, [x9]
+	WORD $0x4ea2f400 // fmin v0.4s, v0.4s, v2.4s
+	WORD $0xfd000100 // str d0, [x8]
+	WORD $0x91002108 // add x8, x8, #8
+	WORD $0x91002129 // add x9, x9, #8
+	// 1:
+	WORD $0x361000e2 // tbz x2, #2, 1f
+	WORD $0xbd400100 // ldr s0, [x8]
+	WORD $0xbd400122 // ldr s2, [x9]
+	WORD $0x4ea2f400 // fmin v0.4s, v0.4s, v2.4s
+	WORD $0xbd000100 // str s0, [x8]
+	WORD $0x91001108 // add x8, x8, #4
+	WORD $0x91001129 // add x9, x9, #4
+	// 1:
+	// 6:
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffac1 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·base_max_float32<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0xaa0003e8 // mov x8, x0
+	WORD $0xaa0103e9 // mov x9, x1
+	WORD $0xd345fc4a // lsr x10, x2, #5
+	WORD $0xb400018a // cbz x10, 2f
+	// 1:
+	WORD $0xad400500 // ldp q0, q1, [x8]
+	WORD $0xad400d22 // ldp q2, q3, [x9]
+	WORD $0x4e22f400 // fmax v0.4s, v0.4s, v2.4s
+	WORD $0x4e23f421 // fmax v1.4s, v1.4s, v3.4s
+	WORD $0xad000500 // stp q0, q1, [x8]
+	WORD $0x91008108 // add x8, x8, #32
+	WORD $0x91008129 // add x9, x9, #32
+	WORD $0xf100054a // subs x10, x10, #1
+	WORD $0x54ffff01 // b.ne 1b
+	WORD $0xf240105f // tst x2, #31
+	WORD $0x540002c0 // b.eq 6f
+	// 2:
+	WORD $0x362000e2 // tbz x2, #4, 1f
+	WORD $0x3dc00100 // ldr q0, [x8]
+	WORD $0x3dc00122 // ldr q2, [x9]
+	WORD $0x4e22f400 // fmax v0.4s, v0.4s, v2.4s
+	WORD $0x3d800100 // str q0, [x8]
+	WORD $0x91004108 // add x8, x8, #16
+	WORD $0x91004129 // add x9, x9, #16
+	// 1:
+	WORD $0x361800e2 // tbz x2, #3, 1f
+	WORD $0xfd400100 // ldr d0, [x8]
+	WORD $0xfd400122 // ldr d2, [x9]
+	WORD $0x4e22f400 // fmax v0.4s, v0.4s, v2.4s
+	WORD $0xfd000100 // str d0, [x8]
+	WORD $0x91002108 // add x8, x8, #8
+	WORD $0x91002129 // add x9, x9, #8
+	// 1:
+	WORD $0x361000e2 // tbz x2, #2, 1f
+	WORD $0xbd400100 // ldr s0, [x8]
+	WORD $0xbd400122 // ldr s2, [x9]
+	WORD $0x4e22f400 // fmax v0.4s, v0.4s, v2.4s
+	WORD $0xbd000100 // str s0, [x8]
+	WORD $0x91001108 // add x8, x8, #4
+	WORD $0x91001129 // add x9, x9, #4
+	// 1:
+	// 6:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·base_rows_max_float32<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0xb40006a3 // cbz x3, 10f
+	WORD $0xf100105f // cmp x2, #4
+	WORD $0x54000141 // b.ne 8f
+	// 7:
+	WORD $0xbd400000 // ldr s0, [x0]
+	WORD $0xbd400022 // ldr s2, [x1]
+	WORD $0x4e22f400 // fmax v0.4s, v0.4s, v2.4s
+	WORD $0xbd000000 // str s0, [x0]
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff21 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 7:
+	WORD $0xaa0003e8 // mov x8, x0
+	WORD $0xaa0103e9 // mov x9, x1
+	WORD $0xd345fc4a // lsr x10, x2, #5
+	WORD $0xb400018a // cbz x10, 2f
+	// 1:
+	WORD $0xad400500 // ldp q0, q1, [x8]
+	WORD $0xad400d22 // ldp q2, q3, [x9]
+	WORD $0x4e22f400 // fmax v0.4s, v0.4s, v2.4s
+	WORD $0x4e23f421 // fmax v1.4s, v1.4s, v3.4s
+	WORD $0xad000500 // stp q0, q1, [x8]
+	WORD $0x91008108 // add x8, x8, #32
+	WORD $0x91008129 // add x9, x9, #32
+	WORD $0xf100054a // subs x10, x10, #1
+	WORD $0x54ffff01 // b.ne 1b
+	WORD $0xf240105f // tst x2, #31
+	WORD $0x540002c0 // b.eq 6f
+	// 2:
+	WORD $0x362000e2 // tbz x2, #4, 1f
+	WORD $0x3dc00100 // ldr q0, [x8]
+	WORD $0x3dc00122 // ldr q2, [x9]
+	WORD $0x4e22f400 // fmax v0.4s, v0.4s, v2.4s
+	WORD $0x3d800100 // str q0, [x8]
+	WORD $0x91004108 // add x8, x8, #16
+	WORD $0x91004129 // add x9, x9, #16
+	// 1:
+	WORD $0x361800e2 // tbz x2, #3, 1f
+	WORD $0xfd400100 // ldr d0, [x8]
+	WORD $0xfd400122 // ldr d2, [x9]
+	WORD $0x4e22f400 // fmax v0.4s, v0.4s, v2.4s
+	WORD $0xfd000100 // str d0, [x8]
+	WORD $0x91002108 // add x8, x8, #8
+	WORD $0x91002129 // add x9, x9, #8
+	// 1:
+	WORD $0x361000e2 // tbz x2, #2, 1f
+	WORD $0xbd400100 // ldr s0, [x8]
+	WORD $0xbd400122 // ldr s2, [x9]
+	WORD $0x4e22f400 // fmax v0.4s, v0.4s, v2.4s
+	WORD $0xbd000100 // str s0, [x8]
+	WORD $0x91001108 // add x8, x8, #4
+	WORD $0x91001129 // add x9, x9, #4
+	// 1:
+	// 6:
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffb21 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·base_scatter_max_float32<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0xb4000743 // cbz x3, 10f
+	WORD $0xb50001a5 // cbnz x5, 9f
+	WORD $0xf100105f // cmp x2, #4
+	WORD $0x54000161 // b.ne 8f
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xbd4000c0 // ldr s0, [x6]
+	WORD $0xbd400022 // ldr s2, [x1]
+	WORD $0x4e22f400 // fmax v0.4s, v0.4s, v2.4s
+	WORD $0xbd0000c0 // str s0, [x6]
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff01 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 9:
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xb4000045 // cbz x5, 1f
+	WORD $0xf84084a2 // ldr x2, [x5], #8
+	// 1:
+	WORD $0xaa0603e8 // mov x8, x6
+	WORD $0xaa0103e9 // mov x9, x1
+	WORD $0xd345fc4a // lsr x10, x2, #5
+	WORD $0xb400018a // cbz x10, 2f
+	// 1:
+	WORD $0xad400500 // ldp q0, q1, [x8]
+	WORD $0xad400d22 // ldp q2, q3, [x9]
+	WORD $0x4e22f400 // fmax v0.4s, v0.4s, v2.4s
+	WORD $0x4e23f421 // fmax v1.4s, v1.4s, v3.4s
+	WORD $0xad000500 // stp q0, q1, [x8]
+	WORD $0x91008108 // add x8, x8, #32
+	WORD $0x91008129 // add x9, x9, #32
+	WORD $0xf100054a // subs x10, x10, #1
+	WORD $0x54ffff01 // b.ne 1b
+	WORD $0xf240105f // tst x2, #31
+	WORD $0x540002c0 // b.eq 6f
+	// 2:
+	WORD $0x362000e2 // tbz x2, #4, 1f
+	WORD $0x3dc00100 // ldr q0, [x8]
+	WORD $0x3dc00122 // ldr q2, [x9]
+	WORD $0x4e22f400 // fmax v0.4s, v0.4s, v2.4s
+	WORD $0x3d800100 // str q0, [x8]
+	WORD $0x91004108 // add x8, x8, #16
+	WORD $0x91004129 // add x9, x9, #16
+	// 1:
+	WORD $0x361800e2 // tbz x2, #3, 1f
+	WORD $0xfd400100 // ldr d0, [x8]
+	WORD $0xfd400122 // ldr d2, [x9]
+	WORD $0x4e22f400 // fmax v0.4s, v0.4s, v2.4s
+	WORD $0xfd000100 // str d0, [x8]
+	WORD $0x91002108 // add x8, x8, #8
+	WORD $0x91002129 // add x9, x9, #8
+	// 1:
+	WORD $0x361000e2 // tbz x2, #2, 1f
+	WORD $0xbd400100 // ldr s0, [x8]
+	WORD $0xbd400122 // ldr s2, [x9]
+	WORD $0x4e22f400 // fmax v0.4s, v0.4s, v2.4s
+	WORD $0xbd000100 // str s0, [x8]
+	WORD $0x91001108 // add x8, x8, #4
+	WORD $0x91001129 // add x9, x9, #4
+	// 1:
+	// 6:
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffac1 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·base_sum_uint64<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0xaa0003e8 // mov x8, x0
+	WORD $0xaa0103e9 // mov x9, x1
+	WORD $0xd345fc4a // lsr x10, x2, #5
+	WORD $0xb400018a // cbz x10, 2f
+	// 1:
+	WORD $0xad400500 // ldp q0, q1, [x8]
+	WORD $0xad400d22 // ldp q2, q3, [x9]
+	WORD $0x4ee28400 // add v0.2d, v0.2d, v2.2d
+	WORD $0x4ee38421 // add v1.2d, v1.2d, v3.2d
+	WORD $0xad000500 // stp q0, q1, [x8]
+	WORD $0x91008108 // add x8, x8, #32
+	WORD $0x91008129 // add x9, x9, #32
+	WORD $0xf100054a // subs x10, x10, #1
+	WORD $0x54ffff01 // b.ne 1b
+	WORD $0xf240105f // tst x2, #31
+	WORD $0x540001e0 // b.eq 6f
+	// 2:
+	WORD $0x362000e2 // tbz x2, #4, 1f
+	WORD $0x3dc00100 // ldr q0, [x8]
+	WORD $0x3dc00122 // ldr q2, [x9]
+	WORD $0x4ee28400 // add v0.2d, v0.2d, v2.2d
+	WORD $0x3d800100 // str q0, [x8]
+	WORD $0x91004108 // add x8, x8, #16
+	WORD $0x91004129 // add x9, x9, #16
+	// 1:
+	WORD $0x361800e2 // tbz x2, #3, 1f
+	WORD $0xfd400100 // ldr d0, [x8]
+	WORD $0xfd400122 // ldr d2, [x9]
+	WORD $0x4ee28400 // add v0.2d, v0.2d, v2.2d
+	WORD $0xfd000100 // str d0, [x8]
+	WORD $0x91002108 // add x8, x8, #8
+	WORD $0x91002129 // add x9, x9, #8
+	// 1:
+	// 6:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·base_rows_sum_uint64<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0xb40005c3 // cbz x3, 10f
+	WORD $0xf100205f // cmp x2, #8
+	WORD $0x54000141 // b.ne 8f
+	// 7:
+	WORD $0xfd400000 // ldr d0, [x0]
+	WORD $0xfd400022 // ldr d2, [x1]
+	WORD $0x4ee28400 // add v0.2d, v0.2d, v2.2d
+	WORD $0xfd000000 // str d0, [x0]
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff21 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 7:
+	WORD $0xaa0003e8 // mov x8, x0
+	WORD $0xaa0103e9 // mov x9, x1
+	WORD $0xd345fc4a // lsr x10, x2, #5
+	WORD $0xb400018a // cbz x10, 2f
+	// 1:
+	WORD $0xad400500 // ldp q0, q1, [x8]
+	WORD $0xad400d22 // ldp q2, q3, [x9]
+	WORD $0x4ee28400 // add v0.2d, v0.2d, v2.2d
+	WORD $0x4ee38421 // add v1.2d, v1.2d, v3.2d
+	WORD $0xad000500 // stp q0, q1, [x8]
+	WORD $0x91008108 // add x8, x8, #32
+	WORD $0x91008129 // add x9, x9, #32
+	WORD $0xf100054a // subs x10, x10, #1
+	WORD $0x54ffff01 // b.ne 1b
+	WORD $0xf240105f // tst x2, #31
+	WORD $0x540001e0 // b.eq 6f
+	// 2:
+	WORD $0x362000e2 // tbz x2, #4, 1f
+	WORD $0x3dc00100 // ldr q0, [x8]
+	WORD $0x3dc00122 // ldr q2, [x9]
+	WORD $0x4ee28400 // add v0.2d, v0.2d, v2.2d
+	WORD $0x3d800100 // str q0, [x8]
+	WORD $0x91004108 // add x8, x8, #16
+	WORD $0x91004129 // add x9, x9, #16
+	// 1:
+	WORD $0x361800e2 // tbz x2, #3, 1f
+	WORD $0xfd400100 // ldr d0, [x8]
+	WORD $0xfd400122 // ldr d2, [x9]
+	WORD $0x4ee28400 // add v0.2d, v0.2d, v2.2d
+	WORD $0xfd000100 // str d0, [x8]
+	WORD $0x91002108 // add x8, x8, #8
+	WORD $0x91002129 // add x9, x9, #8
+	// 1:
+	// 6:
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffc01 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·base_scatter_sum_uint64<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0xb4000663 // cbz x3, 10f
+	WORD $0xb50001a5 // cbnz x5, 9f
+	WORD $0xf100205f // cmp x2, #8
+	WORD $0x54000161 // b.ne 8f
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xfd4000c0 // ldr d0, [x6]
+	WORD $0xfd400022 // ldr d2, [x1]
+	WORD $0x4ee28400 // add v0.2d, v0.2d, v2.2d
+	WORD $0xfd0000c0 // str d0, [x6]
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff01 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 9:
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xb4000045 // cbz x5, 1f
+	WORD $0xf84084a2 // ldr x2, [x5], #8
+	// 1:
+	WORD $0xaa0603e8 // mov x8, x6
+	WORD $0xaa0103e9 // mov x9, x1
+	WORD $0xd345fc4a // lsr x10, x2, #5
+	WORD $0xb400018a // cbz x10, 2f
+	// 1:
+	WORD $0xad400500 // ldp q0, q1, [x8]
+	WORD $0xad400d22 // ldp q2, q3, [x9]
+	WORD $0x4ee28400 // add v0.2d, v0.2d, v2.2d
+	WORD $0x4ee38421 // add v1.2d, v1.2d, v3.2d
+	WORD $0xad000500 // stp q0, q1, [x8]
+	WORD $0x91008108 // add x8, x8, #32
+	WORD $0x91008129 // add x9, x9, #32
+	WORD $0xf100054a // subs x10, x10, #1
+	WORD $0x54ffff01 // b.ne 1b
+	WORD $0xf240105f // tst x2, #31
+	WORD $0x540001e0 // b.eq 6f
+	// 2:
+	WORD $0x362000e2 // tbz x2, #4, 1f
+	WORD $0x3dc00100 // ldr q0, [x8]
+	WORD $0x3dc00122 // ldr q2, [x9]
+	WORD $0x4ee28400 // add v0.2d, v0.2d, v2.2d
+	WORD $0x3d800100 // str q0, [x8]
+	WORD $0x91004108 // add x8, x8, #16
+	WORD $0x91004129 // add x9, x9, #16
+	// 1:
+	WORD $0x361800e2 // tbz x2, #3, 1f
+	WORD $0xfd400100 // ldr d0, [x8]
+	WORD $0xfd400122 // ldr d2, [x9]
+	WORD $0x4ee28400 // add v0.2d, v0.2d, v2.2d
+	WORD $0xfd000100 // str d0, [x8]
+	WORD $0x91002108 // add x8, x8, #8
+	WORD $0x91002129 // add x9, x9, #8
+	// 1:
+	// 6:
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffba1 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·base_product_uint64<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0xaa0003e8 // mov x8, x0
+	WORD $0xaa0103e9 // mov x9, x1
+	WORD $0xd345fc4a // lsr x10, x2, #5
+	WORD $0xb400034a // cbz x10, 2f
+	// 1:
+	WORD $0xad400500 // ldp q0, q1, [x8]
+	WORD $0xad400d22 // ldp q2, q3, [x9]
+	WORD $0x4e083c0b // mov x11, v0.d[0]
+	WORD $0x4e083c4c // mov x12, v2.d[0]
+	WORD $0x9b0c7d6b // mul x11, x11, x12
+	WORD $0x4e081d60 // mov v0.d[0], x11
+	WORD $0x4e183c0b // mov x11, v0.d[1]
+	WORD $0x4e183c4c // mov x12, v2.d[1]
+	WORD $0x9b0c7d6b // mul x11, x11, x12
+	WORD $0x4e181d60 // mov v0.d[1], x11
+	WORD $0x4e083c2b // mov x11, v1.d[0]
+	WORD $0x4e083c6c // mov x12, v3.d[0]
+	WORD $0x9b0c7d6b // mul x11, x11, x12
+	WORD $0x4e081d61 // mov v1.d[0], x11
+	WORD $0x4e183c2b // mov x11, v1.d[1]
+	WORD $0x4e183c6c // mov x12, v3.d[1]
+	WORD $0x9b0c7d6b // mul x11, x11, x12
+	WORD $0x4e181d61 // mov v1.d[1], x11
+	WORD $0xad000500 // stp q0, q1, [x8]
+	WORD $0x91008108 // add x8, x8, #32
+	WORD $0x91008129 // add x9, x9, #32
+	WORD $0xf100054a // subs x10, x10, #1
+	WORD $0x54fffd41 // b.ne 1b
+	WORD $0xf240105f // tst x2, #31
+	WORD $0x540003a0 // b.eq 6f
+	// 2:
+	WORD $0x362001c2 // tbz x2, #4, 1f
+	WORD $0x3dc00100 // ldr q0, [x8]
+	WORD $0x3dc00122 // ldr q2, [x9]
+	WORD $0x4e083c0b // mov x11, v0.d[0]
+	WORD $0x4e083c4c // mov x12, v2.d[0]
+	WORD $0x9b0c7d6b // mul x11, x11, x12
+	WORD $0x4e081d60 // mov v0.d[0], x11
+	WORD $0x4e183c0b // mov x11, v0.d[1]
+	WORD $0x4e183c4c // mov x12, v2.d[1]
+	WORD $0x9b0c7d6b // mul x11, x11, x12
+	WORD $0x4e181d60 // mov v0.d[1], x11
+	WORD $0x3d800100 // str q0, [x8]
+	WORD $0x91004108 // add x8, x8, #16
+	WORD $0x91004129 // add x9, x9, #16
+	// 1:
+	WORD $0x361801c2 // tbz x2, #3, 1f
+	WORD $0xfd400100 // ldr d0, [x8]
+	WORD $0xfd400122 // ldr d2, [x9]
+	WORD $0x4e083c0b // mov x11, v0.d[0]
+	WORD $0x4e083c4c // mov x12, v2.d[0]
+	WORD $0x9b0c7d6b // mul x11, x11, x12
+	WORD $0x4e081d60 // mov v0.d[0], x11
+	WORD $0x4e183c0b // mov x11, v0.d[1]
+	WORD $0x4e183c4c // mov x12, v2.d[1]
+	WORD $0x9b0c7d6b // mul x11, x11, x12
+	WORD $0x4e181d60 // mov v0.d[1], x11
+	WORD $0xfd000100 // str d0, [x8]
+	WORD $0x91002108 // add x8, x8, #8
+	WORD $0x91002129 // add x9, x9, #8
+	// 1:
+	// 6:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·base_rows_product_uint64<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0xb4000a23 // cbz x3, 10f
+	WORD $0xf100205f // cmp x2, #8
+	WORD $0x54000221 // b.ne 8f
+	// 7:
+	WORD $0xfd400000 // ldr d0, [x0]
+	WORD $0xfd400022 // ldr d2, [x1]
+	WORD $0x4e083c0b // mov x11, v0.d[0]
+	WORD $0x4e083c4c // mov x12, v2.d[0]
+	WORD $0x9b0c7d6b // mul x11, x11, x12
+	WORD $0x4e081d60 // mov v0.d[0], x11
+	WORD $0x4e183c0b // mov x11, v0.d[1]
+	WORD $0x4e183c4c // mov x12, v2.d[1]
+	WORD $0x9b0c7d6b // mul x11, x11, x12
+	WORD $0x4e181d60 // mov v0.d[1], x11
+	WORD $0xfd000000 // str d0, [x0]
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffe41 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 7:
+	WORD $0xaa0003e8 // mov x8, x0
+	WORD $0xaa0103e9 // mov x9, x1
+	WORD $0xd345fc4a // lsr x10, x2, #5
+	WORD $0xb400034a // cbz x10, 2f
+	// 1:
+	WORD $0xad400500 // ldp q0, q1, [x8]
+	WORD $0xad400d22 // ldp q2, q3, [x9]
+	WORD $0x4e083c0b // mov x11, v0.d[0]
+	WORD $0x4e083c4c // mov x12, v2.d[0]
+	WORD $0x9b0c7d6b // mul x11, x11, x12
+	WORD $0x4e081d60 // mov v0.d[0], x11
+	WORD $0x4e183c0b // mov x11, v0.d[1]
+	WORD $0x4e183c4c // mov x12, v2.d[1]
+	WORD $0x9b0c7d6b // mul x11, x11, x12
+	WORD $0x4e181d60 // mov v0.d[1], x11
+	WORD $0x4e083c2b // mov x11, v1.d[0]
+	WORD $0x4e083c6c // mov x12, v3.d[0]
+	WORD $0x9b0c7d6b // mul x11, x11, x12
+	WORD $0x4e081d61 // mov v1.d[0], x11
+	WORD $0x4e183c2b // mov x11, v1.d[1]
+	WORD $0x4e183c6c // mov x12, v3.d[1]
+	WORD $0x9b0c7d6b // mul x11, x11, x12
+	WORD $0x4e181d61 // mov v1.d[1], x11
+	WORD $0xad000500 // stp q0, q1, [x8]
+	WORD $0x91008108 // add x8, x8, #32
+	WORD $0x91008129 // add x9, x9, #32
+	WORD $0xf100054a // subs x10, x10, #1
+	WORD $0x54fffd41 // b.ne 1b
+	WORD $0xf240105f // tst x2, #31
+	WORD $0x540003a0 // b.eq 6f
+	// 2:
+	WORD $0x362001c2 // tbz x2, #4, 1f
+	WORD $0x3dc00100 // ldr q0, [x8]
+	WORD $0x3dc00122 // ldr q2, [x9]
+	WORD $0x4e083c0b // mov x11, v0.d[0]
+	WORD $0x4e083c4c // mov x12, v2.d[0]
+	WORD $0x9b0c7d6b // mul x11, x11, x12
+	WORD $0x4e081d60 // mov v0.d[0], x11
+	WORD $0x4e183c0b // mov x11, v0.d[1]
+	WORD $0x4e183c4c // mov x12, v2.d[1]
+	WORD $0x9b0c7d6b // mul x11, x11, x12
+	WORD $0x4e181d60 // mov v0.d[1], x11
+	WORD $0x3d800100 // str q0, [x8]
+	WORD $0x91004108 // add x8, x8, #16
+	WORD $0x91004129 // add x9, x9, #16
+	// 1:
+	WORD $0x361801c2 // tbz x2, #3, 1f
+	WORD $0xfd400100 // ldr d0, [x8]
+	WORD $0xfd400122 // ldr d2, [x9]
+	WORD $0x4e083c0b // mov x11, v0.d[0]
+	WORD $0x4e083c4c // mov x12, v2.d[0]
+	WORD $0x9b0c7d6b // mul x11, x11, x12
+	WORD $0x4e081d60 // mov v0.d[0], x11
+	WORD $0x4e183c0b // mov x11, v0.d[1]
+	WORD $0x4e183c4c // mov x12, v2.d[1]
+	WORD $0x9b0c7d6b // mul x11, x11, x12
+	WORD $0x4e181d60 // mov v0.d[1], x11
+	WORD $0xfd000100 // str d0, [x8]
+	WORD $0x91002108 // add x8, x8, #8
+	WORD $0x91002129 // add x9, x9, #8
+	// 1:
+	// 6:
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fff881 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·base_scatter_product_uint64<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0xb4000ac3 // cbz x3, 10f
+	WORD $0xb5000285 // cbnz x5, 9f
+	WORD $0xf100205f // cmp x2, #8
+	WORD $0x54000241 // b.ne 8f
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xfd4000c0 // ldr d0, [x6]
+	WORD $0xfd400022 // ldr d2, [x1]
+	WORD $0x4e083c0b // mov x11, v0.d[0]
+	WORD $0x4e083c4c // mov x12, v2.d[0]
+	WORD $0x9b0c7d6b // mul x11, x11, x12
+	WORD $0x4e081d60 // mov v0.d[0], x11
+	WORD $0x4e183c0b // mov x11, v0.d[1]
+	WORD $0x4e183c4c // mov x12, v2.d[1]
+	WORD $0x9b0c7d6b // mul x11, x11, x12
+	WORD $0x4e181d60 // mov v0.d[1], x11
+	WORD $0xfd0000c0 // str d0, [x6]
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffe21 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 9:
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xb4000045 // cbz x5, 1f
+	WORD $0xf84084a2 // ldr x2, [x5], #8
+	// 1:
+	WORD $0xaa0603e8 // mov x8, x6
+	WORD $0xaa0103e9 // mov x9, x1
+	WORD $0xd345fc4a // lsr x10, x2, #5
+	WORD $0xb400034a // cbz x10, 2f
+	// 1:
+	WORD $0xad400500 // ldp q0, q1, [x8]
+	WORD $0xad400d22 // ldp q2, q3, [x9]
+	WORD $0x4e083c0b // mov x11, v0.d[0]
+	WORD $0x4e083c4c // mov x12, v2.d[0]
+	WORD $0x9b0c7d6b // mul x11, x11, x12
+	WORD $0x4e081d60 // mov v0.d[0], x11
+	WORD $0x4e183c0b // mov x11, v0.d[1]
+	WORD $0x4e183c4c // mov x12, v2.d[1]
+	WORD $0x9b0c7d6b // mul x11, x11, x12
+	WORD $0x4e181d60 // mov v0.d[1], x11
+	WORD $0x4e083c2b // mov x11, v1.d[0]
+	WORD $0x4e083c6c // mov x12, v3.d[0]
+	WORD $0x9b0c7d6b // mul x11, x11, x12
+	WORD $0x4e081d61 // mov v1.d[0], x11
+	WORD $0x4e183c2b // mov x11, v1.d[1]
+	WORD $0x4e183c6c // mov x12, v3.d[1]
+	WORD $0x9b0c7d6b // mul x11, x11, x12
+	WORD $0x4e181d61 // mov v1.d[1], x11
+	WORD $0xad000500 // stp q0, q1, [x8]
+	WORD $0x91008108 // add x8, x8, #32
+	WORD $0x91008129 // add x9, x9, #32
+	WORD $0xf100054a // subs x10, x10, #1
+	WORD $0x54fffd41 // b.ne 1b
+	WORD $0xf240105f // tst x2, #31
+	WORD $0x540003a0 // b.eq 6f
+	// 2:
+	WORD $0x362001c2 // tbz x2, #4, 1f
+	WORD $0x3dc00100 // ldr q0, [x8]
+	WORD $0x3dc00122 // ldr q2, [x9]
+	WORD $0x4e083c0b // mov x11, v0.d[0]
+	WORD $0x4e083c4c // mov x12, v2.d[0]
+	WORD $0x9b0c7d6b // mul x11, x11, x12
+	WORD $0x4e081d60 // mov v0.d[0], x11
+	WORD $0x4e183c0b // mov x11, v0.d[1]
+	WORD $0x4e183c4c // mov x12, v2.d[1]
+	WORD $0x9b0c7d6b // mul x11, x11, x12
+	WORD $0x4e181d60 // mov v0.d[1], x11
+	WORD $0x3d800100 // str q0, [x8]
+	WORD $0x91004108 // add x8, x8, #16
+	WORD $0x91004129 // add x9, x9, #16
+	// 1:
+	WORD $0x361801c2 // tbz x2, #3, 1f
+	WORD $0xfd400100 // ldr d0, [x8]
+	WORD $0xfd400122 // ldr d2, [x9]
+	WORD $0x4e083c0b // mov x11, v0.d[0]
+	WORD $0x4e083c4c // mov x12, v2.d[0]
+	WORD $0x9b0c7d6b // mul x11, x11, x12
+	WORD $0x4e081d60 // mov v0.d[0], x11
+	WORD $0x4e183c0b // mov x11, v0.d[1]
+	WORD $0x4e183c4c // mov x12, v2.d[1]
+	WORD $0x9b0c7d6b // mul x11, x11, x12
+	WORD $0x4e181d60 // mov v0.d[1], x11
+	WORD $0xfd000100 // str d0, [x8]
+	WORD $0x91002108 // add x8, x8, #8
+	WORD $0x91002129 // add x9, x9, #8
+	// 1:
+	// 6:
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fff821 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·base_min_int64<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0xaa0003e8 // mov x8, x0
+	WORD $0xaa0103e9 // mov x9, x1
+	WORD $0xd345fc4a // lsr x10, x2, #5
+	WORD $0xb40001ca // cbz x10, 2f
+	// 1:
+	WORD $0xad400500 // ldp q0, q1, [x8]
+	WORD $0xad400d22 // ldp q2, q3, [x9]
+	WORD $0x4ee23404 // cmgt v4.2d, v0.2d, v2.2d
+	WORD $0x6ea41c40 // bit v0.16b, v2.16b, v4.16b
+	WORD $0x4ee33424 // cmgt v4.2d, v1.2d, v3.2d
+	WORD $0x6ea41c61 // bit v1.16b, v3.16b, v4.16b
+	WORD $0xad000500 // stp q0, q1, [x8]
+	WORD $0x91008108 // add x8, x8, #32
+	WORD $0x91008129 // add x9, x9, #32
+	WORD $0xf100054a // subs x10, x10, #1
+	WORD $0x54fffec1 // b.ne 1b
+	WORD $0xf240105f // tst x2, #31
+	WORD $0x54000220 // b.eq 6f
+	// 2:
+	WORD $0x36200102 // tbz x2, #4, 1f
+	WORD $0x3dc00100 // ldr q0, [x8]
+	WORD $0x3dc00122 // ldr q2, [x9]
+	WORD $0x4ee23404 // cmgt v4.2d, v0.2d, v2.2d
+	WORD $0x6ea41c40 // bit v0.16b, v2.16b, v4.16b
+	WORD $0x3d800100 // str q0, [x8]
+	WORD $0x91004108 // add x8, x8, #16
+	WORD $0x91004129 // add x9, x9, #16
+	// 1:
+	WORD $0x36180102 // tbz x2, #3, 1f
+	WORD $0xfd400100 // ldr d0, [x8]
+	WORD $0xfd400122 // ldr d2, [x9]
+	WORD $0x4ee23404 // cmgt v4.2d, v0.2d, v2.2d
+	WORD $0x6ea41c40 // bit v0.16b, v2.16b, v4.16b
+	WORD $0xfd000100 // str d0, [x8]
+	WORD $0x91002108 // add x8, x8, #8
+	WORD $0x91002129 // add x9, x9, #8
+	// 1:
+	// 6:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·base_rows_min_int64<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0xb4000663 // cbz x3, 10f
+	WORD $0xf100205f // cmp x2, #8
+	WORD $0x54000161 // b.ne 8f
+	// 7:
+	WORD $0xfd400000 // ldr d0, [x0]
+	WORD $0xfd400022 // ldr d2, [x1]
+	WORD $0x4ee23404 // cmgt v4.2d, v0.2d, v2.2d
+	WORD $0x6ea41c40 // bit v0.16b, v2.16b, v4.16b
+	WORD $0xfd000000 // str d0, [x0]
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff01 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 7:
+	WORD $0xaa0003e8 // mov x8, x0
+	WORD $0xaa0103e9 // mov x9, x1
+	WORD $0xd345fc4a // lsr x10, x2, #5
+	WORD $0xb40001ca // cbz x10, 2f
+	// 1:
+	WORD $0xad400500 // ldp q0, q1, [x8]
+	WORD $0xad400d22 // ldp q2, q3, [x9]
+	WORD $0x4ee23404 // cmgt v4.2d, v0.2d, v2.2d
+	WORD $0x6ea41c40 // bit v0.16b, v2.16b, v4.16b
+	WORD $0x4ee33424 // cmgt v4.2d, v1.2d, v3.2d
+	WORD $0x6ea41c61 // bit v1.16b, v3.16b, v4.16b
+	WORD $0xad000500 // stp q0, q1, [x8]
+	WORD $0x91008108 // add x8, x8, #32
+	WORD $0x91008129 // add x9, x9, #32
+	WORD $0xf100054a // subs x10, x10, #1
+	WORD $0x54fffec1 // b.ne 1b
+	WORD $0xf240105f // tst x2, #31
+	WORD $0x54000220 // b.eq 6f
+	// 2:
+	WORD $0x36200102 // tbz x2, #4, 1f
+	WORD $0x3dc00100 // ldr q0, [x8]
+	WORD $0x3dc00122 // ldr q2, [x9]
+	WORD $0x4ee23404 // cmgt v4.2d, v0.2d, v2.2d
+	WORD $0x6ea41c40 // bit v0.16b, v2.16b, v4.16b
+	WORD $0x3d800100 // str q0, [x8]
+	WORD $0x91004108 // add x8, x8, #16
+	WORD $0x91004129 // add x9, x9, #16
+	// 1:
+	WORD $0x36180102 // tbz x2, #3, 1f
+	WORD $0xfd400100 // ldr d0, [x8]
+	WORD $0xfd400122 // ldr d2, [x9]
+	WORD $0x4ee23404 // cmgt v4.2d, v0.2d, v2.2d
+	WORD $0x6ea41c40 // bit v0.16b, v2.16b, v4.16b
+	WORD $0xfd000100 // str d0, [x8]
+	WORD $0x91002108 // add x8, x8, #8
+	WORD $0x91002129 // add x9, x9, #8
+	// 1:
+	// 6:
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffb81 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·base_scatter_min_int64<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0xb4000703 // cbz x3, 10f
+	WORD $0xb50001c5 // cbnz x5, 9f
+	WORD $0xf100205f // cmp x2, #8
+	WORD $0x54000181 // b.ne 8f
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xfd4000c0 // ldr d0, [x6]
+	WORD $0xfd400022 // ldr d2, [x1]
+	WORD $0x4ee23404 // cmgt v4.2d, v0.2d, v2.2d
+	WORD $0x6ea41c40 // bit v0.16b, v2.16b, v4.16b
+	WORD $0xfd0000c0 // str d0, [x6]
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffee1 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 9:
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xb4000045 // cbz x5, 1f
+	WORD $0xf84084a2 // ldr x2, [x5], #8
+	// 1:
+	WORD $0xaa0603e8 // mov x8, x6
+	WORD $0xaa0103e9 // mov x9, x1
+	WORD $0xd345fc4a // lsr x10, x2, #5
+	WORD $0xb40001ca // cbz x10, 2f
+	// 1:
+	WORD $0xad400500 // ldp q0, q1, [x8]
+	WORD $0xad400d22 // ldp q2, q3, [x9]
+	WORD $0x4ee23404 // cmgt v4.2d, v0.2d, v2.2d
+	WORD $0x6ea41c40 // bit v0.16b, v2.16b, v4.16b
+	WORD $0x4ee33424 // cmgt v4.2d, v1.2d, v3.2d
+	WORD $0x6ea41c61 // bit v1.16b, v3.16b, v4.16b
+	WORD $0xad000500 // stp q0, q1, [x8]
+	WORD $0x91008108 // add x8, x8, #32
+	WORD $0x91008129 // add x9, x9, #32
+	WORD $0xf100054a // subs x10, x10, #1
+	WORD $0x54fffec1 // b.ne 1b
+	WORD $0xf240105f // tst x2, #31
+	WORD $0x54000220 // b.eq 6f
+	// 2:
+	WORD $0x36200102 // tbz x2, #4, 1f
+	WORD $0x3dc00100 // ldr q0, [x8]
+	WORD $0x3dc00122 // ldr q2, [x9]
+	WORD $0x4ee23404 // cmgt v4.2d, v0.2d, v2.2d
+	WORD $0x6ea41c40 // bit v0.16b, v2.16b, v4.16b
+	WORD $0x3d800100 // str q0, [x8]
+	WORD $0x91004108 // add x8, x8, #16
+	WORD $0x91004129 // add x9, x9, #16
+	// 1:
+	WORD $0x36180102 // tbz x2, #3, 1f
+	WORD $0xfd400100 // ldr d0, [x8]
+	WORD $0xfd400122 // ldr d2, [x9]
+	WORD $0x4ee23404 // cmgt v4.2d, v0.2d, v2.2d
+	WORD $0x6ea41c40 // bit v0.16b, v2.16b, v4.16b
+	WORD $0xfd000100 // str d0, [x8]
+	WORD $0x91002108 // add x8, x8, #8
+	WORD $0x91002129 // add x9, x9, #8
+	// 1:
+	// 6:
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffb21 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·base_max_int64<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0xaa0003e8 // mov x8, x0
+	WORD $0xaa0103e9 // mov x9, x1
+	WORD $0xd345fc4a // lsr x10, x2, #5
+	WORD $0xb40001ca // cbz x10, 2f
+	// 1:
+	WORD $0xad400500 // ldp q0, q1, [x8]
+	WORD $0xad400d22 // ldp q2, q3, [x9]
+	WORD $0x4ee03444 // cmgt v4.2d, v2.2d, v0.2d
+	WORD $0x6ea41c40 // bit v0.16b, v2.16b, v4.16b
+	WORD $0x4ee13464 // cmgt v4.2d, v3.2d, v1.2d
+	WORD $0x6ea41c61 // bit v1.16b, v3.16b, v4.16b
+	WORD $0xad000500 // stp q0, q1, [x8]
+	WORD $0x91008108 // add x8, x8, #32
+	WORD $0x91008129 // add x9, x9, #32
+	WORD $0xf100054a // subs x10, x10, #1
+	WORD $0x54fffec1 // b.ne 1b
+	WORD $0xf240105f // tst x2, #31
+	WORD $0x54000220 // b.eq 6f
+	// 2:
+	WORD $0x36200102 // tbz x2, #4, 1f
+	WORD $0x3dc00100 // ldr q0, [x8]
+	WORD $0x3dc00122 // ldr q2, [x9]
+	WORD $0x4ee03444 // cmgt v4.2d, v2.2d, v0.2d
+	WORD $0x6ea41c40 // bit v0.16b, v2.16b, v4.16b
+	WORD $0x3d800100 // str q0, [x8]
+	WORD $0x91004108 // add x8, x8, #16
+	WORD $0x91004129 // add x9, x9, #16
+	// 1:
+	WORD $0x36180102 // tbz x2, #3, 1f
+	WORD $0xfd400100 // ldr d0, [x8]
+	WORD $0xfd400122 // ldr d2, [x9]
+	WORD $0x4ee03444 // cmgt v4.2d, v2.2d, v0.2d
+	WORD $0x6ea41c40 // bit v0.16b, v2.16b, v4.16b
+	WORD $0xfd000100 // str d0, [x8]
+	WORD $0x91002108 // add x8, x8, #8
+	WORD $0x91002129 // add x9, x9, #8
+	// 1:
+	// 6:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·base_rows_max_int64<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0xb4000663 // cbz x3, 10f
+	WORD $0xf100205f // cmp x2, #8
+	WORD $0x54000161 // b.ne 8f
+	// 7:
+	WORD $0xfd400000 // ldr d0, [x0]
+	WORD $0xfd400022 // ldr d2, [x1]
+	WORD $0x4ee03444 // cmgt v4.2d, v2.2d, v0.2d
+	WORD $0x6ea41c40 // bit v0.16b, v2.16b, v4.16b
+	WORD $0xfd000000 // str d0, [x0]
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff01 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 7:
+	WORD $0xaa0003e8 // mov x8, x0
+	WORD $0xaa0103e9 // mov x9, x1
+	WORD $0xd345fc4a // lsr x10, x2, #5
+	WORD $0xb40001ca // cbz x10, 2f
+	// 1:
+	WORD $0xad400500 // ldp q0, q1, [x8]
+	WORD $0xad400d22 // ldp q2, q3, [x9]
+	WORD $0x4ee03444 // cmgt v4.2d, v2.2d, v0.2d
+	WORD $0x6ea41c40 // bit v0.16b, v2.16b, v4.16b
+	WORD $0x4ee13464 // cmgt v4.2d, v3.2d, v1.2d
+	WORD $0x6ea41c61 // bit v1.16b, v3.16b, v4.16b
+	WORD $0xad000500 // stp q0, q1, [x8]
+	WORD $0x91008108 // add x8, x8, #32
+	WORD $0x91008129 // add x9, x9, #32
+	WORD $0xf100054a // subs x10, x10, #1
+	WORD $0x54fffec1 // b.ne 1b
+	WORD $0xf240105f // tst x2, #31
+	WORD $0x54000220 // b.eq 6f
+	// 2:
+	WORD $0x36200102 // tbz x2, #4, 1f
+	WORD $0x3dc00100 // ldr q0, [x8]
+	WORD $0x3dc00122 // ldr q2, [x9]
+	WORD $0x4ee03444 // cmgt v4.2d, v2.2d, v0.2d
+	WORD $0x6ea41c40 // bit v0.16b, v2.16b, v4.16b
+	WORD $0x3d800100 // str q0, [x8]
+	WORD $0x91004108 // add x8, x8, #16
+	WORD $0x91004129 // add x9, x9, #16
+	// 1:
+	WORD $0x36180102 // tbz x2, #3, 1f
+	WORD $0xfd400100 // ldr d0, [x8]
+	WORD $0xfd400122 // ldr d2, [x9]
+	WORD $0x4ee03444 // cmgt v4.2d, v2.2d, v0.2d
+	WORD $0x6ea41c40 // bit v0.16b, v2.16b, v4.16b
+	WORD $0xfd000100 // str d0, [x8]
+	WORD $0x91002108 // add x8, x8, #8
+	WORD $0x91002129 // add x9, x9, #8
+	// 1:
+	// 6:
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffb81 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·base_scatter_max_int64<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0xb4000703 // cbz x3, 10f
+	WORD $0xb50001c5 // cbnz x5, 9f
+	WORD $0xf100205f // cmp x2, #8
+	WORD $0x54000181 // b.ne 8f
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xfd4000c0 // ldr d0, [x6]
+	WORD $0xfd400022 // ldr d2, [x1]
+	WORD $0x4ee03444 // cmgt v4.2d, v2.2d, v0.2d
+	WORD $0x6ea41c40 // bit v0.16b, v2.16b, v4.16b
+	WORD $0xfd0000c0 // str d0, [x6]
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffee1 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 9:
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xb4000045 // cbz x5, 1f
+	WORD $0xf84084a2 // ldr x2, [x5], #8
+	// 1:
+	WORD $0xaa0603e8 // mov x8, x6
+	WORD $0xaa0103e9 // mov x9, x1
+	WORD $0xd345fc4a // lsr x10, x2, #5
+	WORD $0xb40001ca // cbz x10, 2f
+	// 1:
+	WORD $0xad400500 // ldp q0, q1, [x8]
+	WORD $0xad400d22 // ldp q2, q3, [x9]
+	WORD $0x4ee03444 // cmgt v4.2d, v2.2d, v0.2d
+	WORD $0x6ea41c40 // bit v0.16b, v2.16b, v4.16b
+	WORD $0x4ee13464 // cmgt v4.2d, v3.2d, v1.2d
+	WORD $0x6ea41c61 // bit v1.16b, v3.16b, v4.16b
+	WORD $0xad000500 // stp q0, q1, [x8]
+	WORD $0x91008108 // add x8, x8, #32
+	WORD $0x91008129 // add x9, x9, #32
+	WORD $0xf100054a // subs x10, x10, #1
+	WORD $0x54fffec1 // b.ne 1b
+	WORD $0xf240105f // tst x2, #31
+	WORD $0x54000220 // b.eq 6f
+	// 2:
+	WORD $0x36200102 // tbz x2, #4, 1f
+	WORD $0x3dc00100 // ldr q0, [x8]
+	WORD $0x3dc00122 // ldr q2, [x9]
+	WORD $0x4ee03444 // cmgt v4.2d, v2.2d, v0.2d
+	WORD $0x6ea41c40 // bit v0.16b, v2.16b, v4.16b
+	WORD $0x3d800100 // str q0, [x8]
+	WORD $0x91004108 // add x8, x8, #16
+	WORD $0x91004129 // add x9, x9, #16
+	// 1:
+	WORD $0x36180102 // tbz x2, #3, 1f
+	WORD $0xfd400100 // ldr d0, [x8]
+	WORD $0xfd400122 // ldr d2, [x9]
+	WORD $0x4ee03444 // cmgt v4.2d, v2.2d, v0.2d
+	WORD $0x6ea41c40 // bit v0.16b, v2.16b, v4.16b
+	WORD $0xfd000100 // str d0, [x8]
+	WORD $0x91002108 // add x8, x8, #8
+	WORD $0x91002129 // add x9, x9, #8
+	// 1:
+	// 6:
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffb21 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·base_min_uint64<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0xaa0003e8 // mov x8, x0
+	WORD $0xaa0103e9 // mov x9, x1
+	WORD $0xd345fc4a // lsr x10, x2, #5
+	WORD $0xb40001ca // cbz x10, 2f
+	// 1:
+	WORD $0xad400500 // ldp q0, q1, [x8]
+	WORD $0xad400d22 // ldp q2, q3, [x9]
+	WORD $0x6ee23404 // cmhi v4.2d, v0.2d, v2.2d
+	WORD $0x6ea41c40 // bit v0.16b, v2.16b, v4.16b
+	WORD $0x6ee33424 // cmhi v4.2d, v1.2d, v3.2d
+	WORD $0x6ea41c61 // bit v1.16b, v3.16b, v4.16b
+	WORD $0xad000500 // stp q0, q1, [x8]
+	WORD $0x91008108 // add x8, x8, #32
+	WORD $0x91008129 // add x9, x9, #32
+	WORD $0xf100054a // subs x10, x10, #1
+	WORD $0x54fffec1 // b.ne 1b
+	WORD $0xf240105f // tst x2, #31
+	WORD $0x54000220 // b.eq 6f
+	// 2:
+	WORD $0x36200102 // tbz x2, #4, 1f
+	WORD $0x3dc00100 // ldr q0, [x8]
+	WORD $0x3dc00122 // ldr q2, [x9]
+	WORD $0x6ee23404 // cmhi v4.2d, v0.2d, v2.2d
+	WORD $0x6ea41c40 // bit v0.16b, v2.16b, v4.16b
+	WORD $0x3d800100 // str q0, [x8]
+	WORD $0x91004108 // add x8, x8, #16
+	WORD $0x91004129 // add x9, x9, #16
+	// 1:
+	WORD $0x36180102 // tbz x2, #3, 1f
+	WORD $0xfd400100 // ldr d0, [x8]
+	WORD $0xfd400122 // ldr d2, [x9]
+	WORD $0x6ee23404 // cmhi v4.2d, v0.2d, v2.2d
+	WORD $0x6ea41c40 // bit v0.16b, v2.16b, v4.16b
+	WORD $0xfd000100 // str d0, [x8]
+	WORD $0x91002108 // add x8, x8, #8
+	WORD $0x91002129 // add x9, x9, #8
+	// 1:
+	// 6:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·base_rows_min_uint64<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0xb4000663 // cbz x3, 10f
+	WORD $0xf100205f // cmp x2, #8
+	WORD $0x54000161 // b.ne 8f
+	// 7:
+	WORD $0xfd400000 // ldr d0, [x0]
+	WORD $0xfd400022 // ldr d2, [x1]
+	WORD $0x6ee23404 // cmhi v4.2d, v0.2d, v2.2d
+	WORD $0x6ea41c40 // bit v0.16b, v2.16b, v4.16b
+	WORD $0xfd000000 // str d0, [x0]
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff01 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 7:
+	WORD $0xaa0003e8 // mov x8, x0
+	WORD $0xaa0103e9 // mov x9, x1
+	WORD $0xd345fc4a // lsr x10, x2, #5
+	WORD $0xb40001ca // cbz x10, 2f
+	// 1:
+	WORD $0xad400500 // ldp q0, q1, [x8]
+	WORD $0xad400d22 // ldp q2, q3, [x9]
+	WORD $0x6ee23404 // cmhi v4.2d, v0.2d, v2.2d
+	WORD $0x6ea41c40 // bit v0.16b, v2.16b, v4.16b
+	WORD $0x6ee33424 // cmhi v4.2d, v1.2d, v3.2d
+	WORD $0x6ea41c61 // bit v1.16b, v3.16b, v4.16b
+	WORD $0xad000500 // stp q0, q1, [x8]
+	WORD $0x91008108 // add x8, x8, #32
+	WORD $0x91008129 // add x9, x9, #32
+	WORD $0xf100054a // subs x10, x10, #1
+	WORD $0x54fffec1 // b.ne 1b
+	WORD $0xf240105f // tst x2, #31
+	WORD $0x54000220 // b.eq 6f
+	// 2:
+	WORD $0x36200102 // tbz x2, #4, 1f
+	WORD $0x3dc00100 // ldr q0, [x8]
+	WORD $0x3dc00122 // ldr q2, [x9]
+	WORD $0x6ee23404 // cmhi v4.2d, v0.2d, v2.2d
+	WORD $0x6ea41c40 // bit v0.16b, v2.16b, v4.16b
+	WORD $0x3d800100 // str q0, [x8]
+	WORD $0x91004108 // add x8, x8, #16
+	WORD $0x91004129 // add x9, x9, #16
+	// 1:
+	WORD $0x36180102 // tbz x2, #3, 1f
+	WORD $0xfd400100 // ldr d0, [x8]
+	WORD $0xfd400122 // ldr d2, [x9]
+	WORD $0x6ee23404 // cmhi v4.2d, v0.2d, v2.2d
+	WORD $0x6ea41c40 // bit v0.16b, v2.16b, v4.16b
+	WORD $0xfd000100 // str d0, [x8]
+	WORD $0x91002108 // add x8, x8, #8
+	WORD $0x91002129 // add x9, x9, #8
+	// 1:
+	// 6:
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffb81 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·base_scatter_min_uint64<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0xb4000703 // cbz x3, 10f
+	WORD $0xb50001c5 // cbnz x5, 9f
+	WORD $0xf100205f // cmp x2, #8
+	WORD $0x54000181 // b.ne 8f
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xfd4000c0 // ldr d0, [x6]
+	WORD $0xfd400022 // ldr d2, [x1]
+	WORD $0x6ee23404 // cmhi v4.2d, v0.2d, v2.2d
+	WORD $0x6ea41c40 // bit v0.16b, v2.16b, v4.16b
+	WORD $0xfd0000c0 // str d0, [x6]
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffee1 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 9:
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xb4000045 // cbz x5, 1f
+	WORD $0xf84084a2 // ldr x2, [x5], #8
+	// 1:
+	WORD $0xaa0603e8 // mov x8, x6
+	WORD $0xaa0103e9 // mov x9, x1
+	WORD $0xd345fc4a // lsr x10, x2, #5
+	WORD $0xb40001ca // cbz x10, 2f
+	// 1:
+	WORD $0xad400500 // ldp q0, q1, [x8]
+	WORD $0xad400d22 // ldp q2, q3, [x9]
+	WORD $0x6ee23404 // cmhi v4.2d, v0.2d, v2.2d
+	WORD $0x6ea41c40 // bit v0.16b, v2.16b, v4.16b
+	WORD $0x6ee33424 // cmhi v4.2d, v1.2d, v3.2d
+	WORD $0x6ea41c61 // bit v1.16b, v3.16b, v4.16b
+	WORD $0xad000500 // stp q0, q1, [x8]
+	WORD $0x91008108 // add x8, x8, #32
+	WORD $0x91008129 // add x9, x9, #32
+	WORD $0xf100054a // subs x10, x10, #1
+	WORD $0x54fffec1 // b.ne 1b
+	WORD $0xf240105f // tst x2, #31
+	WORD $0x54000220 // b.eq 6f
+	// 2:
+	WORD $0x36200102 // tbz x2, #4, 1f
+	WORD $0x3dc00100 // ldr q0, [x8]
+	WORD $0x3dc00122 // ldr q2, [x9]
+	WORD $0x6ee23404 // cmhi v4.2d, v0.2d, v2.2d
+	WORD $0x6ea41c40 // bit v0.16b, v2.16b, v4.16b
+	WORD $0x3d800100 // str q0, [x8]
+	WORD $0x91004108 // add x8, x8, #16
+	WORD $0x91004129 // add x9, x9, #16
+	// 1:
+	WORD $0x36180102 // tbz x2, #3, 1f
+	WORD $0xfd400100 // ldr d0, [x8]
+	WORD $0xfd400122 // ldr d2, [x9]
+	WORD $0x6ee23404 // cmhi v4.2d, v0.2d, v2.2d
+	WORD $0x6ea41c40 // bit v0.16b, v2.16b, v4.16b
+	WORD $0xfd000100 // str d0, [x8]
+	WORD $0x91002108 // add x8, x8, #8
+	WORD $0x91002129 // add x9, x9, #8
+	// 1:
+	// 6:
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffb21 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·base_max_uint64<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0xaa0003e8 // mov x8, x0
+	WORD $0xaa0103e9 // mov x9, x1
+	WORD $0xd345fc4a // lsr x10, x2, #5
+	WORD $0xb40001ca // cbz x10, 2f
+	// 1:
+	WORD $0xad400500 // ldp q0, q1, [x8]
+	WORD $0xad400d22 // ldp q2, q3, [x9]
+	WORD $0x6ee03444 // cmhi v4.2d, v2.2d, v0.2d
+	WORD $0x6ea41c40 // bit v0.16b, v2.16b, v4.16b
+	WORD $0x6ee13464 // cmhi v4.2d, v3.2d, v1.2d
+	WORD $0x6ea41c61 // bit v1.16b, v3.16b, v4.16b
+	WORD $0xad000500 // stp q0, q1, [x8]
+	WORD $0x91008108 // add x8, x8, #32
+	WORD $0x91008129 // add x9, x9, #32
+	WORD $0xf100054a // subs x10, x10, #1
+	WORD $0x54fffec1 // b.ne 1b
+	WORD $0xf240105f // tst x2, #31
+	WORD $0x54000220 // b.eq 6f
+	// 2:
+	WORD $0x36200102 // tbz x2, #4, 1f
+	WORD $0x3dc00100 // ldr q0, [x8]
+	WORD $0x3dc00122 // ldr q2, [x9]
+	WORD $0x6ee03444 // cmhi v4.2d, v2.2d, v0.2d
+	WORD $0x6ea41c40 // bit v0.16b, v2.16b, v4.16b
+	WORD $0x3d800100 // str q0, [x8]
+	WORD $0x91004108 // add x8, x8, #16
+	WORD $0x91004129 // add x9, x9, #16
+	// 1:
+	WORD $0x36180102 // tbz x2, #3, 1f
+	WORD $0xfd400100 // ldr d0, [x8]
+	WORD $0xfd400122 // ldr d2, [x9]
+	WORD $0x6ee03444 // cmhi v4.2d, v2.2d, v0.2d
+	WORD $0x6ea41c40 // bit v0.16b, v2.16b, v4.16b
+	WORD $0xfd000100 // str d0, [x8]
+	WORD $0x91002108 // add x8, x8, #8
+	WORD $0x91002129 // add x9, x9, #8
+	// 1:
+	// 6:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·base_rows_max_uint64<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0xb4000663 // cbz x3, 10f
+	WORD $0xf100205f // cmp x2, #8
+	WORD $0x54000161 // b.ne 8f
+	// 7:
+	WORD $0xfd400000 // ldr d0, [x0]
+	WORD $0xfd400022 // ldr d2, [x1]
+	WORD $0x6ee03444 // cmhi v4.2d, v2.2d, v0.2d
+	WORD $0x6ea41c40 // bit v0.16b, v2.16b, v4.16b
+	WORD $0xfd000000 // str d0, [x0]
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff01 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 7:
+	WORD $0xaa0003e8 // mov x8, x0
+	WORD $0xaa0103e9 // mov x9, x1
+	WORD $0xd345fc4a // lsr x10, x2, #5
+	WORD $0xb40001ca // cbz x10, 2f
+	// 1:
+	WORD $0xad400500 // ldp q0, q1, [x8]
+	WORD $0xad400d22 // ldp q2, q3, [x9]
+	WORD $0x6ee03444 // cmhi v4.2d, v2.2d, v0.2d
+	WORD $0x6ea41c40 // bit v0.16b, v2.16b, v4.16b
+	WORD $0x6ee13464 // cmhi v4.2d, v3.2d, v1.2d
+	WORD $0x6ea41c61 // bit v1.16b, v3.16b, v4.16b
+	WORD $0xad000500 // stp q0, q1, [x8]
+	WORD $0x91008108 // add x8, x8, #32
+	WORD $0x91008129 // add x9, x9, #32
+	WORD $0xf100054a // subs x10, x10, #1
+	WORD $0x54fffec1 // b.ne 1b
+	WORD $0xf240105f // tst x2, #31
+	WORD $0x54000220 // b.eq 6f
+	// 2:
+	WORD $0x36200102 // tbz x2, #4, 1f
+	WORD $0x3dc00100 // ldr q0, [x8]
+	WORD $0x3dc00122 // ldr q2, [x9]
+	WORD $0x6ee03444 // cmhi v4.2d, v2.2d, v0.2d
+	WORD $0x6ea41c40 // bit v0.16b, v2.16b, v4.16b
+	WORD $0x3d800100 // str q0, [x8]
+	WORD $0x91004108 // add x8, x8, #16
+	WORD $0x91004129 // add x9, x9, #16
+	// 1:
+	WORD $0x36180102 // tbz x2, #3, 1f
+	WORD $0xfd400100 // ldr d0, [x8]
+	WORD $0xfd400122 // ldr d2, [x9]
+	WORD $0x6ee03444 // cmhi v4.2d, v2.2d, v0.2d
+	WORD $0x6ea41c40 // bit v0.16b, v2.16b, v4.16b
+	WORD $0xfd000100 // str d0, [x8]
+	WORD $0x91002108 // add x8, x8, #8
+	WORD $0x91002129 // add x9, x9, #8
+	// 1:
+	// 6:
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffb81 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·base_scatter_max_uint64<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0xb4000703 // cbz x3, 10f
+	WORD $0xb50001c5 // cbnz x5, 9f
+	WORD $0xf100205f // cmp x2, #8
+	WORD $0x54000181 // b.ne 8f
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xfd4000c0 // ldr d0, [x6]
+	WORD $0xfd400022 // ldr d2, [x1]
+	WORD $0x6ee03444 // cmhi v4.2d, v2.2d, v0.2d
+	WORD $0x6ea41c40 // bit v0.16b, v2.16b, v4.16b
+	WORD $0xfd0000c0 // str d0, [x6]
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffee1 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 9:
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xb4000045 // cbz x5, 1f
+	WORD $0xf84084a2 // ldr x2, [x5], #8
+	// 1:
+	WORD $0xaa0603e8 // mov x8, x6
+	WORD $0xaa0103e9 // mov x9, x1
+	WORD $0xd345fc4a // lsr x10, x2, #5
+	WORD $0xb40001ca // cbz x10, 2f
+	// 1:
+	WORD $0xad400500 // ldp q0, q1, [x8]
+	WORD $0xad400d22 // ldp q2, q3, [x9]
+	WORD $0x6ee03444 // cmhi v4.2d, v2.2d, v0.2d
+	WORD $0x6ea41c40 // bit v0.16b, v2.16b, v4.16b
+	WORD $0x6ee13464 // cmhi v4.2d, v3.2d, v1.2d
+	WORD $0x6ea41c61 // bit v1.16b, v3.16b, v4.16b
+	WORD $0xad000500 // stp q0, q1, [x8]
+	WORD $0x91008108 // add x8, x8, #32
+	WORD $0x91008129 // add x9, x9, #32
+	WORD $0xf100054a // subs x10, x10, #1
+	WORD $0x54fffec1 // b.ne 1b
+	WORD $0xf240105f // tst x2, #31
+	WORD $0x54000220 // b.eq 6f
+	// 2:
+	WORD $0x36200102 // tbz x2, #4, 1f
+	WORD $0x3dc00100 // ldr q0, [x8]
+	WORD $0x3dc00122 // ldr q2, [x9]
+	WORD $0x6ee03444 // cmhi v4.2d, v2.2d, v0.2d
+	WORD $0x6ea41c40 // bit v0.16b, v2.16b, v4.16b
+	WORD $0x3d800100 // str q0, [x8]
+	WORD $0x91004108 // add x8, x8, #16
+	WORD $0x91004129 // add x9, x9, #16
+	// 1:
+	WORD $0x36180102 // tbz x2, #3, 1f
+	WORD $0xfd400100 // ldr d0, [x8]
+	WORD $0xfd400122 // ldr d2, [x9]
+	WORD $0x6ee03444 // cmhi v4.2d, v2.2d, v0.2d
+	WORD $0x6ea41c40 // bit v0.16b, v2.16b, v4.16b
+	WORD $0xfd000100 // str d0, [x8]
+	WORD $0x91002108 // add x8, x8, #8
+	WORD $0x91002129 // add x9, x9, #8
+	// 1:
+	// 6:
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffb21 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·base_sum_float64<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0xaa0003e8 // mov x8, x0
+	WORD $0xaa0103e9 // mov x9, x1
+	WORD $0xd345fc4a // lsr x10, x2, #5
+	WORD $0xb400018a // cbz x10, 2f
+	// 1:
+	WORD $0xad400500 // ldp q0, q1, [x8]
+	WORD $0xad400d22 // ldp q2, q3, [x9]
+	WORD $0x4e62d400 // fadd v0.2d, v0.2d, v2.2d
+	WORD $0x4e63d421 // fadd v1.2d, v1.2d, v3.2d
+	WORD $0xad000500 // stp q0, q1, [x8]
+	WORD $0x91008108 // add x8, x8, #32
+	WORD $0x91008129 // add x9, x9, #32
+	WORD $0xf100054a // subs x10, x10, #1
+	WORD $0x54ffff01 // b.ne 1b
+	WORD $0xf240105f // tst x2, #31
+	WORD $0x540001e0 // b.eq 6f
+	// 2:
+	WORD $0x362000e2 // tbz x2, #4, 1f
+	WORD $0x3dc00100 // ldr q0, [x8]
+	WORD $0x3dc00122 // ldr q2, [x9]
+	WORD $0x4e62d400 // fadd v0.2d, v0.2d, v2.2d
+	WORD $0x3d800100 // str q0, [x8]
+	WORD $0x91004108 // add x8, x8, #16
+	WORD $0x91004129 // add x9, x9, #16
+	// 1:
+	WORD $0x361800e2 // tbz x2, #3, 1f
+	WORD $0xfd400100 // ldr d0, [x8]
+	WORD $0xfd400122 // ldr d2, [x9]
+	WORD $0x4e62d400 // fadd v0.2d, v0.2d, v2.2d
+	WORD $0xfd000100 // str d0, [x8]
+	WORD $0x91002108 // add x8, x8, #8
+	WORD $0x91002129 // add x9, x9, #8
+	// 1:
+	// 6:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·base_rows_sum_float64<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0xb4000723 // cbz x3, 10f
+	WORD $0xf100205f // cmp x2, #8
+	WORD $0x54000141 // b.ne 8f
+	// 7:
+	WORD $0xfd400000 // ldr d0, [x0]
+	WORD $0xfd400022 // ldr d2, [x1]
+	WORD $0x4e62d400 // fadd v0.2d, v0.2d, v2.2d
+	WORD $0xfd000000 // str d0, [x0]
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff21 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	WORD $0xf100405f // cmp x2, #16
+	WORD $0x54000141 // b.ne 8f
+	// 7:
+	WORD $0x3dc00000 // ldr q0, [x0]
+	WORD $0x3dc00022 // ldr q2, [x1]
+	WORD $0x4e62d400 // fadd v0.2d, v0.2d, v2.2d
+	WORD $0x3d800000 // str q0, [x0]
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff21 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 7:
+	WORD $0xaa0003e8 // mov x8, x0
+	WORD $0xaa0103e9 // mov x9, x1
+	WORD $0xd345fc4a // lsr x10, x2, #5
+	WORD $0xb400018a // cbz x10, 2f
+	// 1:
+	WORD $0xad400500 // ldp q0, q1, [x8]
+	WORD $0xad400d22 // ldp q2, q3, [x9]
+	WORD $0x4e62d400 // fadd v0.2d, v0.2d, v2.2d
+	WORD $0x4e63d421 // fadd v1.2d, v1.2d, v3.2d
+	WORD $0xad000500 // stp q0, q1, [x8]
+	WORD $0x91008108 // add x8, x8, #32
+	WORD $0x91008129 // add x9, x9, #32
+	WORD $0xf100054a // subs x10, x10, #1
+	WORD $0x54ffff01 // b.ne 1b
+	WORD $0xf240105f // tst x2, #31
+	WORD $0x540001e0 // b.eq 6f
+	// 2:
+	WORD $0x362000e2 // tbz x2, #4, 1f
+	WORD $0x3dc00100 // ldr q0, [x8]
+	WORD $0x3dc00122 // ldr q2, [x9]
+	WORD $0x4e62d400 // fadd v0.2d, v0.2d, v2.2d
+	WORD $0x3d800100 // str q0, [x8]
+	WORD $0x91004108 // add x8, x8, #16
+	WORD $0x91004129 // add x9, x9, #16
+	// 1:
+	WORD $0x361800e2 // tbz x2, #3, 1f
+	WORD $0xfd400100 // ldr d0, [x8]
+	WORD $0xfd400122 // ldr d2, [x9]
+	WORD $0x4e62d400 // fadd v0.2d, v0.2d, v2.2d
+	WORD $0xfd000100 // str d0, [x8]
+	WORD $0x91002108 // add x8, x8, #8
+	WORD $0x91002129 // add x9, x9, #8
+	// 1:
+	// 6:
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffc01 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·base_scatter_sum_float64<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0xb40007e3 // cbz x3, 10f
+	WORD $0xb5000325 // cbnz x5, 9f
+	WORD $0xf100205f // cmp x2, #8
+	WORD $0x54000161 // b.ne 8f
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xfd4000c0 // ldr d0, [x6]
+	WORD $0xfd400022 // ldr d2, [x1]
+	WORD $0x4e62d400 // fadd v0.2d, v0.2d, v2.2d
+	WORD $0xfd0000c0 // str d0, [x6]
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff01 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	WORD $0xf100405f // cmp x2, #16
+	WORD $0x54000161 // b.ne 8f
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0x3dc000c0 // ldr q0, [x6]
+	WORD $0x3dc00022 // ldr q2, [x1]
+	WORD $0x4e62d400 // fadd v0.2d, v0.2d, v2.2d
+	WORD $0x3d8000c0 // str q0, [x6]
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff01 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 9:
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xb4000045 // cbz x5, 1f
+	WORD $0xf84084a2 // ldr x2, [x5], #8
+	// 1:
+	WORD $0xaa0603e8 // mov x8, x6
+	WORD $0xaa0103e9 // mov x9, x1
+	WORD $0xd345fc4a // lsr x10, x2, #5
+	WORD $0xb400018a // cbz x10, 2f
+	// 1:
+	WORD $0xad400500 // ldp q0, q1, [x8]
+	WORD $0xad400d22 // ldp q2, q3, [x9]
+	WORD $0x4e62d400 // fadd v0.2d, v0.2d, v2.2d
+	WORD $0x4e63d421 // fadd v1.2d, v1.2d, v3.2d
+	WORD $0xad000500 // stp q0, q1, [x8]
+	WORD $0x91008108 // add x8, x8, #32
+	WORD $0x91008129 // add x9, x9, #32
+	WORD $0xf100054a // subs x10, x10, #1
+	WORD $0x54ffff01 // b.ne 1b
+	WORD $0xf240105f // tst x2, #31
+	WORD $0x540001e0 // b.eq 6f
+	// 2:
+	WORD $0x362000e2 // tbz x2, #4, 1f
+	WORD $0x3dc00100 // ldr q0, [x8]
+	WORD $0x3dc00122 // ldr q2, [x9]
+	WORD $0x4e62d400 // fadd v0.2d, v0.2d, v2.2d
+	WORD $0x3d800100 // str q0, [x8]
+	WORD $0x91004108 // add x8, x8, #16
+	WORD $0x91004129 // add x9, x9, #16
+	// 1:
+	WORD $0x361800e2 // tbz x2, #3, 1f
+	WORD $0xfd400100 // ldr d0, [x8]
+	WORD $0xfd400122 // ldr d2, [x9]
+	WORD $0x4e62d400 // fadd v0.2d, v0.2d, v2.2d
+	WORD $0xfd000100 // str d0, [x8]
+	WORD $0x91002108 // add x8, x8, #8
+	WORD $0x91002129 // add x9, x9, #8
+	// 1:
+	// 6:
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffba1 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·base_product_float64<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0xaa0003e8 // mov x8, x0
+	WORD $0xaa0103e9 // mov x9, x1
+	WORD $0xd345fc4a // lsr x10, x2, #5
+	WORD $0xb400018a // cbz x10, 2f
+	// 1:
+	WORD $0xad400500 // ldp q0, q1, [x8]
+	WORD $0xad400d22 // ldp q2, q3, [x9]
+	WORD $0x6e62dc00 // fmul v0.2d, v0.2d, v2.2d
+	WORD $0x6e63dc21 // fmul v1.2d, v1.2d, v3.2d
+	WORD $0xad000500 // stp q0, q1, [x8]
+	WORD $0x91008108 // add x8, x8, #32
+	WORD $0x91008129 // add x9, x9, #32
+	WORD $0xf100054a // subs x10, x10, #1
+	WORD $0x54ffff01 // b.ne 1b
+	WORD $0xf240105f // tst x2, #31
+	WORD $0x540001e0 // b.eq 6f
+	// 2:
+	WORD $0x362000e2 // tbz x2, #4, 1f
+	WORD $0x3dc00100 // ldr q0, [x8]
+	WORD $0x3dc00122 // ldr q2, [x9]
+	WORD $0x6e62dc00 // fmul v0.2d, v0.2d, v2.2d
+	WORD $0x3d800100 // str q0, [x8]
+	WORD $0x91004108 // add x8, x8, #16
+	WORD $0x91004129 // add x9, x9, #16
+	// 1:
+	WORD $0x361800e2 // tbz x2, #3, 1f
+	WORD $0xfd400100 // ldr d0, [x8]
+	WORD $0xfd400122 // ldr d2, [x9]
+	WORD $0x6e62dc00 // fmul v0.2d, v0.2d, v2.2d
+	WORD $0xfd000100 // str d0, [x8]
+	WORD $0x91002108 // add x8, x8, #8
+	WORD $0x91002129 // add x9, x9, #8
+	// 1:
+	// 6:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·base_rows_product_float64<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0xb40005c3 // cbz x3, 10f
+	WORD $0xf100205f // cmp x2, #8
+	WORD $0x54000141 // b.ne 8f
+	// 7:
+	WORD $0xfd400000 // ldr d0, [x0]
+	WORD $0xfd400022 // ldr d2, [x1]
+	WORD $0x6e62dc00 // fmul v0.2d, v0.2d, v2.2d
+	WORD $0xfd000000 // str d0, [x0]
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff21 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 7:
+	WORD $0xaa0003e8 // mov x8, x0
+	WORD $0xaa0103e9 // mov x9, x1
+	WORD $0xd345fc4a // lsr x10, x2, #5
+	WORD $0xb400018a // cbz x10, 2f
+	// 1:
+	WORD $0xad400500 // ldp q0, q1, [x8]
+	WORD $0xad400d22 // ldp q2, q3, [x9]
+	WORD $0x6e62dc00 // fmul v0.2d, v0.2d, v2.2d
+	WORD $0x6e63dc21 // fmul v1.2d, v1.2d, v3.2d
+	WORD $0xad000500 // stp q0, q1, [x8]
+	WORD $0x91008108 // add x8, x8, #32
+	WORD $0x91008129 // add x9, x9, #32
+	WORD $0xf100054a // subs x10, x10, #1
+	WORD $0x54ffff01 // b.ne 1b
+	WORD $0xf240105f // tst x2, #31
+	WORD $0x540001e0 // b.eq 6f
+	// 2:
+	WORD $0x362000e2 // tbz x2, #4, 1f
+	WORD $0x3dc00100 // ldr q0, [x8]
+	WORD $0x3dc00122 // ldr q2, [x9]
+	WORD $0x6e62dc00 // fmul v0.2d, v0.2d, v2.2d
+	WORD $0x3d800100 // str q0, [x8]
+	WORD $0x91004108 // add x8, x8, #16
+	WORD $0x91004129 // add x9, x9, #16
+	// 1:
+	WORD $0x361800e2 // tbz x2, #3, 1f
+	WORD $0xfd400100 // ldr d0, [x8]
+	WORD $0xfd400122 // ldr d2, [x9]
+	WORD $0x6e62dc00 // fmul v0.2d, v0.2d, v2.2d
+	WORD $0xfd000100 // str d0, [x8]
+	WORD $0x91002108 // add x8, x8, #8
+	WORD $0x91002129 // add x9, x9, #8
+	// 1:
+	// 6:
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffc01 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·base_scatter_product_float64<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0xb4000663 // cbz x3, 10f
+	WORD $0xb50001a5 // cbnz x5, 9f
+	WORD $0xf100205f // cmp x2, #8
+	WORD $0x54000161 // b.ne 8f
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xfd4000c0 // ldr d0, [x6]
+	WORD $0xfd400022 // ldr d2, [x1]
+	WORD $0x6e62dc00 // fmul v0.2d, v0.2d, v2.2d
+	WORD $0xfd0000c0 // str d0, [x6]
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff01 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 9:
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xb4000045 // cbz x5, 1f
+	WORD $0xf84084a2 // ldr x2, [x5], #8
+	// 1:
+	WORD $0xaa0603e8 // mov x8, x6
+	WORD $0xaa0103e9 // mov x9, x1
+	WORD $0xd345fc4a // lsr x10, x2, #5
+	WORD $0xb400018a // cbz x10, 2f
+	// 1:
+	WORD $0xad400500 // ldp q0, q1, [x8]
+	WORD $0xad400d22 // ldp q2, q3, [x9]
+	WORD $0x6e62dc00 // fmul v0.2d, v0.2d, v2.2d
+	WORD $0x6e63dc21 // fmul v1.2d, v1.2d, v3.2d
+	WORD $0xad000500 // stp q0, q1, [x8]
+	WORD $0x91008108 // add x8, x8, #32
+	WORD $0x91008129 // add x9, x9, #32
+	WORD $0xf100054a // subs x10, x10, #1
+	WORD $0x54ffff01 // b.ne 1b
+	WORD $0xf240105f // tst x2, #31
+	WORD $0x540001e0 // b.eq 6f
+	// 2:
+	WORD $0x362000e2 // tbz x2, #4, 1f
+	WORD $0x3dc00100 // ldr q0, [x8]
+	WORD $0x3dc00122 // ldr q2, [x9]
+	WORD $0x6e62dc00 // fmul v0.2d, v0.2d, v2.2d
+	WORD $0x3d800100 // str q0, [x8]
+	WORD $0x91004108 // add x8, x8, #16
+	WORD $0x91004129 // add x9, x9, #16
+	// 1:
+	WORD $0x361800e2 // tbz x2, #3, 1f
+	WORD $0xfd400100 // ldr d0, [x8]
+	WORD $0xfd400122 // ldr d2, [x9]
+	WORD $0x6e62dc00 // fmul v0.2d, v0.2d, v2.2d
+	WORD $0xfd000100 // str d0, [x8]
+	WORD $0x91002108 // add x8, x8, #8
+	WORD $0x91002129 // add x9, x9, #8
+	// 1:
+	// 6:
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffba1 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·base_min_float64<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0xaa0003e8 // mov x8, x0
+	WORD $0xaa0103e9 // mov x9, x1
+	WORD $0xd345fc4a // lsr x10, x2, #5
+	WORD $0xb400018a // cbz x10, 2f
+	// 1:
+	WORD $0xad400500 // ldp q0, q1, [x8]
+	WORD $0xad400d22 // ldp q2, q3, [x9]
+	WORD $0x4ee2f400 // fmin v0.2d, v0.2d, v2.2d
+	WORD $0x4ee3f421 // fmin v1.2d, v1.2d, v3.2d
+	WORD $0xad000500 // stp q0, q1, [x8]
+	WORD $0x91008108 // add x8, x8, #32
+	WORD $0x91008129 // add x9, x9, #32
+	WORD $0xf100054a // subs x10, x10, #1
+	WORD $0x54ffff01 // b.ne 1b
+	WORD $0xf240105f // tst x2, #31
+	WORD $0x540001e0 // b.eq 6f
+	// 2:
+	WORD $0x362000e2 // tbz x2, #4, 1f
+	WORD $0x3dc00100 // ldr q0, [x8]
+	WORD $0x3dc00122 // ldr q2, [x9]
+	WORD $0x4ee2f400 // fmin v0.2d, v0.2d, v2.2d
+	WORD $0x3d800100 // str q0, [x8]
+	WORD $0x91004108 // add x8, x8, #16
+	WORD $0x91004129 // add x9, x9, #16
+	// 1:
+	WORD $0x361800e2 // tbz x2, #3, 1f
+	WORD $0xfd400100 // ldr d0, [x8]
+	WORD $0xfd400122 // ldr d2, [x9]
+	WORD $0x4ee2f400 // fmin v0.2d, v0.2d, v2.2d
+	WORD $0xfd000100 // str d0, [x8]
+	WORD $0x91002108 // add x8, x8, #8
+	WORD $0x91002129 // add x9, x9, #8
+	// 1:
+	// 6:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·base_rows_min_float64<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0xb40005c3 // cbz x3, 10f
+	WORD $0xf100205f // cmp x2, #8
+	WORD $0x54000141 // b.ne 8f
+	// 7:
+	WORD $0xfd400000 // ldr d0, [x0]
+	WORD $0xfd400022 // ldr d2, [x1]
+	WORD $0x4ee2f400 // fmin v0.2d, v0.2d, v2.2d
+	WORD $0xfd000000 // str d0, [x0]
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff21 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 7:
+	WORD $0xaa0003e8 // mov x8, x0
+	WORD $0xaa0103e9 // mov x9, x1
+	WORD $0xd345fc4a // lsr x10, x2, #5
+	WORD $0xb400018a // cbz x10, 2f
+	// 1:
+	WORD $0xad400500 // ldp q0, q1, [x8]
+	WORD $0xad400d22 // ldp q2, q3, [x9]
+	WORD $0x4ee2f400 // fmin v0.2d, v0.2d, v2.2d
+	WORD $0x4ee3f421 // fmin v1.2d, v1.2d, v3.2d
+	WORD $0xad000500 // stp q0, q1, [x8]
+	WORD $0x91008108 // add x8, x8, #32
+	WORD $0x91008129 // add x9, x9, #32
+	WORD $0xf100054a // subs x10, x10, #1
+	WORD $0x54ffff01 // b.ne 1b
+	WORD $0xf240105f // tst x2, #31
+	WORD $0x540001e0 // b.eq 6f
+	// 2:
+	WORD $0x362000e2 // tbz x2, #4, 1f
+	WORD $0x3dc00100 // ldr q0, [x8]
+	WORD $0x3dc00122 // ldr q2, [x9]
+	WORD $0x4ee2f400 // fmin v0.2d, v0.2d, v2.2d
+	WORD $0x3d800100 // str q0, [x8]
+	WORD $0x91004108 // add x8, x8, #16
+	WORD $0x91004129 // add x9, x9, #16
+	// 1:
+	WORD $0x361800e2 // tbz x2, #3, 1f
+	WORD $0xfd400100 // ldr d0, [x8]
+	WORD $0xfd400122 // ldr d2, [x9]
+	WORD $0x4ee2f400 // fmin v0.2d, v0.2d, v2.2d
+	WORD $0xfd000100 // str d0, [x8]
+	WORD $0x91002108 // add x8, x8, #8
+	WORD $0x91002129 // add x9, x9, #8
+	// 1:
+	// 6:
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffc01 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·base_scatter_min_float64<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0xb4000663 // cbz x3, 10f
+	WORD $0xb50001a5 // cbnz x5, 9f
+	WORD $0xf100205f // cmp x2, #8
+	WORD $0x54000161 // b.ne 8f
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xfd4000c0 // ldr d0, [x6]
+	WORD $0xfd400022 // ldr d2, [x1]
+	WORD $0x4ee2f400 // fmin v0.2d, v0.2d, v2.2d
+	WORD $0xfd0000c0 // str d0, [x6]
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff01 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 9:
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xb4000045 // cbz x5, 1f
+	WORD $0xf84084a2 // ldr x2, [x5], #8
+	// 1:
+	WORD $0xaa0603e8 // mov x8, x6
+	WORD $0xaa0103e9 // mov x9, x1
+	WORD $0xd345fc4a // lsr x10, x2, #5
+	WORD $0xb400018a // cbz x10, 2f
+	// 1:
+	WORD $0xad400500 // ldp q0, q1, [x8]
+	WORD $0xad400d22 // ldp q2, q3, [x9]
+	WORD $0x4ee2f400 // fmin v0.2d, v0.2d, v2.2d
+	WORD $0x4ee3f421 // fmin v1.2d, v1.2d, v3.2d
+	WORD $0xad000500 // stp q0, q1, [x8]
+	WORD $0x91008108 // add x8, x8, #32
+	WORD $0x91008129 // add x9, x9, #32
+	WORD $0xf100054a // subs x10, x10, #1
+	WORD $0x54ffff01 // b.ne 1b
+	WORD $0xf240105f // tst x2, #31
+	WORD $0x540001e0 // b.eq 6f
+	// 2:
+	WORD $0x362000e2 // tbz x2, #4, 1f
+	WORD $0x3dc00100 // ldr q0, [x8]
+	WORD $0x3dc00122 // ldr q2, [x9]
+	WORD $0x4ee2f400 // fmin v0.2d, v0.2d, v2.2d
+	WORD $0x3d800100 // str q0, [x8]
+	WORD $0x91004108 // add x8, x8, #16
+	WORD $0x91004129 // add x9, x9, #16
+	// 1:
+	WORD $0x361800e2 // tbz x2, #3, 1f
+	WORD $0xfd400100 // ldr d0, [x8]
+	WORD $0xfd400122 // ldr d2, [x9]
+	WORD $0x4ee2f400 // fmin v0.2d, v0.2d, v2.2d
+	WORD $0xfd000100 // str d0, [x8]
+	WORD $0x91002108 // add x8, x8, #8
+	WORD $0x91002129 // add x9, x9, #8
+	// 1:
+	// 6:
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffba1 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·base_max_float64<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0xaa0003e8 // mov x8, x0
+	WORD $0xaa0103e9 // mov x9, x1
+	WORD $0xd345fc4a // lsr x10, x2, #5
+	WORD $0xb400018a // cbz x10, 2f
+	// 1:
+	WORD $0xad400500 // ldp q0, q1, [x8]
+	WORD $0xad400d22 // ldp q2, q3, [x9]
+	WORD $0x4e62f400 // fmax v0.2d, v0.2d, v2.2d
+	WORD $0x4e63f421 // fmax v1.2d, v1.2d, v3.2d
+	WORD $0xad000500 // stp q0, q1, [x8]
+	WORD $0x91008108 // add x8, x8, #32
+	WORD $0x91008129 // add x9, x9, #32
+	WORD $0xf100054a // subs x10, x10, #1
+	WORD $0x54ffff01 // b.ne 1b
+	WORD $0xf240105f // tst x2, #31
+	WORD $0x540001e0 // b.eq 6f
+	// 2:
+	WORD $0x362000e2 // tbz x2, #4, 1f
+	WORD $0x3dc00100 // ldr q0, [x8]
+	WORD $0x3dc00122 // ldr q2, [x9]
+	WORD $0x4e62f400 // fmax v0.2d, v0.2d, v2.2d
+	WORD $0x3d800100 // str q0, [x8]
+	WORD $0x91004108 // add x8, x8, #16
+	WORD $0x91004129 // add x9, x9, #16
+	// 1:
+	WORD $0x361800e2 // tbz x2, #3, 1f
+	WORD $0xfd400100 // ldr d0, [x8]
+	WORD $0xfd400122 // ldr d2, [x9]
+	WORD $0x4e62f400 // fmax v0.2d, v0.2d, v2.2d
+	WORD $0xfd000100 // str d0, [x8]
+	WORD $0x91002108 // add x8, x8, #8
+	WORD $0x91002129 // add x9, x9, #8
+	// 1:
+	// 6:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·base_rows_max_float64<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0xb40005c3 // cbz x3, 10f
+	WORD $0xf100205f // cmp x2, #8
+	WORD $0x54000141 // b.ne 8f
+	// 7:
+	WORD $0xfd400000 // ldr d0, [x0]
+	WORD $0xfd400022 // ldr d2, [x1]
+	WORD $0x4e62f400 // fmax v0.2d, v0.2d, v2.2d
+	WORD $0xfd000000 // str d0, [x0]
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff21 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 7:
+	WORD $0xaa0003e8 // mov x8, x0
+	WORD $0xaa0103e9 // mov x9, x1
+	WORD $0xd345fc4a // lsr x10, x2, #5
+	WORD $0xb400018a // cbz x10, 2f
+	// 1:
+	WORD $0xad400500 // ldp q0, q1, [x8]
+	WORD $0xad400d22 // ldp q2, q3, [x9]
+	WORD $0x4e62f400 // fmax v0.2d, v0.2d, v2.2d
+	WORD $0x4e63f421 // fmax v1.2d, v1.2d, v3.2d
+	WORD $0xad000500 // stp q0, q1, [x8]
+	WORD $0x91008108 // add x8, x8, #32
+	WORD $0x91008129 // add x9, x9, #32
+	WORD $0xf100054a // subs x10, x10, #1
+	WORD $0x54ffff01 // b.ne 1b
+	WORD $0xf240105f // tst x2, #31
+	WORD $0x540001e0 // b.eq 6f
+	// 2:
+	WORD $0x362000e2 // tbz x2, #4, 1f
+	WORD $0x3dc00100 // ldr q0, [x8]
+	WORD $0x3dc00122 // ldr q2, [x9]
+	WORD $0x4e62f400 // fmax v0.2d, v0.2d, v2.2d
+	WORD $0x3d800100 // str q0, [x8]
+	WORD $0x91004108 // add x8, x8, #16
+	WORD $0x91004129 // add x9, x9, #16
+	// 1:
+	WORD $0x361800e2 // tbz x2, #3, 1f
+	WORD $0xfd400100 // ldr d0, [x8]
+	WORD $0xfd400122 // ldr d2, [x9]
+	WORD $0x4e62f400 // fmax v0.2d, v0.2d, v2.2d
+	WORD $0xfd000100 // str d0, [x8]
+	WORD $0x91002108 // add x8, x8, #8
+	WORD $0x91002129 // add x9, x9, #8
+	// 1:
+	// 6:
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffc01 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·base_scatter_max_float64<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0xb4000663 // cbz x3, 10f
+	WORD $0xb50001a5 // cbnz x5, 9f
+	WORD $0xf100205f // cmp x2, #8
+	WORD $0x54000161 // b.ne 8f
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xfd4000c0 // ldr d0, [x6]
+	WORD $0xfd400022 // ldr d2, [x1]
+	WORD $0x4e62f400 // fmax v0.2d, v0.2d, v2.2d
+	WORD $0xfd0000c0 // str d0, [x6]
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff01 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 9:
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xb4000045 // cbz x5, 1f
+	WORD $0xf84084a2 // ldr x2, [x5], #8
+	// 1:
+	WORD $0xaa0603e8 // mov x8, x6
+	WORD $0xaa0103e9 // mov x9, x1
+	WORD $0xd345fc4a // lsr x10, x2, #5
+	WORD $0xb400018a // cbz x10, 2f
+	// 1:
+	WORD $0xad400500 // ldp q0, q1, [x8]
+	WORD $0xad400d22 // ldp q2, q3, [x9]
+	WORD $0x4e62f400 // fmax v0.2d, v0.2d, v2.2d
+	WORD $0x4e63f421 // fmax v1.2d, v1.2d, v3.2d
+	WORD $0xad000500 // stp q0, q1, [x8]
+	WORD $0x91008108 // add x8, x8, #32
+	WORD $0x91008129 // add x9, x9, #32
+	WORD $0xf100054a // subs x10, x10, #1
+	WORD $0x54ffff01 // b.ne 1b
+	WORD $0xf240105f // tst x2, #31
+	WORD $0x540001e0 // b.eq 6f
+	// 2:
+	WORD $0x362000e2 // tbz x2, #4, 1f
+	WORD $0x3dc00100 // ldr q0, [x8]
+	WORD $0x3dc00122 // ldr q2, [x9]
+	WORD $0x4e62f400 // fmax v0.2d, v0.2d, v2.2d
+	WORD $0x3d800100 // str q0, [x8]
+	WORD $0x91004108 // add x8, x8, #16
+	WORD $0x91004129 // add x9, x9, #16
+	// 1:
+	WORD $0x361800e2 // tbz x2, #3, 1f
+	WORD $0xfd400100 // ldr d0, [x8]
+	WORD $0xfd400122 // ldr d2, [x9]
+	WORD $0x4e62f400 // fmax v0.2d, v0.2d, v2.2d
+	WORD $0xfd000100 // str d0, [x8]
+	WORD $0x91002108 // add x8, x8, #8
+	WORD $0x91002129 // add x9, x9, #8
+	// 1:
+	// 6:
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffba1 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
 TEXT ·lse_cas_1<>(SB), NOSPLIT|NOFRAME, $0
 	WORD $0x08e1fc02 // casalb w1, w2, [x0]
 	WORD $0x2a0103e0 // mov w0, w1
@@ -252,38 +11548,623 @@ TEXT ·sve_stream<>(SB), NOSPLIT|NOFRAME, $0
 	// 4:
 	WORD $0xd65f03c0 // ret
 
-TEXT ·sve_strided_4<>(SB), NOSPLIT|NOFRAME, $0
-	WORD $0x04e34801 // index z1.d, #0, x3
-	WORD $0x04e44802 // index z2.d, #0, x4
-	WORD $0x04e0e3e5 // cntd x5
+TEXT ·sve_rows<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0xb40011a3 // cbz x3, 10f
+	WORD $0xf100105f // cmp x2, #4
+	WORD $0x540001c1 // b.ne 8f
+	WORD $0x04e44801 // index z1.d, #0, x4
+	WORD $0x04e54802 // index z2.d, #0, x5
+	WORD $0x04e0e3e7 // cntd x7
 	WORD $0xd2800006 // mov x6, #0
-	WORD $0x14000006 // b 2f
+	WORD $0x25e31cc0 // whilelo p0.d, x6, x3
 	// 1:
 	WORD $0xc542c020 // ld1w {z0.d}, p0/z, [x1, z2.d]
 	WORD $0xe501a000 // st1w {z0.d}, p0, [x0, z1.d]
-	WORD $0x9b050060 // madd x0, x3, x5, x0
-	WORD $0x9b050481 // madd x1, x4, x5, x1
-	WORD $0x8b0500c6 // add x6, x6, x5
-	// 2:
-	WORD $0x25e21cc0 // whilelo p0.d, x6, x2
+	WORD $0x9b070080 // madd x0, x4, x7, x0
+	WORD $0x9b0704a1 // madd x1, x5, x7, x1
+	WORD $0x8b0700c6 // add x6, x6, x7
+	WORD $0x25e31cc0 // whilelo p0.d, x6, x3
 	WORD $0x54ffff44 // b.first 1b
 	WORD $0xd65f03c0 // ret
-
-TEXT ·sve_strided_8<>(SB), NOSPLIT|NOFRAME, $0
-	WORD $0x04e34801 // index z1.d, #0, x3
-	WORD $0x04e44802 // index z2.d, #0, x4
-	WORD $0x04e0e3e5 // cntd x5
+	// 8:
+	WORD $0xf100205f // cmp x2, #8
+	WORD $0x540001c1 // b.ne 8f
+	WORD $0x04e44801 // index z1.d, #0, x4
+	WORD $0x04e54802 // index z2.d, #0, x5
+	WORD $0x04e0e3e7 // cntd x7
 	WORD $0xd2800006 // mov x6, #0
-	WORD $0x14000006 // b 2f
+	WORD $0x25e31cc0 // whilelo p0.d, x6, x3
 	// 1:
 	WORD $0xc5c2c020 // ld1d {z0.d}, p0/z, [x1, z2.d]
 	WORD $0xe581a000 // st1d {z0.d}, p0, [x0, z1.d]
-	WORD $0x9b050060 // madd x0, x3, x5, x0
-	WORD $0x9b050481 // madd x1, x4, x5, x1
-	WORD $0x8b0500c6 // add x6, x6, x5
-	// 2:
-	WORD $0x25e21cc0 // whilelo p0.d, x6, x2
+	WORD $0x9b070080 // madd x0, x4, x7, x0
+	WORD $0x9b0704a1 // madd x1, x5, x7, x1
+	WORD $0x8b0700c6 // add x6, x6, x7
+	WORD $0x25e31cc0 // whilelo p0.d, x6, x3
 	WORD $0x54ffff44 // b.first 1b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	WORD $0xb4000dc2 // cbz x2, 10f
+	WORD $0xf100045f // cmp x2, #1
+	WORD $0x54000101 // b.ne 8f
+	// 7:
+	WORD $0x3d400020 // ldr b0, [x1, #0]
+	WORD $0x3d000000 // str b0, [x0, #0]
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff61 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	WORD $0xf100085f // cmp x2, #2
+	WORD $0x54000101 // b.ne 8f
+	// 7:
+	WORD $0x7d400020 // ldr h0, [x1, #0]
+	WORD $0x7d000000 // str h0, [x0, #0]
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff61 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	WORD $0xf100105f // cmp x2, #4
+	WORD $0x54000182 // b.hs 8f
+	// 7:
+	WORD $0x8b020008 // add x8, x0, x2
+	WORD $0x8b020029 // add x9, x1, x2
+	WORD $0x7d400020 // ldr h0, [x1, #0]
+	WORD $0x7d000000 // str h0, [x0, #0]
+	WORD $0x7c5fe120 // ldur h0, [x9, #-2]
+	WORD $0x7c1fe100 // stur h0, [x8, #-2]
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffee1 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	WORD $0xf100105f // cmp x2, #4
+	WORD $0x54000101 // b.ne 8f
+	// 7:
+	WORD $0xbd400020 // ldr s0, [x1, #0]
+	WORD $0xbd000000 // str s0, [x0, #0]
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff61 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	WORD $0xf100205f // cmp x2, #8
+	WORD $0x54000182 // b.hs 8f
+	// 7:
+	WORD $0x8b020008 // add x8, x0, x2
+	WORD $0x8b020029 // add x9, x1, x2
+	WORD $0xbd400020 // ldr s0, [x1, #0]
+	WORD $0xbd000000 // str s0, [x0, #0]
+	WORD $0xbc5fc120 // ldur s0, [x9, #-4]
+	WORD $0xbc1fc100 // stur s0, [x8, #-4]
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffee1 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	WORD $0xf100205f // cmp x2, #8
+	WORD $0x54000101 // b.ne 8f
+	// 7:
+	WORD $0xfd400020 // ldr d0, [x1, #0]
+	WORD $0xfd000000 // str d0, [x0, #0]
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff61 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	WORD $0xf100405f // cmp x2, #16
+	WORD $0x54000182 // b.hs 8f
+	// 7:
+	WORD $0x8b020008 // add x8, x0, x2
+	WORD $0x8b020029 // add x9, x1, x2
+	WORD $0xfd400020 // ldr d0, [x1, #0]
+	WORD $0xfd000000 // str d0, [x0, #0]
+	WORD $0xfc5f8120 // ldur d0, [x9, #-8]
+	WORD $0xfc1f8100 // stur d0, [x8, #-8]
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffee1 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	WORD $0xf100405f // cmp x2, #16
+	WORD $0x54000101 // b.ne 8f
+	// 7:
+	WORD $0x3dc00020 // ldr q0, [x1, #0]
+	WORD $0x3d800000 // str q0, [x0, #0]
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff61 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	WORD $0xf100805f // cmp x2, #32
+	WORD $0x54000182 // b.hs 8f
+	// 7:
+	WORD $0x8b020008 // add x8, x0, x2
+	WORD $0x8b020029 // add x9, x1, x2
+	WORD $0x3dc00020 // ldr q0, [x1, #0]
+	WORD $0x3d800000 // str q0, [x0, #0]
+	WORD $0x3cdf0120 // ldur q0, [x9, #-16]
+	WORD $0x3c9f0100 // stur q0, [x8, #-16]
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffee1 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 7:
+	WORD $0xd2800008 // mov x8, #0
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	// 1:
+	WORD $0xa4084420 // ld1b {z0.b}, p1/z, [x1, x8]
+	WORD $0xe4084400 // st1b {z0.b}, p1, [x0, x8]
+	WORD $0x0430e3e8 // incb x8
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	WORD $0x54ffff84 // b.first 1b
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffec1 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·sve_scatter<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0xb4000f83 // cbz x3, 10f
+	WORD $0xb5000d85 // cbnz x5, 9f
+	WORD $0xb4000f42 // cbz x2, 10f
+	WORD $0xf100045f // cmp x2, #1
+	WORD $0x54000121 // b.ne 8f
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0x3d400020 // ldr b0, [x1, #0]
+	WORD $0x3d0000c0 // str b0, [x6, #0]
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff41 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	WORD $0xf100085f // cmp x2, #2
+	WORD $0x54000121 // b.ne 8f
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0x7d400020 // ldr h0, [x1, #0]
+	WORD $0x7d0000c0 // str h0, [x6, #0]
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff41 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	WORD $0xf100105f // cmp x2, #4
+	WORD $0x540001a2 // b.hs 8f
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0x8b0200c8 // add x8, x6, x2
+	WORD $0x8b020029 // add x9, x1, x2
+	WORD $0x7d400020 // ldr h0, [x1, #0]
+	WORD $0x7d0000c0 // str h0, [x6, #0]
+	WORD $0x7c5fe120 // ldur h0, [x9, #-2]
+	WORD $0x7c1fe100 // stur h0, [x8, #-2]
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffec1 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	WORD $0xf100105f // cmp x2, #4
+	WORD $0x54000121 // b.ne 8f
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xbd400020 // ldr s0, [x1, #0]
+	WORD $0xbd0000c0 // str s0, [x6, #0]
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff41 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	WORD $0xf100205f // cmp x2, #8
+	WORD $0x540001a2 // b.hs 8f
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0x8b0200c8 // add x8, x6, x2
+	WORD $0x8b020029 // add x9, x1, x2
+	WORD $0xbd400020 // ldr s0, [x1, #0]
+	WORD $0xbd0000c0 // str s0, [x6, #0]
+	WORD $0xbc5fc120 // ldur s0, [x9, #-4]
+	WORD $0xbc1fc100 // stur s0, [x8, #-4]
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffec1 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	WORD $0xf100205f // cmp x2, #8
+	WORD $0x54000121 // b.ne 8f
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xfd400020 // ldr d0, [x1, #0]
+	WORD $0xfd0000c0 // str d0, [x6, #0]
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff41 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	WORD $0xf100405f // cmp x2, #16
+	WORD $0x540001a2 // b.hs 8f
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0x8b0200c8 // add x8, x6, x2
+	WORD $0x8b020029 // add x9, x1, x2
+	WORD $0xfd400020 // ldr d0, [x1, #0]
+	WORD $0xfd0000c0 // str d0, [x6, #0]
+	WORD $0xfc5f8120 // ldur d0, [x9, #-8]
+	WORD $0xfc1f8100 // stur d0, [x8, #-8]
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffec1 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	WORD $0xf100405f // cmp x2, #16
+	WORD $0x54000121 // b.ne 8f
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0x3dc00020 // ldr q0, [x1, #0]
+	WORD $0x3d8000c0 // str q0, [x6, #0]
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff41 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	WORD $0xf100805f // cmp x2, #32
+	WORD $0x540001a2 // b.hs 8f
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0x8b0200c8 // add x8, x6, x2
+	WORD $0x8b020029 // add x9, x1, x2
+	WORD $0x3dc00020 // ldr q0, [x1, #0]
+	WORD $0x3d8000c0 // str q0, [x6, #0]
+	WORD $0x3cdf0120 // ldur q0, [x9, #-16]
+	WORD $0x3c9f0100 // stur q0, [x8, #-16]
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffec1 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 9:
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xb4000045 // cbz x5, 1f
+	WORD $0xf84084a2 // ldr x2, [x5], #8
+	// 1:
+	WORD $0xd2800008 // mov x8, #0
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	// 1:
+	WORD $0xa4084420 // ld1b {z0.b}, p1/z, [x1, x8]
+	WORD $0xe40844c0 // st1b {z0.b}, p1, [x6, x8]
+	WORD $0x0430e3e8 // incb x8
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	WORD $0x54ffff84 // b.first 1b
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffe61 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·sve_gather<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0xb4000f83 // cbz x3, 10f
+	WORD $0xb5000d85 // cbnz x5, 9f
+	WORD $0xb4000f42 // cbz x2, 10f
+	WORD $0xf100045f // cmp x2, #1
+	WORD $0x54000121 // b.ne 8f
+	// 7:
+	WORD $0xf8408487 // ldr x7, [x4], #8
+	WORD $0x8b070027 // add x7, x1, x7
+	WORD $0x3d4000e0 // ldr b0, [x7, #0]
+	WORD $0x3d000000 // str b0, [x0, #0]
+	WORD $0x8b020000 // add x0, x0, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff41 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	WORD $0xf100085f // cmp x2, #2
+	WORD $0x54000121 // b.ne 8f
+	// 7:
+	WORD $0xf8408487 // ldr x7, [x4], #8
+	WORD $0x8b070027 // add x7, x1, x7
+	WORD $0x7d4000e0 // ldr h0, [x7, #0]
+	WORD $0x7d000000 // str h0, [x0, #0]
+	WORD $0x8b020000 // add x0, x0, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff41 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	WORD $0xf100105f // cmp x2, #4
+	WORD $0x540001a2 // b.hs 8f
+	// 7:
+	WORD $0xf8408487 // ldr x7, [x4], #8
+	WORD $0x8b070027 // add x7, x1, x7
+	WORD $0x8b020008 // add x8, x0, x2
+	WORD $0x8b0200e9 // add x9, x7, x2
+	WORD $0x7d4000e0 // ldr h0, [x7, #0]
+	WORD $0x7d000000 // str h0, [x0, #0]
+	WORD $0x7c5fe120 // ldur h0, [x9, #-2]
+	WORD $0x7c1fe100 // stur h0, [x8, #-2]
+	WORD $0x8b020000 // add x0, x0, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffec1 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	WORD $0xf100105f // cmp x2, #4
+	WORD $0x54000121 // b.ne 8f
+	// 7:
+	WORD $0xf8408487 // ldr x7, [x4], #8
+	WORD $0x8b070027 // add x7, x1, x7
+	WORD $0xbd4000e0 // ldr s0, [x7, #0]
+	WORD $0xbd000000 // str s0, [x0, #0]
+	WORD $0x8b020000 // add x0, x0, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff41 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	WORD $0xf100205f // cmp x2, #8
+	WORD $0x540001a2 // b.hs 8f
+	// 7:
+	WORD $0xf8408487 // ldr x7, [x4], #8
+	WORD $0x8b070027 // add x7, x1, x7
+	WORD $0x8b020008 // add x8, x0, x2
+	WORD $0x8b0200e9 // add x9, x7, x2
+	WORD $0xbd4000e0 // ldr s0, [x7, #0]
+	WORD $0xbd000000 // str s0, [x0, #0]
+	WORD $0xbc5fc120 // ldur s0, [x9, #-4]
+	WORD $0xbc1fc100 // stur s0, [x8, #-4]
+	WORD $0x8b020000 // add x0, x0, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffec1 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	WORD $0xf100205f // cmp x2, #8
+	WORD $0x54000121 // b.ne 8f
+	// 7:
+	WORD $0xf8408487 // ldr x7, [x4], #8
+	WORD $0x8b070027 // add x7, x1, x7
+	WORD $0xfd4000e0 // ldr d0, [x7, #0]
+	WORD $0xfd000000 // str d0, [x0, #0]
+	WORD $0x8b020000 // add x0, x0, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff41 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	WORD $0xf100405f // cmp x2, #16
+	WORD $0x540001a2 // b.hs 8f
+	// 7:
+	WORD $0xf8408487 // ldr x7, [x4], #8
+	WORD $0x8b070027 // add x7, x1, x7
+	WORD $0x8b020008 // add x8, x0, x2
+	WORD $0x8b0200e9 // add x9, x7, x2
+	WORD $0xfd4000e0 // ldr d0, [x7, #0]
+	WORD $0xfd000000 // str d0, [x0, #0]
+	WORD $0xfc5f8120 // ldur d0, [x9, #-8]
+	WORD $0xfc1f8100 // stur d0, [x8, #-8]
+	WORD $0x8b020000 // add x0, x0, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffec1 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	WORD $0xf100405f // cmp x2, #16
+	WORD $0x54000121 // b.ne 8f
+	// 7:
+	WORD $0xf8408487 // ldr x7, [x4], #8
+	WORD $0x8b070027 // add x7, x1, x7
+	WORD $0x3dc000e0 // ldr q0, [x7, #0]
+	WORD $0x3d800000 // str q0, [x0, #0]
+	WORD $0x8b020000 // add x0, x0, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff41 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	WORD $0xf100805f // cmp x2, #32
+	WORD $0x540001a2 // b.hs 8f
+	// 7:
+	WORD $0xf8408487 // ldr x7, [x4], #8
+	WORD $0x8b070027 // add x7, x1, x7
+	WORD $0x8b020008 // add x8, x0, x2
+	WORD $0x8b0200e9 // add x9, x7, x2
+	WORD $0x3dc000e0 // ldr q0, [x7, #0]
+	WORD $0x3d800000 // str q0, [x0, #0]
+	WORD $0x3cdf0120 // ldur q0, [x9, #-16]
+	WORD $0x3c9f0100 // stur q0, [x8, #-16]
+	WORD $0x8b020000 // add x0, x0, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffec1 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 9:
+	// 7:
+	WORD $0xf8408487 // ldr x7, [x4], #8
+	WORD $0x8b070027 // add x7, x1, x7
+	WORD $0xb4000045 // cbz x5, 1f
+	WORD $0xf84084a2 // ldr x2, [x5], #8
+	// 1:
+	WORD $0xd2800008 // mov x8, #0
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	// 1:
+	WORD $0xa40844e0 // ld1b {z0.b}, p1/z, [x7, x8]
+	WORD $0xe4084400 // st1b {z0.b}, p1, [x0, x8]
+	WORD $0x0430e3e8 // incb x8
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	WORD $0x54ffff84 // b.first 1b
+	WORD $0x8b020000 // add x0, x0, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffe61 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·sve_mirror<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0xb4000f83 // cbz x3, 10f
+	WORD $0xb5000d85 // cbnz x5, 9f
+	WORD $0xb4000f42 // cbz x2, 10f
+	WORD $0xf100045f // cmp x2, #1
+	WORD $0x54000121 // b.ne 8f
+	// 7:
+	WORD $0xf8408487 // ldr x7, [x4], #8
+	WORD $0x8b070006 // add x6, x0, x7
+	WORD $0x8b070027 // add x7, x1, x7
+	WORD $0x3d4000e0 // ldr b0, [x7, #0]
+	WORD $0x3d0000c0 // str b0, [x6, #0]
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff41 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	WORD $0xf100085f // cmp x2, #2
+	WORD $0x54000121 // b.ne 8f
+	// 7:
+	WORD $0xf8408487 // ldr x7, [x4], #8
+	WORD $0x8b070006 // add x6, x0, x7
+	WORD $0x8b070027 // add x7, x1, x7
+	WORD $0x7d4000e0 // ldr h0, [x7, #0]
+	WORD $0x7d0000c0 // str h0, [x6, #0]
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff41 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	WORD $0xf100105f // cmp x2, #4
+	WORD $0x540001a2 // b.hs 8f
+	// 7:
+	WORD $0xf8408487 // ldr x7, [x4], #8
+	WORD $0x8b070006 // add x6, x0, x7
+	WORD $0x8b070027 // add x7, x1, x7
+	WORD $0x8b0200c8 // add x8, x6, x2
+	WORD $0x8b0200e9 // add x9, x7, x2
+	WORD $0x7d4000e0 // ldr h0, [x7, #0]
+	WORD $0x7d0000c0 // str h0, [x6, #0]
+	WORD $0x7c5fe120 // ldur h0, [x9, #-2]
+	WORD $0x7c1fe100 // stur h0, [x8, #-2]
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffec1 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	WORD $0xf100105f // cmp x2, #4
+	WORD $0x54000121 // b.ne 8f
+	// 7:
+	WORD $0xf8408487 // ldr x7, [x4], #8
+	WORD $0x8b070006 // add x6, x0, x7
+	WORD $0x8b070027 // add x7, x1, x7
+	WORD $0xbd4000e0 // ldr s0, [x7, #0]
+	WORD $0xbd0000c0 // str s0, [x6, #0]
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff41 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	WORD $0xf100205f // cmp x2, #8
+	WORD $0x540001a2 // b.hs 8f
+	// 7:
+	WORD $0xf8408487 // ldr x7, [x4], #8
+	WORD $0x8b070006 // add x6, x0, x7
+	WORD $0x8b070027 // add x7, x1, x7
+	WORD $0x8b0200c8 // add x8, x6, x2
+	WORD $0x8b0200e9 // add x9, x7, x2
+	WORD $0xbd4000e0 // ldr s0, [x7, #0]
+	WORD $0xbd0000c0 // str s0, [x6, #0]
+	WORD $0xbc5fc120 // ldur s0, [x9, #-4]
+	WORD $0xbc1fc100 // stur s0, [x8, #-4]
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffec1 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	WORD $0xf100205f // cmp x2, #8
+	WORD $0x54000121 // b.ne 8f
+	// 7:
+	WORD $0xf8408487 // ldr x7, [x4], #8
+	WORD $0x8b070006 // add x6, x0, x7
+	WORD $0x8b070027 // add x7, x1, x7
+	WORD $0xfd4000e0 // ldr d0, [x7, #0]
+	WORD $0xfd0000c0 // str d0, [x6, #0]
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff41 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	WORD $0xf100405f // cmp x2, #16
+	WORD $0x540001a2 // b.hs 8f
+	// 7:
+	WORD $0xf8408487 // ldr x7, [x4], #8
+	WORD $0x8b070006 // add x6, x0, x7
+	WORD $0x8b070027 // add x7, x1, x7
+	WORD $0x8b0200c8 // add x8, x6, x2
+	WORD $0x8b0200e9 // add x9, x7, x2
+	WORD $0xfd4000e0 // ldr d0, [x7, #0]
+	WORD $0xfd0000c0 // str d0, [x6, #0]
+	WORD $0xfc5f8120 // ldur d0, [x9, #-8]
+	WORD $0xfc1f8100 // stur d0, [x8, #-8]
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffec1 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	WORD $0xf100405f // cmp x2, #16
+	WORD $0x54000121 // b.ne 8f
+	// 7:
+	WORD $0xf8408487 // ldr x7, [x4], #8
+	WORD $0x8b070006 // add x6, x0, x7
+	WORD $0x8b070027 // add x7, x1, x7
+	WORD $0x3dc000e0 // ldr q0, [x7, #0]
+	WORD $0x3d8000c0 // str q0, [x6, #0]
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff41 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	WORD $0xf100805f // cmp x2, #32
+	WORD $0x540001a2 // b.hs 8f
+	// 7:
+	WORD $0xf8408487 // ldr x7, [x4], #8
+	WORD $0x8b070006 // add x6, x0, x7
+	WORD $0x8b070027 // add x7, x1, x7
+	WORD $0x8b0200c8 // add x8, x6, x2
+	WORD $0x8b0200e9 // add x9, x7, x2
+	WORD $0x3dc000e0 // ldr q0, [x7, #0]
+	WORD $0x3d8000c0 // str q0, [x6, #0]
+	WORD $0x3cdf0120 // ldur q0, [x9, #-16]
+	WORD $0x3c9f0100 // stur q0, [x8, #-16]
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffec1 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 9:
+	// 7:
+	WORD $0xf8408487 // ldr x7, [x4], #8
+	WORD $0x8b070006 // add x6, x0, x7
+	WORD $0x8b070027 // add x7, x1, x7
+	WORD $0xb4000045 // cbz x5, 1f
+	WORD $0xf84084a2 // ldr x2, [x5], #8
+	// 1:
+	WORD $0xd2800008 // mov x8, #0
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	// 1:
+	WORD $0xa40844e0 // ld1b {z0.b}, p1/z, [x7, x8]
+	WORD $0xe40844c0 // st1b {z0.b}, p1, [x6, x8]
+	WORD $0x0430e3e8 // incb x8
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	WORD $0x54ffff84 // b.first 1b
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffe61 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
 	WORD $0xd65f03c0 // ret
 
 TEXT ·sve_bit_and_uint8<>(SB), NOSPLIT|NOFRAME, $0
@@ -326,6 +12207,164 @@ TEXT ·sve_bit_and_uint8<>(SB), NOSPLIT|NOFRAME, $0
 	WORD $0x25221c81 // whilelo p1.b, x4, x2
 	WORD $0x54ffff44 // b.first 3b
 	// 4:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·sve_rows_bit_and_uint8<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0x2518e3e0 // ptrue p0.b
+	WORD $0xb4000763 // cbz x3, 10f
+	WORD $0xf100045f // cmp x2, #1
+	WORD $0x54000141 // b.ne 8f
+	// 7:
+	WORD $0x3d400000 // ldr b0, [x0]
+	WORD $0x3d400022 // ldr b2, [x1]
+	WORD $0x4e221c00 // and v0.16b, v0.16b, v2.16b
+	WORD $0x3d000000 // str b0, [x0]
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff21 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	WORD $0xf100085f // cmp x2, #2
+	WORD $0x54000141 // b.ne 8f
+	// 7:
+	WORD $0x7d400000 // ldr h0, [x0]
+	WORD $0x7d400022 // ldr h2, [x1]
+	WORD $0x4e221c00 // and v0.16b, v0.16b, v2.16b
+	WORD $0x7d000000 // str h0, [x0]
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff21 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	WORD $0xf100105f // cmp x2, #4
+	WORD $0x54000141 // b.ne 8f
+	// 7:
+	WORD $0xbd400000 // ldr s0, [x0]
+	WORD $0xbd400022 // ldr s2, [x1]
+	WORD $0x4e221c00 // and v0.16b, v0.16b, v2.16b
+	WORD $0xbd000000 // str s0, [x0]
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff21 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	WORD $0xf100205f // cmp x2, #8
+	WORD $0x54000141 // b.ne 8f
+	// 7:
+	WORD $0xfd400000 // ldr d0, [x0]
+	WORD $0xfd400022 // ldr d2, [x1]
+	WORD $0x4e221c00 // and v0.16b, v0.16b, v2.16b
+	WORD $0xfd000000 // str d0, [x0]
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff21 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 7:
+	WORD $0xd2800008 // mov x8, #0
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	// 1:
+	WORD $0xa4084400 // ld1b {z0.b}, p1/z, [x0, x8]
+	WORD $0xa4084424 // ld1b {z4.b}, p1/z, [x1, x8]
+	WORD $0x041a0080 // and z0.b, p0/m, z0.b, z4.b
+	WORD $0xe4084400 // st1b {z0.b}, p1, [x0, x8]
+	WORD $0x0430e3e8 // incb x8
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	WORD $0x54ffff44 // b.first 1b
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffe81 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·sve_scatter_bit_and_uint8<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0x2518e3e0 // ptrue p0.b
+	WORD $0xb4000863 // cbz x3, 10f
+	WORD $0xb5000625 // cbnz x5, 9f
+	WORD $0xf100045f // cmp x2, #1
+	WORD $0x54000161 // b.ne 8f
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0x3d4000c0 // ldr b0, [x6]
+	WORD $0x3d400022 // ldr b2, [x1]
+	WORD $0x4e221c00 // and v0.16b, v0.16b, v2.16b
+	WORD $0x3d0000c0 // str b0, [x6]
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff01 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	WORD $0xf100085f // cmp x2, #2
+	WORD $0x54000161 // b.ne 8f
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0x7d4000c0 // ldr h0, [x6]
+	WORD $0x7d400022 // ldr h2, [x1]
+	WORD $0x4e221c00 // and v0.16b, v0.16b, v2.16b
+	WORD $0x7d0000c0 // str h0, [x6]
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff01 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	WORD $0xf100105f // cmp x2, #4
+	WORD $0x54000161 // b.ne 8f
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xbd4000c0 // ldr s0, [x6]
+	WORD $0xbd400022 // ldr s2, [x1]
+	WORD $0x4e221c00 // and v0.16b, v0.16b, v2.16b
+	WORD $0xbd0000c0 // str s0, [x6]
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff01 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	WORD $0xf100205f // cmp x2, #8
+	WORD $0x54000161 // b.ne 8f
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xfd4000c0 // ldr d0, [x6]
+	WORD $0xfd400022 // ldr d2, [x1]
+	WORD $0x4e221c00 // and v0.16b, v0.16b, v2.16b
+	WORD $0xfd0000c0 // str d0, [x6]
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff01 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 9:
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xb4000045 // cbz x5, 1f
+	WORD $0xf84084a2 // ldr x2, [x5], #8
+	// 1:
+	WORD $0xd2800008 // mov x8, #0
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	// 1:
+	WORD $0xa40844c0 // ld1b {z0.b}, p1/z, [x6, x8]
+	WORD $0xa4084424 // ld1b {z4.b}, p1/z, [x1, x8]
+	WORD $0x041a0080 // and z0.b, p0/m, z0.b, z4.b
+	WORD $0xe40844c0 // st1b {z0.b}, p1, [x6, x8]
+	WORD $0x0430e3e8 // incb x8
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	WORD $0x54ffff44 // b.first 1b
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffe21 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
 	WORD $0xd65f03c0 // ret
 
 TEXT ·sve_logical_and_uint8<>(SB), NOSPLIT|NOFRAME, $0
@@ -380,6 +12419,93 @@ TEXT ·sve_logical_and_uint8<>(SB), NOSPLIT|NOFRAME, $0
 	// 4:
 	WORD $0xd65f03c0 // ret
 
+TEXT ·sve_rows_logical_and_uint8<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0x2518e3e0 // ptrue p0.b
+	WORD $0xb40003e3 // cbz x3, 10f
+	WORD $0xf100045f // cmp x2, #1
+	WORD $0x540001a1 // b.ne 8f
+	// 7:
+	WORD $0x3d400000 // ldr b0, [x0]
+	WORD $0x3d400022 // ldr b2, [x1]
+	WORD $0x4e208c00 // cmtst v0.16b, v0.16b, v0.16b
+	WORD $0x4e228c42 // cmtst v2.16b, v2.16b, v2.16b
+	WORD $0x4e221c00 // and v0.16b, v0.16b, v2.16b
+	WORD $0x6e20b800 // neg v0.16b, v0.16b
+	WORD $0x3d000000 // str b0, [x0]
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffec1 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 7:
+	WORD $0xd2800008 // mov x8, #0
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	// 1:
+	WORD $0xa4084400 // ld1b {z0.b}, p1/z, [x0, x8]
+	WORD $0xa4084424 // ld1b {z4.b}, p1/z, [x1, x8]
+	WORD $0x252bc020 // umin z0.b, z0.b, #1
+	WORD $0x252bc024 // umin z4.b, z4.b, #1
+	WORD $0x041a0080 // and z0.b, p0/m, z0.b, z4.b
+	WORD $0xe4084400 // st1b {z0.b}, p1, [x0, x8]
+	WORD $0x0430e3e8 // incb x8
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	WORD $0x54ffff04 // b.first 1b
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffe41 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·sve_scatter_logical_and_uint8<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0x2518e3e0 // ptrue p0.b
+	WORD $0xb4000483 // cbz x3, 10f
+	WORD $0xb5000205 // cbnz x5, 9f
+	WORD $0xf100045f // cmp x2, #1
+	WORD $0x540001c1 // b.ne 8f
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0x3d4000c0 // ldr b0, [x6]
+	WORD $0x3d400022 // ldr b2, [x1]
+	WORD $0x4e208c00 // cmtst v0.16b, v0.16b, v0.16b
+	WORD $0x4e228c42 // cmtst v2.16b, v2.16b, v2.16b
+	WORD $0x4e221c00 // and v0.16b, v0.16b, v2.16b
+	WORD $0x6e20b800 // neg v0.16b, v0.16b
+	WORD $0x3d0000c0 // str b0, [x6]
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffea1 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 9:
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xb4000045 // cbz x5, 1f
+	WORD $0xf84084a2 // ldr x2, [x5], #8
+	// 1:
+	WORD $0xd2800008 // mov x8, #0
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	// 1:
+	WORD $0xa40844c0 // ld1b {z0.b}, p1/z, [x6, x8]
+	WORD $0xa4084424 // ld1b {z4.b}, p1/z, [x1, x8]
+	WORD $0x252bc020 // umin z0.b, z0.b, #1
+	WORD $0x252bc024 // umin z4.b, z4.b, #1
+	WORD $0x041a0080 // and z0.b, p0/m, z0.b, z4.b
+	WORD $0xe40844c0 // st1b {z0.b}, p1, [x6, x8]
+	WORD $0x0430e3e8 // incb x8
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	WORD $0x54ffff04 // b.first 1b
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffde1 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
 TEXT ·sve_logical_and_uint16<>(SB), NOSPLIT|NOFRAME, $0
 	WORD $0x2518e3e0 // ptrue p0.b
 	WORD $0x04bf5083 // rdvl x3, #4
@@ -430,6 +12556,93 @@ TEXT ·sve_logical_and_uint16<>(SB), NOSPLIT|NOFRAME, $0
 	WORD $0x25221c81 // whilelo p1.b, x4, x2
 	WORD $0x54ffff04 // b.first 3b
 	// 4:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·sve_rows_logical_and_uint16<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0x2518e3e0 // ptrue p0.b
+	WORD $0xb40003e3 // cbz x3, 10f
+	WORD $0xf100085f // cmp x2, #2
+	WORD $0x540001a1 // b.ne 8f
+	// 7:
+	WORD $0x7d400000 // ldr h0, [x0]
+	WORD $0x7d400022 // ldr h2, [x1]
+	WORD $0x4e608c00 // cmtst v0.8h, v0.8h, v0.8h
+	WORD $0x4e628c42 // cmtst v2.8h, v2.8h, v2.8h
+	WORD $0x4e221c00 // and v0.16b, v0.16b, v2.16b
+	WORD $0x6e60b800 // neg v0.8h, v0.8h
+	WORD $0x7d000000 // str h0, [x0]
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffec1 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 7:
+	WORD $0xd2800008 // mov x8, #0
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	// 1:
+	WORD $0xa4084400 // ld1b {z0.b}, p1/z, [x0, x8]
+	WORD $0xa4084424 // ld1b {z4.b}, p1/z, [x1, x8]
+	WORD $0x256bc020 // umin z0.h, z0.h, #1
+	WORD $0x256bc024 // umin z4.h, z4.h, #1
+	WORD $0x045a0080 // and z0.h, p0/m, z0.h, z4.h
+	WORD $0xe4084400 // st1b {z0.b}, p1, [x0, x8]
+	WORD $0x0430e3e8 // incb x8
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	WORD $0x54ffff04 // b.first 1b
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffe41 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·sve_scatter_logical_and_uint16<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0x2518e3e0 // ptrue p0.b
+	WORD $0xb4000483 // cbz x3, 10f
+	WORD $0xb5000205 // cbnz x5, 9f
+	WORD $0xf100085f // cmp x2, #2
+	WORD $0x540001c1 // b.ne 8f
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0x7d4000c0 // ldr h0, [x6]
+	WORD $0x7d400022 // ldr h2, [x1]
+	WORD $0x4e608c00 // cmtst v0.8h, v0.8h, v0.8h
+	WORD $0x4e628c42 // cmtst v2.8h, v2.8h, v2.8h
+	WORD $0x4e221c00 // and v0.16b, v0.16b, v2.16b
+	WORD $0x6e60b800 // neg v0.8h, v0.8h
+	WORD $0x7d0000c0 // str h0, [x6]
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffea1 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 9:
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xb4000045 // cbz x5, 1f
+	WORD $0xf84084a2 // ldr x2, [x5], #8
+	// 1:
+	WORD $0xd2800008 // mov x8, #0
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	// 1:
+	WORD $0xa40844c0 // ld1b {z0.b}, p1/z, [x6, x8]
+	WORD $0xa4084424 // ld1b {z4.b}, p1/z, [x1, x8]
+	WORD $0x256bc020 // umin z0.h, z0.h, #1
+	WORD $0x256bc024 // umin z4.h, z4.h, #1
+	WORD $0x045a0080 // and z0.h, p0/m, z0.h, z4.h
+	WORD $0xe40844c0 // st1b {z0.b}, p1, [x6, x8]
+	WORD $0x0430e3e8 // incb x8
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	WORD $0x54ffff04 // b.first 1b
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffde1 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
 	WORD $0xd65f03c0 // ret
 
 TEXT ·sve_logical_and_uint32<>(SB), NOSPLIT|NOFRAME, $0
@@ -484,6 +12697,93 @@ TEXT ·sve_logical_and_uint32<>(SB), NOSPLIT|NOFRAME, $0
 	// 4:
 	WORD $0xd65f03c0 // ret
 
+TEXT ·sve_rows_logical_and_uint32<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0x2518e3e0 // ptrue p0.b
+	WORD $0xb40003e3 // cbz x3, 10f
+	WORD $0xf100105f // cmp x2, #4
+	WORD $0x540001a1 // b.ne 8f
+	// 7:
+	WORD $0xbd400000 // ldr s0, [x0]
+	WORD $0xbd400022 // ldr s2, [x1]
+	WORD $0x4ea08c00 // cmtst v0.4s, v0.4s, v0.4s
+	WORD $0x4ea28c42 // cmtst v2.4s, v2.4s, v2.4s
+	WORD $0x4e221c00 // and v0.16b, v0.16b, v2.16b
+	WORD $0x6ea0b800 // neg v0.4s, v0.4s
+	WORD $0xbd000000 // str s0, [x0]
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffec1 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 7:
+	WORD $0xd2800008 // mov x8, #0
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	// 1:
+	WORD $0xa4084400 // ld1b {z0.b}, p1/z, [x0, x8]
+	WORD $0xa4084424 // ld1b {z4.b}, p1/z, [x1, x8]
+	WORD $0x25abc020 // umin z0.s, z0.s, #1
+	WORD $0x25abc024 // umin z4.s, z4.s, #1
+	WORD $0x049a0080 // and z0.s, p0/m, z0.s, z4.s
+	WORD $0xe4084400 // st1b {z0.b}, p1, [x0, x8]
+	WORD $0x0430e3e8 // incb x8
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	WORD $0x54ffff04 // b.first 1b
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffe41 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·sve_scatter_logical_and_uint32<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0x2518e3e0 // ptrue p0.b
+	WORD $0xb4000483 // cbz x3, 10f
+	WORD $0xb5000205 // cbnz x5, 9f
+	WORD $0xf100105f // cmp x2, #4
+	WORD $0x540001c1 // b.ne 8f
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xbd4000c0 // ldr s0, [x6]
+	WORD $0xbd400022 // ldr s2, [x1]
+	WORD $0x4ea08c00 // cmtst v0.4s, v0.4s, v0.4s
+	WORD $0x4ea28c42 // cmtst v2.4s, v2.4s, v2.4s
+	WORD $0x4e221c00 // and v0.16b, v0.16b, v2.16b
+	WORD $0x6ea0b800 // neg v0.4s, v0.4s
+	WORD $0xbd0000c0 // str s0, [x6]
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffea1 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 9:
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xb4000045 // cbz x5, 1f
+	WORD $0xf84084a2 // ldr x2, [x5], #8
+	// 1:
+	WORD $0xd2800008 // mov x8, #0
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	// 1:
+	WORD $0xa40844c0 // ld1b {z0.b}, p1/z, [x6, x8]
+	WORD $0xa4084424 // ld1b {z4.b}, p1/z, [x1, x8]
+	WORD $0x25abc020 // umin z0.s, z0.s, #1
+	WORD $0x25abc024 // umin z4.s, z4.s, #1
+	WORD $0x049a0080 // and z0.s, p0/m, z0.s, z4.s
+	WORD $0xe40844c0 // st1b {z0.b}, p1, [x6, x8]
+	WORD $0x0430e3e8 // incb x8
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	WORD $0x54ffff04 // b.first 1b
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffde1 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
 TEXT ·sve_logical_and_uint64<>(SB), NOSPLIT|NOFRAME, $0
 	WORD $0x2518e3e0 // ptrue p0.b
 	WORD $0x04bf5083 // rdvl x3, #4
@@ -536,6 +12836,93 @@ TEXT ·sve_logical_and_uint64<>(SB), NOSPLIT|NOFRAME, $0
 	// 4:
 	WORD $0xd65f03c0 // ret
 
+TEXT ·sve_rows_logical_and_uint64<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0x2518e3e0 // ptrue p0.b
+	WORD $0xb40003e3 // cbz x3, 10f
+	WORD $0xf100205f // cmp x2, #8
+	WORD $0x540001a1 // b.ne 8f
+	// 7:
+	WORD $0xfd400000 // ldr d0, [x0]
+	WORD $0xfd400022 // ldr d2, [x1]
+	WORD $0x4ee08c00 // cmtst v0.2d, v0.2d, v0.2d
+	WORD $0x4ee28c42 // cmtst v2.2d, v2.2d, v2.2d
+	WORD $0x4e221c00 // and v0.16b, v0.16b, v2.16b
+	WORD $0x6ee0b800 // neg v0.2d, v0.2d
+	WORD $0xfd000000 // str d0, [x0]
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffec1 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 7:
+	WORD $0xd2800008 // mov x8, #0
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	// 1:
+	WORD $0xa4084400 // ld1b {z0.b}, p1/z, [x0, x8]
+	WORD $0xa4084424 // ld1b {z4.b}, p1/z, [x1, x8]
+	WORD $0x25ebc020 // umin z0.d, z0.d, #1
+	WORD $0x25ebc024 // umin z4.d, z4.d, #1
+	WORD $0x04da0080 // and z0.d, p0/m, z0.d, z4.d
+	WORD $0xe4084400 // st1b {z0.b}, p1, [x0, x8]
+	WORD $0x0430e3e8 // incb x8
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	WORD $0x54ffff04 // b.first 1b
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffe41 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·sve_scatter_logical_and_uint64<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0x2518e3e0 // ptrue p0.b
+	WORD $0xb4000483 // cbz x3, 10f
+	WORD $0xb5000205 // cbnz x5, 9f
+	WORD $0xf100205f // cmp x2, #8
+	WORD $0x540001c1 // b.ne 8f
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xfd4000c0 // ldr d0, [x6]
+	WORD $0xfd400022 // ldr d2, [x1]
+	WORD $0x4ee08c00 // cmtst v0.2d, v0.2d, v0.2d
+	WORD $0x4ee28c42 // cmtst v2.2d, v2.2d, v2.2d
+	WORD $0x4e221c00 // and v0.16b, v0.16b, v2.16b
+	WORD $0x6ee0b800 // neg v0.2d, v0.2d
+	WORD $0xfd0000c0 // str d0, [x6]
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffea1 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 9:
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xb4000045 // cbz x5, 1f
+	WORD $0xf84084a2 // ldr x2, [x5], #8
+	// 1:
+	WORD $0xd2800008 // mov x8, #0
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	// 1:
+	WORD $0xa40844c0 // ld1b {z0.b}, p1/z, [x6, x8]
+	WORD $0xa4084424 // ld1b {z4.b}, p1/z, [x1, x8]
+	WORD $0x25ebc020 // umin z0.d, z0.d, #1
+	WORD $0x25ebc024 // umin z4.d, z4.d, #1
+	WORD $0x04da0080 // and z0.d, p0/m, z0.d, z4.d
+	WORD $0xe40844c0 // st1b {z0.b}, p1, [x6, x8]
+	WORD $0x0430e3e8 // incb x8
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	WORD $0x54ffff04 // b.first 1b
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffde1 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
 TEXT ·sve_bit_or_uint8<>(SB), NOSPLIT|NOFRAME, $0
 	WORD $0x2518e3e0 // ptrue p0.b
 	WORD $0x04bf5083 // rdvl x3, #4
@@ -576,6 +12963,164 @@ TEXT ·sve_bit_or_uint8<>(SB), NOSPLIT|NOFRAME, $0
 	WORD $0x25221c81 // whilelo p1.b, x4, x2
 	WORD $0x54ffff44 // b.first 3b
 	// 4:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·sve_rows_bit_or_uint8<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0x2518e3e0 // ptrue p0.b
+	WORD $0xb4000763 // cbz x3, 10f
+	WORD $0xf100045f // cmp x2, #1
+	WORD $0x54000141 // b.ne 8f
+	// 7:
+	WORD $0x3d400000 // ldr b0, [x0]
+	WORD $0x3d400022 // ldr b2, [x1]
+	WORD $0x4ea21c00 // orr v0.16b, v0.16b, v2.16b
+	WORD $0x3d000000 // str b0, [x0]
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff21 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	WORD $0xf100085f // cmp x2, #2
+	WORD $0x54000141 // b.ne 8f
+	// 7:
+	WORD $0x7d400000 // ldr h0, [x0]
+	WORD $0x7d400022 // ldr h2, [x1]
+	WORD $0x4ea21c00 // orr v0.16b, v0.16b, v2.16b
+	WORD $0x7d000000 // str h0, [x0]
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff21 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	WORD $0xf100105f // cmp x2, #4
+	WORD $0x54000141 // b.ne 8f
+	// 7:
+	WORD $0xbd400000 // ldr s0, [x0]
+	WORD $0xbd400022 // ldr s2, [x1]
+	WORD $0x4ea21c00 // orr v0.16b, v0.16b, v2.16b
+	WORD $0xbd000000 // str s0, [x0]
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff21 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	WORD $0xf100205f // cmp x2, #8
+	WORD $0x54000141 // b.ne 8f
+	// 7:
+	WORD $0xfd400000 // ldr d0, [x0]
+	WORD $0xfd400022 // ldr d2, [x1]
+	WORD $0x4ea21c00 // orr v0.16b, v0.16b, v2.16b
+	WORD $0xfd000000 // str d0, [x0]
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff21 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 7:
+	WORD $0xd2800008 // mov x8, #0
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	// 1:
+	WORD $0xa4084400 // ld1b {z0.b}, p1/z, [x0, x8]
+	WORD $0xa4084424 // ld1b {z4.b}, p1/z, [x1, x8]
+	WORD $0x04180080 // orr z0.b, p0/m, z0.b, z4.b
+	WORD $0xe4084400 // st1b {z0.b}, p1, [x0, x8]
+	WORD $0x0430e3e8 // incb x8
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	WORD $0x54ffff44 // b.first 1b
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffe81 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·sve_scatter_bit_or_uint8<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0x2518e3e0 // ptrue p0.b
+	WORD $0xb4000863 // cbz x3, 10f
+	WORD $0xb5000625 // cbnz x5, 9f
+	WORD $0xf100045f // cmp x2, #1
+	WORD $0x54000161 // b.ne 8f
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0x3d4000c0 // ldr b0, [x6]
+	WORD $0x3d400022 // ldr b2, [x1]
+	WORD $0x4ea21c00 // orr v0.16b, v0.16b, v2.16b
+	WORD $0x3d0000c0 // str b0, [x6]
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff01 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	WORD $0xf100085f // cmp x2, #2
+	WORD $0x54000161 // b.ne 8f
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0x7d4000c0 // ldr h0, [x6]
+	WORD $0x7d400022 // ldr h2, [x1]
+	WORD $0x4ea21c00 // orr v0.16b, v0.16b, v2.16b
+	WORD $0x7d0000c0 // str h0, [x6]
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff01 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	WORD $0xf100105f // cmp x2, #4
+	WORD $0x54000161 // b.ne 8f
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xbd4000c0 // ldr s0, [x6]
+	WORD $0xbd400022 // ldr s2, [x1]
+	WORD $0x4ea21c00 // orr v0.16b, v0.16b, v2.16b
+	WORD $0xbd0000c0 // str s0, [x6]
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff01 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	WORD $0xf100205f // cmp x2, #8
+	WORD $0x54000161 // b.ne 8f
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xfd4000c0 // ldr d0, [x6]
+	WORD $0xfd400022 // ldr d2, [x1]
+	WORD $0x4ea21c00 // orr v0.16b, v0.16b, v2.16b
+	WORD $0xfd0000c0 // str d0, [x6]
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff01 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 9:
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xb4000045 // cbz x5, 1f
+	WORD $0xf84084a2 // ldr x2, [x5], #8
+	// 1:
+	WORD $0xd2800008 // mov x8, #0
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	// 1:
+	WORD $0xa40844c0 // ld1b {z0.b}, p1/z, [x6, x8]
+	WORD $0xa4084424 // ld1b {z4.b}, p1/z, [x1, x8]
+	WORD $0x04180080 // orr z0.b, p0/m, z0.b, z4.b
+	WORD $0xe40844c0 // st1b {z0.b}, p1, [x6, x8]
+	WORD $0x0430e3e8 // incb x8
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	WORD $0x54ffff44 // b.first 1b
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffe21 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
 	WORD $0xd65f03c0 // ret
 
 TEXT ·sve_logical_or_uint8<>(SB), NOSPLIT|NOFRAME, $0
@@ -630,6 +13175,93 @@ TEXT ·sve_logical_or_uint8<>(SB), NOSPLIT|NOFRAME, $0
 	// 4:
 	WORD $0xd65f03c0 // ret
 
+TEXT ·sve_rows_logical_or_uint8<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0x2518e3e0 // ptrue p0.b
+	WORD $0xb40003e3 // cbz x3, 10f
+	WORD $0xf100045f // cmp x2, #1
+	WORD $0x540001a1 // b.ne 8f
+	// 7:
+	WORD $0x3d400000 // ldr b0, [x0]
+	WORD $0x3d400022 // ldr b2, [x1]
+	WORD $0x4e208c00 // cmtst v0.16b, v0.16b, v0.16b
+	WORD $0x4e228c42 // cmtst v2.16b, v2.16b, v2.16b
+	WORD $0x4ea21c00 // orr v0.16b, v0.16b, v2.16b
+	WORD $0x6e20b800 // neg v0.16b, v0.16b
+	WORD $0x3d000000 // str b0, [x0]
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffec1 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 7:
+	WORD $0xd2800008 // mov x8, #0
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	// 1:
+	WORD $0xa4084400 // ld1b {z0.b}, p1/z, [x0, x8]
+	WORD $0xa4084424 // ld1b {z4.b}, p1/z, [x1, x8]
+	WORD $0x252bc020 // umin z0.b, z0.b, #1
+	WORD $0x252bc024 // umin z4.b, z4.b, #1
+	WORD $0x04180080 // orr z0.b, p0/m, z0.b, z4.b
+	WORD $0xe4084400 // st1b {z0.b}, p1, [x0, x8]
+	WORD $0x0430e3e8 // incb x8
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	WORD $0x54ffff04 // b.first 1b
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffe41 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·sve_scatter_logical_or_uint8<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0x2518e3e0 // ptrue p0.b
+	WORD $0xb4000483 // cbz x3, 10f
+	WORD $0xb5000205 // cbnz x5, 9f
+	WORD $0xf100045f // cmp x2, #1
+	WORD $0x540001c1 // b.ne 8f
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0x3d4000c0 // ldr b0, [x6]
+	WORD $0x3d400022 // ldr b2, [x1]
+	WORD $0x4e208c00 // cmtst v0.16b, v0.16b, v0.16b
+	WORD $0x4e228c42 // cmtst v2.16b, v2.16b, v2.16b
+	WORD $0x4ea21c00 // orr v0.16b, v0.16b, v2.16b
+	WORD $0x6e20b800 // neg v0.16b, v0.16b
+	WORD $0x3d0000c0 // str b0, [x6]
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffea1 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 9:
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xb4000045 // cbz x5, 1f
+	WORD $0xf84084a2 // ldr x2, [x5], #8
+	// 1:
+	WORD $0xd2800008 // mov x8, #0
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	// 1:
+	WORD $0xa40844c0 // ld1b {z0.b}, p1/z, [x6, x8]
+	WORD $0xa4084424 // ld1b {z4.b}, p1/z, [x1, x8]
+	WORD $0x252bc020 // umin z0.b, z0.b, #1
+	WORD $0x252bc024 // umin z4.b, z4.b, #1
+	WORD $0x04180080 // orr z0.b, p0/m, z0.b, z4.b
+	WORD $0xe40844c0 // st1b {z0.b}, p1, [x6, x8]
+	WORD $0x0430e3e8 // incb x8
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	WORD $0x54ffff04 // b.first 1b
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffde1 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
 TEXT ·sve_logical_or_uint16<>(SB), NOSPLIT|NOFRAME, $0
 	WORD $0x2518e3e0 // ptrue p0.b
 	WORD $0x04bf5083 // rdvl x3, #4
@@ -680,6 +13312,93 @@ TEXT ·sve_logical_or_uint16<>(SB), NOSPLIT|NOFRAME, $0
 	WORD $0x25221c81 // whilelo p1.b, x4, x2
 	WORD $0x54ffff04 // b.first 3b
 	// 4:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·sve_rows_logical_or_uint16<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0x2518e3e0 // ptrue p0.b
+	WORD $0xb40003e3 // cbz x3, 10f
+	WORD $0xf100085f // cmp x2, #2
+	WORD $0x540001a1 // b.ne 8f
+	// 7:
+	WORD $0x7d400000 // ldr h0, [x0]
+	WORD $0x7d400022 // ldr h2, [x1]
+	WORD $0x4e608c00 // cmtst v0.8h, v0.8h, v0.8h
+	WORD $0x4e628c42 // cmtst v2.8h, v2.8h, v2.8h
+	WORD $0x4ea21c00 // orr v0.16b, v0.16b, v2.16b
+	WORD $0x6e60b800 // neg v0.8h, v0.8h
+	WORD $0x7d000000 // str h0, [x0]
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffec1 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 7:
+	WORD $0xd2800008 // mov x8, #0
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	// 1:
+	WORD $0xa4084400 // ld1b {z0.b}, p1/z, [x0, x8]
+	WORD $0xa4084424 // ld1b {z4.b}, p1/z, [x1, x8]
+	WORD $0x256bc020 // umin z0.h, z0.h, #1
+	WORD $0x256bc024 // umin z4.h, z4.h, #1
+	WORD $0x04580080 // orr z0.h, p0/m, z0.h, z4.h
+	WORD $0xe4084400 // st1b {z0.b}, p1, [x0, x8]
+	WORD $0x0430e3e8 // incb x8
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	WORD $0x54ffff04 // b.first 1b
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffe41 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·sve_scatter_logical_or_uint16<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0x2518e3e0 // ptrue p0.b
+	WORD $0xb4000483 // cbz x3, 10f
+	WORD $0xb5000205 // cbnz x5, 9f
+	WORD $0xf100085f // cmp x2, #2
+	WORD $0x540001c1 // b.ne 8f
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0x7d4000c0 // ldr h0, [x6]
+	WORD $0x7d400022 // ldr h2, [x1]
+	WORD $0x4e608c00 // cmtst v0.8h, v0.8h, v0.8h
+	WORD $0x4e628c42 // cmtst v2.8h, v2.8h, v2.8h
+	WORD $0x4ea21c00 // orr v0.16b, v0.16b, v2.16b
+	WORD $0x6e60b800 // neg v0.8h, v0.8h
+	WORD $0x7d0000c0 // str h0, [x6]
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffea1 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 9:
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xb4000045 // cbz x5, 1f
+	WORD $0xf84084a2 // ldr x2, [x5], #8
+	// 1:
+	WORD $0xd2800008 // mov x8, #0
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	// 1:
+	WORD $0xa40844c0 // ld1b {z0.b}, p1/z, [x6, x8]
+	WORD $0xa4084424 // ld1b {z4.b}, p1/z, [x1, x8]
+	WORD $0x256bc020 // umin z0.h, z0.h, #1
+	WORD $0x256bc024 // umin z4.h, z4.h, #1
+	WORD $0x04580080 // orr z0.h, p0/m, z0.h, z4.h
+	WORD $0xe40844c0 // st1b {z0.b}, p1, [x6, x8]
+	WORD $0x0430e3e8 // incb x8
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	WORD $0x54ffff04 // b.first 1b
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffde1 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
 	WORD $0xd65f03c0 // ret
 
 TEXT ·sve_logical_or_uint32<>(SB), NOSPLIT|NOFRAME, $0
@@ -734,6 +13453,93 @@ TEXT ·sve_logical_or_uint32<>(SB), NOSPLIT|NOFRAME, $0
 	// 4:
 	WORD $0xd65f03c0 // ret
 
+TEXT ·sve_rows_logical_or_uint32<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0x2518e3e0 // ptrue p0.b
+	WORD $0xb40003e3 // cbz x3, 10f
+	WORD $0xf100105f // cmp x2, #4
+	WORD $0x540001a1 // b.ne 8f
+	// 7:
+	WORD $0xbd400000 // ldr s0, [x0]
+	WORD $0xbd400022 // ldr s2, [x1]
+	WORD $0x4ea08c00 // cmtst v0.4s, v0.4s, v0.4s
+	WORD $0x4ea28c42 // cmtst v2.4s, v2.4s, v2.4s
+	WORD $0x4ea21c00 // orr v0.16b, v0.16b, v2.16b
+	WORD $0x6ea0b800 // neg v0.4s, v0.4s
+	WORD $0xbd000000 // str s0, [x0]
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffec1 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 7:
+	WORD $0xd2800008 // mov x8, #0
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	// 1:
+	WORD $0xa4084400 // ld1b {z0.b}, p1/z, [x0, x8]
+	WORD $0xa4084424 // ld1b {z4.b}, p1/z, [x1, x8]
+	WORD $0x25abc020 // umin z0.s, z0.s, #1
+	WORD $0x25abc024 // umin z4.s, z4.s, #1
+	WORD $0x04980080 // orr z0.s, p0/m, z0.s, z4.s
+	WORD $0xe4084400 // st1b {z0.b}, p1, [x0, x8]
+	WORD $0x0430e3e8 // incb x8
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	WORD $0x54ffff04 // b.first 1b
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffe41 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·sve_scatter_logical_or_uint32<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0x2518e3e0 // ptrue p0.b
+	WORD $0xb4000483 // cbz x3, 10f
+	WORD $0xb5000205 // cbnz x5, 9f
+	WORD $0xf100105f // cmp x2, #4
+	WORD $0x540001c1 // b.ne 8f
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xbd4000c0 // ldr s0, [x6]
+	WORD $0xbd400022 // ldr s2, [x1]
+	WORD $0x4ea08c00 // cmtst v0.4s, v0.4s, v0.4s
+	WORD $0x4ea28c42 // cmtst v2.4s, v2.4s, v2.4s
+	WORD $0x4ea21c00 // orr v0.16b, v0.16b, v2.16b
+	WORD $0x6ea0b800 // neg v0.4s, v0.4s
+	WORD $0xbd0000c0 // str s0, [x6]
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffea1 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 9:
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xb4000045 // cbz x5, 1f
+	WORD $0xf84084a2 // ldr x2, [x5], #8
+	// 1:
+	WORD $0xd2800008 // mov x8, #0
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	// 1:
+	WORD $0xa40844c0 // ld1b {z0.b}, p1/z, [x6, x8]
+	WORD $0xa4084424 // ld1b {z4.b}, p1/z, [x1, x8]
+	WORD $0x25abc020 // umin z0.s, z0.s, #1
+	WORD $0x25abc024 // umin z4.s, z4.s, #1
+	WORD $0x04980080 // orr z0.s, p0/m, z0.s, z4.s
+	WORD $0xe40844c0 // st1b {z0.b}, p1, [x6, x8]
+	WORD $0x0430e3e8 // incb x8
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	WORD $0x54ffff04 // b.first 1b
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffde1 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
 TEXT ·sve_logical_or_uint64<>(SB), NOSPLIT|NOFRAME, $0
 	WORD $0x2518e3e0 // ptrue p0.b
 	WORD $0x04bf5083 // rdvl x3, #4
@@ -786,6 +13592,93 @@ TEXT ·sve_logical_or_uint64<>(SB), NOSPLIT|NOFRAME, $0
 	// 4:
 	WORD $0xd65f03c0 // ret
 
+TEXT ·sve_rows_logical_or_uint64<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0x2518e3e0 // ptrue p0.b
+	WORD $0xb40003e3 // cbz x3, 10f
+	WORD $0xf100205f // cmp x2, #8
+	WORD $0x540001a1 // b.ne 8f
+	// 7:
+	WORD $0xfd400000 // ldr d0, [x0]
+	WORD $0xfd400022 // ldr d2, [x1]
+	WORD $0x4ee08c00 // cmtst v0.2d, v0.2d, v0.2d
+	WORD $0x4ee28c42 // cmtst v2.2d, v2.2d, v2.2d
+	WORD $0x4ea21c00 // orr v0.16b, v0.16b, v2.16b
+	WORD $0x6ee0b800 // neg v0.2d, v0.2d
+	WORD $0xfd000000 // str d0, [x0]
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffec1 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 7:
+	WORD $0xd2800008 // mov x8, #0
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	// 1:
+	WORD $0xa4084400 // ld1b {z0.b}, p1/z, [x0, x8]
+	WORD $0xa4084424 // ld1b {z4.b}, p1/z, [x1, x8]
+	WORD $0x25ebc020 // umin z0.d, z0.d, #1
+	WORD $0x25ebc024 // umin z4.d, z4.d, #1
+	WORD $0x04d80080 // orr z0.d, p0/m, z0.d, z4.d
+	WORD $0xe4084400 // st1b {z0.b}, p1, [x0, x8]
+	WORD $0x0430e3e8 // incb x8
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	WORD $0x54ffff04 // b.first 1b
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffe41 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·sve_scatter_logical_or_uint64<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0x2518e3e0 // ptrue p0.b
+	WORD $0xb4000483 // cbz x3, 10f
+	WORD $0xb5000205 // cbnz x5, 9f
+	WORD $0xf100205f // cmp x2, #8
+	WORD $0x540001c1 // b.ne 8f
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xfd4000c0 // ldr d0, [x6]
+	WORD $0xfd400022 // ldr d2, [x1]
+	WORD $0x4ee08c00 // cmtst v0.2d, v0.2d, v0.2d
+	WORD $0x4ee28c42 // cmtst v2.2d, v2.2d, v2.2d
+	WORD $0x4ea21c00 // orr v0.16b, v0.16b, v2.16b
+	WORD $0x6ee0b800 // neg v0.2d, v0.2d
+	WORD $0xfd0000c0 // str d0, [x6]
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffea1 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 9:
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xb4000045 // cbz x5, 1f
+	WORD $0xf84084a2 // ldr x2, [x5], #8
+	// 1:
+	WORD $0xd2800008 // mov x8, #0
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	// 1:
+	WORD $0xa40844c0 // ld1b {z0.b}, p1/z, [x6, x8]
+	WORD $0xa4084424 // ld1b {z4.b}, p1/z, [x1, x8]
+	WORD $0x25ebc020 // umin z0.d, z0.d, #1
+	WORD $0x25ebc024 // umin z4.d, z4.d, #1
+	WORD $0x04d80080 // orr z0.d, p0/m, z0.d, z4.d
+	WORD $0xe40844c0 // st1b {z0.b}, p1, [x6, x8]
+	WORD $0x0430e3e8 // incb x8
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	WORD $0x54ffff04 // b.first 1b
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffde1 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
 TEXT ·sve_bit_xor_uint8<>(SB), NOSPLIT|NOFRAME, $0
 	WORD $0x2518e3e0 // ptrue p0.b
 	WORD $0x04bf5083 // rdvl x3, #4
@@ -826,6 +13719,164 @@ TEXT ·sve_bit_xor_uint8<>(SB), NOSPLIT|NOFRAME, $0
 	WORD $0x25221c81 // whilelo p1.b, x4, x2
 	WORD $0x54ffff44 // b.first 3b
 	// 4:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·sve_rows_bit_xor_uint8<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0x2518e3e0 // ptrue p0.b
+	WORD $0xb4000763 // cbz x3, 10f
+	WORD $0xf100045f // cmp x2, #1
+	WORD $0x54000141 // b.ne 8f
+	// 7:
+	WORD $0x3d400000 // ldr b0, [x0]
+	WORD $0x3d400022 // ldr b2, [x1]
+	WORD $0x6e221c00 // eor v0.16b, v0.16b, v2.16b
+	WORD $0x3d000000 // str b0, [x0]
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff21 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	WORD $0xf100085f // cmp x2, #2
+	WORD $0x54000141 // b.ne 8f
+	// 7:
+	WORD $0x7d400000 // ldr h0, [x0]
+	WORD $0x7d400022 // ldr h2, [x1]
+	WORD $0x6e221c00 // eor v0.16b, v0.16b, v2.16b
+	WORD $0x7d000000 // str h0, [x0]
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff21 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	WORD $0xf100105f // cmp x2, #4
+	WORD $0x54000141 // b.ne 8f
+	// 7:
+	WORD $0xbd400000 // ldr s0, [x0]
+	WORD $0xbd400022 // ldr s2, [x1]
+	WORD $0x6e221c00 // eor v0.16b, v0.16b, v2.16b
+	WORD $0xbd000000 // str s0, [x0]
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff21 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	WORD $0xf100205f // cmp x2, #8
+	WORD $0x54000141 // b.ne 8f
+	// 7:
+	WORD $0xfd400000 // ldr d0, [x0]
+	WORD $0xfd400022 // ldr d2, [x1]
+	WORD $0x6e221c00 // eor v0.16b, v0.16b, v2.16b
+	WORD $0xfd000000 // str d0, [x0]
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff21 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 7:
+	WORD $0xd2800008 // mov x8, #0
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	// 1:
+	WORD $0xa4084400 // ld1b {z0.b}, p1/z, [x0, x8]
+	WORD $0xa4084424 // ld1b {z4.b}, p1/z, [x1, x8]
+	WORD $0x04190080 // eor z0.b, p0/m, z0.b, z4.b
+	WORD $0xe4084400 // st1b {z0.b}, p1, [x0, x8]
+	WORD $0x0430e3e8 // incb x8
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	WORD $0x54ffff44 // b.first 1b
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffe81 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·sve_scatter_bit_xor_uint8<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0x2518e3e0 // ptrue p0.b
+	WORD $0xb4000863 // cbz x3, 10f
+	WORD $0xb5000625 // cbnz x5, 9f
+	WORD $0xf100045f // cmp x2, #1
+	WORD $0x54000161 // b.ne 8f
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0x3d4000c0 // ldr b0, [x6]
+	WORD $0x3d400022 // ldr b2, [x1]
+	WORD $0x6e221c00 // eor v0.16b, v0.16b, v2.16b
+	WORD $0x3d0000c0 // str b0, [x6]
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff01 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	WORD $0xf100085f // cmp x2, #2
+	WORD $0x54000161 // b.ne 8f
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0x7d4000c0 // ldr h0, [x6]
+	WORD $0x7d400022 // ldr h2, [x1]
+	WORD $0x6e221c00 // eor v0.16b, v0.16b, v2.16b
+	WORD $0x7d0000c0 // str h0, [x6]
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff01 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	WORD $0xf100105f // cmp x2, #4
+	WORD $0x54000161 // b.ne 8f
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xbd4000c0 // ldr s0, [x6]
+	WORD $0xbd400022 // ldr s2, [x1]
+	WORD $0x6e221c00 // eor v0.16b, v0.16b, v2.16b
+	WORD $0xbd0000c0 // str s0, [x6]
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff01 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	WORD $0xf100205f // cmp x2, #8
+	WORD $0x54000161 // b.ne 8f
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xfd4000c0 // ldr d0, [x6]
+	WORD $0xfd400022 // ldr d2, [x1]
+	WORD $0x6e221c00 // eor v0.16b, v0.16b, v2.16b
+	WORD $0xfd0000c0 // str d0, [x6]
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff01 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 9:
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xb4000045 // cbz x5, 1f
+	WORD $0xf84084a2 // ldr x2, [x5], #8
+	// 1:
+	WORD $0xd2800008 // mov x8, #0
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	// 1:
+	WORD $0xa40844c0 // ld1b {z0.b}, p1/z, [x6, x8]
+	WORD $0xa4084424 // ld1b {z4.b}, p1/z, [x1, x8]
+	WORD $0x04190080 // eor z0.b, p0/m, z0.b, z4.b
+	WORD $0xe40844c0 // st1b {z0.b}, p1, [x6, x8]
+	WORD $0x0430e3e8 // incb x8
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	WORD $0x54ffff44 // b.first 1b
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffe21 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
 	WORD $0xd65f03c0 // ret
 
 TEXT ·sve_logical_xor_uint8<>(SB), NOSPLIT|NOFRAME, $0
@@ -880,6 +13931,93 @@ TEXT ·sve_logical_xor_uint8<>(SB), NOSPLIT|NOFRAME, $0
 	// 4:
 	WORD $0xd65f03c0 // ret
 
+TEXT ·sve_rows_logical_xor_uint8<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0x2518e3e0 // ptrue p0.b
+	WORD $0xb40003e3 // cbz x3, 10f
+	WORD $0xf100045f // cmp x2, #1
+	WORD $0x540001a1 // b.ne 8f
+	// 7:
+	WORD $0x3d400000 // ldr b0, [x0]
+	WORD $0x3d400022 // ldr b2, [x1]
+	WORD $0x4e208c00 // cmtst v0.16b, v0.16b, v0.16b
+	WORD $0x4e228c42 // cmtst v2.16b, v2.16b, v2.16b
+	WORD $0x6e221c00 // eor v0.16b, v0.16b, v2.16b
+	WORD $0x6e20b800 // neg v0.16b, v0.16b
+	WORD $0x3d000000 // str b0, [x0]
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffec1 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 7:
+	WORD $0xd2800008 // mov x8, #0
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	// 1:
+	WORD $0xa4084400 // ld1b {z0.b}, p1/z, [x0, x8]
+	WORD $0xa4084424 // ld1b {z4.b}, p1/z, [x1, x8]
+	WORD $0x252bc020 // umin z0.b, z0.b, #1
+	WORD $0x252bc024 // umin z4.b, z4.b, #1
+	WORD $0x04190080 // eor z0.b, p0/m, z0.b, z4.b
+	WORD $0xe4084400 // st1b {z0.b}, p1, [x0, x8]
+	WORD $0x0430e3e8 // incb x8
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	WORD $0x54ffff04 // b.first 1b
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffe41 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·sve_scatter_logical_xor_uint8<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0x2518e3e0 // ptrue p0.b
+	WORD $0xb4000483 // cbz x3, 10f
+	WORD $0xb5000205 // cbnz x5, 9f
+	WORD $0xf100045f // cmp x2, #1
+	WORD $0x540001c1 // b.ne 8f
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0x3d4000c0 // ldr b0, [x6]
+	WORD $0x3d400022 // ldr b2, [x1]
+	WORD $0x4e208c00 // cmtst v0.16b, v0.16b, v0.16b
+	WORD $0x4e228c42 // cmtst v2.16b, v2.16b, v2.16b
+	WORD $0x6e221c00 // eor v0.16b, v0.16b, v2.16b
+	WORD $0x6e20b800 // neg v0.16b, v0.16b
+	WORD $0x3d0000c0 // str b0, [x6]
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffea1 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 9:
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xb4000045 // cbz x5, 1f
+	WORD $0xf84084a2 // ldr x2, [x5], #8
+	// 1:
+	WORD $0xd2800008 // mov x8, #0
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	// 1:
+	WORD $0xa40844c0 // ld1b {z0.b}, p1/z, [x6, x8]
+	WORD $0xa4084424 // ld1b {z4.b}, p1/z, [x1, x8]
+	WORD $0x252bc020 // umin z0.b, z0.b, #1
+	WORD $0x252bc024 // umin z4.b, z4.b, #1
+	WORD $0x04190080 // eor z0.b, p0/m, z0.b, z4.b
+	WORD $0xe40844c0 // st1b {z0.b}, p1, [x6, x8]
+	WORD $0x0430e3e8 // incb x8
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	WORD $0x54ffff04 // b.first 1b
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffde1 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
 TEXT ·sve_logical_xor_uint16<>(SB), NOSPLIT|NOFRAME, $0
 	WORD $0x2518e3e0 // ptrue p0.b
 	WORD $0x04bf5083 // rdvl x3, #4
@@ -930,6 +14068,93 @@ TEXT ·sve_logical_xor_uint16<>(SB), NOSPLIT|NOFRAME, $0
 	WORD $0x25221c81 // whilelo p1.b, x4, x2
 	WORD $0x54ffff04 // b.first 3b
 	// 4:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·sve_rows_logical_xor_uint16<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0x2518e3e0 // ptrue p0.b
+	WORD $0xb40003e3 // cbz x3, 10f
+	WORD $0xf100085f // cmp x2, #2
+	WORD $0x540001a1 // b.ne 8f
+	// 7:
+	WORD $0x7d400000 // ldr h0, [x0]
+	WORD $0x7d400022 // ldr h2, [x1]
+	WORD $0x4e608c00 // cmtst v0.8h, v0.8h, v0.8h
+	WORD $0x4e628c42 // cmtst v2.8h, v2.8h, v2.8h
+	WORD $0x6e221c00 // eor v0.16b, v0.16b, v2.16b
+	WORD $0x6e60b800 // neg v0.8h, v0.8h
+	WORD $0x7d000000 // str h0, [x0]
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffec1 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 7:
+	WORD $0xd2800008 // mov x8, #0
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	// 1:
+	WORD $0xa4084400 // ld1b {z0.b}, p1/z, [x0, x8]
+	WORD $0xa4084424 // ld1b {z4.b}, p1/z, [x1, x8]
+	WORD $0x256bc020 // umin z0.h, z0.h, #1
+	WORD $0x256bc024 // umin z4.h, z4.h, #1
+	WORD $0x04590080 // eor z0.h, p0/m, z0.h, z4.h
+	WORD $0xe4084400 // st1b {z0.b}, p1, [x0, x8]
+	WORD $0x0430e3e8 // incb x8
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	WORD $0x54ffff04 // b.first 1b
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffe41 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·sve_scatter_logical_xor_uint16<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0x2518e3e0 // ptrue p0.b
+	WORD $0xb4000483 // cbz x3, 10f
+	WORD $0xb5000205 // cbnz x5, 9f
+	WORD $0xf100085f // cmp x2, #2
+	WORD $0x540001c1 // b.ne 8f
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0x7d4000c0 // ldr h0, [x6]
+	WORD $0x7d400022 // ldr h2, [x1]
+	WORD $0x4e608c00 // cmtst v0.8h, v0.8h, v0.8h
+	WORD $0x4e628c42 // cmtst v2.8h, v2.8h, v2.8h
+	WORD $0x6e221c00 // eor v0.16b, v0.16b, v2.16b
+	WORD $0x6e60b800 // neg v0.8h, v0.8h
+	WORD $0x7d0000c0 // str h0, [x6]
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffea1 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 9:
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xb4000045 // cbz x5, 1f
+	WORD $0xf84084a2 // ldr x2, [x5], #8
+	// 1:
+	WORD $0xd2800008 // mov x8, #0
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	// 1:
+	WORD $0xa40844c0 // ld1b {z0.b}, p1/z, [x6, x8]
+	WORD $0xa4084424 // ld1b {z4.b}, p1/z, [x1, x8]
+	WORD $0x256bc020 // umin z0.h, z0.h, #1
+	WORD $0x256bc024 // umin z4.h, z4.h, #1
+	WORD $0x04590080 // eor z0.h, p0/m, z0.h, z4.h
+	WORD $0xe40844c0 // st1b {z0.b}, p1, [x6, x8]
+	WORD $0x0430e3e8 // incb x8
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	WORD $0x54ffff04 // b.first 1b
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffde1 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
 	WORD $0xd65f03c0 // ret
 
 TEXT ·sve_logical_xor_uint32<>(SB), NOSPLIT|NOFRAME, $0
@@ -984,6 +14209,93 @@ TEXT ·sve_logical_xor_uint32<>(SB), NOSPLIT|NOFRAME, $0
 	// 4:
 	WORD $0xd65f03c0 // ret
 
+TEXT ·sve_rows_logical_xor_uint32<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0x2518e3e0 // ptrue p0.b
+	WORD $0xb40003e3 // cbz x3, 10f
+	WORD $0xf100105f // cmp x2, #4
+	WORD $0x540001a1 // b.ne 8f
+	// 7:
+	WORD $0xbd400000 // ldr s0, [x0]
+	WORD $0xbd400022 // ldr s2, [x1]
+	WORD $0x4ea08c00 // cmtst v0.4s, v0.4s, v0.4s
+	WORD $0x4ea28c42 // cmtst v2.4s, v2.4s, v2.4s
+	WORD $0x6e221c00 // eor v0.16b, v0.16b, v2.16b
+	WORD $0x6ea0b800 // neg v0.4s, v0.4s
+	WORD $0xbd000000 // str s0, [x0]
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffec1 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 7:
+	WORD $0xd2800008 // mov x8, #0
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	// 1:
+	WORD $0xa4084400 // ld1b {z0.b}, p1/z, [x0, x8]
+	WORD $0xa4084424 // ld1b {z4.b}, p1/z, [x1, x8]
+	WORD $0x25abc020 // umin z0.s, z0.s, #1
+	WORD $0x25abc024 // umin z4.s, z4.s, #1
+	WORD $0x04990080 // eor z0.s, p0/m, z0.s, z4.s
+	WORD $0xe4084400 // st1b {z0.b}, p1, [x0, x8]
+	WORD $0x0430e3e8 // incb x8
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	WORD $0x54ffff04 // b.first 1b
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffe41 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·sve_scatter_logical_xor_uint32<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0x2518e3e0 // ptrue p0.b
+	WORD $0xb4000483 // cbz x3, 10f
+	WORD $0xb5000205 // cbnz x5, 9f
+	WORD $0xf100105f // cmp x2, #4
+	WORD $0x540001c1 // b.ne 8f
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xbd4000c0 // ldr s0, [x6]
+	WORD $0xbd400022 // ldr s2, [x1]
+	WORD $0x4ea08c00 // cmtst v0.4s, v0.4s, v0.4s
+	WORD $0x4ea28c42 // cmtst v2.4s, v2.4s, v2.4s
+	WORD $0x6e221c00 // eor v0.16b, v0.16b, v2.16b
+	WORD $0x6ea0b800 // neg v0.4s, v0.4s
+	WORD $0xbd0000c0 // str s0, [x6]
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffea1 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 9:
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xb4000045 // cbz x5, 1f
+	WORD $0xf84084a2 // ldr x2, [x5], #8
+	// 1:
+	WORD $0xd2800008 // mov x8, #0
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	// 1:
+	WORD $0xa40844c0 // ld1b {z0.b}, p1/z, [x6, x8]
+	WORD $0xa4084424 // ld1b {z4.b}, p1/z, [x1, x8]
+	WORD $0x25abc020 // umin z0.s, z0.s, #1
+	WORD $0x25abc024 // umin z4.s, z4.s, #1
+	WORD $0x04990080 // eor z0.s, p0/m, z0.s, z4.s
+	WORD $0xe40844c0 // st1b {z0.b}, p1, [x6, x8]
+	WORD $0x0430e3e8 // incb x8
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	WORD $0x54ffff04 // b.first 1b
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffde1 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
 TEXT ·sve_logical_xor_uint64<>(SB), NOSPLIT|NOFRAME, $0
 	WORD $0x2518e3e0 // ptrue p0.b
 	WORD $0x04bf5083 // rdvl x3, #4
@@ -1036,6 +14348,93 @@ TEXT ·sve_logical_xor_uint64<>(SB), NOSPLIT|NOFRAME, $0
 	// 4:
 	WORD $0xd65f03c0 // ret
 
+TEXT ·sve_rows_logical_xor_uint64<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0x2518e3e0 // ptrue p0.b
+	WORD $0xb40003e3 // cbz x3, 10f
+	WORD $0xf100205f // cmp x2, #8
+	WORD $0x540001a1 // b.ne 8f
+	// 7:
+	WORD $0xfd400000 // ldr d0, [x0]
+	WORD $0xfd400022 // ldr d2, [x1]
+	WORD $0x4ee08c00 // cmtst v0.2d, v0.2d, v0.2d
+	WORD $0x4ee28c42 // cmtst v2.2d, v2.2d, v2.2d
+	WORD $0x6e221c00 // eor v0.16b, v0.16b, v2.16b
+	WORD $0x6ee0b800 // neg v0.2d, v0.2d
+	WORD $0xfd000000 // str d0, [x0]
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffec1 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 7:
+	WORD $0xd2800008 // mov x8, #0
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	// 1:
+	WORD $0xa4084400 // ld1b {z0.b}, p1/z, [x0, x8]
+	WORD $0xa4084424 // ld1b {z4.b}, p1/z, [x1, x8]
+	WORD $0x25ebc020 // umin z0.d, z0.d, #1
+	WORD $0x25ebc024 // umin z4.d, z4.d, #1
+	WORD $0x04d90080 // eor z0.d, p0/m, z0.d, z4.d
+	WORD $0xe4084400 // st1b {z0.b}, p1, [x0, x8]
+	WORD $0x0430e3e8 // incb x8
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	WORD $0x54ffff04 // b.first 1b
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffe41 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·sve_scatter_logical_xor_uint64<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0x2518e3e0 // ptrue p0.b
+	WORD $0xb4000483 // cbz x3, 10f
+	WORD $0xb5000205 // cbnz x5, 9f
+	WORD $0xf100205f // cmp x2, #8
+	WORD $0x540001c1 // b.ne 8f
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xfd4000c0 // ldr d0, [x6]
+	WORD $0xfd400022 // ldr d2, [x1]
+	WORD $0x4ee08c00 // cmtst v0.2d, v0.2d, v0.2d
+	WORD $0x4ee28c42 // cmtst v2.2d, v2.2d, v2.2d
+	WORD $0x6e221c00 // eor v0.16b, v0.16b, v2.16b
+	WORD $0x6ee0b800 // neg v0.2d, v0.2d
+	WORD $0xfd0000c0 // str d0, [x6]
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffea1 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 9:
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xb4000045 // cbz x5, 1f
+	WORD $0xf84084a2 // ldr x2, [x5], #8
+	// 1:
+	WORD $0xd2800008 // mov x8, #0
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	// 1:
+	WORD $0xa40844c0 // ld1b {z0.b}, p1/z, [x6, x8]
+	WORD $0xa4084424 // ld1b {z4.b}, p1/z, [x1, x8]
+	WORD $0x25ebc020 // umin z0.d, z0.d, #1
+	WORD $0x25ebc024 // umin z4.d, z4.d, #1
+	WORD $0x04d90080 // eor z0.d, p0/m, z0.d, z4.d
+	WORD $0xe40844c0 // st1b {z0.b}, p1, [x6, x8]
+	WORD $0x0430e3e8 // incb x8
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	WORD $0x54ffff04 // b.first 1b
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffde1 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
 TEXT ·sve_sum_uint8<>(SB), NOSPLIT|NOFRAME, $0
 	WORD $0x2518e3e0 // ptrue p0.b
 	WORD $0x04bf5083 // rdvl x3, #4
@@ -1076,6 +14475,83 @@ TEXT ·sve_sum_uint8<>(SB), NOSPLIT|NOFRAME, $0
 	WORD $0x25221c81 // whilelo p1.b, x4, x2
 	WORD $0x54ffff44 // b.first 3b
 	// 4:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·sve_rows_sum_uint8<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0x2518e3e0 // ptrue p0.b
+	WORD $0xb4000343 // cbz x3, 10f
+	WORD $0xf100045f // cmp x2, #1
+	WORD $0x54000141 // b.ne 8f
+	// 7:
+	WORD $0x3d400000 // ldr b0, [x0]
+	WORD $0x3d400022 // ldr b2, [x1]
+	WORD $0x4e228400 // add v0.16b, v0.16b, v2.16b
+	WORD $0x3d000000 // str b0, [x0]
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff21 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 7:
+	WORD $0xd2800008 // mov x8, #0
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	// 1:
+	WORD $0xa4084400 // ld1b {z0.b}, p1/z, [x0, x8]
+	WORD $0xa4084424 // ld1b {z4.b}, p1/z, [x1, x8]
+	WORD $0x04000080 // add z0.b, p0/m, z0.b, z4.b
+	WORD $0xe4084400 // st1b {z0.b}, p1, [x0, x8]
+	WORD $0x0430e3e8 // incb x8
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	WORD $0x54ffff44 // b.first 1b
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffe81 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·sve_scatter_sum_uint8<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0x2518e3e0 // ptrue p0.b
+	WORD $0xb40003e3 // cbz x3, 10f
+	WORD $0xb50001a5 // cbnz x5, 9f
+	WORD $0xf100045f // cmp x2, #1
+	WORD $0x54000161 // b.ne 8f
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0x3d4000c0 // ldr b0, [x6]
+	WORD $0x3d400022 // ldr b2, [x1]
+	WORD $0x4e228400 // add v0.16b, v0.16b, v2.16b
+	WORD $0x3d0000c0 // str b0, [x6]
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff01 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 9:
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xb4000045 // cbz x5, 1f
+	WORD $0xf84084a2 // ldr x2, [x5], #8
+	// 1:
+	WORD $0xd2800008 // mov x8, #0
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	// 1:
+	WORD $0xa40844c0 // ld1b {z0.b}, p1/z, [x6, x8]
+	WORD $0xa4084424 // ld1b {z4.b}, p1/z, [x1, x8]
+	WORD $0x04000080 // add z0.b, p0/m, z0.b, z4.b
+	WORD $0xe40844c0 // st1b {z0.b}, p1, [x6, x8]
+	WORD $0x0430e3e8 // incb x8
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	WORD $0x54ffff44 // b.first 1b
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffe21 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
 	WORD $0xd65f03c0 // ret
 
 TEXT ·sve_product_uint8<>(SB), NOSPLIT|NOFRAME, $0
@@ -1120,6 +14596,83 @@ TEXT ·sve_product_uint8<>(SB), NOSPLIT|NOFRAME, $0
 	// 4:
 	WORD $0xd65f03c0 // ret
 
+TEXT ·sve_rows_product_uint8<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0x2518e3e0 // ptrue p0.b
+	WORD $0xb4000343 // cbz x3, 10f
+	WORD $0xf100045f // cmp x2, #1
+	WORD $0x54000141 // b.ne 8f
+	// 7:
+	WORD $0x3d400000 // ldr b0, [x0]
+	WORD $0x3d400022 // ldr b2, [x1]
+	WORD $0x4e229c00 // mul v0.16b, v0.16b, v2.16b
+	WORD $0x3d000000 // str b0, [x0]
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff21 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 7:
+	WORD $0xd2800008 // mov x8, #0
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	// 1:
+	WORD $0xa4084400 // ld1b {z0.b}, p1/z, [x0, x8]
+	WORD $0xa4084424 // ld1b {z4.b}, p1/z, [x1, x8]
+	WORD $0x04100080 // mul z0.b, p0/m, z0.b, z4.b
+	WORD $0xe4084400 // st1b {z0.b}, p1, [x0, x8]
+	WORD $0x0430e3e8 // incb x8
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	WORD $0x54ffff44 // b.first 1b
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffe81 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·sve_scatter_product_uint8<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0x2518e3e0 // ptrue p0.b
+	WORD $0xb40003e3 // cbz x3, 10f
+	WORD $0xb50001a5 // cbnz x5, 9f
+	WORD $0xf100045f // cmp x2, #1
+	WORD $0x54000161 // b.ne 8f
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0x3d4000c0 // ldr b0, [x6]
+	WORD $0x3d400022 // ldr b2, [x1]
+	WORD $0x4e229c00 // mul v0.16b, v0.16b, v2.16b
+	WORD $0x3d0000c0 // str b0, [x6]
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff01 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 9:
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xb4000045 // cbz x5, 1f
+	WORD $0xf84084a2 // ldr x2, [x5], #8
+	// 1:
+	WORD $0xd2800008 // mov x8, #0
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	// 1:
+	WORD $0xa40844c0 // ld1b {z0.b}, p1/z, [x6, x8]
+	WORD $0xa4084424 // ld1b {z4.b}, p1/z, [x1, x8]
+	WORD $0x04100080 // mul z0.b, p0/m, z0.b, z4.b
+	WORD $0xe40844c0 // st1b {z0.b}, p1, [x6, x8]
+	WORD $0x0430e3e8 // incb x8
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	WORD $0x54ffff44 // b.first 1b
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffe21 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
 TEXT ·sve_min_int8<>(SB), NOSPLIT|NOFRAME, $0
 	WORD $0x2518e3e0 // ptrue p0.b
 	WORD $0x04bf5083 // rdvl x3, #4
@@ -1160,6 +14713,83 @@ TEXT ·sve_min_int8<>(SB), NOSPLIT|NOFRAME, $0
 	WORD $0x25221c81 // whilelo p1.b, x4, x2
 	WORD $0x54ffff44 // b.first 3b
 	// 4:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·sve_rows_min_int8<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0x2518e3e0 // ptrue p0.b
+	WORD $0xb4000343 // cbz x3, 10f
+	WORD $0xf100045f // cmp x2, #1
+	WORD $0x54000141 // b.ne 8f
+	// 7:
+	WORD $0x3d400000 // ldr b0, [x0]
+	WORD $0x3d400022 // ldr b2, [x1]
+	WORD $0x4e226c00 // smin v0.16b, v0.16b, v2.16b
+	WORD $0x3d000000 // str b0, [x0]
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff21 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 7:
+	WORD $0xd2800008 // mov x8, #0
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	// 1:
+	WORD $0xa4084400 // ld1b {z0.b}, p1/z, [x0, x8]
+	WORD $0xa4084424 // ld1b {z4.b}, p1/z, [x1, x8]
+	WORD $0x040a0080 // smin z0.b, p0/m, z0.b, z4.b
+	WORD $0xe4084400 // st1b {z0.b}, p1, [x0, x8]
+	WORD $0x0430e3e8 // incb x8
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	WORD $0x54ffff44 // b.first 1b
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffe81 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·sve_scatter_min_int8<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0x2518e3e0 // ptrue p0.b
+	WORD $0xb40003e3 // cbz x3, 10f
+	WORD $0xb50001a5 // cbnz x5, 9f
+	WORD $0xf100045f // cmp x2, #1
+	WORD $0x54000161 // b.ne 8f
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0x3d4000c0 // ldr b0, [x6]
+	WORD $0x3d400022 // ldr b2, [x1]
+	WORD $0x4e226c00 // smin v0.16b, v0.16b, v2.16b
+	WORD $0x3d0000c0 // str b0, [x6]
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff01 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 9:
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xb4000045 // cbz x5, 1f
+	WORD $0xf84084a2 // ldr x2, [x5], #8
+	// 1:
+	WORD $0xd2800008 // mov x8, #0
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	// 1:
+	WORD $0xa40844c0 // ld1b {z0.b}, p1/z, [x6, x8]
+	WORD $0xa4084424 // ld1b {z4.b}, p1/z, [x1, x8]
+	WORD $0x040a0080 // smin z0.b, p0/m, z0.b, z4.b
+	WORD $0xe40844c0 // st1b {z0.b}, p1, [x6, x8]
+	WORD $0x0430e3e8 // incb x8
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	WORD $0x54ffff44 // b.first 1b
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffe21 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
 	WORD $0xd65f03c0 // ret
 
 TEXT ·sve_max_int8<>(SB), NOSPLIT|NOFRAME, $0
@@ -1204,6 +14834,83 @@ TEXT ·sve_max_int8<>(SB), NOSPLIT|NOFRAME, $0
 	// 4:
 	WORD $0xd65f03c0 // ret
 
+TEXT ·sve_rows_max_int8<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0x2518e3e0 // ptrue p0.b
+	WORD $0xb4000343 // cbz x3, 10f
+	WORD $0xf100045f // cmp x2, #1
+	WORD $0x54000141 // b.ne 8f
+	// 7:
+	WORD $0x3d400000 // ldr b0, [x0]
+	WORD $0x3d400022 // ldr b2, [x1]
+	WORD $0x4e226400 // smax v0.16b, v0.16b, v2.16b
+	WORD $0x3d000000 // str b0, [x0]
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff21 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 7:
+	WORD $0xd2800008 // mov x8, #0
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	// 1:
+	WORD $0xa4084400 // ld1b {z0.b}, p1/z, [x0, x8]
+	WORD $0xa4084424 // ld1b {z4.b}, p1/z, [x1, x8]
+	WORD $0x04080080 // smax z0.b, p0/m, z0.b, z4.b
+	WORD $0xe4084400 // st1b {z0.b}, p1, [x0, x8]
+	WORD $0x0430e3e8 // incb x8
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	WORD $0x54ffff44 // b.first 1b
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffe81 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·sve_scatter_max_int8<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0x2518e3e0 // ptrue p0.b
+	WORD $0xb40003e3 // cbz x3, 10f
+	WORD $0xb50001a5 // cbnz x5, 9f
+	WORD $0xf100045f // cmp x2, #1
+	WORD $0x54000161 // b.ne 8f
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0x3d4000c0 // ldr b0, [x6]
+	WORD $0x3d400022 // ldr b2, [x1]
+	WORD $0x4e226400 // smax v0.16b, v0.16b, v2.16b
+	WORD $0x3d0000c0 // str b0, [x6]
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff01 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 9:
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xb4000045 // cbz x5, 1f
+	WORD $0xf84084a2 // ldr x2, [x5], #8
+	// 1:
+	WORD $0xd2800008 // mov x8, #0
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	// 1:
+	WORD $0xa40844c0 // ld1b {z0.b}, p1/z, [x6, x8]
+	WORD $0xa4084424 // ld1b {z4.b}, p1/z, [x1, x8]
+	WORD $0x04080080 // smax z0.b, p0/m, z0.b, z4.b
+	WORD $0xe40844c0 // st1b {z0.b}, p1, [x6, x8]
+	WORD $0x0430e3e8 // incb x8
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	WORD $0x54ffff44 // b.first 1b
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffe21 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
 TEXT ·sve_min_uint8<>(SB), NOSPLIT|NOFRAME, $0
 	WORD $0x2518e3e0 // ptrue p0.b
 	WORD $0x04bf5083 // rdvl x3, #4
@@ -1244,6 +14951,83 @@ TEXT ·sve_min_uint8<>(SB), NOSPLIT|NOFRAME, $0
 	WORD $0x25221c81 // whilelo p1.b, x4, x2
 	WORD $0x54ffff44 // b.first 3b
 	// 4:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·sve_rows_min_uint8<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0x2518e3e0 // ptrue p0.b
+	WORD $0xb4000343 // cbz x3, 10f
+	WORD $0xf100045f // cmp x2, #1
+	WORD $0x54000141 // b.ne 8f
+	// 7:
+	WORD $0x3d400000 // ldr b0, [x0]
+	WORD $0x3d400022 // ldr b2, [x1]
+	WORD $0x6e226c00 // umin v0.16b, v0.16b, v2.16b
+	WORD $0x3d000000 // str b0, [x0]
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff21 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 7:
+	WORD $0xd2800008 // mov x8, #0
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	// 1:
+	WORD $0xa4084400 // ld1b {z0.b}, p1/z, [x0, x8]
+	WORD $0xa4084424 // ld1b {z4.b}, p1/z, [x1, x8]
+	WORD $0x040b0080 // umin z0.b, p0/m, z0.b, z4.b
+	WORD $0xe4084400 // st1b {z0.b}, p1, [x0, x8]
+	WORD $0x0430e3e8 // incb x8
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	WORD $0x54ffff44 // b.first 1b
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffe81 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·sve_scatter_min_uint8<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0x2518e3e0 // ptrue p0.b
+	WORD $0xb40003e3 // cbz x3, 10f
+	WORD $0xb50001a5 // cbnz x5, 9f
+	WORD $0xf100045f // cmp x2, #1
+	WORD $0x54000161 // b.ne 8f
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0x3d4000c0 // ldr b0, [x6]
+	WORD $0x3d400022 // ldr b2, [x1]
+	WORD $0x6e226c00 // umin v0.16b, v0.16b, v2.16b
+	WORD $0x3d0000c0 // str b0, [x6]
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff01 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 9:
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xb4000045 // cbz x5, 1f
+	WORD $0xf84084a2 // ldr x2, [x5], #8
+	// 1:
+	WORD $0xd2800008 // mov x8, #0
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	// 1:
+	WORD $0xa40844c0 // ld1b {z0.b}, p1/z, [x6, x8]
+	WORD $0xa4084424 // ld1b {z4.b}, p1/z, [x1, x8]
+	WORD $0x040b0080 // umin z0.b, p0/m, z0.b, z4.b
+	WORD $0xe40844c0 // st1b {z0.b}, p1, [x6, x8]
+	WORD $0x0430e3e8 // incb x8
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	WORD $0x54ffff44 // b.first 1b
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffe21 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
 	WORD $0xd65f03c0 // ret
 
 TEXT ·sve_max_uint8<>(SB), NOSPLIT|NOFRAME, $0
@@ -1288,6 +15072,83 @@ TEXT ·sve_max_uint8<>(SB), NOSPLIT|NOFRAME, $0
 	// 4:
 	WORD $0xd65f03c0 // ret
 
+TEXT ·sve_rows_max_uint8<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0x2518e3e0 // ptrue p0.b
+	WORD $0xb4000343 // cbz x3, 10f
+	WORD $0xf100045f // cmp x2, #1
+	WORD $0x54000141 // b.ne 8f
+	// 7:
+	WORD $0x3d400000 // ldr b0, [x0]
+	WORD $0x3d400022 // ldr b2, [x1]
+	WORD $0x6e226400 // umax v0.16b, v0.16b, v2.16b
+	WORD $0x3d000000 // str b0, [x0]
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff21 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 7:
+	WORD $0xd2800008 // mov x8, #0
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	// 1:
+	WORD $0xa4084400 // ld1b {z0.b}, p1/z, [x0, x8]
+	WORD $0xa4084424 // ld1b {z4.b}, p1/z, [x1, x8]
+	WORD $0x04090080 // umax z0.b, p0/m, z0.b, z4.b
+	WORD $0xe4084400 // st1b {z0.b}, p1, [x0, x8]
+	WORD $0x0430e3e8 // incb x8
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	WORD $0x54ffff44 // b.first 1b
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffe81 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·sve_scatter_max_uint8<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0x2518e3e0 // ptrue p0.b
+	WORD $0xb40003e3 // cbz x3, 10f
+	WORD $0xb50001a5 // cbnz x5, 9f
+	WORD $0xf100045f // cmp x2, #1
+	WORD $0x54000161 // b.ne 8f
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0x3d4000c0 // ldr b0, [x6]
+	WORD $0x3d400022 // ldr b2, [x1]
+	WORD $0x6e226400 // umax v0.16b, v0.16b, v2.16b
+	WORD $0x3d0000c0 // str b0, [x6]
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff01 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 9:
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xb4000045 // cbz x5, 1f
+	WORD $0xf84084a2 // ldr x2, [x5], #8
+	// 1:
+	WORD $0xd2800008 // mov x8, #0
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	// 1:
+	WORD $0xa40844c0 // ld1b {z0.b}, p1/z, [x6, x8]
+	WORD $0xa4084424 // ld1b {z4.b}, p1/z, [x1, x8]
+	WORD $0x04090080 // umax z0.b, p0/m, z0.b, z4.b
+	WORD $0xe40844c0 // st1b {z0.b}, p1, [x6, x8]
+	WORD $0x0430e3e8 // incb x8
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	WORD $0x54ffff44 // b.first 1b
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffe21 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
 TEXT ·sve_sum_uint16<>(SB), NOSPLIT|NOFRAME, $0
 	WORD $0x2518e3e0 // ptrue p0.b
 	WORD $0x04bf5083 // rdvl x3, #4
@@ -1328,6 +15189,83 @@ TEXT ·sve_sum_uint16<>(SB), NOSPLIT|NOFRAME, $0
 	WORD $0x25221c81 // whilelo p1.b, x4, x2
 	WORD $0x54ffff44 // b.first 3b
 	// 4:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·sve_rows_sum_uint16<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0x2518e3e0 // ptrue p0.b
+	WORD $0xb4000343 // cbz x3, 10f
+	WORD $0xf100085f // cmp x2, #2
+	WORD $0x54000141 // b.ne 8f
+	// 7:
+	WORD $0x7d400000 // ldr h0, [x0]
+	WORD $0x7d400022 // ldr h2, [x1]
+	WORD $0x4e628400 // add v0.8h, v0.8h, v2.8h
+	WORD $0x7d000000 // str h0, [x0]
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff21 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 7:
+	WORD $0xd2800008 // mov x8, #0
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	// 1:
+	WORD $0xa4084400 // ld1b {z0.b}, p1/z, [x0, x8]
+	WORD $0xa4084424 // ld1b {z4.b}, p1/z, [x1, x8]
+	WORD $0x04400080 // add z0.h, p0/m, z0.h, z4.h
+	WORD $0xe4084400 // st1b {z0.b}, p1, [x0, x8]
+	WORD $0x0430e3e8 // incb x8
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	WORD $0x54ffff44 // b.first 1b
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffe81 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·sve_scatter_sum_uint16<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0x2518e3e0 // ptrue p0.b
+	WORD $0xb40003e3 // cbz x3, 10f
+	WORD $0xb50001a5 // cbnz x5, 9f
+	WORD $0xf100085f // cmp x2, #2
+	WORD $0x54000161 // b.ne 8f
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0x7d4000c0 // ldr h0, [x6]
+	WORD $0x7d400022 // ldr h2, [x1]
+	WORD $0x4e628400 // add v0.8h, v0.8h, v2.8h
+	WORD $0x7d0000c0 // str h0, [x6]
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff01 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 9:
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xb4000045 // cbz x5, 1f
+	WORD $0xf84084a2 // ldr x2, [x5], #8
+	// 1:
+	WORD $0xd2800008 // mov x8, #0
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	// 1:
+	WORD $0xa40844c0 // ld1b {z0.b}, p1/z, [x6, x8]
+	WORD $0xa4084424 // ld1b {z4.b}, p1/z, [x1, x8]
+	WORD $0x04400080 // add z0.h, p0/m, z0.h, z4.h
+	WORD $0xe40844c0 // st1b {z0.b}, p1, [x6, x8]
+	WORD $0x0430e3e8 // incb x8
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	WORD $0x54ffff44 // b.first 1b
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffe21 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
 	WORD $0xd65f03c0 // ret
 
 TEXT ·sve_product_uint16<>(SB), NOSPLIT|NOFRAME, $0
@@ -1372,6 +15310,83 @@ TEXT ·sve_product_uint16<>(SB), NOSPLIT|NOFRAME, $0
 	// 4:
 	WORD $0xd65f03c0 // ret
 
+TEXT ·sve_rows_product_uint16<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0x2518e3e0 // ptrue p0.b
+	WORD $0xb4000343 // cbz x3, 10f
+	WORD $0xf100085f // cmp x2, #2
+	WORD $0x54000141 // b.ne 8f
+	// 7:
+	WORD $0x7d400000 // ldr h0, [x0]
+	WORD $0x7d400022 // ldr h2, [x1]
+	WORD $0x4e629c00 // mul v0.8h, v0.8h, v2.8h
+	WORD $0x7d000000 // str h0, [x0]
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff21 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 7:
+	WORD $0xd2800008 // mov x8, #0
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	// 1:
+	WORD $0xa4084400 // ld1b {z0.b}, p1/z, [x0, x8]
+	WORD $0xa4084424 // ld1b {z4.b}, p1/z, [x1, x8]
+	WORD $0x04500080 // mul z0.h, p0/m, z0.h, z4.h
+	WORD $0xe4084400 // st1b {z0.b}, p1, [x0, x8]
+	WORD $0x0430e3e8 // incb x8
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	WORD $0x54ffff44 // b.first 1b
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffe81 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·sve_scatter_product_uint16<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0x2518e3e0 // ptrue p0.b
+	WORD $0xb40003e3 // cbz x3, 10f
+	WORD $0xb50001a5 // cbnz x5, 9f
+	WORD $0xf100085f // cmp x2, #2
+	WORD $0x54000161 // b.ne 8f
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0x7d4000c0 // ldr h0, [x6]
+	WORD $0x7d400022 // ldr h2, [x1]
+	WORD $0x4e629c00 // mul v0.8h, v0.8h, v2.8h
+	WORD $0x7d0000c0 // str h0, [x6]
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff01 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 9:
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xb4000045 // cbz x5, 1f
+	WORD $0xf84084a2 // ldr x2, [x5], #8
+	// 1:
+	WORD $0xd2800008 // mov x8, #0
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	// 1:
+	WORD $0xa40844c0 // ld1b {z0.b}, p1/z, [x6, x8]
+	WORD $0xa4084424 // ld1b {z4.b}, p1/z, [x1, x8]
+	WORD $0x04500080 // mul z0.h, p0/m, z0.h, z4.h
+	WORD $0xe40844c0 // st1b {z0.b}, p1, [x6, x8]
+	WORD $0x0430e3e8 // incb x8
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	WORD $0x54ffff44 // b.first 1b
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffe21 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
 TEXT ·sve_min_int16<>(SB), NOSPLIT|NOFRAME, $0
 	WORD $0x2518e3e0 // ptrue p0.b
 	WORD $0x04bf5083 // rdvl x3, #4
@@ -1412,6 +15427,83 @@ TEXT ·sve_min_int16<>(SB), NOSPLIT|NOFRAME, $0
 	WORD $0x25221c81 // whilelo p1.b, x4, x2
 	WORD $0x54ffff44 // b.first 3b
 	// 4:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·sve_rows_min_int16<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0x2518e3e0 // ptrue p0.b
+	WORD $0xb4000343 // cbz x3, 10f
+	WORD $0xf100085f // cmp x2, #2
+	WORD $0x54000141 // b.ne 8f
+	// 7:
+	WORD $0x7d400000 // ldr h0, [x0]
+	WORD $0x7d400022 // ldr h2, [x1]
+	WORD $0x4e626c00 // smin v0.8h, v0.8h, v2.8h
+	WORD $0x7d000000 // str h0, [x0]
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff21 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 7:
+	WORD $0xd2800008 // mov x8, #0
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	// 1:
+	WORD $0xa4084400 // ld1b {z0.b}, p1/z, [x0, x8]
+	WORD $0xa4084424 // ld1b {z4.b}, p1/z, [x1, x8]
+	WORD $0x044a0080 // smin z0.h, p0/m, z0.h, z4.h
+	WORD $0xe4084400 // st1b {z0.b}, p1, [x0, x8]
+	WORD $0x0430e3e8 // incb x8
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	WORD $0x54ffff44 // b.first 1b
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffe81 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·sve_scatter_min_int16<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0x2518e3e0 // ptrue p0.b
+	WORD $0xb40003e3 // cbz x3, 10f
+	WORD $0xb50001a5 // cbnz x5, 9f
+	WORD $0xf100085f // cmp x2, #2
+	WORD $0x54000161 // b.ne 8f
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0x7d4000c0 // ldr h0, [x6]
+	WORD $0x7d400022 // ldr h2, [x1]
+	WORD $0x4e626c00 // smin v0.8h, v0.8h, v2.8h
+	WORD $0x7d0000c0 // str h0, [x6]
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff01 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 9:
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xb4000045 // cbz x5, 1f
+	WORD $0xf84084a2 // ldr x2, [x5], #8
+	// 1:
+	WORD $0xd2800008 // mov x8, #0
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	// 1:
+	WORD $0xa40844c0 // ld1b {z0.b}, p1/z, [x6, x8]
+	WORD $0xa4084424 // ld1b {z4.b}, p1/z, [x1, x8]
+	WORD $0x044a0080 // smin z0.h, p0/m, z0.h, z4.h
+	WORD $0xe40844c0 // st1b {z0.b}, p1, [x6, x8]
+	WORD $0x0430e3e8 // incb x8
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	WORD $0x54ffff44 // b.first 1b
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffe21 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
 	WORD $0xd65f03c0 // ret
 
 TEXT ·sve_max_int16<>(SB), NOSPLIT|NOFRAME, $0
@@ -1456,6 +15548,83 @@ TEXT ·sve_max_int16<>(SB), NOSPLIT|NOFRAME, $0
 	// 4:
 	WORD $0xd65f03c0 // ret
 
+TEXT ·sve_rows_max_int16<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0x2518e3e0 // ptrue p0.b
+	WORD $0xb4000343 // cbz x3, 10f
+	WORD $0xf100085f // cmp x2, #2
+	WORD $0x54000141 // b.ne 8f
+	// 7:
+	WORD $0x7d400000 // ldr h0, [x0]
+	WORD $0x7d400022 // ldr h2, [x1]
+	WORD $0x4e626400 // smax v0.8h, v0.8h, v2.8h
+	WORD $0x7d000000 // str h0, [x0]
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff21 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 7:
+	WORD $0xd2800008 // mov x8, #0
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	// 1:
+	WORD $0xa4084400 // ld1b {z0.b}, p1/z, [x0, x8]
+	WORD $0xa4084424 // ld1b {z4.b}, p1/z, [x1, x8]
+	WORD $0x04480080 // smax z0.h, p0/m, z0.h, z4.h
+	WORD $0xe4084400 // st1b {z0.b}, p1, [x0, x8]
+	WORD $0x0430e3e8 // incb x8
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	WORD $0x54ffff44 // b.first 1b
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffe81 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·sve_scatter_max_int16<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0x2518e3e0 // ptrue p0.b
+	WORD $0xb40003e3 // cbz x3, 10f
+	WORD $0xb50001a5 // cbnz x5, 9f
+	WORD $0xf100085f // cmp x2, #2
+	WORD $0x54000161 // b.ne 8f
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0x7d4000c0 // ldr h0, [x6]
+	WORD $0x7d400022 // ldr h2, [x1]
+	WORD $0x4e626400 // smax v0.8h, v0.8h, v2.8h
+	WORD $0x7d0000c0 // str h0, [x6]
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff01 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 9:
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xb4000045 // cbz x5, 1f
+	WORD $0xf84084a2 // ldr x2, [x5], #8
+	// 1:
+	WORD $0xd2800008 // mov x8, #0
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	// 1:
+	WORD $0xa40844c0 // ld1b {z0.b}, p1/z, [x6, x8]
+	WORD $0xa4084424 // ld1b {z4.b}, p1/z, [x1, x8]
+	WORD $0x04480080 // smax z0.h, p0/m, z0.h, z4.h
+	WORD $0xe40844c0 // st1b {z0.b}, p1, [x6, x8]
+	WORD $0x0430e3e8 // incb x8
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	WORD $0x54ffff44 // b.first 1b
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffe21 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
 TEXT ·sve_min_uint16<>(SB), NOSPLIT|NOFRAME, $0
 	WORD $0x2518e3e0 // ptrue p0.b
 	WORD $0x04bf5083 // rdvl x3, #4
@@ -1496,6 +15665,83 @@ TEXT ·sve_min_uint16<>(SB), NOSPLIT|NOFRAME, $0
 	WORD $0x25221c81 // whilelo p1.b, x4, x2
 	WORD $0x54ffff44 // b.first 3b
 	// 4:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·sve_rows_min_uint16<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0x2518e3e0 // ptrue p0.b
+	WORD $0xb4000343 // cbz x3, 10f
+	WORD $0xf100085f // cmp x2, #2
+	WORD $0x54000141 // b.ne 8f
+	// 7:
+	WORD $0x7d400000 // ldr h0, [x0]
+	WORD $0x7d400022 // ldr h2, [x1]
+	WORD $0x6e626c00 // umin v0.8h, v0.8h, v2.8h
+	WORD $0x7d000000 // str h0, [x0]
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff21 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 7:
+	WORD $0xd2800008 // mov x8, #0
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	// 1:
+	WORD $0xa4084400 // ld1b {z0.b}, p1/z, [x0, x8]
+	WORD $0xa4084424 // ld1b {z4.b}, p1/z, [x1, x8]
+	WORD $0x044b0080 // umin z0.h, p0/m, z0.h, z4.h
+	WORD $0xe4084400 // st1b {z0.b}, p1, [x0, x8]
+	WORD $0x0430e3e8 // incb x8
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	WORD $0x54ffff44 // b.first 1b
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffe81 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·sve_scatter_min_uint16<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0x2518e3e0 // ptrue p0.b
+	WORD $0xb40003e3 // cbz x3, 10f
+	WORD $0xb50001a5 // cbnz x5, 9f
+	WORD $0xf100085f // cmp x2, #2
+	WORD $0x54000161 // b.ne 8f
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0x7d4000c0 // ldr h0, [x6]
+	WORD $0x7d400022 // ldr h2, [x1]
+	WORD $0x6e626c00 // umin v0.8h, v0.8h, v2.8h
+	WORD $0x7d0000c0 // str h0, [x6]
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff01 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 9:
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xb4000045 // cbz x5, 1f
+	WORD $0xf84084a2 // ldr x2, [x5], #8
+	// 1:
+	WORD $0xd2800008 // mov x8, #0
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	// 1:
+	WORD $0xa40844c0 // ld1b {z0.b}, p1/z, [x6, x8]
+	WORD $0xa4084424 // ld1b {z4.b}, p1/z, [x1, x8]
+	WORD $0x044b0080 // umin z0.h, p0/m, z0.h, z4.h
+	WORD $0xe40844c0 // st1b {z0.b}, p1, [x6, x8]
+	WORD $0x0430e3e8 // incb x8
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	WORD $0x54ffff44 // b.first 1b
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffe21 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
 	WORD $0xd65f03c0 // ret
 
 TEXT ·sve_max_uint16<>(SB), NOSPLIT|NOFRAME, $0
@@ -1540,6 +15786,83 @@ TEXT ·sve_max_uint16<>(SB), NOSPLIT|NOFRAME, $0
 	// 4:
 	WORD $0xd65f03c0 // ret
 
+TEXT ·sve_rows_max_uint16<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0x2518e3e0 // ptrue p0.b
+	WORD $0xb4000343 // cbz x3, 10f
+	WORD $0xf100085f // cmp x2, #2
+	WORD $0x54000141 // b.ne 8f
+	// 7:
+	WORD $0x7d400000 // ldr h0, [x0]
+	WORD $0x7d400022 // ldr h2, [x1]
+	WORD $0x6e626400 // umax v0.8h, v0.8h, v2.8h
+	WORD $0x7d000000 // str h0, [x0]
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff21 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 7:
+	WORD $0xd2800008 // mov x8, #0
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	// 1:
+	WORD $0xa4084400 // ld1b {z0.b}, p1/z, [x0, x8]
+	WORD $0xa4084424 // ld1b {z4.b}, p1/z, [x1, x8]
+	WORD $0x04490080 // umax z0.h, p0/m, z0.h, z4.h
+	WORD $0xe4084400 // st1b {z0.b}, p1, [x0, x8]
+	WORD $0x0430e3e8 // incb x8
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	WORD $0x54ffff44 // b.first 1b
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffe81 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·sve_scatter_max_uint16<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0x2518e3e0 // ptrue p0.b
+	WORD $0xb40003e3 // cbz x3, 10f
+	WORD $0xb50001a5 // cbnz x5, 9f
+	WORD $0xf100085f // cmp x2, #2
+	WORD $0x54000161 // b.ne 8f
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0x7d4000c0 // ldr h0, [x6]
+	WORD $0x7d400022 // ldr h2, [x1]
+	WORD $0x6e626400 // umax v0.8h, v0.8h, v2.8h
+	WORD $0x7d0000c0 // str h0, [x6]
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff01 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 9:
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xb4000045 // cbz x5, 1f
+	WORD $0xf84084a2 // ldr x2, [x5], #8
+	// 1:
+	WORD $0xd2800008 // mov x8, #0
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	// 1:
+	WORD $0xa40844c0 // ld1b {z0.b}, p1/z, [x6, x8]
+	WORD $0xa4084424 // ld1b {z4.b}, p1/z, [x1, x8]
+	WORD $0x04490080 // umax z0.h, p0/m, z0.h, z4.h
+	WORD $0xe40844c0 // st1b {z0.b}, p1, [x6, x8]
+	WORD $0x0430e3e8 // incb x8
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	WORD $0x54ffff44 // b.first 1b
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffe21 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
 TEXT ·sve_sum_uint32<>(SB), NOSPLIT|NOFRAME, $0
 	WORD $0x2518e3e0 // ptrue p0.b
 	WORD $0x04bf5083 // rdvl x3, #4
@@ -1580,6 +15903,83 @@ TEXT ·sve_sum_uint32<>(SB), NOSPLIT|NOFRAME, $0
 	WORD $0x25221c81 // whilelo p1.b, x4, x2
 	WORD $0x54ffff44 // b.first 3b
 	// 4:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·sve_rows_sum_uint32<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0x2518e3e0 // ptrue p0.b
+	WORD $0xb4000343 // cbz x3, 10f
+	WORD $0xf100105f // cmp x2, #4
+	WORD $0x54000141 // b.ne 8f
+	// 7:
+	WORD $0xbd400000 // ldr s0, [x0]
+	WORD $0xbd400022 // ldr s2, [x1]
+	WORD $0x4ea28400 // add v0.4s, v0.4s, v2.4s
+	WORD $0xbd000000 // str s0, [x0]
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff21 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 7:
+	WORD $0xd2800008 // mov x8, #0
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	// 1:
+	WORD $0xa4084400 // ld1b {z0.b}, p1/z, [x0, x8]
+	WORD $0xa4084424 // ld1b {z4.b}, p1/z, [x1, x8]
+	WORD $0x04800080 // add z0.s, p0/m, z0.s, z4.s
+	WORD $0xe4084400 // st1b {z0.b}, p1, [x0, x8]
+	WORD $0x0430e3e8 // incb x8
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	WORD $0x54ffff44 // b.first 1b
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffe81 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·sve_scatter_sum_uint32<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0x2518e3e0 // ptrue p0.b
+	WORD $0xb40003e3 // cbz x3, 10f
+	WORD $0xb50001a5 // cbnz x5, 9f
+	WORD $0xf100105f // cmp x2, #4
+	WORD $0x54000161 // b.ne 8f
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xbd4000c0 // ldr s0, [x6]
+	WORD $0xbd400022 // ldr s2, [x1]
+	WORD $0x4ea28400 // add v0.4s, v0.4s, v2.4s
+	WORD $0xbd0000c0 // str s0, [x6]
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff01 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 9:
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xb4000045 // cbz x5, 1f
+	WORD $0xf84084a2 // ldr x2, [x5], #8
+	// 1:
+	WORD $0xd2800008 // mov x8, #0
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	// 1:
+	WORD $0xa40844c0 // ld1b {z0.b}, p1/z, [x6, x8]
+	WORD $0xa4084424 // ld1b {z4.b}, p1/z, [x1, x8]
+	WORD $0x04800080 // add z0.s, p0/m, z0.s, z4.s
+	WORD $0xe40844c0 // st1b {z0.b}, p1, [x6, x8]
+	WORD $0x0430e3e8 // incb x8
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	WORD $0x54ffff44 // b.first 1b
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffe21 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
 	WORD $0xd65f03c0 // ret
 
 TEXT ·sve_product_uint32<>(SB), NOSPLIT|NOFRAME, $0
@@ -1624,6 +16024,83 @@ TEXT ·sve_product_uint32<>(SB), NOSPLIT|NOFRAME, $0
 	// 4:
 	WORD $0xd65f03c0 // ret
 
+TEXT ·sve_rows_product_uint32<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0x2518e3e0 // ptrue p0.b
+	WORD $0xb4000343 // cbz x3, 10f
+	WORD $0xf100105f // cmp x2, #4
+	WORD $0x54000141 // b.ne 8f
+	// 7:
+	WORD $0xbd400000 // ldr s0, [x0]
+	WORD $0xbd400022 // ldr s2, [x1]
+	WORD $0x4ea29c00 // mul v0.4s, v0.4s, v2.4s
+	WORD $0xbd000000 // str s0, [x0]
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff21 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 7:
+	WORD $0xd2800008 // mov x8, #0
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	// 1:
+	WORD $0xa4084400 // ld1b {z0.b}, p1/z, [x0, x8]
+	WORD $0xa4084424 // ld1b {z4.b}, p1/z, [x1, x8]
+	WORD $0x04900080 // mul z0.s, p0/m, z0.s, z4.s
+	WORD $0xe4084400 // st1b {z0.b}, p1, [x0, x8]
+	WORD $0x0430e3e8 // incb x8
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	WORD $0x54ffff44 // b.first 1b
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffe81 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·sve_scatter_product_uint32<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0x2518e3e0 // ptrue p0.b
+	WORD $0xb40003e3 // cbz x3, 10f
+	WORD $0xb50001a5 // cbnz x5, 9f
+	WORD $0xf100105f // cmp x2, #4
+	WORD $0x54000161 // b.ne 8f
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xbd4000c0 // ldr s0, [x6]
+	WORD $0xbd400022 // ldr s2, [x1]
+	WORD $0x4ea29c00 // mul v0.4s, v0.4s, v2.4s
+	WORD $0xbd0000c0 // str s0, [x6]
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff01 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 9:
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xb4000045 // cbz x5, 1f
+	WORD $0xf84084a2 // ldr x2, [x5], #8
+	// 1:
+	WORD $0xd2800008 // mov x8, #0
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	// 1:
+	WORD $0xa40844c0 // ld1b {z0.b}, p1/z, [x6, x8]
+	WORD $0xa4084424 // ld1b {z4.b}, p1/z, [x1, x8]
+	WORD $0x04900080 // mul z0.s, p0/m, z0.s, z4.s
+	WORD $0xe40844c0 // st1b {z0.b}, p1, [x6, x8]
+	WORD $0x0430e3e8 // incb x8
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	WORD $0x54ffff44 // b.first 1b
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffe21 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
 TEXT ·sve_min_int32<>(SB), NOSPLIT|NOFRAME, $0
 	WORD $0x2518e3e0 // ptrue p0.b
 	WORD $0x04bf5083 // rdvl x3, #4
@@ -1664,6 +16141,83 @@ TEXT ·sve_min_int32<>(SB), NOSPLIT|NOFRAME, $0
 	WORD $0x25221c81 // whilelo p1.b, x4, x2
 	WORD $0x54ffff44 // b.first 3b
 	// 4:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·sve_rows_min_int32<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0x2518e3e0 // ptrue p0.b
+	WORD $0xb4000343 // cbz x3, 10f
+	WORD $0xf100105f // cmp x2, #4
+	WORD $0x54000141 // b.ne 8f
+	// 7:
+	WORD $0xbd400000 // ldr s0, [x0]
+	WORD $0xbd400022 // ldr s2, [x1]
+	WORD $0x4ea26c00 // smin v0.4s, v0.4s, v2.4s
+	WORD $0xbd000000 // str s0, [x0]
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff21 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 7:
+	WORD $0xd2800008 // mov x8, #0
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	// 1:
+	WORD $0xa4084400 // ld1b {z0.b}, p1/z, [x0, x8]
+	WORD $0xa4084424 // ld1b {z4.b}, p1/z, [x1, x8]
+	WORD $0x048a0080 // smin z0.s, p0/m, z0.s, z4.s
+	WORD $0xe4084400 // st1b {z0.b}, p1, [x0, x8]
+	WORD $0x0430e3e8 // incb x8
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	WORD $0x54ffff44 // b.first 1b
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffe81 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·sve_scatter_min_int32<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0x2518e3e0 // ptrue p0.b
+	WORD $0xb40003e3 // cbz x3, 10f
+	WORD $0xb50001a5 // cbnz x5, 9f
+	WORD $0xf100105f // cmp x2, #4
+	WORD $0x54000161 // b.ne 8f
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xbd4000c0 // ldr s0, [x6]
+	WORD $0xbd400022 // ldr s2, [x1]
+	WORD $0x4ea26c00 // smin v0.4s, v0.4s, v2.4s
+	WORD $0xbd0000c0 // str s0, [x6]
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff01 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 9:
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xb4000045 // cbz x5, 1f
+	WORD $0xf84084a2 // ldr x2, [x5], #8
+	// 1:
+	WORD $0xd2800008 // mov x8, #0
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	// 1:
+	WORD $0xa40844c0 // ld1b {z0.b}, p1/z, [x6, x8]
+	WORD $0xa4084424 // ld1b {z4.b}, p1/z, [x1, x8]
+	WORD $0x048a0080 // smin z0.s, p0/m, z0.s, z4.s
+	WORD $0xe40844c0 // st1b {z0.b}, p1, [x6, x8]
+	WORD $0x0430e3e8 // incb x8
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	WORD $0x54ffff44 // b.first 1b
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffe21 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
 	WORD $0xd65f03c0 // ret
 
 TEXT ·sve_max_int32<>(SB), NOSPLIT|NOFRAME, $0
@@ -1708,6 +16262,83 @@ TEXT ·sve_max_int32<>(SB), NOSPLIT|NOFRAME, $0
 	// 4:
 	WORD $0xd65f03c0 // ret
 
+TEXT ·sve_rows_max_int32<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0x2518e3e0 // ptrue p0.b
+	WORD $0xb4000343 // cbz x3, 10f
+	WORD $0xf100105f // cmp x2, #4
+	WORD $0x54000141 // b.ne 8f
+	// 7:
+	WORD $0xbd400000 // ldr s0, [x0]
+	WORD $0xbd400022 // ldr s2, [x1]
+	WORD $0x4ea26400 // smax v0.4s, v0.4s, v2.4s
+	WORD $0xbd000000 // str s0, [x0]
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff21 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 7:
+	WORD $0xd2800008 // mov x8, #0
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	// 1:
+	WORD $0xa4084400 // ld1b {z0.b}, p1/z, [x0, x8]
+	WORD $0xa4084424 // ld1b {z4.b}, p1/z, [x1, x8]
+	WORD $0x04880080 // smax z0.s, p0/m, z0.s, z4.s
+	WORD $0xe4084400 // st1b {z0.b}, p1, [x0, x8]
+	WORD $0x0430e3e8 // incb x8
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	WORD $0x54ffff44 // b.first 1b
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffe81 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·sve_scatter_max_int32<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0x2518e3e0 // ptrue p0.b
+	WORD $0xb40003e3 // cbz x3, 10f
+	WORD $0xb50001a5 // cbnz x5, 9f
+	WORD $0xf100105f // cmp x2, #4
+	WORD $0x54000161 // b.ne 8f
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xbd4000c0 // ldr s0, [x6]
+	WORD $0xbd400022 // ldr s2, [x1]
+	WORD $0x4ea26400 // smax v0.4s, v0.4s, v2.4s
+	WORD $0xbd0000c0 // str s0, [x6]
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff01 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 9:
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xb4000045 // cbz x5, 1f
+	WORD $0xf84084a2 // ldr x2, [x5], #8
+	// 1:
+	WORD $0xd2800008 // mov x8, #0
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	// 1:
+	WORD $0xa40844c0 // ld1b {z0.b}, p1/z, [x6, x8]
+	WORD $0xa4084424 // ld1b {z4.b}, p1/z, [x1, x8]
+	WORD $0x04880080 // smax z0.s, p0/m, z0.s, z4.s
+	WORD $0xe40844c0 // st1b {z0.b}, p1, [x6, x8]
+	WORD $0x0430e3e8 // incb x8
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	WORD $0x54ffff44 // b.first 1b
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffe21 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
 TEXT ·sve_min_uint32<>(SB), NOSPLIT|NOFRAME, $0
 	WORD $0x2518e3e0 // ptrue p0.b
 	WORD $0x04bf5083 // rdvl x3, #4
@@ -1748,6 +16379,83 @@ TEXT ·sve_min_uint32<>(SB), NOSPLIT|NOFRAME, $0
 	WORD $0x25221c81 // whilelo p1.b, x4, x2
 	WORD $0x54ffff44 // b.first 3b
 	// 4:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·sve_rows_min_uint32<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0x2518e3e0 // ptrue p0.b
+	WORD $0xb4000343 // cbz x3, 10f
+	WORD $0xf100105f // cmp x2, #4
+	WORD $0x54000141 // b.ne 8f
+	// 7:
+	WORD $0xbd400000 // ldr s0, [x0]
+	WORD $0xbd400022 // ldr s2, [x1]
+	WORD $0x6ea26c00 // umin v0.4s, v0.4s, v2.4s
+	WORD $0xbd000000 // str s0, [x0]
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff21 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 7:
+	WORD $0xd2800008 // mov x8, #0
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	// 1:
+	WORD $0xa4084400 // ld1b {z0.b}, p1/z, [x0, x8]
+	WORD $0xa4084424 // ld1b {z4.b}, p1/z, [x1, x8]
+	WORD $0x048b0080 // umin z0.s, p0/m, z0.s, z4.s
+	WORD $0xe4084400 // st1b {z0.b}, p1, [x0, x8]
+	WORD $0x0430e3e8 // incb x8
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	WORD $0x54ffff44 // b.first 1b
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffe81 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·sve_scatter_min_uint32<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0x2518e3e0 // ptrue p0.b
+	WORD $0xb40003e3 // cbz x3, 10f
+	WORD $0xb50001a5 // cbnz x5, 9f
+	WORD $0xf100105f // cmp x2, #4
+	WORD $0x54000161 // b.ne 8f
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xbd4000c0 // ldr s0, [x6]
+	WORD $0xbd400022 // ldr s2, [x1]
+	WORD $0x6ea26c00 // umin v0.4s, v0.4s, v2.4s
+	WORD $0xbd0000c0 // str s0, [x6]
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff01 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 9:
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xb4000045 // cbz x5, 1f
+	WORD $0xf84084a2 // ldr x2, [x5], #8
+	// 1:
+	WORD $0xd2800008 // mov x8, #0
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	// 1:
+	WORD $0xa40844c0 // ld1b {z0.b}, p1/z, [x6, x8]
+	WORD $0xa4084424 // ld1b {z4.b}, p1/z, [x1, x8]
+	WORD $0x048b0080 // umin z0.s, p0/m, z0.s, z4.s
+	WORD $0xe40844c0 // st1b {z0.b}, p1, [x6, x8]
+	WORD $0x0430e3e8 // incb x8
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	WORD $0x54ffff44 // b.first 1b
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffe21 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
 	WORD $0xd65f03c0 // ret
 
 TEXT ·sve_max_uint32<>(SB), NOSPLIT|NOFRAME, $0
@@ -1792,6 +16500,83 @@ TEXT ·sve_max_uint32<>(SB), NOSPLIT|NOFRAME, $0
 	// 4:
 	WORD $0xd65f03c0 // ret
 
+TEXT ·sve_rows_max_uint32<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0x2518e3e0 // ptrue p0.b
+	WORD $0xb4000343 // cbz x3, 10f
+	WORD $0xf100105f // cmp x2, #4
+	WORD $0x54000141 // b.ne 8f
+	// 7:
+	WORD $0xbd400000 // ldr s0, [x0]
+	WORD $0xbd400022 // ldr s2, [x1]
+	WORD $0x6ea26400 // umax v0.4s, v0.4s, v2.4s
+	WORD $0xbd000000 // str s0, [x0]
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff21 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 7:
+	WORD $0xd2800008 // mov x8, #0
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	// 1:
+	WORD $0xa4084400 // ld1b {z0.b}, p1/z, [x0, x8]
+	WORD $0xa4084424 // ld1b {z4.b}, p1/z, [x1, x8]
+	WORD $0x04890080 // umax z0.s, p0/m, z0.s, z4.s
+	WORD $0xe4084400 // st1b {z0.b}, p1, [x0, x8]
+	WORD $0x0430e3e8 // incb x8
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	WORD $0x54ffff44 // b.first 1b
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffe81 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·sve_scatter_max_uint32<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0x2518e3e0 // ptrue p0.b
+	WORD $0xb40003e3 // cbz x3, 10f
+	WORD $0xb50001a5 // cbnz x5, 9f
+	WORD $0xf100105f // cmp x2, #4
+	WORD $0x54000161 // b.ne 8f
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xbd4000c0 // ldr s0, [x6]
+	WORD $0xbd400022 // ldr s2, [x1]
+	WORD $0x6ea26400 // umax v0.4s, v0.4s, v2.4s
+	WORD $0xbd0000c0 // str s0, [x6]
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff01 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 9:
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xb4000045 // cbz x5, 1f
+	WORD $0xf84084a2 // ldr x2, [x5], #8
+	// 1:
+	WORD $0xd2800008 // mov x8, #0
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	// 1:
+	WORD $0xa40844c0 // ld1b {z0.b}, p1/z, [x6, x8]
+	WORD $0xa4084424 // ld1b {z4.b}, p1/z, [x1, x8]
+	WORD $0x04890080 // umax z0.s, p0/m, z0.s, z4.s
+	WORD $0xe40844c0 // st1b {z0.b}, p1, [x6, x8]
+	WORD $0x0430e3e8 // incb x8
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	WORD $0x54ffff44 // b.first 1b
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffe21 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
 TEXT ·sve_sum_float32<>(SB), NOSPLIT|NOFRAME, $0
 	WORD $0x2518e3e0 // ptrue p0.b
 	WORD $0x04bf5083 // rdvl x3, #4
@@ -1832,6 +16617,110 @@ TEXT ·sve_sum_float32<>(SB), NOSPLIT|NOFRAME, $0
 	WORD $0x25221c81 // whilelo p1.b, x4, x2
 	WORD $0x54ffff44 // b.first 3b
 	// 4:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·sve_rows_sum_float32<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0x2518e3e0 // ptrue p0.b
+	WORD $0xb40004a3 // cbz x3, 10f
+	WORD $0xf100105f // cmp x2, #4
+	WORD $0x54000141 // b.ne 8f
+	// 7:
+	WORD $0xbd400000 // ldr s0, [x0]
+	WORD $0xbd400022 // ldr s2, [x1]
+	WORD $0x4e22d400 // fadd v0.4s, v0.4s, v2.4s
+	WORD $0xbd000000 // str s0, [x0]
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff21 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	WORD $0xf100205f // cmp x2, #8
+	WORD $0x54000141 // b.ne 8f
+	// 7:
+	WORD $0xfd400000 // ldr d0, [x0]
+	WORD $0xfd400022 // ldr d2, [x1]
+	WORD $0x4e22d400 // fadd v0.4s, v0.4s, v2.4s
+	WORD $0xfd000000 // str d0, [x0]
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff21 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 7:
+	WORD $0xd2800008 // mov x8, #0
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	// 1:
+	WORD $0xa4084400 // ld1b {z0.b}, p1/z, [x0, x8]
+	WORD $0xa4084424 // ld1b {z4.b}, p1/z, [x1, x8]
+	WORD $0x65808080 // fadd z0.s, p0/m, z0.s, z4.s
+	WORD $0xe4084400 // st1b {z0.b}, p1, [x0, x8]
+	WORD $0x0430e3e8 // incb x8
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	WORD $0x54ffff44 // b.first 1b
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffe81 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·sve_scatter_sum_float32<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0x2518e3e0 // ptrue p0.b
+	WORD $0xb4000563 // cbz x3, 10f
+	WORD $0xb5000325 // cbnz x5, 9f
+	WORD $0xf100105f // cmp x2, #4
+	WORD $0x54000161 // b.ne 8f
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xbd4000c0 // ldr s0, [x6]
+	WORD $0xbd400022 // ldr s2, [x1]
+	WORD $0x4e22d400 // fadd v0.4s, v0.4s, v2.4s
+	WORD $0xbd0000c0 // str s0, [x6]
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff01 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	WORD $0xf100205f // cmp x2, #8
+	WORD $0x54000161 // b.ne 8f
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xfd4000c0 // ldr d0, [x6]
+	WORD $0xfd400022 // ldr d2, [x1]
+	WORD $0x4e22d400 // fadd v0.4s, v0.4s, v2.4s
+	WORD $0xfd0000c0 // str d0, [x6]
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff01 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 9:
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xb4000045 // cbz x5, 1f
+	WORD $0xf84084a2 // ldr x2, [x5], #8
+	// 1:
+	WORD $0xd2800008 // mov x8, #0
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	// 1:
+	WORD $0xa40844c0 // ld1b {z0.b}, p1/z, [x6, x8]
+	WORD $0xa4084424 // ld1b {z4.b}, p1/z, [x1, x8]
+	WORD $0x65808080 // fadd z0.s, p0/m, z0.s, z4.s
+	WORD $0xe40844c0 // st1b {z0.b}, p1, [x6, x8]
+	WORD $0x0430e3e8 // incb x8
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	WORD $0x54ffff44 // b.first 1b
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffe21 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
 	WORD $0xd65f03c0 // ret
 
 TEXT ·sve_product_float32<>(SB), NOSPLIT|NOFRAME, $0
@@ -1876,6 +16765,83 @@ TEXT ·sve_product_float32<>(SB), NOSPLIT|NOFRAME, $0
 	// 4:
 	WORD $0xd65f03c0 // ret
 
+TEXT ·sve_rows_product_float32<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0x2518e3e0 // ptrue p0.b
+	WORD $0xb4000343 // cbz x3, 10f
+	WORD $0xf100105f // cmp x2, #4
+	WORD $0x54000141 // b.ne 8f
+	// 7:
+	WORD $0xbd400000 // ldr s0, [x0]
+	WORD $0xbd400022 // ldr s2, [x1]
+	WORD $0x6e22dc00 // fmul v0.4s, v0.4s, v2.4s
+	WORD $0xbd000000 // str s0, [x0]
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff21 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 7:
+	WORD $0xd2800008 // mov x8, #0
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	// 1:
+	WORD $0xa4084400 // ld1b {z0.b}, p1/z, [x0, x8]
+	WORD $0xa4084424 // ld1b {z4.b}, p1/z, [x1, x8]
+	WORD $0x65828080 // fmul z0.s, p0/m, z0.s, z4.s
+	WORD $0xe4084400 // st1b {z0.b}, p1, [x0, x8]
+	WORD $0x0430e3e8 // incb x8
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	WORD $0x54ffff44 // b.first 1b
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffe81 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·sve_scatter_product_float32<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0x2518e3e0 // ptrue p0.b
+	WORD $0xb40003e3 // cbz x3, 10f
+	WORD $0xb50001a5 // cbnz x5, 9f
+	WORD $0xf100105f // cmp x2, #4
+	WORD $0x54000161 // b.ne 8f
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xbd4000c0 // ldr s0, [x6]
+	WORD $0xbd400022 // ldr s2, [x1]
+	WORD $0x6e22dc00 // fmul v0.4s, v0.4s, v2.4s
+	WORD $0xbd0000c0 // str s0, [x6]
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff01 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 9:
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xb4000045 // cbz x5, 1f
+	WORD $0xf84084a2 // ldr x2, [x5], #8
+	// 1:
+	WORD $0xd2800008 // mov x8, #0
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	// 1:
+	WORD $0xa40844c0 // ld1b {z0.b}, p1/z, [x6, x8]
+	WORD $0xa4084424 // ld1b {z4.b}, p1/z, [x1, x8]
+	WORD $0x65828080 // fmul z0.s, p0/m, z0.s, z4.s
+	WORD $0xe40844c0 // st1b {z0.b}, p1, [x6, x8]
+	WORD $0x0430e3e8 // incb x8
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	WORD $0x54ffff44 // b.first 1b
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffe21 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
 TEXT ·sve_min_float32<>(SB), NOSPLIT|NOFRAME, $0
 	WORD $0x2518e3e0 // ptrue p0.b
 	WORD $0x04bf5083 // rdvl x3, #4
@@ -1916,6 +16882,83 @@ TEXT ·sve_min_float32<>(SB), NOSPLIT|NOFRAME, $0
 	WORD $0x25221c81 // whilelo p1.b, x4, x2
 	WORD $0x54ffff44 // b.first 3b
 	// 4:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·sve_rows_min_float32<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0x2518e3e0 // ptrue p0.b
+	WORD $0xb4000343 // cbz x3, 10f
+	WORD $0xf100105f // cmp x2, #4
+	WORD $0x54000141 // b.ne 8f
+	// 7:
+	WORD $0xbd400000 // ldr s0, [x0]
+	WORD $0xbd400022 // ldr s2, [x1]
+	WORD $0x4ea2f400 // fmin v0.4s, v0.4s, v2.4s
+	WORD $0xbd000000 // str s0, [x0]
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff21 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 7:
+	WORD $0xd2800008 // mov x8, #0
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	// 1:
+	WORD $0xa4084400 // ld1b {z0.b}, p1/z, [x0, x8]
+	WORD $0xa4084424 // ld1b {z4.b}, p1/z, [x1, x8]
+	WORD $0x65878080 // fmin z0.s, p0/m, z0.s, z4.s
+	WORD $0xe4084400 // st1b {z0.b}, p1, [x0, x8]
+	WORD $0x0430e3e8 // incb x8
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	WORD $0x54ffff44 // b.first 1b
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffe81 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·sve_scatter_min_float32<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0x2518e3e0 // ptrue p0.b
+	WORD $0xb40003e3 // cbz x3, 10f
+	WORD $0xb50001a5 // cbnz x5, 9f
+	WORD $0xf100105f // cmp x2, #4
+	WORD $0x54000161 // b.ne 8f
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xbd4000c0 // ldr s0, [x6]
+	WORD $0xbd400022 // ldr s2, [x1]
+	WORD $0x4ea2f400 // fmin v0.4s, v0.4s, v2.4s
+	WORD $0xbd0000c0 // str s0, [x6]
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff01 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 9:
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xb4000045 // cbz x5, 1f
+	WORD $0xf84084a2 // ldr x2, [x5], #8
+	// 1:
+	WORD $0xd2800008 // mov x8, #0
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	// 1:
+	WORD $0xa40844c0 // ld1b {z0.b}, p1/z, [x6, x8]
+	WORD $0xa4084424 // ld1b {z4.b}, p1/z, [x1, x8]
+	WORD $0x65878080 // fmin z0.s, p0/m, z0.s, z4.s
+	WORD $0xe40844c0 // st1b {z0.b}, p1, [x6, x8]
+	WORD $0x0430e3e8 // incb x8
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	WORD $0x54ffff44 // b.first 1b
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffe21 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
 	WORD $0xd65f03c0 // ret
 
 TEXT ·sve_max_float32<>(SB), NOSPLIT|NOFRAME, $0
@@ -1960,6 +17003,83 @@ TEXT ·sve_max_float32<>(SB), NOSPLIT|NOFRAME, $0
 	// 4:
 	WORD $0xd65f03c0 // ret
 
+TEXT ·sve_rows_max_float32<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0x2518e3e0 // ptrue p0.b
+	WORD $0xb4000343 // cbz x3, 10f
+	WORD $0xf100105f // cmp x2, #4
+	WORD $0x54000141 // b.ne 8f
+	// 7:
+	WORD $0xbd400000 // ldr s0, [x0]
+	WORD $0xbd400022 // ldr s2, [x1]
+	WORD $0x4e22f400 // fmax v0.4s, v0.4s, v2.4s
+	WORD $0xbd000000 // str s0, [x0]
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff21 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 7:
+	WORD $0xd2800008 // mov x8, #0
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	// 1:
+	WORD $0xa4084400 // ld1b {z0.b}, p1/z, [x0, x8]
+	WORD $0xa4084424 // ld1b {z4.b}, p1/z, [x1, x8]
+	WORD $0x65868080 // fmax z0.s, p0/m, z0.s, z4.s
+	WORD $0xe4084400 // st1b {z0.b}, p1, [x0, x8]
+	WORD $0x0430e3e8 // incb x8
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	WORD $0x54ffff44 // b.first 1b
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffe81 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·sve_scatter_max_float32<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0x2518e3e0 // ptrue p0.b
+	WORD $0xb40003e3 // cbz x3, 10f
+	WORD $0xb50001a5 // cbnz x5, 9f
+	WORD $0xf100105f // cmp x2, #4
+	WORD $0x54000161 // b.ne 8f
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xbd4000c0 // ldr s0, [x6]
+	WORD $0xbd400022 // ldr s2, [x1]
+	WORD $0x4e22f400 // fmax v0.4s, v0.4s, v2.4s
+	WORD $0xbd0000c0 // str s0, [x6]
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff01 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 9:
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xb4000045 // cbz x5, 1f
+	WORD $0xf84084a2 // ldr x2, [x5], #8
+	// 1:
+	WORD $0xd2800008 // mov x8, #0
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	// 1:
+	WORD $0xa40844c0 // ld1b {z0.b}, p1/z, [x6, x8]
+	WORD $0xa4084424 // ld1b {z4.b}, p1/z, [x1, x8]
+	WORD $0x65868080 // fmax z0.s, p0/m, z0.s, z4.s
+	WORD $0xe40844c0 // st1b {z0.b}, p1, [x6, x8]
+	WORD $0x0430e3e8 // incb x8
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	WORD $0x54ffff44 // b.first 1b
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffe21 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
 TEXT ·sve_sum_uint64<>(SB), NOSPLIT|NOFRAME, $0
 	WORD $0x2518e3e0 // ptrue p0.b
 	WORD $0x04bf5083 // rdvl x3, #4
@@ -2000,6 +17120,83 @@ TEXT ·sve_sum_uint64<>(SB), NOSPLIT|NOFRAME, $0
 	WORD $0x25221c81 // whilelo p1.b, x4, x2
 	WORD $0x54ffff44 // b.first 3b
 	// 4:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·sve_rows_sum_uint64<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0x2518e3e0 // ptrue p0.b
+	WORD $0xb4000343 // cbz x3, 10f
+	WORD $0xf100205f // cmp x2, #8
+	WORD $0x54000141 // b.ne 8f
+	// 7:
+	WORD $0xfd400000 // ldr d0, [x0]
+	WORD $0xfd400022 // ldr d2, [x1]
+	WORD $0x4ee28400 // add v0.2d, v0.2d, v2.2d
+	WORD $0xfd000000 // str d0, [x0]
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff21 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 7:
+	WORD $0xd2800008 // mov x8, #0
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	// 1:
+	WORD $0xa4084400 // ld1b {z0.b}, p1/z, [x0, x8]
+	WORD $0xa4084424 // ld1b {z4.b}, p1/z, [x1, x8]
+	WORD $0x04c00080 // add z0.d, p0/m, z0.d, z4.d
+	WORD $0xe4084400 // st1b {z0.b}, p1, [x0, x8]
+	WORD $0x0430e3e8 // incb x8
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	WORD $0x54ffff44 // b.first 1b
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffe81 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·sve_scatter_sum_uint64<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0x2518e3e0 // ptrue p0.b
+	WORD $0xb40003e3 // cbz x3, 10f
+	WORD $0xb50001a5 // cbnz x5, 9f
+	WORD $0xf100205f // cmp x2, #8
+	WORD $0x54000161 // b.ne 8f
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xfd4000c0 // ldr d0, [x6]
+	WORD $0xfd400022 // ldr d2, [x1]
+	WORD $0x4ee28400 // add v0.2d, v0.2d, v2.2d
+	WORD $0xfd0000c0 // str d0, [x6]
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff01 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 9:
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xb4000045 // cbz x5, 1f
+	WORD $0xf84084a2 // ldr x2, [x5], #8
+	// 1:
+	WORD $0xd2800008 // mov x8, #0
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	// 1:
+	WORD $0xa40844c0 // ld1b {z0.b}, p1/z, [x6, x8]
+	WORD $0xa4084424 // ld1b {z4.b}, p1/z, [x1, x8]
+	WORD $0x04c00080 // add z0.d, p0/m, z0.d, z4.d
+	WORD $0xe40844c0 // st1b {z0.b}, p1, [x6, x8]
+	WORD $0x0430e3e8 // incb x8
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	WORD $0x54ffff44 // b.first 1b
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffe21 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
 	WORD $0xd65f03c0 // ret
 
 TEXT ·sve_product_uint64<>(SB), NOSPLIT|NOFRAME, $0
@@ -2044,6 +17241,97 @@ TEXT ·sve_product_uint64<>(SB), NOSPLIT|NOFRAME, $0
 	// 4:
 	WORD $0xd65f03c0 // ret
 
+TEXT ·sve_rows_product_uint64<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0x2518e3e0 // ptrue p0.b
+	WORD $0xb4000423 // cbz x3, 10f
+	WORD $0xf100205f // cmp x2, #8
+	WORD $0x54000221 // b.ne 8f
+	// 7:
+	WORD $0xfd400000 // ldr d0, [x0]
+	WORD $0xfd400022 // ldr d2, [x1]
+	WORD $0x4e083c0b // mov x11, v0.d[0]
+	WORD $0x4e083c4c // mov x12, v2.d[0]
+	WORD $0x9b0c7d6b // mul x11, x11, x12
+	WORD $0x4e081d60 // mov v0.d[0], x11
+	WORD $0x4e183c0b // mov x11, v0.d[1]
+	WORD $0x4e183c4c // mov x12, v2.d[1]
+	WORD $0x9b0c7d6b // mul x11, x11, x12
+	WORD $0x4e181d60 // mov v0.d[1], x11
+	WORD $0xfd000000 // str d0, [x0]
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffe41 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 7:
+	WORD $0xd2800008 // mov x8, #0
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	// 1:
+	WORD $0xa4084400 // ld1b {z0.b}, p1/z, [x0, x8]
+	WORD $0xa4084424 // ld1b {z4.b}, p1/z, [x1, x8]
+	WORD $0x04d00080 // mul z0.d, p0/m, z0.d, z4.d
+	WORD $0xe4084400 // st1b {z0.b}, p1, [x0, x8]
+	WORD $0x0430e3e8 // incb x8
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	WORD $0x54ffff44 // b.first 1b
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffe81 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·sve_scatter_product_uint64<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0x2518e3e0 // ptrue p0.b
+	WORD $0xb40004c3 // cbz x3, 10f
+	WORD $0xb5000285 // cbnz x5, 9f
+	WORD $0xf100205f // cmp x2, #8
+	WORD $0x54000241 // b.ne 8f
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xfd4000c0 // ldr d0, [x6]
+	WORD $0xfd400022 // ldr d2, [x1]
+	WORD $0x4e083c0b // mov x11, v0.d[0]
+	WORD $0x4e083c4c // mov x12, v2.d[0]
+	WORD $0x9b0c7d6b // mul x11, x11, x12
+	WORD $0x4e081d60 // mov v0.d[0], x11
+	WORD $0x4e183c0b // mov x11, v0.d[1]
+	WORD $0x4e183c4c // mov x12, v2.d[1]
+	WORD $0x9b0c7d6b // mul x11, x11, x12
+	WORD $0x4e181d60 // mov v0.d[1], x11
+	WORD $0xfd0000c0 // str d0, [x6]
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffe21 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 9:
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xb4000045 // cbz x5, 1f
+	WORD $0xf84084a2 // ldr x2, [x5], #8
+	// 1:
+	WORD $0xd2800008 // mov x8, #0
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	// 1:
+	WORD $0xa40844c0 // ld1b {z0.b}, p1/z, [x6, x8]
+	WORD $0xa4084424 // ld1b {z4.b}, p1/z, [x1, x8]
+	WORD $0x04d00080 // mul z0.d, p0/m, z0.d, z4.d
+	WORD $0xe40844c0 // st1b {z0.b}, p1, [x6, x8]
+	WORD $0x0430e3e8 // incb x8
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	WORD $0x54ffff44 // b.first 1b
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffe21 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
 TEXT ·sve_min_int64<>(SB), NOSPLIT|NOFRAME, $0
 	WORD $0x2518e3e0 // ptrue p0.b
 	WORD $0x04bf5083 // rdvl x3, #4
@@ -2084,6 +17372,85 @@ TEXT ·sve_min_int64<>(SB), NOSPLIT|NOFRAME, $0
 	WORD $0x25221c81 // whilelo p1.b, x4, x2
 	WORD $0x54ffff44 // b.first 3b
 	// 4:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·sve_rows_min_int64<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0x2518e3e0 // ptrue p0.b
+	WORD $0xb4000363 // cbz x3, 10f
+	WORD $0xf100205f // cmp x2, #8
+	WORD $0x54000161 // b.ne 8f
+	// 7:
+	WORD $0xfd400000 // ldr d0, [x0]
+	WORD $0xfd400022 // ldr d2, [x1]
+	WORD $0x4ee23404 // cmgt v4.2d, v0.2d, v2.2d
+	WORD $0x6ea41c40 // bit v0.16b, v2.16b, v4.16b
+	WORD $0xfd000000 // str d0, [x0]
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff01 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 7:
+	WORD $0xd2800008 // mov x8, #0
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	// 1:
+	WORD $0xa4084400 // ld1b {z0.b}, p1/z, [x0, x8]
+	WORD $0xa4084424 // ld1b {z4.b}, p1/z, [x1, x8]
+	WORD $0x04ca0080 // smin z0.d, p0/m, z0.d, z4.d
+	WORD $0xe4084400 // st1b {z0.b}, p1, [x0, x8]
+	WORD $0x0430e3e8 // incb x8
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	WORD $0x54ffff44 // b.first 1b
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffe81 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·sve_scatter_min_int64<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0x2518e3e0 // ptrue p0.b
+	WORD $0xb4000403 // cbz x3, 10f
+	WORD $0xb50001c5 // cbnz x5, 9f
+	WORD $0xf100205f // cmp x2, #8
+	WORD $0x54000181 // b.ne 8f
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xfd4000c0 // ldr d0, [x6]
+	WORD $0xfd400022 // ldr d2, [x1]
+	WORD $0x4ee23404 // cmgt v4.2d, v0.2d, v2.2d
+	WORD $0x6ea41c40 // bit v0.16b, v2.16b, v4.16b
+	WORD $0xfd0000c0 // str d0, [x6]
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffee1 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 9:
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xb4000045 // cbz x5, 1f
+	WORD $0xf84084a2 // ldr x2, [x5], #8
+	// 1:
+	WORD $0xd2800008 // mov x8, #0
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	// 1:
+	WORD $0xa40844c0 // ld1b {z0.b}, p1/z, [x6, x8]
+	WORD $0xa4084424 // ld1b {z4.b}, p1/z, [x1, x8]
+	WORD $0x04ca0080 // smin z0.d, p0/m, z0.d, z4.d
+	WORD $0xe40844c0 // st1b {z0.b}, p1, [x6, x8]
+	WORD $0x0430e3e8 // incb x8
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	WORD $0x54ffff44 // b.first 1b
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffe21 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
 	WORD $0xd65f03c0 // ret
 
 TEXT ·sve_max_int64<>(SB), NOSPLIT|NOFRAME, $0
@@ -2128,6 +17495,85 @@ TEXT ·sve_max_int64<>(SB), NOSPLIT|NOFRAME, $0
 	// 4:
 	WORD $0xd65f03c0 // ret
 
+TEXT ·sve_rows_max_int64<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0x2518e3e0 // ptrue p0.b
+	WORD $0xb4000363 // cbz x3, 10f
+	WORD $0xf100205f // cmp x2, #8
+	WORD $0x54000161 // b.ne 8f
+	// 7:
+	WORD $0xfd400000 // ldr d0, [x0]
+	WORD $0xfd400022 // ldr d2, [x1]
+	WORD $0x4ee03444 // cmgt v4.2d, v2.2d, v0.2d
+	WORD $0x6ea41c40 // bit v0.16b, v2.16b, v4.16b
+	WORD $0xfd000000 // str d0, [x0]
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff01 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 7:
+	WORD $0xd2800008 // mov x8, #0
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	// 1:
+	WORD $0xa4084400 // ld1b {z0.b}, p1/z, [x0, x8]
+	WORD $0xa4084424 // ld1b {z4.b}, p1/z, [x1, x8]
+	WORD $0x04c80080 // smax z0.d, p0/m, z0.d, z4.d
+	WORD $0xe4084400 // st1b {z0.b}, p1, [x0, x8]
+	WORD $0x0430e3e8 // incb x8
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	WORD $0x54ffff44 // b.first 1b
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffe81 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·sve_scatter_max_int64<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0x2518e3e0 // ptrue p0.b
+	WORD $0xb4000403 // cbz x3, 10f
+	WORD $0xb50001c5 // cbnz x5, 9f
+	WORD $0xf100205f // cmp x2, #8
+	WORD $0x54000181 // b.ne 8f
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xfd4000c0 // ldr d0, [x6]
+	WORD $0xfd400022 // ldr d2, [x1]
+	WORD $0x4ee03444 // cmgt v4.2d, v2.2d, v0.2d
+	WORD $0x6ea41c40 // bit v0.16b, v2.16b, v4.16b
+	WORD $0xfd0000c0 // str d0, [x6]
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffee1 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 9:
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xb4000045 // cbz x5, 1f
+	WORD $0xf84084a2 // ldr x2, [x5], #8
+	// 1:
+	WORD $0xd2800008 // mov x8, #0
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	// 1:
+	WORD $0xa40844c0 // ld1b {z0.b}, p1/z, [x6, x8]
+	WORD $0xa4084424 // ld1b {z4.b}, p1/z, [x1, x8]
+	WORD $0x04c80080 // smax z0.d, p0/m, z0.d, z4.d
+	WORD $0xe40844c0 // st1b {z0.b}, p1, [x6, x8]
+	WORD $0x0430e3e8 // incb x8
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	WORD $0x54ffff44 // b.first 1b
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffe21 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
 TEXT ·sve_min_uint64<>(SB), NOSPLIT|NOFRAME, $0
 	WORD $0x2518e3e0 // ptrue p0.b
 	WORD $0x04bf5083 // rdvl x3, #4
@@ -2168,6 +17614,85 @@ TEXT ·sve_min_uint64<>(SB), NOSPLIT|NOFRAME, $0
 	WORD $0x25221c81 // whilelo p1.b, x4, x2
 	WORD $0x54ffff44 // b.first 3b
 	// 4:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·sve_rows_min_uint64<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0x2518e3e0 // ptrue p0.b
+	WORD $0xb4000363 // cbz x3, 10f
+	WORD $0xf100205f // cmp x2, #8
+	WORD $0x54000161 // b.ne 8f
+	// 7:
+	WORD $0xfd400000 // ldr d0, [x0]
+	WORD $0xfd400022 // ldr d2, [x1]
+	WORD $0x6ee23404 // cmhi v4.2d, v0.2d, v2.2d
+	WORD $0x6ea41c40 // bit v0.16b, v2.16b, v4.16b
+	WORD $0xfd000000 // str d0, [x0]
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff01 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 7:
+	WORD $0xd2800008 // mov x8, #0
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	// 1:
+	WORD $0xa4084400 // ld1b {z0.b}, p1/z, [x0, x8]
+	WORD $0xa4084424 // ld1b {z4.b}, p1/z, [x1, x8]
+	WORD $0x04cb0080 // umin z0.d, p0/m, z0.d, z4.d
+	WORD $0xe4084400 // st1b {z0.b}, p1, [x0, x8]
+	WORD $0x0430e3e8 // incb x8
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	WORD $0x54ffff44 // b.first 1b
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffe81 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·sve_scatter_min_uint64<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0x2518e3e0 // ptrue p0.b
+	WORD $0xb4000403 // cbz x3, 10f
+	WORD $0xb50001c5 // cbnz x5, 9f
+	WORD $0xf100205f // cmp x2, #8
+	WORD $0x54000181 // b.ne 8f
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xfd4000c0 // ldr d0, [x6]
+	WORD $0xfd400022 // ldr d2, [x1]
+	WORD $0x6ee23404 // cmhi v4.2d, v0.2d, v2.2d
+	WORD $0x6ea41c40 // bit v0.16b, v2.16b, v4.16b
+	WORD $0xfd0000c0 // str d0, [x6]
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffee1 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 9:
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xb4000045 // cbz x5, 1f
+	WORD $0xf84084a2 // ldr x2, [x5], #8
+	// 1:
+	WORD $0xd2800008 // mov x8, #0
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	// 1:
+	WORD $0xa40844c0 // ld1b {z0.b}, p1/z, [x6, x8]
+	WORD $0xa4084424 // ld1b {z4.b}, p1/z, [x1, x8]
+	WORD $0x04cb0080 // umin z0.d, p0/m, z0.d, z4.d
+	WORD $0xe40844c0 // st1b {z0.b}, p1, [x6, x8]
+	WORD $0x0430e3e8 // incb x8
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	WORD $0x54ffff44 // b.first 1b
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffe21 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
 	WORD $0xd65f03c0 // ret
 
 TEXT ·sve_max_uint64<>(SB), NOSPLIT|NOFRAME, $0
@@ -2212,6 +17737,85 @@ TEXT ·sve_max_uint64<>(SB), NOSPLIT|NOFRAME, $0
 	// 4:
 	WORD $0xd65f03c0 // ret
 
+TEXT ·sve_rows_max_uint64<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0x2518e3e0 // ptrue p0.b
+	WORD $0xb4000363 // cbz x3, 10f
+	WORD $0xf100205f // cmp x2, #8
+	WORD $0x54000161 // b.ne 8f
+	// 7:
+	WORD $0xfd400000 // ldr d0, [x0]
+	WORD $0xfd400022 // ldr d2, [x1]
+	WORD $0x6ee03444 // cmhi v4.2d, v2.2d, v0.2d
+	WORD $0x6ea41c40 // bit v0.16b, v2.16b, v4.16b
+	WORD $0xfd000000 // str d0, [x0]
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff01 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 7:
+	WORD $0xd2800008 // mov x8, #0
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	// 1:
+	WORD $0xa4084400 // ld1b {z0.b}, p1/z, [x0, x8]
+	WORD $0xa4084424 // ld1b {z4.b}, p1/z, [x1, x8]
+	WORD $0x04c90080 // umax z0.d, p0/m, z0.d, z4.d
+	WORD $0xe4084400 // st1b {z0.b}, p1, [x0, x8]
+	WORD $0x0430e3e8 // incb x8
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	WORD $0x54ffff44 // b.first 1b
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffe81 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·sve_scatter_max_uint64<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0x2518e3e0 // ptrue p0.b
+	WORD $0xb4000403 // cbz x3, 10f
+	WORD $0xb50001c5 // cbnz x5, 9f
+	WORD $0xf100205f // cmp x2, #8
+	WORD $0x54000181 // b.ne 8f
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xfd4000c0 // ldr d0, [x6]
+	WORD $0xfd400022 // ldr d2, [x1]
+	WORD $0x6ee03444 // cmhi v4.2d, v2.2d, v0.2d
+	WORD $0x6ea41c40 // bit v0.16b, v2.16b, v4.16b
+	WORD $0xfd0000c0 // str d0, [x6]
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffee1 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 9:
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xb4000045 // cbz x5, 1f
+	WORD $0xf84084a2 // ldr x2, [x5], #8
+	// 1:
+	WORD $0xd2800008 // mov x8, #0
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	// 1:
+	WORD $0xa40844c0 // ld1b {z0.b}, p1/z, [x6, x8]
+	WORD $0xa4084424 // ld1b {z4.b}, p1/z, [x1, x8]
+	WORD $0x04c90080 // umax z0.d, p0/m, z0.d, z4.d
+	WORD $0xe40844c0 // st1b {z0.b}, p1, [x6, x8]
+	WORD $0x0430e3e8 // incb x8
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	WORD $0x54ffff44 // b.first 1b
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffe21 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
 TEXT ·sve_sum_float64<>(SB), NOSPLIT|NOFRAME, $0
 	WORD $0x2518e3e0 // ptrue p0.b
 	WORD $0x04bf5083 // rdvl x3, #4
@@ -2252,6 +17856,110 @@ TEXT ·sve_sum_float64<>(SB), NOSPLIT|NOFRAME, $0
 	WORD $0x25221c81 // whilelo p1.b, x4, x2
 	WORD $0x54ffff44 // b.first 3b
 	// 4:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·sve_rows_sum_float64<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0x2518e3e0 // ptrue p0.b
+	WORD $0xb40004a3 // cbz x3, 10f
+	WORD $0xf100205f // cmp x2, #8
+	WORD $0x54000141 // b.ne 8f
+	// 7:
+	WORD $0xfd400000 // ldr d0, [x0]
+	WORD $0xfd400022 // ldr d2, [x1]
+	WORD $0x4e62d400 // fadd v0.2d, v0.2d, v2.2d
+	WORD $0xfd000000 // str d0, [x0]
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff21 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	WORD $0xf100405f // cmp x2, #16
+	WORD $0x54000141 // b.ne 8f
+	// 7:
+	WORD $0x3dc00000 // ldr q0, [x0]
+	WORD $0x3dc00022 // ldr q2, [x1]
+	WORD $0x4e62d400 // fadd v0.2d, v0.2d, v2.2d
+	WORD $0x3d800000 // str q0, [x0]
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff21 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 7:
+	WORD $0xd2800008 // mov x8, #0
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	// 1:
+	WORD $0xa4084400 // ld1b {z0.b}, p1/z, [x0, x8]
+	WORD $0xa4084424 // ld1b {z4.b}, p1/z, [x1, x8]
+	WORD $0x65c08080 // fadd z0.d, p0/m, z0.d, z4.d
+	WORD $0xe4084400 // st1b {z0.b}, p1, [x0, x8]
+	WORD $0x0430e3e8 // incb x8
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	WORD $0x54ffff44 // b.first 1b
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffe81 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·sve_scatter_sum_float64<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0x2518e3e0 // ptrue p0.b
+	WORD $0xb4000563 // cbz x3, 10f
+	WORD $0xb5000325 // cbnz x5, 9f
+	WORD $0xf100205f // cmp x2, #8
+	WORD $0x54000161 // b.ne 8f
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xfd4000c0 // ldr d0, [x6]
+	WORD $0xfd400022 // ldr d2, [x1]
+	WORD $0x4e62d400 // fadd v0.2d, v0.2d, v2.2d
+	WORD $0xfd0000c0 // str d0, [x6]
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff01 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	WORD $0xf100405f // cmp x2, #16
+	WORD $0x54000161 // b.ne 8f
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0x3dc000c0 // ldr q0, [x6]
+	WORD $0x3dc00022 // ldr q2, [x1]
+	WORD $0x4e62d400 // fadd v0.2d, v0.2d, v2.2d
+	WORD $0x3d8000c0 // str q0, [x6]
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff01 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 9:
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xb4000045 // cbz x5, 1f
+	WORD $0xf84084a2 // ldr x2, [x5], #8
+	// 1:
+	WORD $0xd2800008 // mov x8, #0
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	// 1:
+	WORD $0xa40844c0 // ld1b {z0.b}, p1/z, [x6, x8]
+	WORD $0xa4084424 // ld1b {z4.b}, p1/z, [x1, x8]
+	WORD $0x65c08080 // fadd z0.d, p0/m, z0.d, z4.d
+	WORD $0xe40844c0 // st1b {z0.b}, p1, [x6, x8]
+	WORD $0x0430e3e8 // incb x8
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	WORD $0x54ffff44 // b.first 1b
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffe21 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
 	WORD $0xd65f03c0 // ret
 
 TEXT ·sve_product_float64<>(SB), NOSPLIT|NOFRAME, $0
@@ -2296,6 +18004,83 @@ TEXT ·sve_product_float64<>(SB), NOSPLIT|NOFRAME, $0
 	// 4:
 	WORD $0xd65f03c0 // ret
 
+TEXT ·sve_rows_product_float64<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0x2518e3e0 // ptrue p0.b
+	WORD $0xb4000343 // cbz x3, 10f
+	WORD $0xf100205f // cmp x2, #8
+	WORD $0x54000141 // b.ne 8f
+	// 7:
+	WORD $0xfd400000 // ldr d0, [x0]
+	WORD $0xfd400022 // ldr d2, [x1]
+	WORD $0x6e62dc00 // fmul v0.2d, v0.2d, v2.2d
+	WORD $0xfd000000 // str d0, [x0]
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff21 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 7:
+	WORD $0xd2800008 // mov x8, #0
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	// 1:
+	WORD $0xa4084400 // ld1b {z0.b}, p1/z, [x0, x8]
+	WORD $0xa4084424 // ld1b {z4.b}, p1/z, [x1, x8]
+	WORD $0x65c28080 // fmul z0.d, p0/m, z0.d, z4.d
+	WORD $0xe4084400 // st1b {z0.b}, p1, [x0, x8]
+	WORD $0x0430e3e8 // incb x8
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	WORD $0x54ffff44 // b.first 1b
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffe81 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·sve_scatter_product_float64<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0x2518e3e0 // ptrue p0.b
+	WORD $0xb40003e3 // cbz x3, 10f
+	WORD $0xb50001a5 // cbnz x5, 9f
+	WORD $0xf100205f // cmp x2, #8
+	WORD $0x54000161 // b.ne 8f
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xfd4000c0 // ldr d0, [x6]
+	WORD $0xfd400022 // ldr d2, [x1]
+	WORD $0x6e62dc00 // fmul v0.2d, v0.2d, v2.2d
+	WORD $0xfd0000c0 // str d0, [x6]
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff01 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 9:
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xb4000045 // cbz x5, 1f
+	WORD $0xf84084a2 // ldr x2, [x5], #8
+	// 1:
+	WORD $0xd2800008 // mov x8, #0
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	// 1:
+	WORD $0xa40844c0 // ld1b {z0.b}, p1/z, [x6, x8]
+	WORD $0xa4084424 // ld1b {z4.b}, p1/z, [x1, x8]
+	WORD $0x65c28080 // fmul z0.d, p0/m, z0.d, z4.d
+	WORD $0xe40844c0 // st1b {z0.b}, p1, [x6, x8]
+	WORD $0x0430e3e8 // incb x8
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	WORD $0x54ffff44 // b.first 1b
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffe21 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
 TEXT ·sve_min_float64<>(SB), NOSPLIT|NOFRAME, $0
 	WORD $0x2518e3e0 // ptrue p0.b
 	WORD $0x04bf5083 // rdvl x3, #4
@@ -2336,6 +18121,83 @@ TEXT ·sve_min_float64<>(SB), NOSPLIT|NOFRAME, $0
 	WORD $0x25221c81 // whilelo p1.b, x4, x2
 	WORD $0x54ffff44 // b.first 3b
 	// 4:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·sve_rows_min_float64<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0x2518e3e0 // ptrue p0.b
+	WORD $0xb4000343 // cbz x3, 10f
+	WORD $0xf100205f // cmp x2, #8
+	WORD $0x54000141 // b.ne 8f
+	// 7:
+	WORD $0xfd400000 // ldr d0, [x0]
+	WORD $0xfd400022 // ldr d2, [x1]
+	WORD $0x4ee2f400 // fmin v0.2d, v0.2d, v2.2d
+	WORD $0xfd000000 // str d0, [x0]
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff21 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 7:
+	WORD $0xd2800008 // mov x8, #0
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	// 1:
+	WORD $0xa4084400 // ld1b {z0.b}, p1/z, [x0, x8]
+	WORD $0xa4084424 // ld1b {z4.b}, p1/z, [x1, x8]
+	WORD $0x65c78080 // fmin z0.d, p0/m, z0.d, z4.d
+	WORD $0xe4084400 // st1b {z0.b}, p1, [x0, x8]
+	WORD $0x0430e3e8 // incb x8
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	WORD $0x54ffff44 // b.first 1b
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffe81 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·sve_scatter_min_float64<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0x2518e3e0 // ptrue p0.b
+	WORD $0xb40003e3 // cbz x3, 10f
+	WORD $0xb50001a5 // cbnz x5, 9f
+	WORD $0xf100205f // cmp x2, #8
+	WORD $0x54000161 // b.ne 8f
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xfd4000c0 // ldr d0, [x6]
+	WORD $0xfd400022 // ldr d2, [x1]
+	WORD $0x4ee2f400 // fmin v0.2d, v0.2d, v2.2d
+	WORD $0xfd0000c0 // str d0, [x6]
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff01 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 9:
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xb4000045 // cbz x5, 1f
+	WORD $0xf84084a2 // ldr x2, [x5], #8
+	// 1:
+	WORD $0xd2800008 // mov x8, #0
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	// 1:
+	WORD $0xa40844c0 // ld1b {z0.b}, p1/z, [x6, x8]
+	WORD $0xa4084424 // ld1b {z4.b}, p1/z, [x1, x8]
+	WORD $0x65c78080 // fmin z0.d, p0/m, z0.d, z4.d
+	WORD $0xe40844c0 // st1b {z0.b}, p1, [x6, x8]
+	WORD $0x0430e3e8 // incb x8
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	WORD $0x54ffff44 // b.first 1b
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffe21 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
 	WORD $0xd65f03c0 // ret
 
 TEXT ·sve_max_float64<>(SB), NOSPLIT|NOFRAME, $0
@@ -2380,95 +18242,414 @@ TEXT ·sve_max_float64<>(SB), NOSPLIT|NOFRAME, $0
 	// 4:
 	WORD $0xd65f03c0 // ret
 
+TEXT ·sve_rows_max_float64<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0x2518e3e0 // ptrue p0.b
+	WORD $0xb4000343 // cbz x3, 10f
+	WORD $0xf100205f // cmp x2, #8
+	WORD $0x54000141 // b.ne 8f
+	// 7:
+	WORD $0xfd400000 // ldr d0, [x0]
+	WORD $0xfd400022 // ldr d2, [x1]
+	WORD $0x4e62f400 // fmax v0.2d, v0.2d, v2.2d
+	WORD $0xfd000000 // str d0, [x0]
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff21 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 7:
+	WORD $0xd2800008 // mov x8, #0
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	// 1:
+	WORD $0xa4084400 // ld1b {z0.b}, p1/z, [x0, x8]
+	WORD $0xa4084424 // ld1b {z4.b}, p1/z, [x1, x8]
+	WORD $0x65c68080 // fmax z0.d, p0/m, z0.d, z4.d
+	WORD $0xe4084400 // st1b {z0.b}, p1, [x0, x8]
+	WORD $0x0430e3e8 // incb x8
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	WORD $0x54ffff44 // b.first 1b
+	WORD $0x8b040000 // add x0, x0, x4
+	WORD $0x8b050021 // add x1, x1, x5
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffe81 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
+TEXT ·sve_scatter_max_float64<>(SB), NOSPLIT|NOFRAME, $0
+	WORD $0x2518e3e0 // ptrue p0.b
+	WORD $0xb40003e3 // cbz x3, 10f
+	WORD $0xb50001a5 // cbnz x5, 9f
+	WORD $0xf100205f // cmp x2, #8
+	WORD $0x54000161 // b.ne 8f
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xfd4000c0 // ldr d0, [x6]
+	WORD $0xfd400022 // ldr d2, [x1]
+	WORD $0x4e62f400 // fmax v0.2d, v0.2d, v2.2d
+	WORD $0xfd0000c0 // str d0, [x6]
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54ffff01 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 8:
+	// 9:
+	// 7:
+	WORD $0xf8408486 // ldr x6, [x4], #8
+	WORD $0x8b060006 // add x6, x0, x6
+	WORD $0xb4000045 // cbz x5, 1f
+	WORD $0xf84084a2 // ldr x2, [x5], #8
+	// 1:
+	WORD $0xd2800008 // mov x8, #0
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	// 1:
+	WORD $0xa40844c0 // ld1b {z0.b}, p1/z, [x6, x8]
+	WORD $0xa4084424 // ld1b {z4.b}, p1/z, [x1, x8]
+	WORD $0x65c68080 // fmax z0.d, p0/m, z0.d, z4.d
+	WORD $0xe40844c0 // st1b {z0.b}, p1, [x6, x8]
+	WORD $0x0430e3e8 // incb x8
+	WORD $0x25221d01 // whilelo p1.b, x8, x2
+	WORD $0x54ffff44 // b.first 1b
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0xf1000463 // subs x3, x3, #1
+	WORD $0x54fffe21 // b.ne 7b
+	WORD $0xd65f03c0 // ret
+	// 10:
+	WORD $0xd65f03c0 // ret
+
 DATA ·entries+0(SB)/8, $·base_cas_1<>(SB)
 DATA ·entries+8(SB)/8, $·base_cas_2<>(SB)
-DATA ·entries+16(SB)/8, $·lse_cas_1<>(SB)
-DATA ·entries+24(SB)/8, $·lse_atomic_sum_uint8<>(SB)
-DATA ·entries+32(SB)/8, $·lse_atomic_replace_uint8<>(SB)
-DATA ·entries+40(SB)/8, $·lse_atomic_min_int8<>(SB)
-DATA ·entries+48(SB)/8, $·lse_atomic_max_int8<>(SB)
-DATA ·entries+56(SB)/8, $·lse_atomic_min_uint8<>(SB)
-DATA ·entries+64(SB)/8, $·lse_atomic_max_uint8<>(SB)
-DATA ·entries+72(SB)/8, $·lse_atomic_bit_and_uint8<>(SB)
-DATA ·entries+80(SB)/8, $·lse_atomic_bit_or_uint8<>(SB)
-DATA ·entries+88(SB)/8, $·lse_atomic_bit_xor_uint8<>(SB)
-DATA ·entries+96(SB)/8, $·lse_cas_2<>(SB)
-DATA ·entries+104(SB)/8, $·lse_atomic_sum_uint16<>(SB)
-DATA ·entries+112(SB)/8, $·lse_atomic_replace_uint16<>(SB)
-DATA ·entries+120(SB)/8, $·lse_atomic_min_int16<>(SB)
-DATA ·entries+128(SB)/8, $·lse_atomic_max_int16<>(SB)
-DATA ·entries+136(SB)/8, $·lse_atomic_min_uint16<>(SB)
-DATA ·entries+144(SB)/8, $·lse_atomic_max_uint16<>(SB)
-DATA ·entries+152(SB)/8, $·lse_atomic_bit_and_uint16<>(SB)
-DATA ·entries+160(SB)/8, $·lse_atomic_bit_or_uint16<>(SB)
-DATA ·entries+168(SB)/8, $·lse_atomic_bit_xor_uint16<>(SB)
-DATA ·entries+176(SB)/8, $·lse_atomic_sum_uint32<>(SB)
-DATA ·entries+184(SB)/8, $·lse_atomic_replace_uint32<>(SB)
-DATA ·entries+192(SB)/8, $·lse_atomic_min_int32<>(SB)
-DATA ·entries+200(SB)/8, $·lse_atomic_max_int32<>(SB)
-DATA ·entries+208(SB)/8, $·lse_atomic_min_uint32<>(SB)
-DATA ·entries+216(SB)/8, $·lse_atomic_max_uint32<>(SB)
-DATA ·entries+224(SB)/8, $·lse_atomic_bit_and_uint32<>(SB)
-DATA ·entries+232(SB)/8, $·lse_atomic_bit_or_uint32<>(SB)
-DATA ·entries+240(SB)/8, $·lse_atomic_bit_xor_uint32<>(SB)
-DATA ·entries+248(SB)/8, $·lse_atomic_sum_uint64<>(SB)
-DATA ·entries+256(SB)/8, $·lse_atomic_replace_uint64<>(SB)
-DATA ·entries+264(SB)/8, $·lse_atomic_min_int64<>(SB)
-DATA ·entries+272(SB)/8, $·lse_atomic_max_int64<>(SB)
-DATA ·entries+280(SB)/8, $·lse_atomic_min_uint64<>(SB)
-DATA ·entries+288(SB)/8, $·lse_atomic_max_uint64<>(SB)
-DATA ·entries+296(SB)/8, $·lse_atomic_bit_and_uint64<>(SB)
-DATA ·entries+304(SB)/8, $·lse_atomic_bit_or_uint64<>(SB)
-DATA ·entries+312(SB)/8, $·lse_atomic_bit_xor_uint64<>(SB)
-DATA ·entries+320(SB)/8, $·sve_copy<>(SB)
-DATA ·entries+328(SB)/8, $·sve_stream<>(SB)
-DATA ·entries+336(SB)/8, $·sve_strided_4<>(SB)
-DATA ·entries+344(SB)/8, $·sve_strided_8<>(SB)
-DATA ·entries+352(SB)/8, $·sve_bit_and_uint8<>(SB)
-DATA ·entries+360(SB)/8, $·sve_logical_and_uint8<>(SB)
-DATA ·entries+368(SB)/8, $·sve_logical_and_uint16<>(SB)
-DATA ·entries+376(SB)/8, $·sve_logical_and_uint32<>(SB)
-DATA ·entries+384(SB)/8, $·sve_logical_and_uint64<>(SB)
-DATA ·entries+392(SB)/8, $·sve_bit_or_uint8<>(SB)
-DATA ·entries+400(SB)/8, $·sve_logical_or_uint8<>(SB)
-DATA ·entries+408(SB)/8, $·sve_logical_or_uint16<>(SB)
-DATA ·entries+416(SB)/8, $·sve_logical_or_uint32<>(SB)
-DATA ·entries+424(SB)/8, $·sve_logical_or_uint64<>(SB)
-DATA ·entries+432(SB)/8, $·sve_bit_xor_uint8<>(SB)
-DATA ·entries+440(SB)/8, $·sve_logical_xor_uint8<>(SB)
-DATA ·entries+448(SB)/8, $·sve_logical_xor_uint16<>(SB)
-DATA ·entries+456(SB)/8, $·sve_logical_xor_uint32<>(SB)
-DATA ·entries+464(SB)/8, $·sve_logical_xor_uint64<>(SB)
-DATA ·entries+472(SB)/8, $·sve_sum_uint8<>(SB)
-DATA ·entries+480(SB)/8, $·sve_product_uint8<>(SB)
-DATA ·entries+488(SB)/8, $·sve_min_int8<>(SB)
-DATA ·entries+496(SB)/8, $·sve_max_int8<>(SB)
-DATA ·entries+504(SB)/8, $·sve_min_uint8<>(SB)
-DATA ·entries+512(SB)/8, $·sve_max_uint8<>(SB)
-DATA ·entries+520(SB)/8, $·sve_sum_uint16<>(SB)
-DATA ·entries+528(SB)/8, $·sve_product_uint16<>(SB)
-DATA ·entries+536(SB)/8, $·sve_min_int16<>(SB)
-DATA ·entries+544(SB)/8, $·sve_max_int16<>(SB)
-DATA ·entries+552(SB)/8, $·sve_min_uint16<>(SB)
-DATA ·entries+560(SB)/8, $·sve_max_uint16<>(SB)
-DATA ·entries+568(SB)/8, $·sve_sum_uint32<>(SB)
-DATA ·entries+576(SB)/8, $·sve_product_uint32<>(SB)
-DATA ·entries+584(SB)/8, $·sve_min_int32<>(SB)
-DATA ·entries+592(SB)/8, $·sve_max_int32<>(SB)
-DATA ·entries+600(SB)/8, $·sve_min_uint32<>(SB)
-DATA ·entries+608(SB)/8, $·sve_max_uint32<>(SB)
-DATA ·entries+616(SB)/8, $·sve_sum_float32<>(SB)
-DATA ·entries+624(SB)/8, $·sve_product_float32<>(SB)
-DATA ·entries+632(SB)/8, $·sve_min_float32<>(SB)
-DATA ·entries+640(SB)/8, $·sve_max_float32<>(SB)
-DATA ·entries+648(SB)/8, $·sve_sum_uint64<>(SB)
-DATA ·entries+656(SB)/8, $·sve_product_uint64<>(SB)
-DATA ·entries+664(SB)/8, $·sve_min_int64<>(SB)
-DATA ·entries+672(SB)/8, $·sve_max_int64<>(SB)
-DATA ·entries+680(SB)/8, $·sve_min_uint64<>(SB)
-DATA ·entries+688(SB)/8, $·sve_max_uint64<>(SB)
-DATA ·entries+696(SB)/8, $·sve_sum_float64<>(SB)
-DATA ·entries+704(SB)/8, $·sve_product_float64<>(SB)
-DATA ·entries+712(SB)/8, $·sve_min_float64<>(SB)
-DATA ·entries+720(SB)/8, $·sve_max_float64<>(SB)
-GLOBL ·entries(SB), NOPTR, $728
+DATA ·entries+16(SB)/8, $·base_copy<>(SB)
+DATA ·entries+24(SB)/8, $·base_rows<>(SB)
+DATA ·entries+32(SB)/8, $·base_scatter<>(SB)
+DATA ·entries+40(SB)/8, $·base_gather<>(SB)
+DATA ·entries+48(SB)/8, $·base_mirror<>(SB)
+DATA ·entries+56(SB)/8, $·base_bit_and_uint8<>(SB)
+DATA ·entries+64(SB)/8, $·base_rows_bit_and_uint8<>(SB)
+DATA ·entries+72(SB)/8, $·base_scatter_bit_and_uint8<>(SB)
+DATA ·entries+80(SB)/8, $·base_logical_and_uint8<>(SB)
+DATA ·entries+88(SB)/8, $·base_rows_logical_and_uint8<>(SB)
+DATA ·entries+96(SB)/8, $·base_scatter_logical_and_uint8<>(SB)
+DATA ·entries+104(SB)/8, $·base_logical_and_uint16<>(SB)
+DATA ·entries+112(SB)/8, $·base_rows_logical_and_uint16<>(SB)
+DATA ·entries+120(SB)/8, $·base_scatter_logical_and_uint16<>(SB)
+DATA ·entries+128(SB)/8, $·base_logical_and_uint32<>(SB)
+DATA ·entries+136(SB)/8, $·base_rows_logical_and_uint32<>(SB)
+DATA ·entries+144(SB)/8, $·base_scatter_logical_and_uint32<>(SB)
+DATA ·entries+152(SB)/8, $·base_logical_and_uint64<>(SB)
+DATA ·entries+160(SB)/8, $·base_rows_logical_and_uint64<>(SB)
+DATA ·entries+168(SB)/8, $·base_scatter_logical_and_uint64<>(SB)
+DATA ·entries+176(SB)/8, $·base_bit_or_uint8<>(SB)
+DATA ·entries+184(SB)/8, $·base_rows_bit_or_uint8<>(SB)
+DATA ·entries+192(SB)/8, $·base_scatter_bit_or_uint8<>(SB)
+DATA ·entries+200(SB)/8, $·base_logical_or_uint8<>(SB)
+DATA ·entries+208(SB)/8, $·base_rows_logical_or_uint8<>(SB)
+DATA ·entries+216(SB)/8, $·base_scatter_logical_or_uint8<>(SB)
+DATA ·entries+224(SB)/8, $·base_logical_or_uint16<>(SB)
+DATA ·entries+232(SB)/8, $·base_rows_logical_or_uint16<>(SB)
+DATA ·entries+240(SB)/8, $·base_scatter_logical_or_uint16<>(SB)
+DATA ·entries+248(SB)/8, $·base_logical_or_uint32<>(SB)
+DATA ·entries+256(SB)/8, $·base_rows_logical_or_uint32<>(SB)
+DATA ·entries+264(SB)/8, $·base_scatter_logical_or_uint32<>(SB)
+DATA ·entries+272(SB)/8, $·base_logical_or_uint64<>(SB)
+DATA ·entries+280(SB)/8, $·base_rows_logical_or_uint64<>(SB)
+DATA ·entries+288(SB)/8, $·base_scatter_logical_or_uint64<>(SB)
+DATA ·entries+296(SB)/8, $·base_bit_xor_uint8<>(SB)
+DATA ·entries+304(SB)/8, $·base_rows_bit_xor_uint8<>(SB)
+DATA ·entries+312(SB)/8, $·base_scatter_bit_xor_uint8<>(SB)
+DATA ·entries+320(SB)/8, $·base_logical_xor_uint8<>(SB)
+DATA ·entries+328(SB)/8, $·base_rows_logical_xor_uint8<>(SB)
+DATA ·entries+336(SB)/8, $·base_scatter_logical_xor_uint8<>(SB)
+DATA ·entries+344(SB)/8, $·base_logical_xor_uint16<>(SB)
+DATA ·entries+352(SB)/8, $·base_rows_logical_xor_uint16<>(SB)
+DATA ·entries+360(SB)/8, $·base_scatter_logical_xor_uint16<>(SB)
+DATA ·entries+368(SB)/8, $·base_logical_xor_uint32<>(SB)
+DATA ·entries+376(SB)/8, $·base_rows_logical_xor_uint32<>(SB)
+DATA ·entries+384(SB)/8, $·base_scatter_logical_xor_uint32<>(SB)
+DATA ·entries+392(SB)/8, $·base_logical_xor_uint64<>(SB)
+DATA ·entries+400(SB)/8, $·base_rows_logical_xor_uint64<>(SB)
+DATA ·entries+408(SB)/8, $·base_scatter_logical_xor_uint64<>(SB)
+DATA ·entries+416(SB)/8, $·base_sum_uint8<>(SB)
+DATA ·entries+424(SB)/8, $·base_rows_sum_uint8<>(SB)
+DATA ·entries+432(SB)/8, $·base_scatter_sum_uint8<>(SB)
+DATA ·entries+440(SB)/8, $·base_product_uint8<>(SB)
+DATA ·entries+448(SB)/8, $·base_rows_product_uint8<>(SB)
+DATA ·entries+456(SB)/8, $·base_scatter_product_uint8<>(SB)
+DATA ·entries+464(SB)/8, $·base_min_int8<>(SB)
+DATA ·entries+472(SB)/8, $·base_rows_min_int8<>(SB)
+DATA ·entries+480(SB)/8, $·base_scatter_min_int8<>(SB)
+DATA ·entries+488(SB)/8, $·base_max_int8<>(SB)
+DATA ·entries+496(SB)/8, $·base_rows_max_int8<>(SB)
+DATA ·entries+504(SB)/8, $·base_scatter_max_int8<>(SB)
+DATA ·entries+512(SB)/8, $·base_min_uint8<>(SB)
+DATA ·entries+520(SB)/8, $·base_rows_min_uint8<>(SB)
+DATA ·entries+528(SB)/8, $·base_scatter_min_uint8<>(SB)
+DATA ·entries+536(SB)/8, $·base_max_uint8<>(SB)
+DATA ·entries+544(SB)/8, $·base_rows_max_uint8<>(SB)
+DATA ·entries+552(SB)/8, $·base_scatter_max_uint8<>(SB)
+DATA ·entries+560(SB)/8, $·base_sum_uint16<>(SB)
+DATA ·entries+568(SB)/8, $·base_rows_sum_uint16<>(SB)
+DATA ·entries+576(SB)/8, $·base_scatter_sum_uint16<>(SB)
+DATA ·entries+584(SB)/8, $·base_product_uint16<>(SB)
+DATA ·entries+592(SB)/8, $·base_rows_product_uint16<>(SB)
+DATA ·entries+600(SB)/8, $·base_scatter_product_uint16<>(SB)
+DATA ·entries+608(SB)/8, $·base_min_int16<>(SB)
+DATA ·entries+616(SB)/8, $·base_rows_min_int16<>(SB)
+DATA ·entries+624(SB)/8, $·base_scatter_min_int16<>(SB)
+DATA ·entries+632(SB)/8, $·base_max_int16<>(SB)
+DATA ·entries+640(SB)/8, $·base_rows_max_int16<>(SB)
+DATA ·entries+648(SB)/8, $·base_scatter_max_int16<>(SB)
+DATA ·entries+656(SB)/8, $·base_min_uint16<>(SB)
+DATA ·entries+664(SB)/8, $·base_rows_min_uint16<>(SB)
+DATA ·entries+672(SB)/8, $·base_scatter_min_uint16<>(SB)
+DATA ·entries+680(SB)/8, $·base_max_uint16<>(SB)
+DATA ·entries+688(SB)/8, $·base_rows_max_uint16<>(SB)
+DATA ·entries+696(SB)/8, $·base_scatter_max_uint16<>(SB)
+DATA ·entries+704(SB)/8, $·base_sum_uint32<>(SB)
+DATA ·entries+712(SB)/8, $·base_rows_sum_uint32<>(SB)
+DATA ·entries+720(SB)/8, $·base_scatter_sum_uint32<>(SB)
+DATA ·entries+728(SB)/8, $·base_product_uint32<>(SB)
+DATA ·entries+736(SB)/8, $·base_rows_product_uint32<>(SB)
+DATA ·entries+744(SB)/8, $·base_scatter_product_uint32<>(SB)
+DATA ·entries+752(SB)/8, $·base_min_int32<>(SB)
+DATA ·entries+760(SB)/8, $·base_rows_min_int32<>(SB)
+DATA ·entries+768(SB)/8, $·base_scatter_min_int32<>(SB)
+DATA ·entries+776(SB)/8, $·base_max_int32<>(SB)
+DATA ·entries+784(SB)/8, $·base_rows_max_int32<>(SB)
+DATA ·entries+792(SB)/8, $·base_scatter_max_int32<>(SB)
+DATA ·entries+800(SB)/8, $·base_min_uint32<>(SB)
+DATA ·entries+808(SB)/8, $·base_rows_min_uint32<>(SB)
+DATA ·entries+816(SB)/8, $·base_scatter_min_uint32<>(SB)
+DATA ·entries+824(SB)/8, $·base_max_uint32<>(SB)
+DATA ·entries+832(SB)/8, $·base_rows_max_uint32<>(SB)
+DATA ·entries+840(SB)/8, $·base_scatter_max_uint32<>(SB)
+DATA ·entries+848(SB)/8, $·base_sum_float32<>(SB)
+DATA ·entries+856(SB)/8, $·base_rows_sum_float32<>(SB)
+DATA ·entries+864(SB)/8, $·base_scatter_sum_float32<>(SB)
+DATA ·entries+872(SB)/8, $·base_product_float32<>(SB)
+DATA ·entries+880(SB)/8, $·base_rows_product_float32<>(SB)
+DATA ·entries+888(SB)/8, $·base_scatter_product_float32<>(SB)
+DATA ·entries+896(SB)/8, $·base_min_float32<>(SB)
+DATA ·entries+904(SB)/8, $·base_rows_min_float32<>(SB)
+DATA ·entries+912(SB)/8, $·base_scatter_min_float32<>(SB)
+DATA ·entries+920(SB)/8, $·base_max_float32<>(SB)
+DATA ·entries+928(SB)/8, $·base_rows_max_float32<>(SB)
+DATA ·entries+936(SB)/8, $·base_scatter_max_float32<>(SB)
+DATA ·entries+944(SB)/8, $·base_sum_uint64<>(SB)
+DATA ·entries+952(SB)/8, $·base_rows_sum_uint64<>(SB)
+DATA ·entries+960(SB)/8, $·base_scatter_sum_uint64<>(SB)
+DATA ·entries+968(SB)/8, $·base_product_uint64<>(SB)
+DATA ·entries+976(SB)/8, $·base_rows_product_uint64<>(SB)
+DATA ·entries+984(SB)/8, $·base_scatter_product_uint64<>(SB)
+DATA ·entries+992(SB)/8, $·base_min_int64<>(SB)
+DATA ·entries+1000(SB)/8, $·base_rows_min_int64<>(SB)
+DATA ·entries+1008(SB)/8, $·base_scatter_min_int64<>(SB)
+DATA ·entries+1016(SB)/8, $·base_max_int64<>(SB)
+DATA ·entries+1024(SB)/8, $·base_rows_max_int64<>(SB)
+DATA ·entries+1032(SB)/8, $·base_scatter_max_int64<>(SB)
+DATA ·entries+1040(SB)/8, $·base_min_uint64<>(SB)
+DATA ·entries+1048(SB)/8, $·base_rows_min_uint64<>(SB)
+DATA ·entries+1056(SB)/8, $·base_scatter_min_uint64<>(SB)
+DATA ·entries+1064(SB)/8, $·base_max_uint64<>(SB)
+DATA ·entries+1072(SB)/8, $·base_rows_max_uint64<>(SB)
+DATA ·entries+1080(SB)/8, $·base_scatter_max_uint64<>(SB)
+DATA ·entries+1088(SB)/8, $·base_sum_float64<>(SB)
+DATA ·entries+1096(SB)/8, $·base_rows_sum_float64<>(SB)
+DATA ·entries+1104(SB)/8, $·base_scatter_sum_float64<>(SB)
+DATA ·entries+1112(SB)/8, $·base_product_float64<>(SB)
+DATA ·entries+1120(SB)/8, $·base_rows_product_float64<>(SB)
+DATA ·entries+1128(SB)/8, $·base_scatter_product_float64<>(SB)
+DATA ·entries+1136(SB)/8, $·base_min_float64<>(SB)
+DATA ·entries+1144(SB)/8, $·base_rows_min_float64<>(SB)
+DATA ·entries+1152(SB)/8, $·base_scatter_min_float64<>(SB)
+DATA ·entries+1160(SB)/8, $·base_max_float64<>(SB)
+DATA ·entries+1168(SB)/8, $·base_rows_max_float64<>(SB)
+DATA ·entries+1176(SB)/8, $·base_scatter_max_float64<>(SB)
+DATA ·entries+1184(SB)/8, $·lse_cas_1<>(SB)
+DATA ·entries+1192(SB)/8, $·lse_atomic_sum_uint8<>(SB)
+DATA ·entries+1200(SB)/8, $·lse_atomic_replace_uint8<>(SB)
+DATA ·entries+1208(SB)/8, $·lse_atomic_min_int8<>(SB)
+DATA ·entries+1216(SB)/8, $·lse_atomic_max_int8<>(SB)
+DATA ·entries+1224(SB)/8, $·lse_atomic_min_uint8<>(SB)
+DATA ·entries+1232(SB)/8, $·lse_atomic_max_uint8<>(SB)
+DATA ·entries+1240(SB)/8, $·lse_atomic_bit_and_uint8<>(SB)
+DATA ·entries+1248(SB)/8, $·lse_atomic_bit_or_uint8<>(SB)
+DATA ·entries+1256(SB)/8, $·lse_atomic_bit_xor_uint8<>(SB)
+DATA ·entries+1264(SB)/8, $·lse_cas_2<>(SB)
+DATA ·entries+1272(SB)/8, $·lse_atomic_sum_uint16<>(SB)
+DATA ·entries+1280(SB)/8, $·lse_atomic_replace_uint16<>(SB)
+DATA ·entries+1288(SB)/8, $·lse_atomic_min_int16<>(SB)
+DATA ·entries+1296(SB)/8, $·lse_atomic_max_int16<>(SB)
+DATA ·entries+1304(SB)/8, $·lse_atomic_min_uint16<>(SB)
+DATA ·entries+1312(SB)/8, $·lse_atomic_max_uint16<>(SB)
+DATA ·entries+1320(SB)/8, $·lse_atomic_bit_and_uint16<>(SB)
+DATA ·entries+1328(SB)/8, $·lse_atomic_bit_or_uint16<>(SB)
+DATA ·entries+1336(SB)/8, $·lse_atomic_bit_xor_uint16<>(SB)
+DATA ·entries+1344(SB)/8, $·lse_atomic_sum_uint32<>(SB)
+DATA ·entries+1352(SB)/8, $·lse_atomic_replace_uint32<>(SB)
+DATA ·entries+1360(SB)/8, $·lse_atomic_min_int32<>(SB)
+DATA ·entries+1368(SB)/8, $·lse_atomic_max_int32<>(SB)
+DATA ·entries+1376(SB)/8, $·lse_atomic_min_uint32<>(SB)
+DATA ·entries+1384(SB)/8, $·lse_atomic_max_uint32<>(SB)
+DATA ·entries+1392(SB)/8, $·lse_atomic_bit_and_uint32<>(SB)
+DATA ·entries+1400(SB)/8, $·lse_atomic_bit_or_uint32<>(SB)
+DATA ·entries+1408(SB)/8, $·lse_atomic_bit_xor_uint32<>(SB)
+DATA ·entries+1416(SB)/8, $·lse_atomic_sum_uint64<>(SB)
+DATA ·entries+1424(SB)/8, $·lse_atomic_replace_uint64<>(SB)
+DATA ·entries+1432(SB)/8, $·lse_atomic_min_int64<>(SB)
+DATA ·entries+1440(SB)/8, $·lse_atomic_max_int64<>(SB)
+DATA ·entries+1448(SB)/8, $·lse_atomic_min_uint64<>(SB)
+DATA ·entries+1456(SB)/8, $·lse_atomic_max_uint64<>(SB)
+DATA ·entries+1464(SB)/8, $·lse_atomic_bit_and_uint64<>(SB)
+DATA ·entries+1472(SB)/8, $·lse_atomic_bit_or_uint64<>(SB)
+DATA ·entries+1480(SB)/8, $·lse_atomic_bit_xor_uint64<>(SB)
+DATA ·entries+1488(SB)/8, $·sve_copy<>(SB)
+DATA ·entries+1496(SB)/8, $·sve_stream<>(SB)
+DATA ·entries+1504(SB)/8, $·sve_rows<>(SB)
+DATA ·entries+1512(SB)/8, $·sve_scatter<>(SB)
+DATA ·entries+1520(SB)/8, $·sve_gather<>(SB)
+DATA ·entries+1528(SB)/8, $·sve_mirror<>(SB)
+DATA ·entries+1536(SB)/8, $·sve_bit_and_uint8<>(SB)
+DATA ·entries+1544(SB)/8, $·sve_rows_bit_and_uint8<>(SB)
+DATA ·entries+1552(SB)/8, $·sve_scatter_bit_and_uint8<>(SB)
+DATA ·entries+1560(SB)/8, $·sve_logical_and_uint8<>(SB)
+DATA ·entries+1568(SB)/8, $·sve_rows_logical_and_uint8<>(SB)
+DATA ·entries+1576(SB)/8, $·sve_scatter_logical_and_uint8<>(SB)
+DATA ·entries+1584(SB)/8, $·sve_logical_and_uint16<>(SB)
+DATA ·entries+1592(SB)/8, $·sve_rows_logical_and_uint16<>(SB)
+DATA ·entries+1600(SB)/8, $·sve_scatter_logical_and_uint16<>(SB)
+DATA ·entries+1608(SB)/8, $·sve_logical_and_uint32<>(SB)
+DATA ·entries+1616(SB)/8, $·sve_rows_logical_and_uint32<>(SB)
+DATA ·entries+1624(SB)/8, $·sve_scatter_logical_and_uint32<>(SB)
+DATA ·entries+1632(SB)/8, $·sve_logical_and_uint64<>(SB)
+DATA ·entries+1640(SB)/8, $·sve_rows_logical_and_uint64<>(SB)
+DATA ·entries+1648(SB)/8, $·sve_scatter_logical_and_uint64<>(SB)
+DATA ·entries+1656(SB)/8, $·sve_bit_or_uint8<>(SB)
+DATA ·entries+1664(SB)/8, $·sve_rows_bit_or_uint8<>(SB)
+DATA ·entries+1672(SB)/8, $·sve_scatter_bit_or_uint8<>(SB)
+DATA ·entries+1680(SB)/8, $·sve_logical_or_uint8<>(SB)
+DATA ·entries+1688(SB)/8, $·sve_rows_logical_or_uint8<>(SB)
+DATA ·entries+1696(SB)/8, $·sve_scatter_logical_or_uint8<>(SB)
+DATA ·entries+1704(SB)/8, $·sve_logical_or_uint16<>(SB)
+DATA ·entries+1712(SB)/8, $·sve_rows_logical_or_uint16<>(SB)
+DATA ·entries+1720(SB)/8, $·sve_scatter_logical_or_uint16<>(SB)
+DATA ·entries+1728(SB)/8, $·sve_logical_or_uint32<>(SB)
+DATA ·entries+1736(SB)/8, $·sve_rows_logical_or_uint32<>(SB)
+DATA ·entries+1744(SB)/8, $·sve_scatter_logical_or_uint32<>(SB)
+DATA ·entries+1752(SB)/8, $·sve_logical_or_uint64<>(SB)
+DATA ·entries+1760(SB)/8, $·sve_rows_logical_or_uint64<>(SB)
+DATA ·entries+1768(SB)/8, $·sve_scatter_logical_or_uint64<>(SB)
+DATA ·entries+1776(SB)/8, $·sve_bit_xor_uint8<>(SB)
+DATA ·entries+1784(SB)/8, $·sve_rows_bit_xor_uint8<>(SB)
+DATA ·entries+1792(SB)/8, $·sve_scatter_bit_xor_uint8<>(SB)
+DATA ·entries+1800(SB)/8, $·sve_logical_xor_uint8<>(SB)
+DATA ·entries+1808(SB)/8, $·sve_rows_logical_xor_uint8<>(SB)
+DATA ·entries+1816(SB)/8, $·sve_scatter_logical_xor_uint8<>(SB)
+DATA ·entries+1824(SB)/8, $·sve_logical_xor_uint16<>(SB)
+DATA ·entries+1832(SB)/8, $·sve_rows_logical_xor_uint16<>(SB)
+DATA ·entries+1840(SB)/8, $·sve_scatter_logical_xor_uint16<>(SB)
+DATA ·entries+1848(SB)/8, $·sve_logical_xor_uint32<>(SB)
+DATA ·entries+1856(SB)/8, $·sve_rows_logical_xor_uint32<>(SB)
+DATA ·entries+1864(SB)/8, $·sve_scatter_logical_xor_uint32<>(SB)
+DATA ·entries+1872(SB)/8, $·sve_logical_xor_uint64<>(SB)
+DATA ·entries+1880(SB)/8, $·sve_rows_logical_xor_uint64<>(SB)
+DATA ·entries+1888(SB)/8, $·sve_scatter_logical_xor_uint64<>(SB)
+DATA ·entries+1896(SB)/8, $·sve_sum_uint8<>(SB)
+DATA ·entries+1904(SB)/8, $·sve_rows_sum_uint8<>(SB)
+DATA ·entries+1912(SB)/8, $·sve_scatter_sum_uint8<>(SB)
+DATA ·entries+1920(SB)/8, $·sve_product_uint8<>(SB)
+DATA ·entries+1928(SB)/8, $·sve_rows_product_uint8<>(SB)
+DATA ·entries+1936(SB)/8, $·sve_scatter_product_uint8<>(SB)
+DATA ·entries+1944(SB)/8, $·sve_min_int8<>(SB)
+DATA ·entries+1952(SB)/8, $·sve_rows_min_int8<>(SB)
+DATA ·entries+1960(SB)/8, $·sve_scatter_min_int8<>(SB)
+DATA ·entries+1968(SB)/8, $·sve_max_int8<>(SB)
+DATA ·entries+1976(SB)/8, $·sve_rows_max_int8<>(SB)
+DATA ·entries+1984(SB)/8, $·sve_scatter_max_int8<>(SB)
+DATA ·entries+1992(SB)/8, $·sve_min_uint8<>(SB)
+DATA ·entries+2000(SB)/8, $·sve_rows_min_uint8<>(SB)
+DATA ·entries+2008(SB)/8, $·sve_scatter_min_uint8<>(SB)
+DATA ·entries+2016(SB)/8, $·sve_max_uint8<>(SB)
+DATA ·entries+2024(SB)/8, $·sve_rows_max_uint8<>(SB)
+DATA ·entries+2032(SB)/8, $·sve_scatter_max_uint8<>(SB)
+DATA ·entries+2040(SB)/8, $·sve_sum_uint16<>(SB)
+DATA ·entries+2048(SB)/8, $·sve_rows_sum_uint16<>(SB)
+DATA ·entries+2056(SB)/8, $·sve_scatter_sum_uint16<>(SB)
+DATA ·entries+2064(SB)/8, $·sve_product_uint16<>(SB)
+DATA ·entries+2072(SB)/8, $·sve_rows_product_uint16<>(SB)
+DATA ·entries+2080(SB)/8, $·sve_scatter_product_uint16<>(SB)
+DATA ·entries+2088(SB)/8, $·sve_min_int16<>(SB)
+DATA ·entries+2096(SB)/8, $·sve_rows_min_int16<>(SB)
+DATA ·entries+2104(SB)/8, $·sve_scatter_min_int16<>(SB)
+DATA ·entries+2112(SB)/8, $·sve_max_int16<>(SB)
+DATA ·entries+2120(SB)/8, $·sve_rows_max_int16<>(SB)
+DATA ·entries+2128(SB)/8, $·sve_scatter_max_int16<>(SB)
+DATA ·entries+2136(SB)/8, $·sve_min_uint16<>(SB)
+DATA ·entries+2144(SB)/8, $·sve_rows_min_uint16<>(SB)
+DATA ·entries+2152(SB)/8, $·sve_scatter_min_uint16<>(SB)
+DATA ·entries+2160(SB)/8, $·sve_max_uint16<>(SB)
+DATA ·entries+2168(SB)/8, $·sve_rows_max_uint16<>(SB)
+DATA ·entries+2176(SB)/8, $·sve_scatter_max_uint16<>(SB)
+DATA ·entries+2184(SB)/8, $·sve_sum_uint32<>(SB)
+DATA ·entries+2192(SB)/8, $·sve_rows_sum_uint32<>(SB)
+DATA ·entries+2200(SB)/8, $·sve_scatter_sum_uint32<>(SB)
+DATA ·entries+2208(SB)/8, $·sve_product_uint32<>(SB)
+DATA ·entries+2216(SB)/8, $·sve_rows_product_uint32<>(SB)
+DATA ·entries+2224(SB)/8, $·sve_scatter_product_uint32<>(SB)
+DATA ·entries+2232(SB)/8, $·sve_min_int32<>(SB)
+DATA ·entries+2240(SB)/8, $·sve_rows_min_int32<>(SB)
+DATA ·entries+2248(SB)/8, $·sve_scatter_min_int32<>(SB)
+DATA ·entries+2256(SB)/8, $·sve_max_int32<>(SB)
+DATA ·entries+2264(SB)/8, $·sve_rows_max_int32<>(SB)
+DATA ·entries+2272(SB)/8, $·sve_scatter_max_int32<>(SB)
+DATA ·entries+2280(SB)/8, $·sve_min_uint32<>(SB)
+DATA ·entries+2288(SB)/8, $·sve_rows_min_uint32<>(SB)
+DATA ·entries+2296(SB)/8, $·sve_scatter_min_uint32<>(SB)
+DATA ·entries+2304(SB)/8, $·sve_max_uint32<>(SB)
+DATA ·entries+2312(SB)/8, $·sve_rows_max_uint32<>(SB)
+DATA ·entries+2320(SB)/8, $·sve_scatter_max_uint32<>(SB)
+DATA ·entries+2328(SB)/8, $·sve_sum_float32<>(SB)
+DATA ·entries+2336(SB)/8, $·sve_rows_sum_float32<>(SB)
+DATA ·entries+2344(SB)/8, $·sve_scatter_sum_float32<>(SB)
+DATA ·entries+2352(SB)/8, $·sve_product_float32<>(SB)
+DATA ·entries+2360(SB)/8, $·sve_rows_product_float32<>(SB)
+DATA ·entries+2368(SB)/8, $·sve_scatter_product_float32<>(SB)
+DATA ·entries+2376(SB)/8, $·sve_min_float32<>(SB)
+DATA ·entries+2384(SB)/8, $·sve_rows_min_float32<>(SB)
+DATA ·entries+2392(SB)/8, $·sve_scatter_min_float32<>(SB)
+DATA ·entries+2400(SB)/8, $·sve_max_float32<>(SB)
+DATA ·entries+2408(SB)/8, $·sve_rows_max_float32<>(SB)
+DATA ·entries+2416(SB)/8, $·sve_scatter_max_float32<>(SB)
+DATA ·entries+2424(SB)/8, $·sve_sum_uint64<>(SB)
+DATA ·entries+2432(SB)/8, $·sve_rows_sum_uint64<>(SB)
+DATA ·entries+2440(SB)/8, $·sve_scatter_sum_uint64<>(SB)
+DATA ·entries+2448(SB)/8, $·sve_product_uint64<>(SB)
+DATA ·entries+2456(SB)/8, $·sve_rows_product_uint64<>(SB)
+DATA ·entries+2464(SB)/8, $·sve_scatter_product_uint64<>(SB)
+DATA ·entries+2472(SB)/8, $·sve_min_int64<>(SB)
+DATA ·entries+2480(SB)/8, $·sve_rows_min_int64<>(SB)
+DATA ·entries+2488(SB)/8, $·sve_scatter_min_int64<>(SB)
+DATA ·entries+2496(SB)/8, $·sve_max_int64<>(SB)
+DATA ·entries+2504(SB)/8, $·sve_rows_max_int64<>(SB)
+DATA ·entries+2512(SB)/8, $·sve_scatter_max_int64<>(SB)
+DATA ·entries+2520(SB)/8, $·sve_min_uint64<>(SB)
+DATA ·entries+2528(SB)/8, $·sve_rows_min_uint64<>(SB)
+DATA ·entries+2536(SB)/8, $·sve_scatter_min_uint64<>(SB)
+DATA ·entries+2544(SB)/8, $·sve_max_uint64<>(SB)
+DATA ·entries+2552(SB)/8, $·sve_rows_max_uint64<>(SB)
+DATA ·entries+2560(SB)/8, $·sve_scatter_max_uint64<>(SB)
+DATA ·entries+2568(SB)/8, $·sve_sum_float64<>(SB)
+DATA ·entries+2576(SB)/8, $·sve_rows_sum_float64<>(SB)
+DATA ·entries+2584(SB)/8, $·sve_scatter_sum_float64<>(SB)
+DATA ·entries+2592(SB)/8, $·sve_product_float64<>(SB)
+DATA ·entries+2600(SB)/8, $·sve_rows_product_float64<>(SB)
+DATA ·entries+2608(SB)/8, $·sve_scatter_product_float64<>(SB)
+DATA ·entries+2616(SB)/8, $·sve_min_float64<>(SB)
+DATA ·entries+2624(SB)/8, $·sve_rows_min_float64<>(SB)
+DATA ·entries+2632(SB)/8, $·sve_scatter_min_float64<>(SB)
+DATA ·entries+2640(SB)/8, $·sve_max_float64<>(SB)
+DATA ·entries+2648(SB)/8, $·sve_rows_max_float64<>(SB)
+DATA ·entries+2656(SB)/8, $·sve_scatter_max_float64<>(SB)
+GLOBL ·entries(SB), NOPTR, $2664

@@ -8,14 +8,17 @@ import (
 	"github.com/shmrma/shmrma/internal/kernel"
 )
 
-// Zero marks the combinations that run in Go.
+// shapes are the kernels of one operation on one kind. Zero marks those that run in Go.
+type shapes struct{ dense, rows, scatter kernel.Func }
+
 var reduceKernels, updateKernels = findKernels()
 
-func findKernels() (reduce, update [kindCount][opCount]kernel.Func) {
+func findKernels() (reduce [kindCount][opCount]shapes, update [kindCount][opCount]kernel.Func) {
 	for k := range kindCount {
 		for op := range opCount {
 			if Allows(op, k) {
-				reduce[k][op] = kernel.Find(reduceKernelName(op, k))
+				name := reduceKernelName(op, k)
+				reduce[k][op] = shapes{kernel.Find(name), kernel.Find("rows " + name), kernel.Find("scatter " + name)}
 				if k <= Uint64 {
 					update[k][op] = kernel.Find("atomic " + kernelName(op, k))
 				}
@@ -52,7 +55,7 @@ func Reduce(op Op, k Kind, dst, src unsafe.Pointer, count int) {
 	if !Allows(op, k) {
 		panicUndefined(op, k)
 	}
-	switch entry := reduceKernels[k][op]; {
+	switch entry := reduceKernels[k][op].dense; {
 	case count <= 0 || op == NoOp:
 	case entry != 0:
 		entry.Run(dst, src, count*k.Size())
@@ -60,6 +63,42 @@ func Reduce(op Op, k Kind, dst, src unsafe.Pointer, count int) {
 		arch.Copy(dst, src, count*k.Size())
 	default:
 		reducePortable(op, k, dst, src, count)
+	}
+}
+
+// ReduceRows is Reduce for count blocks of block bytes, which lie as for arch.CopyStrided and hold
+// whole elements. No source may overlap a destination.
+func ReduceRows(op Op, k Kind, dst unsafe.Pointer, dstStride int, src unsafe.Pointer, srcStride, block, count int) {
+	if !Allows(op, k) {
+		panicUndefined(op, k)
+	}
+	switch entry := reduceKernels[k][op].rows; {
+	case entry.Takes(block):
+		entry.RunRows(dst, dstStride, src, srcStride, block, count)
+	case op == Replace:
+		arch.CopyStrided(dst, dstStride, src, srcStride, block, count)
+	case op != NoOp:
+		elements := block / k.Size()
+		for i := range count {
+			Reduce(op, k, unsafe.Add(dst, i*dstStride), unsafe.Add(src, i*srcStride), elements)
+		}
+	}
+}
+
+// ReduceList is ReduceRows from packed blocks at src to the listed ones at dst.
+func ReduceList(op Op, k Kind, dst, src unsafe.Pointer, l *kernel.List) {
+	if !Allows(op, k) {
+		panicUndefined(op, k)
+	}
+	switch entry := reduceKernels[k][op].scatter; {
+	case entry.Takes(l.Block):
+		entry.RunList(dst, src, l, kernel.Source)
+	case op == Replace:
+		kernel.Scatter(dst, src, l)
+	case op != NoOp:
+		l.Each(kernel.Source, func(to, from, bytes int) {
+			Reduce(op, k, unsafe.Add(dst, to), unsafe.Add(src, from), bytes/k.Size())
+		})
 	}
 }
 
@@ -81,5 +120,20 @@ func CEntry(op Op, k Kind) uintptr {
 	case op == Replace:
 		return uintptr(kernel.Find("copy"))
 	}
-	return uintptr(reduceKernels[k][op])
+	return uintptr(reduceKernels[k][op].dense)
 }
+
+// CEntries returns the addresses of the C functions that do what Reduce, ReduceRows and ReduceList
+// do, as kernel.Func describes them. Each is 0 if there is none. For Replace they are the cached copies.
+func CEntries(op Op, k Kind) (dense, rows, scatter uintptr) {
+	if !Allows(op, k) {
+		return 0, 0, 0
+	}
+	s := reduceKernels[k][op]
+	if op == Replace {
+		s = copyKernels
+	}
+	return uintptr(s.dense), uintptr(s.rows), uintptr(s.scatter)
+}
+
+var copyKernels = shapes{kernel.Find("copy"), kernel.Find("rows"), kernel.Find("scatter")}

@@ -77,7 +77,7 @@ func eachAllowed(visit func(Op, Kind)) {
 func TestKernelsTakeLongVectors(t *testing.T) {
 	const shortest, longest = 16<<10 - 64, 16<<10 + 512
 	eachAllowed(func(op Op, k Kind) {
-		if reduceKernels[k][op] == 0 {
+		if reduceKernels[k][op].dense == 0 {
 			return
 		}
 		a, b := awkward(k, longest, 1), awkward(k, longest, 2)

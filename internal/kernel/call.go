@@ -4,10 +4,16 @@ package kernel
 
 import "unsafe"
 
-// call passes its arguments to k in the registers where C would put them.
-//
+// These pass their arguments to k in the registers where C would put them.
+
 //go:noescape
-func call(k Func, dst, src unsafe.Pointer, n, dstStride, srcStride int)
+func call(k Func, dst, src unsafe.Pointer, bytes int)
+
+//go:noescape
+func callRows(k Func, dst, src unsafe.Pointer, bytes, count, dstStride, srcStride int)
+
+//go:noescape
+func callList(k Func, dst, src unsafe.Pointer, bytes, count int, offsets, lengths *int)
 
 //go:noescape
 func exchange(k Func, p unsafe.Pointer, a, b uint64) uint64

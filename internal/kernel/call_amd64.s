@@ -2,14 +2,32 @@
 
 #include "textflag.h"
 
-// The kernel returns straight to the caller.
-TEXT ·call(SB), NOSPLIT|NOFRAME, $0-48
+// In these three, the kernel returns straight to the caller.
+TEXT ·call(SB), NOSPLIT|NOFRAME, $0-32
 	MOVQ k+0(FP), AX
 	MOVQ dst+8(FP), DI
 	MOVQ src+16(FP), SI
-	MOVQ n+24(FP), DX
-	MOVQ dstStride+32(FP), CX
-	MOVQ srcStride+40(FP), R8
+	MOVQ bytes+24(FP), DX
+	JMP  AX
+
+TEXT ·callRows(SB), NOSPLIT|NOFRAME, $0-56
+	MOVQ k+0(FP), AX
+	MOVQ dst+8(FP), DI
+	MOVQ src+16(FP), SI
+	MOVQ bytes+24(FP), DX
+	MOVQ count+32(FP), CX
+	MOVQ dstStride+40(FP), R8
+	MOVQ srcStride+48(FP), R9
+	JMP  AX
+
+TEXT ·callList(SB), NOSPLIT|NOFRAME, $0-56
+	MOVQ k+0(FP), AX
+	MOVQ dst+8(FP), DI
+	MOVQ src+16(FP), SI
+	MOVQ bytes+24(FP), DX
+	MOVQ count+32(FP), CX
+	MOVQ offsets+40(FP), R8
+	MOVQ lengths+48(FP), R9
 	JMP  AX
 
 TEXT ·exchange(SB), NOSPLIT, $8-40

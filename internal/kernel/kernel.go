@@ -10,13 +10,20 @@ import (
 // convention. It uses no stack and no part of the Go runtime, so C may call it
 // too. Zero means that there is none. Kernels have names:
 //
-//	copy, stream    void f(void *dst, const void *src, size_t bytes), no overlap
-//	OP/TYPE         the same, setting dst[i] = dst[i] OP src[i]; "sum/float64"
-//	strided/BLOCK   void f(void *dst, const void *src, size_t count, long dstStride, long srcStride)
-//	masked          void f(void *dst, const void *src, size_t bytes, uint64_t mask), at least 64 bytes and
-//	                no overlap, copying byte i if bit i%64 of mask is set
-//	atomic OP/TYPE  uint64_t f(void *p, uint64_t operand), returning the old value
-//	cas/SIZE        uint64_t f(void *p, uint64_t expect, uint64_t next), likewise
+//	copy, stream     void f(void *dst, const void *src, size_t bytes)
+//	rows             void f(void *dst, const void *src, size_t bytes, size_t count, long dstStride, long srcStride)
+//	scatter          void f(void *dst, const void *src, size_t bytes, size_t count, const long *offsets, const long *lengths)
+//	gather, mirror   the same
+//	OP/TYPE          as copy, setting dst[i] = dst[i] OP src[i]; "sum/float64"
+//	rows OP/TYPE     as rows, likewise
+//	scatter OP/TYPE  as scatter, likewise
+//	atomic OP/TYPE   uint64_t f(void *p, uint64_t operand), returning the old value
+//	cas/SIZE         uint64_t f(void *p, uint64_t expect, uint64_t next), likewise
+//
+// Rows moves count blocks of bytes each, which lie a stride apart. Scatter moves packed blocks to
+// dst+offsets[i], gather packs those at src+offsets[i], and mirror has the offsets on both sides.
+// Unless lengths is NULL, block i has lengths[i] bytes. Blocks go in order, and may be empty.
+// No byte outside them is read or written, and no source may overlap a destination.
 //
 // Where the sign makes no difference, TYPE is unsigned.
 type Func uintptr
@@ -59,31 +66,46 @@ func Name() string {
 // that has a kernel.
 const Chunk = 512 << 10
 
-// Run calls a copy or reduction kernel on n bytes.
+// Cutoff is the size below which memmove, which has no loop to set up, is as
+// fast as the copy kernel.
+const Cutoff = 512
+
+// Run calls a dense copy or reduction on n bytes.
 func (k Func) Run(dst, src unsafe.Pointer, n int) {
 	for n > Chunk {
-		k.step(dst, src, Chunk, 0, 0)
+		k.step(dst, src, Chunk)
 		dst, src, n = unsafe.Add(dst, Chunk), unsafe.Add(src, Chunk), n-Chunk
 	}
-	call(k, dst, src, n, 0, 0)
+	call(k, dst, src, n)
 }
 
-// Call is Run for at most a Chunk, and takes a masked kernel's mask.
-func (k Func) Call(dst, src unsafe.Pointer, n int, mask uint64) { call(k, dst, src, n, int(mask), 0) }
-
-// RunStrided calls a strided kernel on count blocks.
-func (k Func) RunStrided(dst unsafe.Pointer, dstStride int, src unsafe.Pointer, srcStride, count int) {
-	const blocks = Chunk / 64 // each may cost a cache line
-	for i := 0; i < count; i += blocks {
-		k.step(unsafe.Add(dst, i*dstStride), unsafe.Add(src, i*srcStride), min(blocks, count-i), dstStride, srcStride)
-	}
-}
+// Call is Run for at most a Chunk.
+func (k Func) Call(dst, src unsafe.Pointer, n int) { call(k, dst, src, n) }
 
 // step is a call whose stack check lets the scheduler in.
 //
 //go:noinline
-func (k Func) step(dst, src unsafe.Pointer, n, dstStride, srcStride int) {
-	call(k, dst, src, n, dstStride, srcStride)
+func (k Func) step(dst, src unsafe.Pointer, n int) { call(k, dst, src, n) }
+
+// LongBlock is the size from which a call of the dense kernel for each block costs nothing, and
+// its unrolled loop gains.
+const LongBlock = 4 << 10
+
+// Takes reports whether k is a kernel for rows or lists that should get blocks of this size.
+func (k Func) Takes(block int) bool { return k != 0 && block < LongBlock }
+
+// weight is what a block counts towards a Chunk: however short, it may cost a cache line.
+func weight(block int) int { return max(block, 64) }
+
+// RunRows calls a rows kernel that Takes the blocks.
+func (k Func) RunRows(dst unsafe.Pointer, dstStride int, src unsafe.Pointer, srcStride, block, count int) {
+	if count*weight(block) > Chunk {
+		half := count / 2
+		k.RunRows(dst, dstStride, src, srcStride, block, half)
+		k.RunRows(unsafe.Add(dst, half*dstStride), dstStride, unsafe.Add(src, half*srcStride), srcStride, block, count-half)
+	} else if count > 0 {
+		callRows(k, dst, src, block, count, dstStride, srcStride)
+	}
 }
 
 // Exchange calls an atomic kernel. Values are zero-extended bit patterns.

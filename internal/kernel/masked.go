@@ -1,9 +1,5 @@
 package kernel
 
-// Cutoff is the size below which memmove, which has no loop to set up, is as
-// fast as a kernel.
-const Cutoff = 512
-
 // Masked is the masked kernel, or zero.
 var Masked = Find("masked")
 

@@ -30,9 +30,14 @@ func (l *Listing) Set(name, needs string, define func()) {
 // Add lists a kernel and returns the file-local symbol to define for it.
 func (l *Listing) Add(name string) string {
 	fmt.Fprintf(&l.maps, "%q: entries[%d],\n", name, len(l.symbols))
-	symbol := strings.NewReplacer("/", "_", " ", "_").Replace(strings.ToLower(l.set)+"_"+name) + "<>"
+	symbol := Symbol(l.set, name)
 	l.symbols = append(l.symbols, symbol)
 	return symbol
+}
+
+// Symbol returns the file-local symbol of a kernel.
+func Symbol(set, name string) string {
+	return strings.NewReplacer("/", "_", " ", "_").Replace(strings.ToLower(set)+"_"+name) + "<>"
 }
 
 // Write writes both files into the current directory.

@@ -4,6 +4,7 @@ package main
 
 import (
 	"log"
+	"regexp"
 	"strings"
 
 	"github.com/mmcloughlin/avo/attr"
@@ -20,23 +21,30 @@ var (
 	asm     = build.NewContext()
 	kernels listing.Listing
 
+	// width is the bytes in a vector of the set that is being written.
+	width int
+
 	dst, src, length = reg.RDI, reg.RSI, reg.RDX
 )
 
 func main() {
 	kernels.Set("Base", "no extension", func() {
+		width = 16
 		compareAndSwap()
-		strided("4", asm.MOVL, reg.EAX)
-		strided("8", asm.MOVQ, reg.RAX)
+		oneRow()
+		blocks()
 	})
 	kernels.Set("AVX2", "AVX2", func() {
+		width = 32
 		contiguous("copy", cached)
 		contiguous("stream", nonTemporal)
-		reductions(32)
+		blocks()
+		reductions()
 	})
 	kernels.Set("AVX512", "AVX-512 F, BW, DQ and VL, and BMI2", func() {
-		masked()
-		reductions(64)
+		width = 64
+		blocks()
+		reductions()
 	})
 	kernels.Set("Skylake", "AVX2 and PREFETCHW", func() { contiguous("stream", prefetched) })
 
@@ -45,6 +53,8 @@ func main() {
 	text, err := printer.NewGoAsm(printer.Config{}).Print(file)
 	check(err)
 	_, functions, _ := strings.Cut(string(text), "\n") // without avo's header
+	// Go's assembler may never finish if a jump lands on a PCALIGN.
+	functions = regexp.MustCompile(`((?:\n+\w+:)+)(\n\tPCALIGN.*)`).ReplaceAllString(functions, "$2$1")
 	check(kernels.Write("amd64", functions))
 }
 
@@ -58,6 +68,17 @@ func begin(name string) {
 	asm.Function(kernels.Add(name))
 	asm.Attributes(attr.NOSPLIT | attr.NOFRAME)
 	asm.Instruction(&ir.Instruction{Opcode: "PCALIGN", Operands: []operand.Op{operand.U8(64)}})
+}
+
+// jumpTo leaves the rest to another kernel.
+func jumpTo(set, name string) { jump("JMP", "·"+listing.Symbol(set, name)+"(SB)") }
+
+// leave returns from a kernel.
+func leave() {
+	if width > 16 {
+		asm.VZEROUPPER()
+	}
+	asm.RET()
 }
 
 // loop starts a hot loop on a fetch boundary.

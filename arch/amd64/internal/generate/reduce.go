@@ -34,20 +34,23 @@ type reduction struct {
 	pattern uint64
 	direct  string // the one instruction that does it all, if there is one
 	recipe  func(step)
+
+	// borrowers are the sizes of the wider kinds that combine lane by lane in the same way.
+	borrowers []int
 }
 
-// reductions emits every kernel for vectors of width bytes. The widths share
+// reductions emits every kernel for the present width. The widths share
 // all but the 64-bit integer operations, which AVX2 has to compose.
-func reductions(width int) {
+func reductions() {
 	evex := width == 64
 	and, or, xor := "VPAND", "VPOR", "VPXOR"
 	if evex {
 		and, or, xor = "VPANDQ", "VPORQ", "VPXORQ"
 	}
 	all := []reduction{
-		{name: "bit and/uint8", size: 1, direct: and},
-		{name: "bit or/uint8", size: 1, direct: or},
-		{name: "bit xor/uint8", size: 1, direct: xor},
+		{name: "bit and/uint8", size: 1, direct: and, borrowers: []int{2, 4, 8}},
+		{name: "bit or/uint8", size: 1, direct: or, borrowers: []int{2, 4, 8}},
+		{name: "bit xor/uint8", size: 1, direct: xor, borrowers: []int{2, 4, 8}},
 		{name: "product/uint8", size: 1, pattern: 0x00ff00ff00ff00ff, recipe: func(s step) {
 			emit("VPMULLW", s.b, s.a, s.t) // the even bytes
 			emit("VPSRLW", operand.U8(8), s.a, s.a)
@@ -109,7 +112,7 @@ func reductions(width int) {
 			emit(or, s.t, s.a, s.a)
 		}
 		all = append(all,
-			reduction{name: "sum/" + float, size: size, direct: "VADD" + lane},
+			reduction{name: "sum/" + float, size: size, direct: "VADD" + lane, borrowers: []int{2 * size}},
 			reduction{name: "product/" + float, size: size, direct: "VMUL" + lane},
 			reduction{name: "min/" + float, size: size, recipe: minimum},
 			reduction{name: "max/" + float, size: size, pattern: 1<<63 | 1<<(8*size-1), recipe: func(s step) {
@@ -120,7 +123,8 @@ func reductions(width int) {
 			}})
 	}
 	for _, r := range all {
-		r.generate(width)
+		r.dense()
+		r.blocks()
 	}
 }
 
@@ -157,22 +161,26 @@ func composed64() []reduction {
 	}
 }
 
-// generate emits the kernel: pieces of growing size until dst is aligned,
-// four vectors a turn, then pieces of shrinking size. No byte outside the
-// ranges is read or written.
-func (r reduction) generate(width int) {
-	begin(r.name)
+func (r reduction) loadPattern() {
 	if r.pattern != 0 {
 		asm.MOVQ(operand.U64(r.pattern), reg.RAX)
 		asm.VMOVQ(reg.RAX, vector(4, 16))
 		asm.VPBROADCASTQ(vector(4, 16), vector(4, width))
 	}
+}
+
+// dense emits the kernel: pieces of growing size until dst is aligned,
+// four vectors a turn, then pieces of shrinking size. No byte outside the
+// ranges is read or written.
+func (r reduction) dense() {
+	begin(r.name)
+	r.loadPattern()
 	optional := func(label string, bits reg.Register, bytes int) {
 		label = fmt.Sprint(label, bytes)
 		asm.TESTQ(operand.U32(bytes), bits)
 		asm.JZ(operand.LabelRef(label))
 		for offset := 0; offset < bytes; offset += width {
-			r.piece(offset, min(bytes, width))
+			r.piece(min(bytes, width), at(dst, offset), at(src, offset))
 		}
 		advance(bytes)
 		asm.Label(label)
@@ -194,7 +202,7 @@ func (r reduction) generate(width int) {
 	}
 	four := func() {
 		for i := range 4 {
-			r.piece(i*width, width)
+			r.piece(width, at(dst, i*width), at(src, i*width))
 		}
 	}
 	if width == 64 && r.direct != "" {
@@ -236,14 +244,14 @@ func (r reduction) halfAligned() {
 	asm.Label("whole")
 }
 
-func (r reduction) piece(offset, bytes int) {
+func (r reduction) piece(bytes int, to, from operand.Mem) {
 	s := step{vector(0, bytes), vector(1, bytes), vector(2, bytes), vector(3, bytes), vector(4, bytes)}
 	load := map[int]string{1: "VPBROADCASTB", 2: "VPBROADCASTW", 4: "VMOVD", 8: "VMOVQ", 16: "VMOVDQU", 32: "VMOVDQU", 64: "VMOVDQU64"}[bytes]
-	emit(load, at(src, offset), s.b)
+	emit(load, from, s.b)
 	if r.direct != "" && bytes >= 16 {
-		emit(r.direct, at(dst, offset), s.b, s.a) // every one of them commutes
+		emit(r.direct, to, s.b, s.a) // every one of them commutes
 	} else {
-		emit(load, at(dst, offset), s.a)
+		emit(load, to, s.a)
 		if r.direct != "" {
 			emit(r.direct, s.b, s.a, s.a)
 		} else {
@@ -251,8 +259,8 @@ func (r reduction) piece(offset, bytes int) {
 		}
 	}
 	if bytes <= 2 {
-		emit(map[int]string{1: "VPEXTRB", 2: "VPEXTRW"}[bytes], operand.U8(0), s.a, at(dst, offset))
+		emit(map[int]string{1: "VPEXTRB", 2: "VPEXTRW"}[bytes], operand.U8(0), s.a, to)
 	} else {
-		emit(load, s.a, at(dst, offset))
+		emit(load, s.a, to)
 	}
 }

@@ -1,7 +1,7 @@
 // Generate writes the arm64 kernels. Go's assembler lacks SVE and most atomics,
 // so they are written in GNU syntax, encoded by aarch64-linux-gnu-as, and
 // stored as words beside their mnemonics. They follow AAPCS64, and use only
-// x0 to x9, z0 to z7 and p0 and p1.
+// x0 to x12, z0 to z7 and p0 and p1.
 package main
 
 import (
@@ -22,11 +22,15 @@ var (
 )
 
 func main() {
-	kernels.Set("Base", "no extension", exclusives)
+	kernels.Set("Base", "no extension", func() {
+		exclusives()
+		neonCopies()
+		neonReductions()
+	})
 	kernels.Set("LSE", "the large system extensions", atomics)
 	kernels.Set("SVE", "SVE, of any vector length", func() {
-		copies()
-		reductions()
+		sveCopies()
+		sveReductions()
 	})
 
 	code, err := assemble()

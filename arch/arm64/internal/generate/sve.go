@@ -38,7 +38,7 @@ func sweep(four, one string) string {
 		4:; ret`
 }
 
-func copies() {
+func sveCopies() {
 	const one = "ld1b {z0.b}, p1/z, [x1, x4]; st1b {z0.b}, p1, [x0, x4];"
 	four := unrolled("ld1b {z{i}.b}, p0/z, [x1, #{i}, mul vl]") + unrolled("st1b {z{i}.b}, p0, [x0, #{i}, mul vl]")
 	define("copy", sweep(four, one))
@@ -51,52 +51,50 @@ func copies() {
 		prfm pldl1strm, [x1, #1024]
 		prfm pstl1strm, [x0, #1024];`+four, one))
 
-	// Blocks sit in 64-bit lanes, so that any stride fits.
-	for _, block := range [][2]string{{"4", "w"}, {"8", "d"}} {
-		define("strided/"+block[0], `
-			index z1.d, #0, x3
-			index z2.d, #0, x4
-			cntd x5
-			mov x6, #0
-			b 2f
-			1:; ld1{s} {z0.d}, p0/z, [x1, z2.d]
-			st1{s} {z0.d}, p0, [x0, z1.d]
-			madd x0, x3, x5, x0
-			madd x1, x4, x5, x1
-			add x6, x6, x5
-			2:; whilelo p0.d, x6, x2
-			b.first 1b
-			ret`, "{s}", block[1])
+	for _, w := range []walk{rows, scatter, gather, mirror} {
+		special := w.shortBlocks(32)
+		if w == rows {
+			special = only("==", 4, gathered("w")) + only("==", 8, gathered("d")) + special
+		}
+		define(w.name, w.kernel(special, predicated("ld1b {z0.b}, p1/z, [{from}, x8]; st1b {z0.b}, p1, [{to}, x8]")))
 	}
 }
 
-// reduction defines a kernel from a recipe for {a} = {a} OP {b} under p0.
-func reduction(name, lane, recipe string) {
-	recipe = strings.NewReplacer("{a}", "z{i}."+lane, "{b}", "z{j}."+lane).Replace(recipe)
-	four := unrolled("ld1b {z{i}.b}, p0/z, [x0, #{i}, mul vl]; ld1b {z{j}.b}, p0/z, [x1, #{i}, mul vl]") +
-		unrolled(recipe) + unrolled("st1b {z{i}.b}, p0, [x0, #{i}, mul vl]")
-	one := "ld1b {z0.b}, p1/z, [x0, x4]; ld1b {z4.b}, p1/z, [x1, x4];" + recipe + "; st1b {z0.b}, p1, [x0, x4];"
-	define(name, sweep(four, one), "{i}", "0", "{j}", "4")
+// gathered copies rows whose blocks sit in 64-bit lanes, so that any stride fits.
+func gathered(size string) string {
+	return `
+		index z1.d, #0, x4
+		index z2.d, #0, x5
+		cntd x7
+		mov x6, #0
+		whilelo p0.d, x6, x3
+		1:; ld1` + size + ` {z0.d}, p0/z, [x1, z2.d]
+		st1` + size + ` {z0.d}, p0, [x0, z1.d]
+		madd x0, x4, x7, x0
+		madd x1, x5, x7, x1
+		add x6, x6, x7
+		whilelo p0.d, x6, x3
+		b.first 1b
+		ret`
 }
 
-func reductions() {
-	binary := func(mnemonic string) string { return mnemonic + " {a}, p0/m, {a}, {b}" }
-	for _, op := range [][2]string{{"and", "and"}, {"or", "orr"}, {"xor", "eor"}} {
-		reduction("bit "+op[0]+"/uint8", "b", binary(op[1]))
-		for i, lane := range []string{"b", "h", "s", "d"} {
-			reduction(fmt.Sprint("logical ", op[0], "/uint", 8<<i), lane, "umin {a}, {a}, #1; umin {b}, {b}, #1;"+binary(op[1]))
+// predicated runs over one block, at the offset x8 and under p1. Up to a vector, its length decides no branch.
+func predicated(work string) string {
+	return "mov x8, #0; whilelo p1.b, x8, x2; 1:;" + work + "; incb x8; whilelo p1.b, x8, x2; b.first 1b"
+}
+
+func sveReductions() {
+	for _, r := range reductions() {
+		lane := register(r.size, 0)[:1]
+		recipe := strings.NewReplacer("{a}", "z{i}."+lane, "{b}", "z{j}."+lane).Replace(r.sve)
+		four := unrolled("ld1b {z{i}.b}, p0/z, [x0, #{i}, mul vl]; ld1b {z{j}.b}, p0/z, [x1, #{i}, mul vl]") +
+			unrolled(recipe) + unrolled("st1b {z{i}.b}, p0, [x0, #{i}, mul vl]")
+		one := func(to, from string) string {
+			return "ld1b {z0.b}, p1/z, [" + to + "]; ld1b {z4.b}, p1/z, [" + from + "];" + recipe + "; st1b {z0.b}, p1, [" + to + "];"
 		}
-	}
-	for i, lane := range []string{"b", "h", "s", "d"} {
-		ops := [][2]string{
-			{"sum/uint", "add"}, {"product/uint", "mul"},
-			{"min/int", "smin"}, {"max/int", "smax"}, {"min/uint", "umin"}, {"max/uint", "umax"},
-		}
-		if i >= 2 {
-			ops = append(ops, [][2]string{{"sum/float", "fadd"}, {"product/float", "fmul"}, {"min/float", "fmin"}, {"max/float", "fmax"}}...)
-		}
-		for _, op := range ops {
-			reduction(fmt.Sprint(op[0], 8<<i), lane, binary(op[1]))
+		define(r.name, sweep(four, one("x0, x4", "x1, x4")), "{i}", "0", "{j}", "4")
+		for _, w := range []walk{rows, scatter} {
+			define(w.name+" "+r.name, "ptrue p0.b;"+w.kernel(r.singles(w), predicated(one("{to}, x8", "{from}, x8"))), "{i}", "0", "{j}", "4")
 		}
 	}
 }

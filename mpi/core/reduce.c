@@ -26,14 +26,16 @@ typedef long double binary128;
 #define KERNEL(name, type, ...)                                                                                   \
     static void name(void *dst, const void *src, size_t bytes)                                                    \
     {                                                                                                             \
-        typedef type __attribute__((aligned(1), may_alias)) unaligned;                                            \
-        unaligned *element = dst;                                                                                 \
-        const unaligned *operand = src;                                                                           \
+        struct __attribute__((packed, may_alias)) unaligned {                                                     \
+            type value;                                                                                           \
+        };                                                                                                        \
+        struct unaligned *element = dst;                                                                          \
+        const struct unaligned *operand = src;                                                                    \
         for (size_t i = 0; i < bytes / sizeof(type); i++) {                                                       \
-            type a = element[i];                                                                                  \
-            type b = operand[i];                                                                                  \
+            type a = element[i].value;                                                                            \
+            type b = operand[i].value;                                                                            \
             __VA_ARGS__;                                                                                          \
-            element[i] = a;                                                                                       \
+            element[i].value = a;                                                                                 \
         }                                                                                                         \
     }
 

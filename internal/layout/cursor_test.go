@@ -72,7 +72,7 @@ func TestNothingAllocatesOrEscapes(t *testing.T) {
 	allocations := testing.AllocsPerRun(10, func() {
 		var dst, src, packed [128]byte
 		shape, _ := nested.Measure(2)
-		var c Cursor
+		var c Walker
 		c.Reset(nested, 2)
 		c.Pack(packed[:shape.Size/2], unsafe.Pointer(&src))
 		c.Unpack(unsafe.Pointer(&dst), packed[:])

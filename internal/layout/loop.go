@@ -21,8 +21,9 @@ type loop struct {
 // A body is a list of loops, none of them empty, with offsets that count from
 // the start of the pass.
 type body struct {
-	parts []loop
-	depth int
+	parts  []loop
+	depth  int
+	blocks int // in one pass
 }
 
 func newBody(parts ...loop) *body {
@@ -31,7 +32,10 @@ func newBody(parts ...loop) *body {
 	for i, part := range parts {
 		b.parts[i].before = before
 		before += part.size()
-		if part.body != nil {
+		if part.body == nil {
+			b.blocks += part.Count
+		} else {
+			b.blocks += part.Count * part.body.blocks
 			b.depth = max(b.depth, part.body.depth+1)
 		}
 	}

@@ -117,12 +117,3 @@ func TestPatternsTakeLittleMemory(t *testing.T) {
 		}
 	}
 }
-
-func TestCommonCopiesTakeOneKernelCall(t *testing.T) {
-	dense, narrow, wide := Run{0, 8192, 0, 1}, Run{0, 8, 16, 1024}, Run{8, 8, -512, 1024}
-	for _, runs := range [][2]Run{{dense, dense}, {dense, narrow}, {narrow, dense}, {narrow, narrow}, {narrow, wide}} {
-		if block, count, _, _ := pairUp(&remainder{Run: runs[0]}, &remainder{Run: runs[1]}); block*count != 8192 {
-			t.Errorf("%v from %v: the first call copies %d blocks of %d", runs[0], runs[1], count, block)
-		}
-	}
-}

@@ -1,7 +1,5 @@
 package layout
 
-import "unsafe"
-
 // A Plan is a type compiled for moving its data, by a Walker in Go and by mpi/core in C.
 //
 // It heads Bytes bytes of memory that hold its other steps and its lists, and no
@@ -17,8 +15,8 @@ import "unsafe"
 //     or, in a copy, are one list at one index: a rows or mirror kernel moves as many
 //     blocks as both have.
 //  2. Both heads are shorter than n and than ShortBlock, or the source of a reduction is a
-//     list with so short a head: up to StageBytes are packed into a buffer and moved from
-//     there, by this same loop.
+//     list with so short a head: whole elements, up to StageBytes, are packed into a
+//     buffer and moved from there, by this same loop.
 //  3. One is at the start of a block that is shorter than the other's head: a rows,
 //     scatter or gather kernel moves as many whole blocks as fit in that head and in n.
 //     No reduction gathers.
@@ -27,7 +25,7 @@ import "unsafe"
 // A put or get runs it with the kernels that copy, and an accumulate with those of its
 // operation, under the stripes of the target's span. A fetching accumulate first copies
 // the same bytes to the result, with a second walker on the target. Blocks hold whole
-// elements, unless those have holes (an extent above their size): such elements of the
+// elements, unless a hole divides them, as in (int16, int32): such elements of the
 // target are packed, combined there, and unpacked.
 type Plan struct {
 	Size, Extent int // of one instance
@@ -62,8 +60,13 @@ type Step struct {
 	Offset int // from the start of the enclosing pass, or from the buffer's address
 	Count  int
 	Block  int // bytes of data in a block or a pass; if Ragged, in all blocks
-	Stride int
+	Stride int // if Ragged, the greatest length
 	Link   int // in bytes from this Step
 }
 
-func (s *Step) linked() unsafe.Pointer { return unsafe.Add(unsafe.Pointer(s), s.Link) }
+func (s *Step) size() int {
+	if s.Form == Ragged {
+		return s.Block
+	}
+	return s.Count * s.Block
+}

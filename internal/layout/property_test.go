@@ -136,7 +136,7 @@ func TestPackAndUnpack(t *testing.T) {
 		moved, base := m.place(s.real), m.base()
 		const spare = 5 // bytes beyond the data, which neither may touch
 
-		var c Cursor
+		var c Walker
 		packed := noise(len(offsets)+spare, 2)
 		want := append(m.gather(offsets), packed[len(offsets):]...)
 		c.Reset(moved, count)

@@ -6,8 +6,11 @@
 // those loops, which nobody changes and the garbage collector frees. That is
 // why freeing a type disturbs neither its descendants nor a Cursor.
 //
-// Measure is the one check on the way to memory. Cursor and Copy trust that it
-// has accepted their type and count.
+// A Cursor lists a type's blocks as runs, for routes that describe them to someone
+// else. To move data, a type is compiled into a Plan, which a Walker runs.
+//
+// Measure is the one check on the way to memory. Cursor, Walker and Copy trust that
+// it has accepted their type and count.
 package layout
 
 import (
@@ -30,13 +33,14 @@ var (
 // dimension costs at most three; Dup, Resized and dense levels cost none.
 const MaxDepth = 128
 
-// A Type is immutable apart from its freed mark.
+// A Type is immutable apart from its freed mark and its cached plan.
 type Type struct {
 	typeMap
 	extent     int
 	dense      bool
 	predefined bool
 	freed      atomic.Bool
+	plan       atomic.Pointer[Plan]
 	instance   body // the root alone, so that a Cursor can loop over it without allocating
 }
 

@@ -7,7 +7,6 @@ import (
 	"github.com/shmrma/shmrma/arch"
 	"github.com/shmrma/shmrma/internal/arena"
 	"github.com/shmrma/shmrma/internal/element"
-	"github.com/shmrma/shmrma/internal/layout"
 	"github.com/shmrma/shmrma/internal/wait"
 )
 
@@ -28,21 +27,10 @@ func (m *memory) run(x *Transfer) error {
 		low, _ := x.span()
 		return m.applyDense(x.Action, low, x.Size, x.Operand.bytes(0, x.operandSize(x.Size)), x.Result.bytes(0, x.resultSize(x.Size)))
 	}
-	if x.Mode < Accumulate {
-		target := m.local(int(x.Target.Base))
-		if x.Mode == Put {
-			layout.Copy(target, x.Target.Type, x.Target.Count, x.Operand.Base, x.Operand.Type, x.Operand.Count)
-		} else {
-			layout.Copy(x.Result.Base, x.Result.Type, x.Result.Count, target, x.Target.Type, x.Target.Count)
-		}
-		return nil
-	}
-	b := startBatches(x)
-	defer batches.Put(b)
-	return b.each(x, func(operand, result []byte) error { return m.apply(x.Action, b, operand, result) })
+	return m.runPlans(x)
 }
 
-// apply carries out one batch.
+// apply carries out one batch that came as a frame.
 func (m *memory) apply(a Action, b *batch, operand, result []byte) error {
 	switch {
 	case len(b.runs) == 1 && b.runs[0].Count == 1:

@@ -32,8 +32,9 @@ func (t *Target) send(agent *wire.Client, x *Transfer) (last *wire.Call, err err
 	defer batches.Put(b)
 	var sink func([]byte)
 	if x.resultSize(1) != 0 && !x.Result.Dense {
-		cursor, base := b.result, x.Result.Base
-		sink = func(packed []byte) { cursor.Unpack(base, packed) }
+		result, base := new(layout.Walker), x.Result.Base
+		result.Reset(x.Result.Type, x.Result.Count)
+		sink = func(packed []byte) { result.Unpack(base, packed) }
 	}
 	for b.next(x) {
 		if b.offset == 0 && b.size < x.Size && t.Window.Dynamic && !t.Peer.Local() {

@@ -18,7 +18,7 @@ const (
 	Get
 	Accumulate
 	Fetch   // accumulate, and return the old values
-	Compare // one element; the operand is the new value, then the expected one
+	Compare // one element without padding; the operand is the new value, then the expected one
 	modes
 )
 
@@ -120,10 +120,11 @@ type batch struct {
 	size   int // bytes in runs
 	offset int // bytes in earlier batches
 
-	target, operand, result layout.Cursor
-	spans                   []cma.Span
-	pieces                  []layout.Run // of runs, at their offsets in spans
-	staging                 [4][]byte
+	target          layout.Cursor
+	operand, result layout.Walker
+	spans           []cma.Span
+	pieces          []layout.Run // of runs, at their offsets in spans
+	staging         [4][]byte
 }
 
 // The uses of batch.staging.
@@ -140,10 +141,10 @@ func startBatches(x *Transfer) *batch {
 	b := batches.Get().(*batch)
 	b.size, b.offset = 0, 0
 	b.target.Reset(x.Target.Type, x.Target.Count)
-	if x.Operand.Type != nil {
+	if x.Operand.Type != nil && !x.Operand.Dense {
 		b.operand.Reset(x.Operand.Type, x.Operand.Count)
 	}
-	if x.Result.Type != nil {
+	if x.Result.Type != nil && !x.Result.Dense {
 		b.result.Reset(x.Result.Type, x.Result.Count)
 	}
 	return b

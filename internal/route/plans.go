@@ -1,0 +1,79 @@
+package route
+
+import (
+	"github.com/shmrma/shmrma/internal/arena"
+	"github.com/shmrma/shmrma/internal/element"
+	"github.com/shmrma/shmrma/internal/layout"
+)
+
+// heldBytes bounds the data that an accumulate combines under one hold of its stripes,
+// so that origins follow each other through a large layout.
+const heldBytes = 1 << arena.StripeShift
+
+// runPlans carries out a transfer with any layouts straight on mapped memory.
+func (m *memory) runPlans(x *Transfer) error {
+	switch target := m.local(int(x.Target.Base)); x.Mode {
+	case Put:
+		layout.Copy(target, x.Target.Type, x.Target.Count, x.Operand.Base, x.Operand.Type, x.Operand.Count)
+	case Get:
+		layout.Copy(x.Result.Base, x.Result.Type, x.Result.Count, target, x.Target.Type, x.Target.Count)
+	default:
+		return m.accumulate(x)
+	}
+	return nil
+}
+
+// walkers are an accumulate's places in its layouts. The target is updated and fetched by one each.
+type walkers struct{ updated, operand, fetched, result layout.Walker }
+
+func (m *memory) accumulate(x *Transfer) error {
+	var w walkers
+	if x.Op != element.NoOp {
+		w.updated.Reset(x.Target.Type, x.Target.Count)
+		w.operand.Reset(x.Operand.Type, x.Operand.Count)
+	}
+	if x.Mode == Fetch {
+		w.fetched.Reset(x.Target.Type, x.Target.Count)
+		w.result.Reset(x.Result.Type, x.Result.Count)
+	}
+	var err error
+	if x.Size <= heldBytes {
+		err = m.accumulateLocked(x, &w, arena.StripesOf(x.span()), x.Size)
+	} else {
+		err = m.accumulateInPieces(x, &w)
+	}
+	w.updated.Release()
+	w.operand.Release()
+	w.fetched.Release()
+	w.result.Release()
+	return err
+}
+
+func (m *memory) accumulateInPieces(x *Transfer, w *walkers) error {
+	var ahead layout.Walker
+	ahead.Reset(x.Target.Type, x.Target.Count)
+	defer ahead.Release()
+	for left, piece := x.Size, heldBytes/x.Kind.Size()*x.Kind.Size(); left > 0; left -= piece {
+		piece = min(piece, left)
+		low, high := ahead.Bounds(piece)
+		if err := m.accumulateLocked(x, w, arena.StripesOf(uint64(x.Target.Base)+uint64(low), high-low), piece); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (m *memory) accumulateLocked(x *Transfer, w *walkers, stripes arena.StripeSet, size int) error {
+	if err := m.guest.Lock(stripes, *m.watch); err != nil {
+		return err
+	}
+	defer m.guest.Unlock(stripes)
+	target := m.local(int(x.Target.Base))
+	if x.Mode == Fetch {
+		w.result.Copy(x.Result.Base, &w.fetched, target, size)
+	}
+	if x.Op != element.NoOp {
+		w.updated.Reduce(x.Op, x.Kind, target, &w.operand, x.Operand.Base, size)
+	}
+	return nil
+}

@@ -11,10 +11,13 @@
 /* A pause takes as long as a line takes to arrive from the next core, so a spin starts without any. */
 enum { EAGER_POLLS = 256, PAUSES_PER_ROUND = 32 };
 
+/* A yield that takes this long has lost the core to a busy thread, which a woken sleeper would have displaced. */
+enum { SLOW_YIELD_NS = 500000, ABSTINENCE_PER_SLOW_YIELD = 20, LONGEST_ABSTINENCE_NS = 1000000000 };
+
 struct waiting {
+    bool spins; /* between the ends of rounds */
     unsigned polls;
-    int64_t deadline;
-    bool has_spun;
+    int64_t since;
     struct shmrma_nap nap;
     struct shmrma_outcome hopeless;
 };
@@ -26,15 +29,35 @@ static int64_t now(void)
     return time.tv_sec * 1000000000 + time.tv_nsec;
 }
 
-/* Naps, or looks at the clock. */
+/* Yields the core, unless that has lately been slow. */
+static bool try_yield(int64_t time)
+{
+    static int64_t abstain_until;
+    if (time < PEEK(abstain_until)) {
+        return false;
+    }
+    sched_yield();
+    int64_t took = now() - time;
+    if (took > SLOW_YIELD_NS) {
+        int64_t pause = took * ABSTINENCE_PER_SLOW_YIELD;
+        RELEASE(abstain_until, time + took + (pause < LONGEST_ABSTINENCE_NS ? pause : LONGEST_ABSTINENCE_NS));
+    }
+    return true;
+}
+
 static void end_round(struct epochs *e, struct waiting *w)
 {
-    if (w->has_spun) {
-        w->hopeless = engine.nap(e->words, &w->nap);
-    } else if (w->deadline == 0) {
-        w->deadline = now() + e->spin_ns;
+    e->drive_host(e->host);
+    int64_t time = now();
+    if (w->since == 0) {
+        w->since = time;
+    }
+    int64_t waited = time - w->since;
+    if (waited < e->spin_ns || (waited < e->awake_ns && try_yield(time))) {
+        w->spins = e->spin_ns != 0;
     } else {
-        w->has_spun = now() >= w->deadline;
+        w->spins = false;
+        w->hopeless = engine.nap(e->words, &w->nap);
     }
 }
 
@@ -47,7 +70,7 @@ FAST_PATH bool keep_waiting(struct epochs *e, struct waiting *w, uint32_t seen)
     if (unlikely(w->hopeless.cause != SHMRMA_OK)) {
         return false;
     }
-    if (likely(!w->has_spun)) {
+    if (likely(w->spins)) {
         if (++w->polls < EAGER_POLLS) {
             return true;
         }
@@ -56,7 +79,6 @@ FAST_PATH bool keep_waiting(struct epochs *e, struct waiting *w, uint32_t seen)
             return true;
         }
     }
-    e->drive_host(e->host);
     w->nap.seen = seen;
     end_round(e, w);
     return true;
@@ -73,7 +95,7 @@ static struct shmrma_outcome end_waiting(struct waiting *w)
 struct shmrma_outcome await_counter(struct epochs *e, struct wait_counter *counter, uint64_t goal, uint64_t fence)
 {
     /* The futex is the low half; both architectures are little-endian. */
-    struct waiting w = {.has_spun = e->spin_ns == 0,
+    struct waiting w = {.spins = e->spin_ns != 0,
                         .nap = {(uint32_t *)&counter->value, &counter->sleepers, FUTEX_BITSET_MATCH_ANY, .fence = fence}};
     for (uint64_t value = 0; (value = ACQUIRE(counter->value)) < goal;) {
         if (!keep_waiting(e, &w, (uint32_t)value)) {
@@ -90,7 +112,7 @@ static uint32_t turn_bit(uint32_t count)
 
 struct shmrma_outcome await_grant(struct epochs *e, struct epoch_lock *lock, uint32_t weight, uint32_t ticket)
 {
-    struct waiting w = {.has_spun = e->spin_ns == 0, .nap = {&lock->completions, &lock->sleepers, .mask = turn_bit(ticket)}};
+    struct waiting w = {.spins = e->spin_ns != 0, .nap = {&lock->completions, &lock->sleepers, .mask = turn_bit(ticket)}};
     for (uint32_t seen = ACQUIRE(lock->completions); !is_granted(lock, weight, ticket); seen = ACQUIRE(lock->completions)) {
         if (!keep_waiting(e, &w, seen)) {
             return w.hopeless;

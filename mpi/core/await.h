@@ -1,6 +1,6 @@
 /*
  * The words that processes share: C's side of wait.Counter and epoch.Lock, which state the protocols.
- * A wait spins here and naps in the engine, and drives the host throughout.
+ * A wait spins, then yields, then naps in the engine, and drives the host throughout.
  *
  * Ordering: a signal or a release is a sequentially consistent addition. It follows this
  * thread's accesses and precedes the load of sleepers, so no wake-up is lost. That load is

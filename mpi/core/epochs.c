@@ -5,8 +5,9 @@
 #include "drain.h"
 #include "locks.h"
 
-void epochs_open(struct epochs *e, struct window_window *words, int64_t spin_ns, void (*drive_host)(void *), void *host)
+void epochs_open(struct epochs *e, const struct shmrma_opening *opened)
 {
+    struct window_window *words = opened->window;
     size_t ranks = words->targets.length;
     struct epochs_peer *peers = calloc(ranks, sizeof *peers + 2 * sizeof(int));
     if (peers == NULL) {
@@ -16,7 +17,8 @@ void epochs_open(struct epochs *e, struct window_window *words, int64_t spin_ns,
     *e = (struct epochs){
         .ranks = (unsigned)ranks, .peers = peers, .targets = words->targets.items, .words = words,
         .accessed = {0, groups}, .exposed = {0, groups + ranks},
-        .id = words->window.id, .spin_ns = spin_ns, .drive_host = drive_host, .host = host,
+        .id = words->window.id, .spin_ns = opened->spin_ns, .awake_ns = opened->awake_ns,
+        .drive_host = opened->progress, .host = opened->host,
     };
 }
 

@@ -50,7 +50,7 @@ struct epochs {
     bool posted;
 
     uint64_t id;
-    int64_t spin_ns; /* zero if ranks outnumber cores */
+    int64_t spin_ns, awake_ns; /* as in shmrma_opening */
     void (*drive_host)(void *host);
     void *host;
 };
@@ -58,7 +58,7 @@ struct epochs {
 #define SUCCEEDED ((struct shmrma_outcome){SHMRMA_OK, NULL})
 
 /* Ends the process if it has no memory. */
-void epochs_open(struct epochs *e, struct window_window *words, int64_t spin_ns, void (*drive_host)(void *), void *host);
+void epochs_open(struct epochs *e, const struct shmrma_opening *opened);
 
 /* Gives back the locks that the program still holds. Every later call fails, except this one. */
 struct shmrma_outcome epochs_close(struct epochs *e);

@@ -1,11 +1,5 @@
 #include "locks.h"
 
-FAST_PATH uint32_t weight_of(uint32_t access)
-{
-    return access & IN_EXCLUSIVE ? EPOCH_EXCLUSIVE : EPOCH_SHARED;
-}
-
-/* Sees to all that a lock needs only now and then. */
 static struct shmrma_outcome prepare_lock(struct epochs *e, int rank, uint32_t access)
 {
     if (PEEK(e->access) & ~(IN_FENCE | HAS_LOCKED)) {
@@ -21,7 +15,7 @@ static struct shmrma_outcome prepare_lock(struct epochs *e, int rank, uint32_t a
     return has_failed(outcome) || (access & UNCHECKED) ? outcome : connect_to(e, rank);
 }
 
-__attribute__((noinline)) static struct shmrma_outcome finish_lock(struct epochs *e, int rank, uint32_t access, uint32_t ticket)
+struct shmrma_outcome epochs_await_lock(struct epochs *e, int rank, uint32_t access, uint32_t ticket)
 {
     struct shmrma_outcome outcome = await_grant(e, &control_of(e, rank)->lock, weight_of(access), ticket);
     if (!has_failed(outcome)) {
@@ -30,55 +24,14 @@ __attribute__((noinline)) static struct shmrma_outcome finish_lock(struct epochs
     return outcome;
 }
 
-FAST_PATH struct shmrma_outcome take_lock(struct epochs *e, int rank, uint32_t access)
-{
-    if (likely(!(access & UNCHECKED))) {
-        struct epoch_lock *lock = &control_of(e, rank)->lock;
-        uint32_t ticket = request_lock(lock, weight_of(access));
-        if (unlikely(!is_granted(lock, weight_of(access), ticket))) {
-            return finish_lock(e, rank, access, ticket);
-        }
-    }
-    RELEASE(e->peers[(unsigned)rank].access, access);
-    return SUCCEEDED;
-}
-
-__attribute__((noinline)) static struct shmrma_outcome prepare_and_lock(struct epochs *e, int rank, uint32_t access)
+struct shmrma_outcome epochs_lock(struct epochs *e, int rank, uint32_t access)
 {
     if ((unsigned)rank >= e->ranks) {
         return check_rank(e, rank);
     }
+    uint32_t ticket = 0;
     struct shmrma_outcome outcome = prepare_lock(e, rank, access);
-    return has_failed(outcome) ? outcome : take_lock(e, rank, access);
-}
-
-struct shmrma_outcome epochs_lock(struct epochs *e, int rank, uint32_t access)
-{
-    if (unlikely((unsigned)rank >= e->ranks || (PEEK(e->access) & ~IN_FENCE) != HAS_LOCKED ||
-                 PEEK(e->peers[(unsigned)rank].access) != 0 || has_queued(e, rank) || control_of(e, rank) == NULL)) {
-        return prepare_and_lock(e, rank, access);
-    }
-    return take_lock(e, rank, access);
-}
-
-/* Ordering: an unlock also publishes the program's own stores, so without a release it needs the whole barrier. */
-FAST_PATH void give_back_lock(struct epochs *e, int rank)
-{
-    uint32_t *word = &e->peers[(unsigned)rank].access;
-    uint32_t access = PEEK(*word);
-    RELEASE(*word, 0);
-    if (unlikely(access & UNCHECKED)) {
-        order_everything();
-    } else {
-        release_lock(&control_of(e, rank)->lock, weight_of(access));
-    }
-}
-
-__attribute__((noinline)) static struct shmrma_outcome drain_and_unlock(struct epochs *e, int rank)
-{
-    struct shmrma_outcome drained = drain(e, rank, false);
-    give_back_lock(e, rank);
-    return drained;
+    return has_failed(outcome) || epochs_request_lock(e, rank, access, &ticket) ? outcome : epochs_await_lock(e, rank, access, ticket);
 }
 
 struct shmrma_outcome epochs_unlock(struct epochs *e, int rank)
@@ -86,11 +39,9 @@ struct shmrma_outcome epochs_unlock(struct epochs *e, int rank)
     if (!epochs_within(e, rank, IN_LOCK)) {
         return refuse_rank(e, rank, "Unlock", "Lock");
     }
-    if (has_queued(e, rank)) {
-        return drain_and_unlock(e, rank);
-    }
+    struct shmrma_outcome drained = drain(e, rank, false);
     give_back_lock(e, rank);
-    return SUCCEEDED;
+    return drained;
 }
 
 static void release_shared(struct epochs *e, int ranks)
@@ -153,20 +104,4 @@ struct shmrma_outcome epochs_flush(struct epochs *e, int rank, bool local)
     struct shmrma_outcome drained = drain(e, rank, local);
     flush_mapped(local);
     return drained;
-}
-
-struct shmrma_outcome epochs_flush_all(struct epochs *e, bool local)
-{
-    if (unlikely(!(PEEK(e->access) & (ACCESSIBLE | HAS_STARTED))) && first_locked(e) < 0) {
-        return refuse(e, "%s without Lock or LockAll", local ? "FlushLocalAll" : "FlushAll");
-    }
-    struct shmrma_outcome drained = drain(e, ALL_RANKS, local);
-    flush_mapped(local);
-    return drained;
-}
-
-struct shmrma_outcome epochs_sync(struct epochs *e)
-{
-    order_everything();
-    return unlikely(PEEK(e->access) & CLOSED) ? check_rank(e, NO_RANK) : check_loss(e);
 }

@@ -66,7 +66,8 @@ struct shmrma_opening {
     void *host; /* used for the window's life */
 
     void *window;    /* returned: a struct window_window, which stays until shmrma_free */
-    int64_t spin_ns; /* returned: how long a wait may spin */
+    int64_t spin_ns; /* returned: how long a wait may spin; zero if ranks outnumber cores */
+    int64_t awake_ns; /* returned: how long it may spin or yield, before it naps */
 };
 
 enum shmrma_combiner {

@@ -57,6 +57,7 @@ func shmrma_open(o *C.struct_shmrma_opening) C.struct_shmrma_outcome {
 		w.CedeEpochs()
 		o.window = lend(w, unsafe.SliceData(w.Targets), unsafe.SliceData(w.Steps))
 		o.base, o.spin_ns = C.uintptr_t(uintptr(w.Base)), C.int64_t(wait.Spin())
+		o.awake_ns = C.int64_t(wait.Awake(w.Node.Settings.Spin))
 	}
 	return outcome(err)
 }

@@ -5,22 +5,49 @@ static int refuse_assertions(struct window *w, const char *call, int assertions)
     return window_fail(w, call, failure(MPI_ERR_ASSERT, "the assertions %#x are not 0 or MPI_MODE_NOCHECK", assertions));
 }
 
-int passive_lock(struct window *w, int type, int rank, int assertions)
+FAST_PATH bool is_lock_type(int type)
+{
+    return likely(type == MPI_LOCK_EXCLUSIVE || type == MPI_LOCK_SHARED);
+}
+
+FAST_PATH uint32_t access_of(int type, int assertions)
+{
+    return (type == MPI_LOCK_EXCLUSIVE ? IN_EXCLUSIVE : IN_SHARED) | (assertions != 0 ? UNCHECKED : 0);
+}
+
+__attribute__((noinline)) static int lock_in_full(struct window *w, int type, int rank, int assertions)
 {
     static const char call[] = "MPI_Win_lock";
-    if (unlikely(type != MPI_LOCK_EXCLUSIVE && type != MPI_LOCK_SHARED)) {
+    if (!is_lock_type(type)) {
         return window_fail(w, call, failure(MPI_ERR_LOCKTYPE, "the lock type %d is neither exclusive nor shared", type));
     }
-    if (unlikely(assertions & ~MPI_MODE_NOCHECK)) {
-        return refuse_assertions(w, call, assertions);
+    return assertions & ~MPI_MODE_NOCHECK ? refuse_assertions(w, call, assertions)
+                                          : window_report(w, call, epochs_lock(&w->epochs, engine_rank(rank), access_of(type, assertions)));
+}
+
+__attribute__((noinline)) static int await_lock(struct window *w, int rank, uint32_t access, uint32_t ticket)
+{
+    return window_report(w, "MPI_Win_lock", epochs_await_lock(&w->epochs, rank, access, ticket));
+}
+
+int passive_lock(struct window *w, int type, int rank, int assertions)
+{
+    if (!is_lock_type(type) || unlikely(assertions & ~MPI_MODE_NOCHECK) || !epochs_ready_to_lock(&w->epochs, rank)) {
+        return lock_in_full(w, type, rank, assertions);
     }
-    uint32_t access = (type == MPI_LOCK_EXCLUSIVE ? IN_EXCLUSIVE : IN_SHARED) | (assertions != 0 ? UNCHECKED : 0);
-    return window_report(w, call, epochs_lock(&w->epochs, engine_rank(rank), access));
+    uint32_t access = access_of(type, assertions);
+    uint32_t ticket = 0;
+    return epochs_request_lock(&w->epochs, rank, access, &ticket) ? MPI_SUCCESS : await_lock(w, rank, access, ticket);
+}
+
+__attribute__((noinline)) static int unlock_in_full(struct window *w, int rank)
+{
+    return window_report_poll(w, "MPI_Win_unlock", epochs_unlock(&w->epochs, engine_rank(rank)));
 }
 
 int passive_unlock(struct window *w, int rank)
 {
-    return window_report_poll(w, "MPI_Win_unlock", epochs_unlock(&w->epochs, engine_rank(rank)));
+    return epochs_unlock_at_once(&w->epochs, rank) ? count_poll(&w->epochs) : unlock_in_full(w, rank);
 }
 
 int passive_lock_all(struct window *w, int assertions)

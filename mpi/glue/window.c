@@ -143,7 +143,7 @@ static struct failure enter_engine(struct window *w, MPI_Comm comm, struct shmrm
     w->targets = w->words->targets.items;
     w->ranks = (unsigned)o->ranks;
     w->dynamic = w->flavor == MPI_WIN_FLAVOR_DYNAMIC;
-    epochs_open(&w->epochs, w->words, o->spin_ns, window_drive_host, w);
+    epochs_open(&w->epochs, o);
     if (w->flavor != MPI_WIN_FLAVOR_CREATE) {
         w->base = (void *)o->base;
     }

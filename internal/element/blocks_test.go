@@ -182,7 +182,7 @@ func TestKernelsTakeManyAndLongBlocks(t *testing.T) {
 	for _, c := range []struct {
 		op   Op
 		kind Kind
-	}{{Replace, Uint8}, {Sum, Int32}, {MaxLoc, Int64Int64}} {
+	}{{Replace, Uint64}, {Sum, Int64}, {MaxLoc, Int64Int64}} {
 		r.use(c.op, c.kind, size)
 		rows := func(dst unsafe.Pointer, dstStride int, src unsafe.Pointer, srcStride, block, count int) {
 			ReduceRows(c.op, c.kind, dst, dstStride, src, srcStride, block, count)
@@ -197,6 +197,41 @@ func TestKernelsTakeManyAndLongBlocks(t *testing.T) {
 					r.checkList(kernel.Gather, kernel.Destination, ragged, bytes, count)
 					r.checkList(kernel.Mirror, kernel.Neither, ragged, bytes, count)
 				}
+			}
+		}
+	}
+}
+
+// BenchmarkBlocks moves 256 blocks, as rows with gaps and as lists.
+func BenchmarkBlocks(b *testing.B) {
+	const count = 256
+	dst, src := guard.Pages(b, 1<<20, 1), guard.Pages(b, 1<<20, 2)
+	clear(dst)
+	clear(src)
+	for _, set := range usableSets() {
+		for _, suffix := range []string{"", " sum/float64"} {
+			for _, bytes := range []int{8, 16, 24, 64, 256, 2048} {
+				random := rand.New(rand.NewPCG(1, 2))
+				equal := kernel.List{Block: bytes}
+				for i := range count {
+					equal.Offsets = append(equal.Offsets, i*(bytes+40)+8*random.IntN(5))
+				}
+				ragged := equal
+				for range count {
+					ragged.Lengths = append(ragged.Lengths, 8+8*random.IntN(bytes/8))
+				}
+				run := func(name, form string, step func(k kernel.Func)) {
+					if k := kernel.Func(set.Kernels[name+suffix]); k != 0 {
+						b.Run(fmt.Sprint(set.Name, "/", form, suffix, "/", bytes), func(b *testing.B) {
+							for b.Loop() {
+								step(k)
+							}
+						})
+					}
+				}
+				run("rows", "rows", func(k kernel.Func) { k.RunRows(start(dst), bytes+40, start(src), bytes, bytes, count) })
+				run("scatter", "equal", func(k kernel.Func) { k.RunList(start(dst), start(src), &equal, kernel.Source) })
+				run("scatter", "ragged", func(k kernel.Func) { k.RunList(start(dst), start(src), &ragged, kernel.Source) })
 			}
 		}
 	}

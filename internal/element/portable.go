@@ -52,7 +52,7 @@ func reducePortable(op Op, k Kind, dst, src unsafe.Pointer, count int) {
 	case Float64Float64:
 		reducePairs[float64, float64](op, dst, src, count, rank)
 	default:
-		reduceWide(op, k, dst, src, count)
+		formatOf(k).reduce(op, k, dst, src, count)
 	}
 }
 

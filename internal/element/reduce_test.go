@@ -20,7 +20,7 @@ func start[T any](s []T) unsafe.Pointer { return unsafe.Pointer(unsafe.SliceData
 
 // floatLane returns the size of the floats that k is made of, or 0.
 func floatLane(k Kind) int {
-	return map[Kind]int{Float32: 4, Complex64: 4, Float64: 8, Complex128: 8}[k]
+	return [kindCount]int{Float32: 4, Complex64: 4, Float64: 8, Complex128: 8}[k]
 }
 
 // awkward returns elements of which half are zeros, extremes and NaNs.

@@ -155,8 +155,7 @@ func (f format) extreme(op Op, a, b wide) wide {
 	return a
 }
 
-func reduceWide(op Op, k Kind, dst, src unsafe.Pointer, count int) {
-	f := formatOf(k)
+func (f format) reduce(op Op, k Kind, dst, src unsafe.Pointer, count int) {
 	switch {
 	case k == LongDoubleInt32:
 		reducePairs[wide, int32](op, dst, src, count, f.rank)

@@ -45,7 +45,7 @@ func TestCopy(t *testing.T) {
 		for n := range 1100 {
 			checkCopy(t, Copy, dst, src, n)
 		}
-		for _, n := range []int{4095, 4096, 4097, 9001, chunk - 1, chunk, chunk + 1, chunk + 127, 2*chunk + 129} {
+		for _, n := range []int{4095, 4096, 4097, 9001, 28<<10 - 1, 28 << 10, chunk - 1, chunk, chunk + 1, chunk + 127, 2*chunk + 129} {
 			checkCopy(t, Copy, dst, src, n)
 		}
 	}
@@ -133,9 +133,9 @@ func TestCopyStrided(t *testing.T) {
 // Equal short strides go by whole lines, at any alignment and right up to a guard page.
 func TestCopyStridedWithinLines(t *testing.T) {
 	dst, src := guard.Pages(t, 4096, 1), guard.Pages(t, 4096, 2)
-	for _, c := range []struct{ block, stride int }{{1, 2}, {3, 4}, {4, 8}, {8, 16}, {16, 16}, {8, 32}, {31, 32}} {
+	for _, c := range []struct{ block, stride int }{{1, 1}, {1, 2}, {3, 4}, {4, 8}, {8, 16}, {16, 16}, {8, 32}, {31, 32}} {
 		for n := range 400 {
-			count := (kernel.Cutoff-50+n)/c.stride + 1
+			count := 60 + n/c.stride + n%7
 			span := (count-1)*c.stride + c.block
 			for _, offsets := range [][2]int{{n % 67, len(src) - span}, {len(dst) - span, n % 67}} {
 				copy(dst, src[n:])
@@ -147,6 +147,23 @@ func TestCopyStridedWithinLines(t *testing.T) {
 				if !bytes.Equal(dst, want) {
 					t.Fatalf("%d blocks of %+v at offsets %v are wrong", count, c, offsets)
 				}
+			}
+		}
+	}
+}
+
+// A block may overlap its own destination, which no kernel allows.
+func TestCopyStridedOverlapping(t *testing.T) {
+	memory := guard.Pages(t, 16384, 1)
+	for _, c := range []struct{ block, dstStride, srcStride, count int }{{8, 16, 16, 99}, {24, 64, 64, 9}, {300, 900, 900, 5}, {300, 1000, 900, 5}} {
+		for _, shift := range []int{-c.block, 1 - c.block, -3, 0, 3, c.block / 2} {
+			want := slices.Clone(memory)
+			for i := range c.count {
+				copy(want[1001+shift+i*c.dstStride:], want[1001+i*c.srcStride:][:c.block])
+			}
+			CopyStrided(at(memory, 1001+shift), c.dstStride, at(memory, 1001), c.srcStride, c.block, c.count)
+			if !bytes.Equal(memory, want) {
+				t.Fatalf("moving %+v by %d went wrong", c, shift)
 			}
 		}
 	}

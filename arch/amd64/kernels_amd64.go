@@ -6,7 +6,7 @@ package amd64
 
 import "github.com/shmrma/shmrma/internal/kernel/catalog"
 
-var entries [236]uintptr
+var entries [237]uintptr
 
 func init() {
 	// These need no extension.
@@ -256,5 +256,9 @@ func init() {
 	// These need AVX2 and PREFETCHW.
 	catalog.Sets["Skylake"] = map[string]uintptr{
 		"stream": entries[235],
+	}
+	// These need AVX-512 F.
+	catalog.Sets["Zen5"] = map[string]uintptr{
+		"copy": entries[236],
 	}
 }

@@ -1627,11 +1627,8 @@ done:
 	RET
 
 short:
-	SUBQ $0x01, DX
-	JB   done
-	MOVB (SI)(DX*1), AL
-	MOVB AL, (DI)(DX*1)
-	JMP  short
+	MOVL $0x00000001, CX
+	JMP  ·avx2_rows<>(SB)
 
 // func avx2_stream<>()
 TEXT ·avx2_stream<>(SB), NOSPLIT|NOFRAME, $0
@@ -1689,11 +1686,8 @@ done:
 	RET
 
 short:
-	SUBQ $0x01, DX
-	JB   done
-	MOVB (SI)(DX*1), AL
-	MOVB AL, (DI)(DX*1)
-	JMP  short
+	MOVL $0x00000001, CX
+	JMP  ·avx2_rows<>(SB)
 
 // func avx2_rows<>()
 TEXT ·avx2_rows<>(SB), NOSPLIT|NOFRAME, $0
@@ -7969,6 +7963,37 @@ TEXT ·avx2_rows_sum_uint8<>(SB), NOSPLIT|NOFRAME, $0
 	JEQ     done
 	CMPQ    DX, $0x01
 	JNE     not1
+	LEAQ    (R8)(R8*2), R10
+	LEAQ    (R9)(R9*2), R11
+	SUBQ    $0x04, CX
+	JCS     only1_rest
+	PCALIGN $0x20
+
+only1_four:
+	VPBROADCASTB (SI), X1
+	VPBROADCASTB (DI), X0
+	VPADDB       X1, X0, X0
+	VPEXTRB      $0x00, X0, (DI)
+	VPBROADCASTB (SI)(R9*1), X1
+	VPBROADCASTB (DI)(R8*1), X0
+	VPADDB       X1, X0, X0
+	VPEXTRB      $0x00, X0, (DI)(R8*1)
+	VPBROADCASTB (SI)(R9*2), X1
+	VPBROADCASTB (DI)(R8*2), X0
+	VPADDB       X1, X0, X0
+	VPEXTRB      $0x00, X0, (DI)(R8*2)
+	VPBROADCASTB (SI)(R11*1), X1
+	VPBROADCASTB (DI)(R10*1), X0
+	VPADDB       X1, X0, X0
+	VPEXTRB      $0x00, X0, (DI)(R10*1)
+	LEAQ         (DI)(R8*4), DI
+	LEAQ         (SI)(R9*4), SI
+	SUBQ         $0x04, CX
+	JCC          only1_four
+
+only1_rest:
+	ADDQ    $0x04, CX
+	JEQ     done
 	PCALIGN $0x20
 
 only1:
@@ -8047,6 +8072,39 @@ TEXT ·avx2_scatter_sum_uint8<>(SB), NOSPLIT|NOFRAME, $0
 	JNE     ragged
 	CMPQ    DX, $0x01
 	JNE     not1
+	SUBQ    $0x04, CX
+	JCS     only1_rest
+	PCALIGN $0x20
+
+only1_four:
+	MOVQ         (R8), R10
+	VPBROADCASTB (SI), X1
+	VPBROADCASTB (DI)(R10*1), X0
+	VPADDB       X1, X0, X0
+	VPEXTRB      $0x00, X0, (DI)(R10*1)
+	MOVQ         8(R8), R10
+	VPBROADCASTB 1(SI), X1
+	VPBROADCASTB (DI)(R10*1), X0
+	VPADDB       X1, X0, X0
+	VPEXTRB      $0x00, X0, (DI)(R10*1)
+	MOVQ         16(R8), R10
+	VPBROADCASTB 2(SI), X1
+	VPBROADCASTB (DI)(R10*1), X0
+	VPADDB       X1, X0, X0
+	VPEXTRB      $0x00, X0, (DI)(R10*1)
+	MOVQ         24(R8), R10
+	VPBROADCASTB 3(SI), X1
+	VPBROADCASTB (DI)(R10*1), X0
+	VPADDB       X1, X0, X0
+	VPEXTRB      $0x00, X0, (DI)(R10*1)
+	ADDQ         $0x00000004, SI
+	ADDQ         $0x20, R8
+	SUBQ         $0x04, CX
+	JCC          only1_four
+
+only1_rest:
+	ADDQ    $0x04, CX
+	JEQ     done
 	PCALIGN $0x20
 
 only1:
@@ -10827,6 +10885,37 @@ TEXT ·avx2_rows_sum_uint16<>(SB), NOSPLIT|NOFRAME, $0
 	JEQ     done
 	CMPQ    DX, $0x02
 	JNE     not2
+	LEAQ    (R8)(R8*2), R10
+	LEAQ    (R9)(R9*2), R11
+	SUBQ    $0x04, CX
+	JCS     only2_rest
+	PCALIGN $0x20
+
+only2_four:
+	VPBROADCASTW (SI), X1
+	VPBROADCASTW (DI), X0
+	VPADDW       X1, X0, X0
+	VPEXTRW      $0x00, X0, (DI)
+	VPBROADCASTW (SI)(R9*1), X1
+	VPBROADCASTW (DI)(R8*1), X0
+	VPADDW       X1, X0, X0
+	VPEXTRW      $0x00, X0, (DI)(R8*1)
+	VPBROADCASTW (SI)(R9*2), X1
+	VPBROADCASTW (DI)(R8*2), X0
+	VPADDW       X1, X0, X0
+	VPEXTRW      $0x00, X0, (DI)(R8*2)
+	VPBROADCASTW (SI)(R11*1), X1
+	VPBROADCASTW (DI)(R10*1), X0
+	VPADDW       X1, X0, X0
+	VPEXTRW      $0x00, X0, (DI)(R10*1)
+	LEAQ         (DI)(R8*4), DI
+	LEAQ         (SI)(R9*4), SI
+	SUBQ         $0x04, CX
+	JCC          only2_four
+
+only2_rest:
+	ADDQ    $0x04, CX
+	JEQ     done
 	PCALIGN $0x20
 
 only2:
@@ -10905,6 +10994,39 @@ TEXT ·avx2_scatter_sum_uint16<>(SB), NOSPLIT|NOFRAME, $0
 	JNE     ragged
 	CMPQ    DX, $0x02
 	JNE     not2
+	SUBQ    $0x04, CX
+	JCS     only2_rest
+	PCALIGN $0x20
+
+only2_four:
+	MOVQ         (R8), R10
+	VPBROADCASTW (SI), X1
+	VPBROADCASTW (DI)(R10*1), X0
+	VPADDW       X1, X0, X0
+	VPEXTRW      $0x00, X0, (DI)(R10*1)
+	MOVQ         8(R8), R10
+	VPBROADCASTW 2(SI), X1
+	VPBROADCASTW (DI)(R10*1), X0
+	VPADDW       X1, X0, X0
+	VPEXTRW      $0x00, X0, (DI)(R10*1)
+	MOVQ         16(R8), R10
+	VPBROADCASTW 4(SI), X1
+	VPBROADCASTW (DI)(R10*1), X0
+	VPADDW       X1, X0, X0
+	VPEXTRW      $0x00, X0, (DI)(R10*1)
+	MOVQ         24(R8), R10
+	VPBROADCASTW 6(SI), X1
+	VPBROADCASTW (DI)(R10*1), X0
+	VPADDW       X1, X0, X0
+	VPEXTRW      $0x00, X0, (DI)(R10*1)
+	ADDQ         $0x00000008, SI
+	ADDQ         $0x20, R8
+	SUBQ         $0x04, CX
+	JCC          only2_four
+
+only2_rest:
+	ADDQ    $0x04, CX
+	JEQ     done
 	PCALIGN $0x20
 
 only2:
@@ -13513,6 +13635,37 @@ TEXT ·avx2_rows_sum_uint32<>(SB), NOSPLIT|NOFRAME, $0
 	JEQ     done
 	CMPQ    DX, $0x04
 	JNE     not4
+	LEAQ    (R8)(R8*2), R10
+	LEAQ    (R9)(R9*2), R11
+	SUBQ    $0x04, CX
+	JCS     only4_rest
+	PCALIGN $0x20
+
+only4_four:
+	VMOVD  (SI), X1
+	VMOVD  (DI), X0
+	VPADDD X1, X0, X0
+	VMOVD  X0, (DI)
+	VMOVD  (SI)(R9*1), X1
+	VMOVD  (DI)(R8*1), X0
+	VPADDD X1, X0, X0
+	VMOVD  X0, (DI)(R8*1)
+	VMOVD  (SI)(R9*2), X1
+	VMOVD  (DI)(R8*2), X0
+	VPADDD X1, X0, X0
+	VMOVD  X0, (DI)(R8*2)
+	VMOVD  (SI)(R11*1), X1
+	VMOVD  (DI)(R10*1), X0
+	VPADDD X1, X0, X0
+	VMOVD  X0, (DI)(R10*1)
+	LEAQ   (DI)(R8*4), DI
+	LEAQ   (SI)(R9*4), SI
+	SUBQ   $0x04, CX
+	JCC    only4_four
+
+only4_rest:
+	ADDQ    $0x04, CX
+	JEQ     done
 	PCALIGN $0x20
 
 only4:
@@ -13591,6 +13744,39 @@ TEXT ·avx2_scatter_sum_uint32<>(SB), NOSPLIT|NOFRAME, $0
 	JNE     ragged
 	CMPQ    DX, $0x04
 	JNE     not4
+	SUBQ    $0x04, CX
+	JCS     only4_rest
+	PCALIGN $0x20
+
+only4_four:
+	MOVQ   (R8), R10
+	VMOVD  (SI), X1
+	VMOVD  (DI)(R10*1), X0
+	VPADDD X1, X0, X0
+	VMOVD  X0, (DI)(R10*1)
+	MOVQ   8(R8), R10
+	VMOVD  4(SI), X1
+	VMOVD  (DI)(R10*1), X0
+	VPADDD X1, X0, X0
+	VMOVD  X0, (DI)(R10*1)
+	MOVQ   16(R8), R10
+	VMOVD  8(SI), X1
+	VMOVD  (DI)(R10*1), X0
+	VPADDD X1, X0, X0
+	VMOVD  X0, (DI)(R10*1)
+	MOVQ   24(R8), R10
+	VMOVD  12(SI), X1
+	VMOVD  (DI)(R10*1), X0
+	VPADDD X1, X0, X0
+	VMOVD  X0, (DI)(R10*1)
+	ADDQ   $0x00000010, SI
+	ADDQ   $0x20, R8
+	SUBQ   $0x04, CX
+	JCC    only4_four
+
+only4_rest:
+	ADDQ    $0x04, CX
+	JEQ     done
 	PCALIGN $0x20
 
 only4:
@@ -16027,6 +16213,37 @@ TEXT ·avx2_rows_sum_uint64<>(SB), NOSPLIT|NOFRAME, $0
 	JEQ     done
 	CMPQ    DX, $0x08
 	JNE     not8
+	LEAQ    (R8)(R8*2), R10
+	LEAQ    (R9)(R9*2), R11
+	SUBQ    $0x04, CX
+	JCS     only8_rest
+	PCALIGN $0x20
+
+only8_four:
+	VMOVQ  (SI), X1
+	VMOVQ  (DI), X0
+	VPADDQ X1, X0, X0
+	VMOVQ  X0, (DI)
+	VMOVQ  (SI)(R9*1), X1
+	VMOVQ  (DI)(R8*1), X0
+	VPADDQ X1, X0, X0
+	VMOVQ  X0, (DI)(R8*1)
+	VMOVQ  (SI)(R9*2), X1
+	VMOVQ  (DI)(R8*2), X0
+	VPADDQ X1, X0, X0
+	VMOVQ  X0, (DI)(R8*2)
+	VMOVQ  (SI)(R11*1), X1
+	VMOVQ  (DI)(R10*1), X0
+	VPADDQ X1, X0, X0
+	VMOVQ  X0, (DI)(R10*1)
+	LEAQ   (DI)(R8*4), DI
+	LEAQ   (SI)(R9*4), SI
+	SUBQ   $0x04, CX
+	JCC    only8_four
+
+only8_rest:
+	ADDQ    $0x04, CX
+	JEQ     done
 	PCALIGN $0x20
 
 only8:
@@ -16103,6 +16320,39 @@ TEXT ·avx2_scatter_sum_uint64<>(SB), NOSPLIT|NOFRAME, $0
 	JNE     ragged
 	CMPQ    DX, $0x08
 	JNE     not8
+	SUBQ    $0x04, CX
+	JCS     only8_rest
+	PCALIGN $0x20
+
+only8_four:
+	MOVQ   (R8), R10
+	VMOVQ  (SI), X1
+	VMOVQ  (DI)(R10*1), X0
+	VPADDQ X1, X0, X0
+	VMOVQ  X0, (DI)(R10*1)
+	MOVQ   8(R8), R10
+	VMOVQ  8(SI), X1
+	VMOVQ  (DI)(R10*1), X0
+	VPADDQ X1, X0, X0
+	VMOVQ  X0, (DI)(R10*1)
+	MOVQ   16(R8), R10
+	VMOVQ  16(SI), X1
+	VMOVQ  (DI)(R10*1), X0
+	VPADDQ X1, X0, X0
+	VMOVQ  X0, (DI)(R10*1)
+	MOVQ   24(R8), R10
+	VMOVQ  24(SI), X1
+	VMOVQ  (DI)(R10*1), X0
+	VPADDQ X1, X0, X0
+	VMOVQ  X0, (DI)(R10*1)
+	ADDQ   $0x00000020, SI
+	ADDQ   $0x20, R8
+	SUBQ   $0x04, CX
+	JCC    only8_four
+
+only8_rest:
+	ADDQ    $0x04, CX
+	JEQ     done
 	PCALIGN $0x20
 
 only8:
@@ -17557,6 +17807,37 @@ TEXT ·avx2_rows_sum_float32<>(SB), NOSPLIT|NOFRAME, $0
 	JEQ     done
 	CMPQ    DX, $0x04
 	JNE     not4
+	LEAQ    (R8)(R8*2), R10
+	LEAQ    (R9)(R9*2), R11
+	SUBQ    $0x04, CX
+	JCS     only4_rest
+	PCALIGN $0x20
+
+only4_four:
+	VMOVD  (SI), X1
+	VMOVD  (DI), X0
+	VADDPS X1, X0, X0
+	VMOVD  X0, (DI)
+	VMOVD  (SI)(R9*1), X1
+	VMOVD  (DI)(R8*1), X0
+	VADDPS X1, X0, X0
+	VMOVD  X0, (DI)(R8*1)
+	VMOVD  (SI)(R9*2), X1
+	VMOVD  (DI)(R8*2), X0
+	VADDPS X1, X0, X0
+	VMOVD  X0, (DI)(R8*2)
+	VMOVD  (SI)(R11*1), X1
+	VMOVD  (DI)(R10*1), X0
+	VADDPS X1, X0, X0
+	VMOVD  X0, (DI)(R10*1)
+	LEAQ   (DI)(R8*4), DI
+	LEAQ   (SI)(R9*4), SI
+	SUBQ   $0x04, CX
+	JCC    only4_four
+
+only4_rest:
+	ADDQ    $0x04, CX
+	JEQ     done
 	PCALIGN $0x20
 
 only4:
@@ -17574,6 +17855,37 @@ only4:
 not4:
 	CMPQ    DX, $0x08
 	JNE     not8
+	LEAQ    (R8)(R8*2), R10
+	LEAQ    (R9)(R9*2), R11
+	SUBQ    $0x04, CX
+	JCS     only8_rest
+	PCALIGN $0x20
+
+only8_four:
+	VMOVQ  (SI), X1
+	VMOVQ  (DI), X0
+	VADDPS X1, X0, X0
+	VMOVQ  X0, (DI)
+	VMOVQ  (SI)(R9*1), X1
+	VMOVQ  (DI)(R8*1), X0
+	VADDPS X1, X0, X0
+	VMOVQ  X0, (DI)(R8*1)
+	VMOVQ  (SI)(R9*2), X1
+	VMOVQ  (DI)(R8*2), X0
+	VADDPS X1, X0, X0
+	VMOVQ  X0, (DI)(R8*2)
+	VMOVQ  (SI)(R11*1), X1
+	VMOVQ  (DI)(R10*1), X0
+	VADDPS X1, X0, X0
+	VMOVQ  X0, (DI)(R10*1)
+	LEAQ   (DI)(R8*4), DI
+	LEAQ   (SI)(R9*4), SI
+	SUBQ   $0x04, CX
+	JCC    only8_four
+
+only8_rest:
+	ADDQ    $0x04, CX
+	JEQ     done
 	PCALIGN $0x20
 
 only8:
@@ -17662,6 +17974,39 @@ TEXT ·avx2_scatter_sum_float32<>(SB), NOSPLIT|NOFRAME, $0
 	JNE     ragged
 	CMPQ    DX, $0x04
 	JNE     not4
+	SUBQ    $0x04, CX
+	JCS     only4_rest
+	PCALIGN $0x20
+
+only4_four:
+	MOVQ   (R8), R10
+	VMOVD  (SI), X1
+	VMOVD  (DI)(R10*1), X0
+	VADDPS X1, X0, X0
+	VMOVD  X0, (DI)(R10*1)
+	MOVQ   8(R8), R10
+	VMOVD  4(SI), X1
+	VMOVD  (DI)(R10*1), X0
+	VADDPS X1, X0, X0
+	VMOVD  X0, (DI)(R10*1)
+	MOVQ   16(R8), R10
+	VMOVD  8(SI), X1
+	VMOVD  (DI)(R10*1), X0
+	VADDPS X1, X0, X0
+	VMOVD  X0, (DI)(R10*1)
+	MOVQ   24(R8), R10
+	VMOVD  12(SI), X1
+	VMOVD  (DI)(R10*1), X0
+	VADDPS X1, X0, X0
+	VMOVD  X0, (DI)(R10*1)
+	ADDQ   $0x00000010, SI
+	ADDQ   $0x20, R8
+	SUBQ   $0x04, CX
+	JCC    only4_four
+
+only4_rest:
+	ADDQ    $0x04, CX
+	JEQ     done
 	PCALIGN $0x20
 
 only4:
@@ -17681,6 +18026,39 @@ only4:
 not4:
 	CMPQ    DX, $0x08
 	JNE     not8
+	SUBQ    $0x04, CX
+	JCS     only8_rest
+	PCALIGN $0x20
+
+only8_four:
+	MOVQ   (R8), R10
+	VMOVQ  (SI), X1
+	VMOVQ  (DI)(R10*1), X0
+	VADDPS X1, X0, X0
+	VMOVQ  X0, (DI)(R10*1)
+	MOVQ   8(R8), R10
+	VMOVQ  8(SI), X1
+	VMOVQ  (DI)(R10*1), X0
+	VADDPS X1, X0, X0
+	VMOVQ  X0, (DI)(R10*1)
+	MOVQ   16(R8), R10
+	VMOVQ  16(SI), X1
+	VMOVQ  (DI)(R10*1), X0
+	VADDPS X1, X0, X0
+	VMOVQ  X0, (DI)(R10*1)
+	MOVQ   24(R8), R10
+	VMOVQ  24(SI), X1
+	VMOVQ  (DI)(R10*1), X0
+	VADDPS X1, X0, X0
+	VMOVQ  X0, (DI)(R10*1)
+	ADDQ   $0x00000020, SI
+	ADDQ   $0x20, R8
+	SUBQ   $0x04, CX
+	JCC    only8_four
+
+only8_rest:
+	ADDQ    $0x04, CX
+	JEQ     done
 	PCALIGN $0x20
 
 only8:
@@ -18961,6 +19339,37 @@ TEXT ·avx2_rows_sum_float64<>(SB), NOSPLIT|NOFRAME, $0
 	JEQ     done
 	CMPQ    DX, $0x08
 	JNE     not8
+	LEAQ    (R8)(R8*2), R10
+	LEAQ    (R9)(R9*2), R11
+	SUBQ    $0x04, CX
+	JCS     only8_rest
+	PCALIGN $0x20
+
+only8_four:
+	VMOVQ  (SI), X1
+	VMOVQ  (DI), X0
+	VADDPD X1, X0, X0
+	VMOVQ  X0, (DI)
+	VMOVQ  (SI)(R9*1), X1
+	VMOVQ  (DI)(R8*1), X0
+	VADDPD X1, X0, X0
+	VMOVQ  X0, (DI)(R8*1)
+	VMOVQ  (SI)(R9*2), X1
+	VMOVQ  (DI)(R8*2), X0
+	VADDPD X1, X0, X0
+	VMOVQ  X0, (DI)(R8*2)
+	VMOVQ  (SI)(R11*1), X1
+	VMOVQ  (DI)(R10*1), X0
+	VADDPD X1, X0, X0
+	VMOVQ  X0, (DI)(R10*1)
+	LEAQ   (DI)(R8*4), DI
+	LEAQ   (SI)(R9*4), SI
+	SUBQ   $0x04, CX
+	JCC    only8_four
+
+only8_rest:
+	ADDQ    $0x04, CX
+	JEQ     done
 	PCALIGN $0x20
 
 only8:
@@ -18978,6 +19387,33 @@ only8:
 not8:
 	CMPQ    DX, $0x10
 	JNE     not16
+	LEAQ    (R8)(R8*2), R10
+	LEAQ    (R9)(R9*2), R11
+	SUBQ    $0x04, CX
+	JCS     only16_rest
+	PCALIGN $0x20
+
+only16_four:
+	VMOVDQU (SI), X1
+	VADDPD  (DI), X1, X0
+	VMOVDQU X0, (DI)
+	VMOVDQU (SI)(R9*1), X1
+	VADDPD  (DI)(R8*1), X1, X0
+	VMOVDQU X0, (DI)(R8*1)
+	VMOVDQU (SI)(R9*2), X1
+	VADDPD  (DI)(R8*2), X1, X0
+	VMOVDQU X0, (DI)(R8*2)
+	VMOVDQU (SI)(R11*1), X1
+	VADDPD  (DI)(R10*1), X1, X0
+	VMOVDQU X0, (DI)(R10*1)
+	LEAQ    (DI)(R8*4), DI
+	LEAQ    (SI)(R9*4), SI
+	SUBQ    $0x04, CX
+	JCC     only16_four
+
+only16_rest:
+	ADDQ    $0x04, CX
+	JEQ     done
 	PCALIGN $0x20
 
 only16:
@@ -19053,6 +19489,39 @@ TEXT ·avx2_scatter_sum_float64<>(SB), NOSPLIT|NOFRAME, $0
 	JNE     ragged
 	CMPQ    DX, $0x08
 	JNE     not8
+	SUBQ    $0x04, CX
+	JCS     only8_rest
+	PCALIGN $0x20
+
+only8_four:
+	MOVQ   (R8), R10
+	VMOVQ  (SI), X1
+	VMOVQ  (DI)(R10*1), X0
+	VADDPD X1, X0, X0
+	VMOVQ  X0, (DI)(R10*1)
+	MOVQ   8(R8), R10
+	VMOVQ  8(SI), X1
+	VMOVQ  (DI)(R10*1), X0
+	VADDPD X1, X0, X0
+	VMOVQ  X0, (DI)(R10*1)
+	MOVQ   16(R8), R10
+	VMOVQ  16(SI), X1
+	VMOVQ  (DI)(R10*1), X0
+	VADDPD X1, X0, X0
+	VMOVQ  X0, (DI)(R10*1)
+	MOVQ   24(R8), R10
+	VMOVQ  24(SI), X1
+	VMOVQ  (DI)(R10*1), X0
+	VADDPD X1, X0, X0
+	VMOVQ  X0, (DI)(R10*1)
+	ADDQ   $0x00000020, SI
+	ADDQ   $0x20, R8
+	SUBQ   $0x04, CX
+	JCC    only8_four
+
+only8_rest:
+	ADDQ    $0x04, CX
+	JEQ     done
 	PCALIGN $0x20
 
 only8:
@@ -19072,6 +19541,35 @@ only8:
 not8:
 	CMPQ    DX, $0x10
 	JNE     not16
+	SUBQ    $0x04, CX
+	JCS     only16_rest
+	PCALIGN $0x20
+
+only16_four:
+	MOVQ    (R8), R10
+	VMOVDQU (SI), X1
+	VADDPD  (DI)(R10*1), X1, X0
+	VMOVDQU X0, (DI)(R10*1)
+	MOVQ    8(R8), R10
+	VMOVDQU 16(SI), X1
+	VADDPD  (DI)(R10*1), X1, X0
+	VMOVDQU X0, (DI)(R10*1)
+	MOVQ    16(R8), R10
+	VMOVDQU 32(SI), X1
+	VADDPD  (DI)(R10*1), X1, X0
+	VMOVDQU X0, (DI)(R10*1)
+	MOVQ    24(R8), R10
+	VMOVDQU 48(SI), X1
+	VADDPD  (DI)(R10*1), X1, X0
+	VMOVDQU X0, (DI)(R10*1)
+	ADDQ    $0x00000040, SI
+	ADDQ    $0x20, R8
+	SUBQ    $0x04, CX
+	JCC     only16_four
+
+only16_rest:
+	ADDQ    $0x04, CX
+	JEQ     done
 	PCALIGN $0x20
 
 only16:
@@ -21990,14 +22488,14 @@ head16:
 head32:
 aligned:
 	CMPQ    DX, $0x00004000
-	JB      short
+	JB      vectors_short
 	SUBQ    $0x00000400, DX
-	JB      near
+	JB      vectors_far_near
 	SUBQ    $0x00000100, DX
-	JB      far_done
+	JB      vectors_far_done
 	PCALIGN $0x20
 
-far:
+vectors_far:
 	BYTE      $0x0f
 	WORD      $0x8f0d
 	LONG      $0x00000400
@@ -22025,15 +22523,15 @@ far:
 	ADDQ      $0x00000100, DI
 	ADDQ      $0x00000100, SI
 	SUBQ      $0x00000100, DX
-	JAE       far
+	JAE       vectors_far
 
-far_done:
+vectors_far_done:
 	ADDQ $0x00000100, DX
 
-near:
+vectors_far_near:
 	ADDQ $0x00000400, DX
 
-short:
+vectors_short:
 	SUBQ    $0x00000100, DX
 	JB      vectors_done
 	PCALIGN $0x20
@@ -22323,14 +22821,14 @@ head16:
 head32:
 aligned:
 	CMPQ    DX, $0x00004000
-	JB      short
+	JB      vectors_short
 	SUBQ    $0x00000400, DX
-	JB      near
+	JB      vectors_far_near
 	SUBQ    $0x00000100, DX
-	JB      far_done
+	JB      vectors_far_done
 	PCALIGN $0x20
 
-far:
+vectors_far:
 	BYTE      $0x0f
 	WORD      $0x8f0d
 	LONG      $0x00000400
@@ -22358,15 +22856,15 @@ far:
 	ADDQ      $0x00000100, DI
 	ADDQ      $0x00000100, SI
 	SUBQ      $0x00000100, DX
-	JAE       far
+	JAE       vectors_far
 
-far_done:
+vectors_far_done:
 	ADDQ $0x00000100, DX
 
-near:
+vectors_far_near:
 	ADDQ $0x00000400, DX
 
-short:
+vectors_short:
 	SUBQ    $0x00000100, DX
 	JB      vectors_done
 	PCALIGN $0x20
@@ -22656,14 +23154,14 @@ head16:
 head32:
 aligned:
 	CMPQ    DX, $0x00004000
-	JB      short
+	JB      vectors_short
 	SUBQ    $0x00000400, DX
-	JB      near
+	JB      vectors_far_near
 	SUBQ    $0x00000100, DX
-	JB      far_done
+	JB      vectors_far_done
 	PCALIGN $0x20
 
-far:
+vectors_far:
 	BYTE      $0x0f
 	WORD      $0x8f0d
 	LONG      $0x00000400
@@ -22691,15 +23189,15 @@ far:
 	ADDQ      $0x00000100, DI
 	ADDQ      $0x00000100, SI
 	SUBQ      $0x00000100, DX
-	JAE       far
+	JAE       vectors_far
 
-far_done:
+vectors_far_done:
 	ADDQ $0x00000100, DX
 
-near:
+vectors_far_near:
 	ADDQ $0x00000400, DX
 
-short:
+vectors_short:
 	SUBQ    $0x00000100, DX
 	JB      vectors_done
 	PCALIGN $0x20
@@ -23286,14 +23784,14 @@ head16:
 head32:
 aligned:
 	CMPQ    DX, $0x00004000
-	JB      short
+	JB      vectors_short
 	SUBQ    $0x00000400, DX
-	JB      near
+	JB      vectors_far_near
 	SUBQ    $0x00000100, DX
-	JB      far_done
+	JB      vectors_far_done
 	PCALIGN $0x20
 
-far:
+vectors_far:
 	BYTE      $0x0f
 	WORD      $0x8f0d
 	LONG      $0x00000400
@@ -23321,15 +23819,15 @@ far:
 	ADDQ      $0x00000100, DI
 	ADDQ      $0x00000100, SI
 	SUBQ      $0x00000100, DX
-	JAE       far
+	JAE       vectors_far
 
-far_done:
+vectors_far_done:
 	ADDQ $0x00000100, DX
 
-near:
+vectors_far_near:
 	ADDQ $0x00000400, DX
 
-short:
+vectors_short:
 	SUBQ    $0x00000100, DX
 	JB      vectors_done
 	PCALIGN $0x20
@@ -23555,14 +24053,14 @@ head16:
 head32:
 aligned:
 	CMPQ    DX, $0x00004000
-	JB      short
+	JB      vectors_short
 	SUBQ    $0x00000400, DX
-	JB      near
+	JB      vectors_far_near
 	SUBQ    $0x00000100, DX
-	JB      far_done
+	JB      vectors_far_done
 	PCALIGN $0x20
 
-far:
+vectors_far:
 	BYTE      $0x0f
 	WORD      $0x8f0d
 	LONG      $0x00000400
@@ -23590,15 +24088,15 @@ far:
 	ADDQ      $0x00000100, DI
 	ADDQ      $0x00000100, SI
 	SUBQ      $0x00000100, DX
-	JAE       far
+	JAE       vectors_far
 
-far_done:
+vectors_far_done:
 	ADDQ $0x00000100, DX
 
-near:
+vectors_far_near:
 	ADDQ $0x00000400, DX
 
-short:
+vectors_short:
 	SUBQ    $0x00000100, DX
 	JB      vectors_done
 	PCALIGN $0x20
@@ -23804,14 +24302,14 @@ head16:
 head32:
 aligned:
 	CMPQ    DX, $0x00004000
-	JB      short
+	JB      vectors_short
 	SUBQ    $0x00000400, DX
-	JB      near
+	JB      vectors_far_near
 	SUBQ    $0x00000100, DX
-	JB      far_done
+	JB      vectors_far_done
 	PCALIGN $0x20
 
-far:
+vectors_far:
 	BYTE      $0x0f
 	WORD      $0x8f0d
 	LONG      $0x00000400
@@ -23839,15 +24337,15 @@ far:
 	ADDQ      $0x00000100, DI
 	ADDQ      $0x00000100, SI
 	SUBQ      $0x00000100, DX
-	JAE       far
+	JAE       vectors_far
 
-far_done:
+vectors_far_done:
 	ADDQ $0x00000100, DX
 
-near:
+vectors_far_near:
 	ADDQ $0x00000400, DX
 
-short:
+vectors_short:
 	SUBQ    $0x00000100, DX
 	JB      vectors_done
 	PCALIGN $0x20
@@ -24070,15 +24568,118 @@ head16:
 
 head32:
 aligned:
-	CMPQ    DX, $0x00004000
-	JB      short
-	SUBQ    $0x00000400, DX
-	JB      near
+	MOVQ      SI, CX
+	ANDQ      $0x3f, CX
+	JEQ       whole
+	TESTQ     $0x00000007, CX
+	JNE       whole
+	CMPQ      DX, $0x00000800
+	JCS       whole
+	MOVQ      $0x0101010101010101, AX
+	IMULQ     CX, AX
+	SHRQ      $0x03, AX
+	MOVQ      $0x0706050403020100, R8
+	ADDQ      R8, AX
+	VMOVQ     AX, X3
+	VPMOVZXBQ X3, Z3
+	VMOVDQU64 (SI), Z1
+	VPADDB    (DI), Z1, Z0
+	VMOVDQU64 Z0, (DI)
+	ADDQ      $0x00000040, DI
+	ADDQ      $0x00000040, SI
+	SUBQ      $0x00000080, DX
+	SUBQ      CX, SI
+	VMOVDQA64 (SI), Z1
+	CMPQ      DX, $0x00004000
+	JB        words_short
+	SUBQ      $0x00000400, DX
+	JB        words_far_near
+	SUBQ      $0x00000100, DX
+	JB        words_far_done
+	PCALIGN   $0x20
+
+words_far:
+	BYTE      $0x0f
+	WORD      $0x8f0d
+	LONG      $0x00000400
+	BYTE      $0x0f
+	WORD      $0x8f0d
+	LONG      $0x00000440
+	BYTE      $0x0f
+	WORD      $0x8f0d
+	LONG      $0x00000480
+	BYTE      $0x0f
+	WORD      $0x8f0d
+	LONG      $0x000004c0
+	VMOVDQA64 64(SI), Z2
+	VPERMT2Q  Z2, Z3, Z1
+	VPADDB    (DI), Z1, Z1
+	VMOVDQU64 Z1, (DI)
+	VMOVDQA64 128(SI), Z1
+	VPERMT2Q  Z1, Z3, Z2
+	VPADDB    64(DI), Z2, Z2
+	VMOVDQU64 Z2, 64(DI)
+	VMOVDQA64 192(SI), Z2
+	VPERMT2Q  Z2, Z3, Z1
+	VPADDB    128(DI), Z1, Z1
+	VMOVDQU64 Z1, 128(DI)
+	VMOVDQA64 256(SI), Z1
+	VPERMT2Q  Z1, Z3, Z2
+	VPADDB    192(DI), Z2, Z2
+	VMOVDQU64 Z2, 192(DI)
+	ADDQ      $0x00000100, DI
+	ADDQ      $0x00000100, SI
+	SUBQ      $0x00000100, DX
+	JAE       words_far
+
+words_far_done:
+	ADDQ $0x00000100, DX
+
+words_far_near:
+	ADDQ $0x00000400, DX
+
+words_short:
 	SUBQ    $0x00000100, DX
-	JB      far_done
+	JB      words_done
 	PCALIGN $0x20
 
-far:
+words:
+	VMOVDQA64 64(SI), Z2
+	VPERMT2Q  Z2, Z3, Z1
+	VPADDB    (DI), Z1, Z1
+	VMOVDQU64 Z1, (DI)
+	VMOVDQA64 128(SI), Z1
+	VPERMT2Q  Z1, Z3, Z2
+	VPADDB    64(DI), Z2, Z2
+	VMOVDQU64 Z2, 64(DI)
+	VMOVDQA64 192(SI), Z2
+	VPERMT2Q  Z2, Z3, Z1
+	VPADDB    128(DI), Z1, Z1
+	VMOVDQU64 Z1, 128(DI)
+	VMOVDQA64 256(SI), Z1
+	VPERMT2Q  Z1, Z3, Z2
+	VPADDB    192(DI), Z2, Z2
+	VMOVDQU64 Z2, 192(DI)
+	ADDQ      $0x00000100, DI
+	ADDQ      $0x00000100, SI
+	SUBQ      $0x00000100, DX
+	JAE       words
+
+words_done:
+	ADDQ $0x00000100, DX
+	ADDQ CX, SI
+	ADDQ $0x40, DX
+
+whole:
+	CMPQ    DX, $0x00004000
+	JB      vectors_short
+	SUBQ    $0x00000400, DX
+	JB      vectors_far_near
+	SUBQ    $0x00000100, DX
+	JB      vectors_far_done
+	PCALIGN $0x20
+
+vectors_far:
 	BYTE      $0x0f
 	WORD      $0x8f0d
 	LONG      $0x00000400
@@ -24106,15 +24707,15 @@ far:
 	ADDQ      $0x00000100, DI
 	ADDQ      $0x00000100, SI
 	SUBQ      $0x00000100, DX
-	JAE       far
+	JAE       vectors_far
 
-far_done:
+vectors_far_done:
 	ADDQ $0x00000100, DX
 
-near:
+vectors_far_near:
 	ADDQ $0x00000400, DX
 
-short:
+vectors_short:
 	SUBQ    $0x00000100, DX
 	JB      vectors_done
 	PCALIGN $0x20
@@ -24370,14 +24971,14 @@ head16:
 head32:
 aligned:
 	CMPQ    DX, $0x00004000
-	JB      short
+	JB      vectors_short
 	SUBQ    $0x00000400, DX
-	JB      near
+	JB      vectors_far_near
 	SUBQ    $0x00000100, DX
-	JB      far_done
+	JB      vectors_far_done
 	PCALIGN $0x20
 
-far:
+vectors_far:
 	BYTE      $0x0f
 	WORD      $0x8f0d
 	LONG      $0x00000400
@@ -24405,15 +25006,15 @@ far:
 	ADDQ      $0x00000100, DI
 	ADDQ      $0x00000100, SI
 	SUBQ      $0x00000100, DX
-	JAE       far
+	JAE       vectors_far
 
-far_done:
+vectors_far_done:
 	ADDQ $0x00000100, DX
 
-near:
+vectors_far_near:
 	ADDQ $0x00000400, DX
 
-short:
+vectors_short:
 	SUBQ    $0x00000100, DX
 	JB      vectors_done
 	PCALIGN $0x20
@@ -24669,14 +25270,14 @@ head16:
 head32:
 aligned:
 	CMPQ    DX, $0x00004000
-	JB      short
+	JB      vectors_short
 	SUBQ    $0x00000400, DX
-	JB      near
+	JB      vectors_far_near
 	SUBQ    $0x00000100, DX
-	JB      far_done
+	JB      vectors_far_done
 	PCALIGN $0x20
 
-far:
+vectors_far:
 	BYTE      $0x0f
 	WORD      $0x8f0d
 	LONG      $0x00000400
@@ -24704,15 +25305,15 @@ far:
 	ADDQ      $0x00000100, DI
 	ADDQ      $0x00000100, SI
 	SUBQ      $0x00000100, DX
-	JAE       far
+	JAE       vectors_far
 
-far_done:
+vectors_far_done:
 	ADDQ $0x00000100, DX
 
-near:
+vectors_far_near:
 	ADDQ $0x00000400, DX
 
-short:
+vectors_short:
 	SUBQ    $0x00000100, DX
 	JB      vectors_done
 	PCALIGN $0x20
@@ -24968,14 +25569,14 @@ head16:
 head32:
 aligned:
 	CMPQ    DX, $0x00004000
-	JB      short
+	JB      vectors_short
 	SUBQ    $0x00000400, DX
-	JB      near
+	JB      vectors_far_near
 	SUBQ    $0x00000100, DX
-	JB      far_done
+	JB      vectors_far_done
 	PCALIGN $0x20
 
-far:
+vectors_far:
 	BYTE      $0x0f
 	WORD      $0x8f0d
 	LONG      $0x00000400
@@ -25003,15 +25604,15 @@ far:
 	ADDQ      $0x00000100, DI
 	ADDQ      $0x00000100, SI
 	SUBQ      $0x00000100, DX
-	JAE       far
+	JAE       vectors_far
 
-far_done:
+vectors_far_done:
 	ADDQ $0x00000100, DX
 
-near:
+vectors_far_near:
 	ADDQ $0x00000400, DX
 
-short:
+vectors_short:
 	SUBQ    $0x00000100, DX
 	JB      vectors_done
 	PCALIGN $0x20
@@ -25267,14 +25868,14 @@ head16:
 head32:
 aligned:
 	CMPQ    DX, $0x00004000
-	JB      short
+	JB      vectors_short
 	SUBQ    $0x00000400, DX
-	JB      near
+	JB      vectors_far_near
 	SUBQ    $0x00000100, DX
-	JB      far_done
+	JB      vectors_far_done
 	PCALIGN $0x20
 
-far:
+vectors_far:
 	BYTE      $0x0f
 	WORD      $0x8f0d
 	LONG      $0x00000400
@@ -25302,15 +25903,15 @@ far:
 	ADDQ      $0x00000100, DI
 	ADDQ      $0x00000100, SI
 	SUBQ      $0x00000100, DX
-	JAE       far
+	JAE       vectors_far
 
-far_done:
+vectors_far_done:
 	ADDQ $0x00000100, DX
 
-near:
+vectors_far_near:
 	ADDQ $0x00000400, DX
 
-short:
+vectors_short:
 	SUBQ    $0x00000100, DX
 	JB      vectors_done
 	PCALIGN $0x20
@@ -26248,15 +26849,118 @@ head16:
 
 head32:
 aligned:
-	CMPQ    DX, $0x00004000
-	JB      short
-	SUBQ    $0x00000400, DX
-	JB      near
+	MOVQ      SI, CX
+	ANDQ      $0x3f, CX
+	JEQ       whole
+	TESTQ     $0x00000007, CX
+	JNE       whole
+	CMPQ      DX, $0x00000800
+	JCS       whole
+	MOVQ      $0x0101010101010101, AX
+	IMULQ     CX, AX
+	SHRQ      $0x03, AX
+	MOVQ      $0x0706050403020100, R8
+	ADDQ      R8, AX
+	VMOVQ     AX, X3
+	VPMOVZXBQ X3, Z3
+	VMOVDQU64 (SI), Z1
+	VPADDW    (DI), Z1, Z0
+	VMOVDQU64 Z0, (DI)
+	ADDQ      $0x00000040, DI
+	ADDQ      $0x00000040, SI
+	SUBQ      $0x00000080, DX
+	SUBQ      CX, SI
+	VMOVDQA64 (SI), Z1
+	CMPQ      DX, $0x00004000
+	JB        words_short
+	SUBQ      $0x00000400, DX
+	JB        words_far_near
+	SUBQ      $0x00000100, DX
+	JB        words_far_done
+	PCALIGN   $0x20
+
+words_far:
+	BYTE      $0x0f
+	WORD      $0x8f0d
+	LONG      $0x00000400
+	BYTE      $0x0f
+	WORD      $0x8f0d
+	LONG      $0x00000440
+	BYTE      $0x0f
+	WORD      $0x8f0d
+	LONG      $0x00000480
+	BYTE      $0x0f
+	WORD      $0x8f0d
+	LONG      $0x000004c0
+	VMOVDQA64 64(SI), Z2
+	VPERMT2Q  Z2, Z3, Z1
+	VPADDW    (DI), Z1, Z1
+	VMOVDQU64 Z1, (DI)
+	VMOVDQA64 128(SI), Z1
+	VPERMT2Q  Z1, Z3, Z2
+	VPADDW    64(DI), Z2, Z2
+	VMOVDQU64 Z2, 64(DI)
+	VMOVDQA64 192(SI), Z2
+	VPERMT2Q  Z2, Z3, Z1
+	VPADDW    128(DI), Z1, Z1
+	VMOVDQU64 Z1, 128(DI)
+	VMOVDQA64 256(SI), Z1
+	VPERMT2Q  Z1, Z3, Z2
+	VPADDW    192(DI), Z2, Z2
+	VMOVDQU64 Z2, 192(DI)
+	ADDQ      $0x00000100, DI
+	ADDQ      $0x00000100, SI
+	SUBQ      $0x00000100, DX
+	JAE       words_far
+
+words_far_done:
+	ADDQ $0x00000100, DX
+
+words_far_near:
+	ADDQ $0x00000400, DX
+
+words_short:
 	SUBQ    $0x00000100, DX
-	JB      far_done
+	JB      words_done
 	PCALIGN $0x20
 
-far:
+words:
+	VMOVDQA64 64(SI), Z2
+	VPERMT2Q  Z2, Z3, Z1
+	VPADDW    (DI), Z1, Z1
+	VMOVDQU64 Z1, (DI)
+	VMOVDQA64 128(SI), Z1
+	VPERMT2Q  Z1, Z3, Z2
+	VPADDW    64(DI), Z2, Z2
+	VMOVDQU64 Z2, 64(DI)
+	VMOVDQA64 192(SI), Z2
+	VPERMT2Q  Z2, Z3, Z1
+	VPADDW    128(DI), Z1, Z1
+	VMOVDQU64 Z1, 128(DI)
+	VMOVDQA64 256(SI), Z1
+	VPERMT2Q  Z1, Z3, Z2
+	VPADDW    192(DI), Z2, Z2
+	VMOVDQU64 Z2, 192(DI)
+	ADDQ      $0x00000100, DI
+	ADDQ      $0x00000100, SI
+	SUBQ      $0x00000100, DX
+	JAE       words
+
+words_done:
+	ADDQ $0x00000100, DX
+	ADDQ CX, SI
+	ADDQ $0x40, DX
+
+whole:
+	CMPQ    DX, $0x00004000
+	JB      vectors_short
+	SUBQ    $0x00000400, DX
+	JB      vectors_far_near
+	SUBQ    $0x00000100, DX
+	JB      vectors_far_done
+	PCALIGN $0x20
+
+vectors_far:
 	BYTE      $0x0f
 	WORD      $0x8f0d
 	LONG      $0x00000400
@@ -26284,15 +26988,15 @@ far:
 	ADDQ      $0x00000100, DI
 	ADDQ      $0x00000100, SI
 	SUBQ      $0x00000100, DX
-	JAE       far
+	JAE       vectors_far
 
-far_done:
+vectors_far_done:
 	ADDQ $0x00000100, DX
 
-near:
+vectors_far_near:
 	ADDQ $0x00000400, DX
 
-short:
+vectors_short:
 	SUBQ    $0x00000100, DX
 	JB      vectors_done
 	PCALIGN $0x20
@@ -26528,14 +27232,14 @@ head16:
 head32:
 aligned:
 	CMPQ    DX, $0x00004000
-	JB      short
+	JB      vectors_short
 	SUBQ    $0x00000400, DX
-	JB      near
+	JB      vectors_far_near
 	SUBQ    $0x00000100, DX
-	JB      far_done
+	JB      vectors_far_done
 	PCALIGN $0x20
 
-far:
+vectors_far:
 	BYTE      $0x0f
 	WORD      $0x8f0d
 	LONG      $0x00000400
@@ -26563,15 +27267,15 @@ far:
 	ADDQ      $0x00000100, DI
 	ADDQ      $0x00000100, SI
 	SUBQ      $0x00000100, DX
-	JAE       far
+	JAE       vectors_far
 
-far_done:
+vectors_far_done:
 	ADDQ $0x00000100, DX
 
-near:
+vectors_far_near:
 	ADDQ $0x00000400, DX
 
-short:
+vectors_short:
 	SUBQ    $0x00000100, DX
 	JB      vectors_done
 	PCALIGN $0x20
@@ -26807,14 +27511,14 @@ head16:
 head32:
 aligned:
 	CMPQ    DX, $0x00004000
-	JB      short
+	JB      vectors_short
 	SUBQ    $0x00000400, DX
-	JB      near
+	JB      vectors_far_near
 	SUBQ    $0x00000100, DX
-	JB      far_done
+	JB      vectors_far_done
 	PCALIGN $0x20
 
-far:
+vectors_far:
 	BYTE      $0x0f
 	WORD      $0x8f0d
 	LONG      $0x00000400
@@ -26842,15 +27546,15 @@ far:
 	ADDQ      $0x00000100, DI
 	ADDQ      $0x00000100, SI
 	SUBQ      $0x00000100, DX
-	JAE       far
+	JAE       vectors_far
 
-far_done:
+vectors_far_done:
 	ADDQ $0x00000100, DX
 
-near:
+vectors_far_near:
 	ADDQ $0x00000400, DX
 
-short:
+vectors_short:
 	SUBQ    $0x00000100, DX
 	JB      vectors_done
 	PCALIGN $0x20
@@ -27086,14 +27790,14 @@ head16:
 head32:
 aligned:
 	CMPQ    DX, $0x00004000
-	JB      short
+	JB      vectors_short
 	SUBQ    $0x00000400, DX
-	JB      near
+	JB      vectors_far_near
 	SUBQ    $0x00000100, DX
-	JB      far_done
+	JB      vectors_far_done
 	PCALIGN $0x20
 
-far:
+vectors_far:
 	BYTE      $0x0f
 	WORD      $0x8f0d
 	LONG      $0x00000400
@@ -27121,15 +27825,15 @@ far:
 	ADDQ      $0x00000100, DI
 	ADDQ      $0x00000100, SI
 	SUBQ      $0x00000100, DX
-	JAE       far
+	JAE       vectors_far
 
-far_done:
+vectors_far_done:
 	ADDQ $0x00000100, DX
 
-near:
+vectors_far_near:
 	ADDQ $0x00000400, DX
 
-short:
+vectors_short:
 	SUBQ    $0x00000100, DX
 	JB      vectors_done
 	PCALIGN $0x20
@@ -27365,14 +28069,14 @@ head16:
 head32:
 aligned:
 	CMPQ    DX, $0x00004000
-	JB      short
+	JB      vectors_short
 	SUBQ    $0x00000400, DX
-	JB      near
+	JB      vectors_far_near
 	SUBQ    $0x00000100, DX
-	JB      far_done
+	JB      vectors_far_done
 	PCALIGN $0x20
 
-far:
+vectors_far:
 	BYTE      $0x0f
 	WORD      $0x8f0d
 	LONG      $0x00000400
@@ -27400,15 +28104,15 @@ far:
 	ADDQ      $0x00000100, DI
 	ADDQ      $0x00000100, SI
 	SUBQ      $0x00000100, DX
-	JAE       far
+	JAE       vectors_far
 
-far_done:
+vectors_far_done:
 	ADDQ $0x00000100, DX
 
-near:
+vectors_far_near:
 	ADDQ $0x00000400, DX
 
-short:
+vectors_short:
 	SUBQ    $0x00000100, DX
 	JB      vectors_done
 	PCALIGN $0x20
@@ -28254,15 +28958,118 @@ head16:
 
 head32:
 aligned:
-	CMPQ    DX, $0x00004000
-	JB      short
-	SUBQ    $0x00000400, DX
-	JB      near
+	MOVQ      SI, CX
+	ANDQ      $0x3f, CX
+	JEQ       whole
+	TESTQ     $0x00000007, CX
+	JNE       whole
+	CMPQ      DX, $0x00000800
+	JCS       whole
+	MOVQ      $0x0101010101010101, AX
+	IMULQ     CX, AX
+	SHRQ      $0x03, AX
+	MOVQ      $0x0706050403020100, R8
+	ADDQ      R8, AX
+	VMOVQ     AX, X3
+	VPMOVZXBQ X3, Z3
+	VMOVDQU64 (SI), Z1
+	VPADDD    (DI), Z1, Z0
+	VMOVDQU64 Z0, (DI)
+	ADDQ      $0x00000040, DI
+	ADDQ      $0x00000040, SI
+	SUBQ      $0x00000080, DX
+	SUBQ      CX, SI
+	VMOVDQA64 (SI), Z1
+	CMPQ      DX, $0x00004000
+	JB        words_short
+	SUBQ      $0x00000400, DX
+	JB        words_far_near
+	SUBQ      $0x00000100, DX
+	JB        words_far_done
+	PCALIGN   $0x20
+
+words_far:
+	BYTE      $0x0f
+	WORD      $0x8f0d
+	LONG      $0x00000400
+	BYTE      $0x0f
+	WORD      $0x8f0d
+	LONG      $0x00000440
+	BYTE      $0x0f
+	WORD      $0x8f0d
+	LONG      $0x00000480
+	BYTE      $0x0f
+	WORD      $0x8f0d
+	LONG      $0x000004c0
+	VMOVDQA64 64(SI), Z2
+	VPERMT2Q  Z2, Z3, Z1
+	VPADDD    (DI), Z1, Z1
+	VMOVDQU64 Z1, (DI)
+	VMOVDQA64 128(SI), Z1
+	VPERMT2Q  Z1, Z3, Z2
+	VPADDD    64(DI), Z2, Z2
+	VMOVDQU64 Z2, 64(DI)
+	VMOVDQA64 192(SI), Z2
+	VPERMT2Q  Z2, Z3, Z1
+	VPADDD    128(DI), Z1, Z1
+	VMOVDQU64 Z1, 128(DI)
+	VMOVDQA64 256(SI), Z1
+	VPERMT2Q  Z1, Z3, Z2
+	VPADDD    192(DI), Z2, Z2
+	VMOVDQU64 Z2, 192(DI)
+	ADDQ      $0x00000100, DI
+	ADDQ      $0x00000100, SI
+	SUBQ      $0x00000100, DX
+	JAE       words_far
+
+words_far_done:
+	ADDQ $0x00000100, DX
+
+words_far_near:
+	ADDQ $0x00000400, DX
+
+words_short:
 	SUBQ    $0x00000100, DX
-	JB      far_done
+	JB      words_done
 	PCALIGN $0x20
 
-far:
+words:
+	VMOVDQA64 64(SI), Z2
+	VPERMT2Q  Z2, Z3, Z1
+	VPADDD    (DI), Z1, Z1
+	VMOVDQU64 Z1, (DI)
+	VMOVDQA64 128(SI), Z1
+	VPERMT2Q  Z1, Z3, Z2
+	VPADDD    64(DI), Z2, Z2
+	VMOVDQU64 Z2, 64(DI)
+	VMOVDQA64 192(SI), Z2
+	VPERMT2Q  Z2, Z3, Z1
+	VPADDD    128(DI), Z1, Z1
+	VMOVDQU64 Z1, 128(DI)
+	VMOVDQA64 256(SI), Z1
+	VPERMT2Q  Z1, Z3, Z2
+	VPADDD    192(DI), Z2, Z2
+	VMOVDQU64 Z2, 192(DI)
+	ADDQ      $0x00000100, DI
+	ADDQ      $0x00000100, SI
+	SUBQ      $0x00000100, DX
+	JAE       words
+
+words_done:
+	ADDQ $0x00000100, DX
+	ADDQ CX, SI
+	ADDQ $0x40, DX
+
+whole:
+	CMPQ    DX, $0x00004000
+	JB      vectors_short
+	SUBQ    $0x00000400, DX
+	JB      vectors_far_near
+	SUBQ    $0x00000100, DX
+	JB      vectors_far_done
+	PCALIGN $0x20
+
+vectors_far:
 	BYTE      $0x0f
 	WORD      $0x8f0d
 	LONG      $0x00000400
@@ -28290,15 +29097,15 @@ far:
 	ADDQ      $0x00000100, DI
 	ADDQ      $0x00000100, SI
 	SUBQ      $0x00000100, DX
-	JAE       far
+	JAE       vectors_far
 
-far_done:
+vectors_far_done:
 	ADDQ $0x00000100, DX
 
-near:
+vectors_far_near:
 	ADDQ $0x00000400, DX
 
-short:
+vectors_short:
 	SUBQ    $0x00000100, DX
 	JB      vectors_done
 	PCALIGN $0x20
@@ -28514,14 +29321,14 @@ head16:
 head32:
 aligned:
 	CMPQ    DX, $0x00004000
-	JB      short
+	JB      vectors_short
 	SUBQ    $0x00000400, DX
-	JB      near
+	JB      vectors_far_near
 	SUBQ    $0x00000100, DX
-	JB      far_done
+	JB      vectors_far_done
 	PCALIGN $0x20
 
-far:
+vectors_far:
 	BYTE      $0x0f
 	WORD      $0x8f0d
 	LONG      $0x00000400
@@ -28549,15 +29356,15 @@ far:
 	ADDQ      $0x00000100, DI
 	ADDQ      $0x00000100, SI
 	SUBQ      $0x00000100, DX
-	JAE       far
+	JAE       vectors_far
 
-far_done:
+vectors_far_done:
 	ADDQ $0x00000100, DX
 
-near:
+vectors_far_near:
 	ADDQ $0x00000400, DX
 
-short:
+vectors_short:
 	SUBQ    $0x00000100, DX
 	JB      vectors_done
 	PCALIGN $0x20
@@ -28773,14 +29580,14 @@ head16:
 head32:
 aligned:
 	CMPQ    DX, $0x00004000
-	JB      short
+	JB      vectors_short
 	SUBQ    $0x00000400, DX
-	JB      near
+	JB      vectors_far_near
 	SUBQ    $0x00000100, DX
-	JB      far_done
+	JB      vectors_far_done
 	PCALIGN $0x20
 
-far:
+vectors_far:
 	BYTE      $0x0f
 	WORD      $0x8f0d
 	LONG      $0x00000400
@@ -28808,15 +29615,15 @@ far:
 	ADDQ      $0x00000100, DI
 	ADDQ      $0x00000100, SI
 	SUBQ      $0x00000100, DX
-	JAE       far
+	JAE       vectors_far
 
-far_done:
+vectors_far_done:
 	ADDQ $0x00000100, DX
 
-near:
+vectors_far_near:
 	ADDQ $0x00000400, DX
 
-short:
+vectors_short:
 	SUBQ    $0x00000100, DX
 	JB      vectors_done
 	PCALIGN $0x20
@@ -29032,14 +29839,14 @@ head16:
 head32:
 aligned:
 	CMPQ    DX, $0x00004000
-	JB      short
+	JB      vectors_short
 	SUBQ    $0x00000400, DX
-	JB      near
+	JB      vectors_far_near
 	SUBQ    $0x00000100, DX
-	JB      far_done
+	JB      vectors_far_done
 	PCALIGN $0x20
 
-far:
+vectors_far:
 	BYTE      $0x0f
 	WORD      $0x8f0d
 	LONG      $0x00000400
@@ -29067,15 +29874,15 @@ far:
 	ADDQ      $0x00000100, DI
 	ADDQ      $0x00000100, SI
 	SUBQ      $0x00000100, DX
-	JAE       far
+	JAE       vectors_far
 
-far_done:
+vectors_far_done:
 	ADDQ $0x00000100, DX
 
-near:
+vectors_far_near:
 	ADDQ $0x00000400, DX
 
-short:
+vectors_short:
 	SUBQ    $0x00000100, DX
 	JB      vectors_done
 	PCALIGN $0x20
@@ -29291,14 +30098,14 @@ head16:
 head32:
 aligned:
 	CMPQ    DX, $0x00004000
-	JB      short
+	JB      vectors_short
 	SUBQ    $0x00000400, DX
-	JB      near
+	JB      vectors_far_near
 	SUBQ    $0x00000100, DX
-	JB      far_done
+	JB      vectors_far_done
 	PCALIGN $0x20
 
-far:
+vectors_far:
 	BYTE      $0x0f
 	WORD      $0x8f0d
 	LONG      $0x00000400
@@ -29326,15 +30133,15 @@ far:
 	ADDQ      $0x00000100, DI
 	ADDQ      $0x00000100, SI
 	SUBQ      $0x00000100, DX
-	JAE       far
+	JAE       vectors_far
 
-far_done:
+vectors_far_done:
 	ADDQ $0x00000100, DX
 
-near:
+vectors_far_near:
 	ADDQ $0x00000400, DX
 
-short:
+vectors_short:
 	SUBQ    $0x00000100, DX
 	JB      vectors_done
 	PCALIGN $0x20
@@ -30088,15 +30895,118 @@ head16:
 
 head32:
 aligned:
-	CMPQ    DX, $0x00004000
-	JB      short
-	SUBQ    $0x00000400, DX
-	JB      near
+	MOVQ      SI, CX
+	ANDQ      $0x3f, CX
+	JEQ       whole
+	TESTQ     $0x00000007, CX
+	JNE       whole
+	CMPQ      DX, $0x00000800
+	JCS       whole
+	MOVQ      $0x0101010101010101, AX
+	IMULQ     CX, AX
+	SHRQ      $0x03, AX
+	MOVQ      $0x0706050403020100, R8
+	ADDQ      R8, AX
+	VMOVQ     AX, X3
+	VPMOVZXBQ X3, Z3
+	VMOVDQU64 (SI), Z1
+	VPADDQ    (DI), Z1, Z0
+	VMOVDQU64 Z0, (DI)
+	ADDQ      $0x00000040, DI
+	ADDQ      $0x00000040, SI
+	SUBQ      $0x00000080, DX
+	SUBQ      CX, SI
+	VMOVDQA64 (SI), Z1
+	CMPQ      DX, $0x00004000
+	JB        words_short
+	SUBQ      $0x00000400, DX
+	JB        words_far_near
+	SUBQ      $0x00000100, DX
+	JB        words_far_done
+	PCALIGN   $0x20
+
+words_far:
+	BYTE      $0x0f
+	WORD      $0x8f0d
+	LONG      $0x00000400
+	BYTE      $0x0f
+	WORD      $0x8f0d
+	LONG      $0x00000440
+	BYTE      $0x0f
+	WORD      $0x8f0d
+	LONG      $0x00000480
+	BYTE      $0x0f
+	WORD      $0x8f0d
+	LONG      $0x000004c0
+	VMOVDQA64 64(SI), Z2
+	VPERMT2Q  Z2, Z3, Z1
+	VPADDQ    (DI), Z1, Z1
+	VMOVDQU64 Z1, (DI)
+	VMOVDQA64 128(SI), Z1
+	VPERMT2Q  Z1, Z3, Z2
+	VPADDQ    64(DI), Z2, Z2
+	VMOVDQU64 Z2, 64(DI)
+	VMOVDQA64 192(SI), Z2
+	VPERMT2Q  Z2, Z3, Z1
+	VPADDQ    128(DI), Z1, Z1
+	VMOVDQU64 Z1, 128(DI)
+	VMOVDQA64 256(SI), Z1
+	VPERMT2Q  Z1, Z3, Z2
+	VPADDQ    192(DI), Z2, Z2
+	VMOVDQU64 Z2, 192(DI)
+	ADDQ      $0x00000100, DI
+	ADDQ      $0x00000100, SI
+	SUBQ      $0x00000100, DX
+	JAE       words_far
+
+words_far_done:
+	ADDQ $0x00000100, DX
+
+words_far_near:
+	ADDQ $0x00000400, DX
+
+words_short:
 	SUBQ    $0x00000100, DX
-	JB      far_done
+	JB      words_done
 	PCALIGN $0x20
 
-far:
+words:
+	VMOVDQA64 64(SI), Z2
+	VPERMT2Q  Z2, Z3, Z1
+	VPADDQ    (DI), Z1, Z1
+	VMOVDQU64 Z1, (DI)
+	VMOVDQA64 128(SI), Z1
+	VPERMT2Q  Z1, Z3, Z2
+	VPADDQ    64(DI), Z2, Z2
+	VMOVDQU64 Z2, 64(DI)
+	VMOVDQA64 192(SI), Z2
+	VPERMT2Q  Z2, Z3, Z1
+	VPADDQ    128(DI), Z1, Z1
+	VMOVDQU64 Z1, 128(DI)
+	VMOVDQA64 256(SI), Z1
+	VPERMT2Q  Z1, Z3, Z2
+	VPADDQ    192(DI), Z2, Z2
+	VMOVDQU64 Z2, 192(DI)
+	ADDQ      $0x00000100, DI
+	ADDQ      $0x00000100, SI
+	SUBQ      $0x00000100, DX
+	JAE       words
+
+words_done:
+	ADDQ $0x00000100, DX
+	ADDQ CX, SI
+	ADDQ $0x40, DX
+
+whole:
+	CMPQ    DX, $0x00004000
+	JB      vectors_short
+	SUBQ    $0x00000400, DX
+	JB      vectors_far_near
+	SUBQ    $0x00000100, DX
+	JB      vectors_far_done
+	PCALIGN $0x20
+
+vectors_far:
 	BYTE      $0x0f
 	WORD      $0x8f0d
 	LONG      $0x00000400
@@ -30124,15 +31034,15 @@ far:
 	ADDQ      $0x00000100, DI
 	ADDQ      $0x00000100, SI
 	SUBQ      $0x00000100, DX
-	JAE       far
+	JAE       vectors_far
 
-far_done:
+vectors_far_done:
 	ADDQ $0x00000100, DX
 
-near:
+vectors_far_near:
 	ADDQ $0x00000400, DX
 
-short:
+vectors_short:
 	SUBQ    $0x00000100, DX
 	JB      vectors_done
 	PCALIGN $0x20
@@ -30326,14 +31236,14 @@ head16:
 head32:
 aligned:
 	CMPQ    DX, $0x00004000
-	JB      short
+	JB      vectors_short
 	SUBQ    $0x00000400, DX
-	JB      near
+	JB      vectors_far_near
 	SUBQ    $0x00000100, DX
-	JB      far_done
+	JB      vectors_far_done
 	PCALIGN $0x20
 
-far:
+vectors_far:
 	BYTE      $0x0f
 	WORD      $0x8f0d
 	LONG      $0x00000400
@@ -30361,15 +31271,15 @@ far:
 	ADDQ      $0x00000100, DI
 	ADDQ      $0x00000100, SI
 	SUBQ      $0x00000100, DX
-	JAE       far
+	JAE       vectors_far
 
-far_done:
+vectors_far_done:
 	ADDQ $0x00000100, DX
 
-near:
+vectors_far_near:
 	ADDQ $0x00000400, DX
 
-short:
+vectors_short:
 	SUBQ    $0x00000100, DX
 	JB      vectors_done
 	PCALIGN $0x20
@@ -30563,14 +31473,14 @@ head16:
 head32:
 aligned:
 	CMPQ    DX, $0x00004000
-	JB      short
+	JB      vectors_short
 	SUBQ    $0x00000400, DX
-	JB      near
+	JB      vectors_far_near
 	SUBQ    $0x00000100, DX
-	JB      far_done
+	JB      vectors_far_done
 	PCALIGN $0x20
 
-far:
+vectors_far:
 	BYTE      $0x0f
 	WORD      $0x8f0d
 	LONG      $0x00000400
@@ -30598,15 +31508,15 @@ far:
 	ADDQ      $0x00000100, DI
 	ADDQ      $0x00000100, SI
 	SUBQ      $0x00000100, DX
-	JAE       far
+	JAE       vectors_far
 
-far_done:
+vectors_far_done:
 	ADDQ $0x00000100, DX
 
-near:
+vectors_far_near:
 	ADDQ $0x00000400, DX
 
-short:
+vectors_short:
 	SUBQ    $0x00000100, DX
 	JB      vectors_done
 	PCALIGN $0x20
@@ -30800,14 +31710,14 @@ head16:
 head32:
 aligned:
 	CMPQ    DX, $0x00004000
-	JB      short
+	JB      vectors_short
 	SUBQ    $0x00000400, DX
-	JB      near
+	JB      vectors_far_near
 	SUBQ    $0x00000100, DX
-	JB      far_done
+	JB      vectors_far_done
 	PCALIGN $0x20
 
-far:
+vectors_far:
 	BYTE      $0x0f
 	WORD      $0x8f0d
 	LONG      $0x00000400
@@ -30835,15 +31745,15 @@ far:
 	ADDQ      $0x00000100, DI
 	ADDQ      $0x00000100, SI
 	SUBQ      $0x00000100, DX
-	JAE       far
+	JAE       vectors_far
 
-far_done:
+vectors_far_done:
 	ADDQ $0x00000100, DX
 
-near:
+vectors_far_near:
 	ADDQ $0x00000400, DX
 
-short:
+vectors_short:
 	SUBQ    $0x00000100, DX
 	JB      vectors_done
 	PCALIGN $0x20
@@ -31037,14 +31947,14 @@ head16:
 head32:
 aligned:
 	CMPQ    DX, $0x00004000
-	JB      short
+	JB      vectors_short
 	SUBQ    $0x00000400, DX
-	JB      near
+	JB      vectors_far_near
 	SUBQ    $0x00000100, DX
-	JB      far_done
+	JB      vectors_far_done
 	PCALIGN $0x20
 
-far:
+vectors_far:
 	BYTE      $0x0f
 	WORD      $0x8f0d
 	LONG      $0x00000400
@@ -31072,15 +31982,15 @@ far:
 	ADDQ      $0x00000100, DI
 	ADDQ      $0x00000100, SI
 	SUBQ      $0x00000100, DX
-	JAE       far
+	JAE       vectors_far
 
-far_done:
+vectors_far_done:
 	ADDQ $0x00000100, DX
 
-near:
+vectors_far_near:
 	ADDQ $0x00000400, DX
 
-short:
+vectors_short:
 	SUBQ    $0x00000100, DX
 	JB      vectors_done
 	PCALIGN $0x20
@@ -31760,15 +32670,118 @@ head16:
 
 head32:
 aligned:
-	CMPQ    DX, $0x00004000
-	JB      short
-	SUBQ    $0x00000400, DX
-	JB      near
+	MOVQ      SI, CX
+	ANDQ      $0x3f, CX
+	JEQ       whole
+	TESTQ     $0x00000007, CX
+	JNE       whole
+	CMPQ      DX, $0x00000800
+	JCS       whole
+	MOVQ      $0x0101010101010101, AX
+	IMULQ     CX, AX
+	SHRQ      $0x03, AX
+	MOVQ      $0x0706050403020100, R8
+	ADDQ      R8, AX
+	VMOVQ     AX, X3
+	VPMOVZXBQ X3, Z3
+	VMOVDQU64 (SI), Z1
+	VADDPS    (DI), Z1, Z0
+	VMOVDQU64 Z0, (DI)
+	ADDQ      $0x00000040, DI
+	ADDQ      $0x00000040, SI
+	SUBQ      $0x00000080, DX
+	SUBQ      CX, SI
+	VMOVDQA64 (SI), Z1
+	CMPQ      DX, $0x00004000
+	JB        words_short
+	SUBQ      $0x00000400, DX
+	JB        words_far_near
+	SUBQ      $0x00000100, DX
+	JB        words_far_done
+	PCALIGN   $0x20
+
+words_far:
+	BYTE      $0x0f
+	WORD      $0x8f0d
+	LONG      $0x00000400
+	BYTE      $0x0f
+	WORD      $0x8f0d
+	LONG      $0x00000440
+	BYTE      $0x0f
+	WORD      $0x8f0d
+	LONG      $0x00000480
+	BYTE      $0x0f
+	WORD      $0x8f0d
+	LONG      $0x000004c0
+	VMOVDQA64 64(SI), Z2
+	VPERMT2Q  Z2, Z3, Z1
+	VADDPS    (DI), Z1, Z1
+	VMOVDQU64 Z1, (DI)
+	VMOVDQA64 128(SI), Z1
+	VPERMT2Q  Z1, Z3, Z2
+	VADDPS    64(DI), Z2, Z2
+	VMOVDQU64 Z2, 64(DI)
+	VMOVDQA64 192(SI), Z2
+	VPERMT2Q  Z2, Z3, Z1
+	VADDPS    128(DI), Z1, Z1
+	VMOVDQU64 Z1, 128(DI)
+	VMOVDQA64 256(SI), Z1
+	VPERMT2Q  Z1, Z3, Z2
+	VADDPS    192(DI), Z2, Z2
+	VMOVDQU64 Z2, 192(DI)
+	ADDQ      $0x00000100, DI
+	ADDQ      $0x00000100, SI
+	SUBQ      $0x00000100, DX
+	JAE       words_far
+
+words_far_done:
+	ADDQ $0x00000100, DX
+
+words_far_near:
+	ADDQ $0x00000400, DX
+
+words_short:
 	SUBQ    $0x00000100, DX
-	JB      far_done
+	JB      words_done
 	PCALIGN $0x20
 
-far:
+words:
+	VMOVDQA64 64(SI), Z2
+	VPERMT2Q  Z2, Z3, Z1
+	VADDPS    (DI), Z1, Z1
+	VMOVDQU64 Z1, (DI)
+	VMOVDQA64 128(SI), Z1
+	VPERMT2Q  Z1, Z3, Z2
+	VADDPS    64(DI), Z2, Z2
+	VMOVDQU64 Z2, 64(DI)
+	VMOVDQA64 192(SI), Z2
+	VPERMT2Q  Z2, Z3, Z1
+	VADDPS    128(DI), Z1, Z1
+	VMOVDQU64 Z1, 128(DI)
+	VMOVDQA64 256(SI), Z1
+	VPERMT2Q  Z1, Z3, Z2
+	VADDPS    192(DI), Z2, Z2
+	VMOVDQU64 Z2, 192(DI)
+	ADDQ      $0x00000100, DI
+	ADDQ      $0x00000100, SI
+	SUBQ      $0x00000100, DX
+	JAE       words
+
+words_done:
+	ADDQ $0x00000100, DX
+	ADDQ CX, SI
+	ADDQ $0x40, DX
+
+whole:
+	CMPQ    DX, $0x00004000
+	JB      vectors_short
+	SUBQ    $0x00000400, DX
+	JB      vectors_far_near
+	SUBQ    $0x00000100, DX
+	JB      vectors_far_done
+	PCALIGN $0x20
+
+vectors_far:
 	BYTE      $0x0f
 	WORD      $0x8f0d
 	LONG      $0x00000400
@@ -31796,15 +32809,15 @@ far:
 	ADDQ      $0x00000100, DI
 	ADDQ      $0x00000100, SI
 	SUBQ      $0x00000100, DX
-	JAE       far
+	JAE       vectors_far
 
-far_done:
+vectors_far_done:
 	ADDQ $0x00000100, DX
 
-near:
+vectors_far_near:
 	ADDQ $0x00000400, DX
 
-short:
+vectors_short:
 	SUBQ    $0x00000100, DX
 	JB      vectors_done
 	PCALIGN $0x20
@@ -32030,14 +33043,14 @@ head16:
 head32:
 aligned:
 	CMPQ    DX, $0x00004000
-	JB      short
+	JB      vectors_short
 	SUBQ    $0x00000400, DX
-	JB      near
+	JB      vectors_far_near
 	SUBQ    $0x00000100, DX
-	JB      far_done
+	JB      vectors_far_done
 	PCALIGN $0x20
 
-far:
+vectors_far:
 	BYTE      $0x0f
 	WORD      $0x8f0d
 	LONG      $0x00000400
@@ -32065,15 +33078,15 @@ far:
 	ADDQ      $0x00000100, DI
 	ADDQ      $0x00000100, SI
 	SUBQ      $0x00000100, DX
-	JAE       far
+	JAE       vectors_far
 
-far_done:
+vectors_far_done:
 	ADDQ $0x00000100, DX
 
-near:
+vectors_far_near:
 	ADDQ $0x00000400, DX
 
-short:
+vectors_short:
 	SUBQ    $0x00000100, DX
 	JB      vectors_done
 	PCALIGN $0x20
@@ -32686,15 +33699,118 @@ head16:
 
 head32:
 aligned:
-	CMPQ    DX, $0x00004000
-	JB      short
-	SUBQ    $0x00000400, DX
-	JB      near
+	MOVQ      SI, CX
+	ANDQ      $0x3f, CX
+	JEQ       whole
+	TESTQ     $0x00000007, CX
+	JNE       whole
+	CMPQ      DX, $0x00000800
+	JCS       whole
+	MOVQ      $0x0101010101010101, AX
+	IMULQ     CX, AX
+	SHRQ      $0x03, AX
+	MOVQ      $0x0706050403020100, R8
+	ADDQ      R8, AX
+	VMOVQ     AX, X3
+	VPMOVZXBQ X3, Z3
+	VMOVDQU64 (SI), Z1
+	VADDPD    (DI), Z1, Z0
+	VMOVDQU64 Z0, (DI)
+	ADDQ      $0x00000040, DI
+	ADDQ      $0x00000040, SI
+	SUBQ      $0x00000080, DX
+	SUBQ      CX, SI
+	VMOVDQA64 (SI), Z1
+	CMPQ      DX, $0x00004000
+	JB        words_short
+	SUBQ      $0x00000400, DX
+	JB        words_far_near
+	SUBQ      $0x00000100, DX
+	JB        words_far_done
+	PCALIGN   $0x20
+
+words_far:
+	BYTE      $0x0f
+	WORD      $0x8f0d
+	LONG      $0x00000400
+	BYTE      $0x0f
+	WORD      $0x8f0d
+	LONG      $0x00000440
+	BYTE      $0x0f
+	WORD      $0x8f0d
+	LONG      $0x00000480
+	BYTE      $0x0f
+	WORD      $0x8f0d
+	LONG      $0x000004c0
+	VMOVDQA64 64(SI), Z2
+	VPERMT2Q  Z2, Z3, Z1
+	VADDPD    (DI), Z1, Z1
+	VMOVDQU64 Z1, (DI)
+	VMOVDQA64 128(SI), Z1
+	VPERMT2Q  Z1, Z3, Z2
+	VADDPD    64(DI), Z2, Z2
+	VMOVDQU64 Z2, 64(DI)
+	VMOVDQA64 192(SI), Z2
+	VPERMT2Q  Z2, Z3, Z1
+	VADDPD    128(DI), Z1, Z1
+	VMOVDQU64 Z1, 128(DI)
+	VMOVDQA64 256(SI), Z1
+	VPERMT2Q  Z1, Z3, Z2
+	VADDPD    192(DI), Z2, Z2
+	VMOVDQU64 Z2, 192(DI)
+	ADDQ      $0x00000100, DI
+	ADDQ      $0x00000100, SI
+	SUBQ      $0x00000100, DX
+	JAE       words_far
+
+words_far_done:
+	ADDQ $0x00000100, DX
+
+words_far_near:
+	ADDQ $0x00000400, DX
+
+words_short:
 	SUBQ    $0x00000100, DX
-	JB      far_done
+	JB      words_done
 	PCALIGN $0x20
 
-far:
+words:
+	VMOVDQA64 64(SI), Z2
+	VPERMT2Q  Z2, Z3, Z1
+	VADDPD    (DI), Z1, Z1
+	VMOVDQU64 Z1, (DI)
+	VMOVDQA64 128(SI), Z1
+	VPERMT2Q  Z1, Z3, Z2
+	VADDPD    64(DI), Z2, Z2
+	VMOVDQU64 Z2, 64(DI)
+	VMOVDQA64 192(SI), Z2
+	VPERMT2Q  Z2, Z3, Z1
+	VADDPD    128(DI), Z1, Z1
+	VMOVDQU64 Z1, 128(DI)
+	VMOVDQA64 256(SI), Z1
+	VPERMT2Q  Z1, Z3, Z2
+	VADDPD    192(DI), Z2, Z2
+	VMOVDQU64 Z2, 192(DI)
+	ADDQ      $0x00000100, DI
+	ADDQ      $0x00000100, SI
+	SUBQ      $0x00000100, DX
+	JAE       words
+
+words_done:
+	ADDQ $0x00000100, DX
+	ADDQ CX, SI
+	ADDQ $0x40, DX
+
+whole:
+	CMPQ    DX, $0x00004000
+	JB      vectors_short
+	SUBQ    $0x00000400, DX
+	JB      vectors_far_near
+	SUBQ    $0x00000100, DX
+	JB      vectors_far_done
+	PCALIGN $0x20
+
+vectors_far:
 	BYTE      $0x0f
 	WORD      $0x8f0d
 	LONG      $0x00000400
@@ -32722,15 +33838,15 @@ far:
 	ADDQ      $0x00000100, DI
 	ADDQ      $0x00000100, SI
 	SUBQ      $0x00000100, DX
-	JAE       far
+	JAE       vectors_far
 
-far_done:
+vectors_far_done:
 	ADDQ $0x00000100, DX
 
-near:
+vectors_far_near:
 	ADDQ $0x00000400, DX
 
-short:
+vectors_short:
 	SUBQ    $0x00000100, DX
 	JB      vectors_done
 	PCALIGN $0x20
@@ -32924,14 +34040,14 @@ head16:
 head32:
 aligned:
 	CMPQ    DX, $0x00004000
-	JB      short
+	JB      vectors_short
 	SUBQ    $0x00000400, DX
-	JB      near
+	JB      vectors_far_near
 	SUBQ    $0x00000100, DX
-	JB      far_done
+	JB      vectors_far_done
 	PCALIGN $0x20
 
-far:
+vectors_far:
 	BYTE      $0x0f
 	WORD      $0x8f0d
 	LONG      $0x00000400
@@ -32959,15 +34075,15 @@ far:
 	ADDQ      $0x00000100, DI
 	ADDQ      $0x00000100, SI
 	SUBQ      $0x00000100, DX
-	JAE       far
+	JAE       vectors_far
 
-far_done:
+vectors_far_done:
 	ADDQ $0x00000100, DX
 
-near:
+vectors_far_near:
 	ADDQ $0x00000400, DX
 
-short:
+vectors_short:
 	SUBQ    $0x00000100, DX
 	JB      vectors_done
 	PCALIGN $0x20
@@ -33494,7 +34610,7 @@ TEXT ·skylake_stream<>(SB), NOSPLIT|NOFRAME, $0
 
 aligned:
 	SUBQ    $0x00000400, DX
-	JB      near
+	JB      far_near
 	SUBQ    $0x00000080, DX
 	JB      far_done
 	PCALIGN $0x20
@@ -33524,7 +34640,7 @@ far:
 far_done:
 	ADDQ $0x00000080, DX
 
-near:
+far_near:
 	ADDQ    $0x00000400, DX
 	SUBQ    $0x00000080, DX
 	JB      lines_done
@@ -33563,11 +34679,64 @@ done:
 	RET
 
 short:
-	SUBQ $0x01, DX
-	JB   done
-	MOVB (SI)(DX*1), AL
-	MOVB AL, (DI)(DX*1)
-	JMP  short
+	MOVL $0x00000001, CX
+	JMP  ·avx2_rows<>(SB)
+
+// func zen5_copy<>()
+TEXT ·zen5_copy<>(SB), NOSPLIT|NOFRAME, $0
+	PCALIGN   $0x40
+	CMPQ      DX, $0x00000080
+	JB        short
+	CMPQ      DX, $0x00007000
+	JAE       string
+	MOVQ      DI, AX
+	NEGQ      AX
+	ANDQ      $0x3f, AX
+	JZ        aligned
+	VMOVDQU64 (SI), Z0
+	VMOVDQU64 Z0, (DI)
+	ADDQ      AX, DI
+	ADDQ      AX, SI
+	SUBQ      AX, DX
+
+aligned:
+	SUBQ    $0x00000080, DX
+	JB      lines_done
+	PCALIGN $0x20
+
+lines:
+	VMOVDQU64 (SI), Z0
+	VMOVDQU64 64(SI), Z1
+	VMOVDQU64 Z0, (DI)
+	VMOVDQU64 Z1, 64(DI)
+	ADDQ      $0x00000080, DI
+	ADDQ      $0x00000080, SI
+	SUBQ      $0x00000080, DX
+	JAE       lines
+
+lines_done:
+	ADDQ      $0x00000080, DX
+	JZ        done
+	LEAQ      -128(DI)(DX*1), DI
+	LEAQ      -128(SI)(DX*1), SI
+	VMOVDQU64 (SI), Z0
+	VMOVDQU64 64(SI), Z1
+	VMOVDQU64 Z0, (DI)
+	VMOVDQU64 Z1, 64(DI)
+
+done:
+	VZEROUPPER
+	RET
+
+string:
+	MOVQ DX, CX
+	REP
+	MOVSB
+	RET
+
+short:
+	MOVL $0x00000001, CX
+	JMP  ·avx2_rows<>(SB)
 
 DATA ·entries+0(SB)/8, $·base_cas_1<>(SB)
 DATA ·entries+8(SB)/8, $·base_cas_2<>(SB)
@@ -33805,4 +34974,5 @@ DATA ·entries+1856(SB)/8, $·avx512_rows_product_float64<>(SB)
 DATA ·entries+1864(SB)/8, $·avx512_min_float64<>(SB)
 DATA ·entries+1872(SB)/8, $·avx512_max_float64<>(SB)
 DATA ·entries+1880(SB)/8, $·skylake_stream<>(SB)
-GLOBL ·entries(SB), NOPTR, $1888
+DATA ·entries+1888(SB)/8, $·zen5_copy<>(SB)
+GLOBL ·entries(SB), NOPTR, $1896

@@ -101,15 +101,16 @@ func TestLoopsInCMatchPortable(t *testing.T) {
 	if err := os.WriteFile(filepath.Join(dir, "words.h"), header, 0o644); err != nil {
 		t.Fatal(err)
 	}
+	// The flags are those that most tempt the compiler to fuse.
 	build := func(t *testing.T, command ...string) string {
 		program := filepath.Join(t.TempDir(), "reduce")
-		output(t, nil, append(command, "-O2", "-I"+dir, "-I../../mpi/core", "-o", program, "testdata/reduce.c", "../../mpi/core/reduce.c")...)
+		output(t, nil, append(command, "-O3", "-I"+dir, "-I../../mpi/core", "-o", program, "testdata/reduce.c", "../../mpi/core/reduce.c")...)
 		return program
 	}
-	t.Run(runtime.GOARCH, func(t *testing.T) { platform{formatOf(LongDouble)}.check(t, build(t, compiler)) })
+	t.Run(runtime.GOARCH, func(t *testing.T) { platform{formatOf(LongDouble)}.check(t, build(t, compiler, "-march=native")) })
 	if runtime.GOARCH != "arm64" {
 		t.Run("arm64", func(t *testing.T) {
-			platform{binary128}.check(t, need.Program(t, "qemu-aarch64-static"), build(t, need.Program(t, "aarch64-linux-gnu-gcc"), "-static"))
+			platform{binary128}.check(t, need.Program(t, "qemu-aarch64-static"), build(t, need.Program(t, "aarch64-linux-gnu-gcc"), "-static", "-mcpu=a64fx"))
 		})
 	}
 }

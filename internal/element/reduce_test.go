@@ -76,6 +76,7 @@ func eachAllowed(visit func(Op, Kind)) {
 // From 16 KiB on, a loop that prefetches hands over to the plain one.
 func TestKernelsTakeLongVectors(t *testing.T) {
 	const shortest, longest = 16<<10 - 64, 16<<10 + 512
+	src := guard.Pages(t, longest, 1)
 	eachAllowed(func(op Op, k Kind) {
 		if reduceKernels[k][op].dense == 0 {
 			return
@@ -84,8 +85,9 @@ func TestKernelsTakeLongVectors(t *testing.T) {
 		want := slices.Clone(a)
 		reducePortable(op, k, start(want), start(b), longest/k.Size())
 		for n := shortest; n <= longest; n += 48 {
-			got := slices.Clone(a)
-			if Reduce(op, k, start(got), start(b), n/k.Size()); !same(k, got[:n], want[:n]) || !bytes.Equal(got[n:], a[n:]) {
+			got, from := slices.Clone(a), src[len(src)-n:]
+			copy(from, b)
+			if Reduce(op, k, start(got), start(from), n/k.Size()); !same(k, got[:n], want[:n]) || !bytes.Equal(got[n:], a[n:]) {
 				t.Fatalf("%v of %d bytes of %v is wrong", op, n, k)
 			}
 		}
@@ -93,7 +95,7 @@ func TestKernelsTakeLongVectors(t *testing.T) {
 }
 
 func TestKernelsMatchPortable(t *testing.T) {
-	const longest, margin = 2200, 80 // two turns of the widest SVE loop
+	const longest, margin = 2500, 80 // two turns of the widest SVE loop, and past AVX-512's cut-off at 2 KiB
 	dst, src := guard.Pages(t, 4096, 1), guard.Pages(t, 4096, 2)
 	for _, set := range kernel.Sets() {
 		if set.Kernels["sum/float64"] == 0 {

@@ -7,11 +7,14 @@
 
 #include "words.h"
 
-/* A fused multiply-add would round a complex product differently from one processor to the next. */
+/*
+ * A fused multiply-add would round a complex product differently from one processor to the next.
+ * GCC's vectoriser makes them even where contraction is off.
+ */
 #ifdef __clang__
 #pragma STDC FP_CONTRACT OFF
 #else
-#pragma GCC optimize("fp-contract=off")
+#pragma GCC optimize("fp-contract=off", "no-tree-vectorize")
 #endif
 
 #ifdef __x86_64__

@@ -5,6 +5,8 @@ import (
 	"github.com/mmcloughlin/avo/reg"
 )
 
+func vectorMove() string { return map[int]string{16: "MOVOU", 32: "VMOVDQU", 64: "VMOVDQU64"}[width] }
+
 // move copies a power of two of bytes, at most a vector.
 func move(bytes int, to, from operand.Mem) {
 	var value reg.Register
@@ -23,7 +25,7 @@ func move(bytes int, to, from operand.Mem) {
 	case 8:
 		opcode, value = "MOVQ", reg.RAX
 	default:
-		opcode, value = map[int]string{16: "MOVOU", 32: "VMOVDQU", 64: "VMOVDQU64"}[width], vector(0, bytes)
+		opcode, value = vectorMove(), vector(0, bytes)
 	}
 	emit(opcode, from, value)
 	emit(opcode, value, to)
@@ -211,11 +213,4 @@ func tryWholeLines() {
 	lines(1)
 	leave()
 	asm.Label("by_block")
-}
-
-// oneRow is the dense copy of a processor without AVX2.
-func oneRow() {
-	begin("copy")
-	asm.MOVL(operand.U32(1), reg.ECX)
-	jumpTo("Base", "rows")
 }

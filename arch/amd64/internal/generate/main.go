@@ -31,7 +31,8 @@ func main() {
 	kernels.Set("Base", "no extension", func() {
 		width = 16
 		compareAndSwap()
-		oneRow()
+		begin("copy")
+		asOneRow("Base")
 		blocks()
 	})
 	kernels.Set("AVX2", "AVX2", func() {
@@ -46,7 +47,14 @@ func main() {
 		blocks()
 		reductions()
 	})
-	kernels.Set("Skylake", "AVX2 and PREFETCHW", func() { contiguous("stream", prefetched) })
+	kernels.Set("Skylake", "AVX2 and PREFETCHW", func() {
+		width = 32
+		contiguous("stream", prefetched)
+	})
+	kernels.Set("Zen5", "AVX-512 F", func() {
+		width = 64
+		contiguous("copy", cachedOrByString)
+	})
 
 	file, err := asm.Result()
 	check(err)
@@ -113,10 +121,10 @@ const prefetchDistance = 1024
 // prefetching is repeat with the destination's lines claimed ahead, which the hardware
 // does not do across a page. It leaves the end to a plain loop, and so takes no line
 // from outside the range.
-func prefetching(bytes int, body func()) {
+func prefetching(label string, bytes int, body func()) {
 	asm.SUBQ(operand.U32(prefetchDistance), length)
-	asm.JB(operand.LabelRef("near"))
-	repeat("far", bytes, func() {
+	asm.JB(operand.LabelRef(label + "_near"))
+	repeat(label, bytes, func() {
 		for line := 0; line < bytes; line += 64 {
 			// PREFETCHW offset(DI), which Go's assembler lacks.
 			emit("BYTE", operand.U8(0x0f))
@@ -125,7 +133,7 @@ func prefetching(bytes int, body func()) {
 		}
 		body()
 	})
-	asm.Label("near")
+	asm.Label(label + "_near")
 	asm.ADDQ(operand.U32(prefetchDistance), length)
 }
 

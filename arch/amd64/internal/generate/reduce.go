@@ -197,22 +197,17 @@ func (r reduction) dense() {
 		optional("head", reg.RAX, bytes)
 	}
 	asm.Label("aligned")
-	if width == 32 && strings.HasPrefix(r.name, "sum/") {
+	switch {
+	case r.isSum() && width == 32:
 		r.halfAligned()
+	case r.isSum():
+		r.wordAligned()
 	}
-	four := func() {
+	r.turns("vectors", func() {
 		for i := range 4 {
 			r.piece(width, at(dst, i*width), at(src, i*width))
 		}
-	}
-	if width == 64 && r.direct != "" {
-		// Another core has usually written the destination last. Short vectors gain too little.
-		asm.CMPQ(length, operand.U32(16<<10))
-		asm.JB(operand.LabelRef("short"))
-		prefetching(4*width, four)
-		asm.Label("short")
-	}
-	repeat("vectors", 4*width, four)
+	})
 	asm.JZ(operand.LabelRef("done"))
 	asm.Label("tail")
 	for bytes := 2 * width; bytes >= r.size; bytes /= 2 {
@@ -221,6 +216,59 @@ func (r reduction) dense() {
 	asm.Label("done")
 	asm.VZEROUPPER()
 	asm.RET()
+}
+
+// isSum picks the operation that programs use most, which is worth more code.
+func (r reduction) isSum() bool { return strings.HasPrefix(r.name, "sum/") }
+
+// turns repeats the work on four vectors.
+func (r reduction) turns(label string, four func()) {
+	if width == 64 && r.direct != "" {
+		// Another core has usually written the destination last. Short vectors gain too little.
+		asm.CMPQ(length, operand.U32(16<<10))
+		asm.JB(operand.LabelRef(label + "_short"))
+		prefetching(label+"_far", 4*width, four)
+		asm.Label(label + "_short")
+	}
+	repeat(label, 4*width, four)
+}
+
+// wordAligned is AVX-512's halfAligned, for a source that is any number of 8-byte words off.
+func (r reduction) wordAligned() {
+	skew, choice := reg.RCX, vector(3, 64)
+	asm.MOVQ(src, skew)
+	asm.ANDQ(operand.U8(63), skew)
+	jump("JEQ", "whole")
+	asm.TESTQ(operand.U32(7), skew)
+	jump("JNE", "whole")
+	asm.CMPQ(length, operand.U32(2048))
+	jump("JCS", "whole")
+	asm.MOVQ(operand.U64(0x0101010101010101), reg.RAX)
+	asm.IMULQ(skew, reg.RAX)
+	asm.SHRQ(operand.U8(3), reg.RAX)
+	asm.MOVQ(operand.U64(0x0706050403020100), reg.R8)
+	asm.ADDQ(reg.R8, reg.RAX)
+	asm.VMOVQ(reg.RAX, vector(3, 16))
+	emit("VPMOVZXBQ", vector(3, 16), choice)
+
+	// The loads start within this first vector, and run up to one ahead.
+	r.piece(64, at(dst, 0), at(src, 0))
+	advance(64)
+	asm.SUBQ(operand.U32(128), length)
+	asm.SUBQ(skew, src)
+	emit("VMOVDQA64", at(src, 0), vector(1, 64))
+	r.turns("words", func() {
+		for i := range 4 {
+			previous, next := vector(1+i%2, 64), vector(2-i%2, 64)
+			emit("VMOVDQA64", at(src, 64+64*i), next)
+			emit("VPERMT2Q", next, choice, previous)
+			emit(r.direct, at(dst, 64*i), previous, previous)
+			emit("VMOVDQU64", previous, at(dst, 64*i))
+		}
+	})
+	asm.ADDQ(skew, src)
+	asm.ADDQ(operand.U8(64), length)
+	asm.Label("whole")
 }
 
 // halfAligned serves a source 16 bytes off alignment, as malloc often leaves it.

@@ -30,7 +30,11 @@ func (r reduction) blocks() {
 			asm.CMPQ(length, operand.U8(bytes))
 			jump("JNE", sized("not", bytes))
 			r.loadPattern()
-			w.each(sized("only", bytes), func(to, from operand.Mem) { r.piece(bytes, to, from) })
+			if one := func(to, from operand.Mem) { r.piece(bytes, to, from) }; r.isSum() {
+				w.unrolled(sized("only", bytes), bytes, one)
+			} else {
+				w.each(sized("only", bytes), one)
+			}
 			asm.Label(sized("not", bytes))
 		}
 		r.anyBlocks(w)

@@ -35,9 +35,10 @@ const (
 	Shutting // remains only if the shutter died, and its successor starts over
 )
 
+// The run of single elements that opens a stripe.
 const (
-	firstRunToOpen = 256
-	mostDoublings  = 12
+	FirstRunToOpen = 256
+	MostDoublings  = 12
 )
 
 // Stripe is a lock and a mode. Run and Shuttings belong to the holder.
@@ -108,7 +109,7 @@ func (g *Guest) LockSingle(address uint64, watch wait.Watch) (StripeSet, error) 
 		return 0, err
 	}
 	s.Run++
-	if s.Run > firstRunToOpen<<min(s.Shuttings, mostDoublings) && atomic.LoadUint32(&g.Arena.KeepShut) == 0 {
+	if s.Run > FirstRunToOpen<<min(s.Shuttings, MostDoublings) && atomic.LoadUint32(&g.Arena.KeepShut) == 0 {
 		s.Run = 0
 		arch.StoreRelease32(&s.Mode, Open)
 	}

@@ -86,7 +86,7 @@ func TestEachShuttingDoublesTheRunThatOpens(t *testing.T) {
 func TestMixedTrafficNeverOpens(t *testing.T) {
 	g, _ := alone(t)
 	for range 10 {
-		if run := open(t, g, firstRunToOpen); run != firstRunToOpen {
+		if run := open(t, g, FirstRunToOpen); run != FirstRunToOpen {
 			t.Fatalf("open after %d elements", run)
 		}
 		wantFree(t, g, stripe)
@@ -96,7 +96,7 @@ func TestMixedTrafficNeverOpens(t *testing.T) {
 func TestKeepShutIsForGood(t *testing.T) {
 	needBarriers(t)
 	owner, g := alone(t)
-	const limit = 16 * firstRunToOpen
+	const limit = 16 * FirstRunToOpen
 	open(t, g, limit)
 	child.Must(t, owner.KeepShut())
 	if run := open(t, g, limit); run != limit {
@@ -135,7 +135,7 @@ func TestShuttingWaitsForEverySlotOfItsStripe(t *testing.T) {
 	needBarriers(t)
 	for _, thread := range []int{0, GoSlots + CSlots - 1} {
 		owner, g := alone(t)
-		open(t, g, 2*firstRunToOpen)
+		open(t, g, 2*FirstRunToOpen)
 		g.Visitor.Slots[1].Stripe = index + 2 // another stripe's
 		slot := &g.Visitor.Slots[thread].Stripe
 		*slot = index + 1
@@ -159,7 +159,7 @@ func TestDeadVisitorsHoldsAreVoid(t *testing.T) {
 	for name, hold := range map[string]func(*testing.T, *Guest){
 		"lock": func(t *testing.T, g *Guest) { child.Must(t, g.Lock(stripe, impatient)) },
 		"slot": func(t *testing.T, g *Guest) {
-			open(t, g, 2*firstRunToOpen)
+			open(t, g, 2*FirstRunToOpen)
 			g.Visitor.Slots[0].Stripe = index + 1
 		},
 	} {

@@ -3,7 +3,7 @@
 #include <ompi/request/request.h>
 
 #include "../glue/active.h"
-#include "../glue/common.h"
+#include "../glue/access.h"
 #include "../glue/passive.h"
 
 /* Open MPI runs the handler itself, on the class that an entry returns. */
@@ -48,55 +48,55 @@ static int detach(ompi_win_t *win, const void *base)
 
 static int put(ORIGIN_PARAMETERS(int), TARGET_PARAMETERS(int), ompi_win_t *win)
 {
-    return common_put(ORIGIN_ARGUMENTS, TARGET_ARGUMENTS, window_of(win));
+    return access_put(ORIGIN_ARGUMENTS, TARGET_ARGUMENTS, window_of(win));
 }
 
 static int rput(ORIGIN_PARAMETERS(int), TARGET_PARAMETERS(int), ompi_win_t *win, MPI_Request *request)
 {
-    return access_put(window_of(win), "MPI_Rput", ORIGIN, rank, TARGET, request);
+    return access_rput(ORIGIN_ARGUMENTS, TARGET_ARGUMENTS, window_of(win), request);
 }
 
 static int get(RESULT_PARAMETERS(int), TARGET_PARAMETERS(int), ompi_win_t *win)
 {
-    return common_get(RESULT_ARGUMENTS, TARGET_ARGUMENTS, window_of(win));
+    return access_get(RESULT_ARGUMENTS, TARGET_ARGUMENTS, window_of(win));
 }
 
 static int rget(RESULT_PARAMETERS(int), TARGET_PARAMETERS(int), ompi_win_t *win, MPI_Request *request)
 {
-    return access_get(window_of(win), "MPI_Rget", RESULT, rank, TARGET, request);
+    return access_rget(RESULT_ARGUMENTS, TARGET_ARGUMENTS, window_of(win), request);
 }
 
 static int accumulate(ORIGIN_PARAMETERS(int), TARGET_PARAMETERS(int), MPI_Op op, ompi_win_t *win)
 {
-    return common_accumulate(ORIGIN_ARGUMENTS, TARGET_ARGUMENTS, op, window_of(win));
+    return access_accumulate(ORIGIN_ARGUMENTS, TARGET_ARGUMENTS, op, window_of(win));
 }
 
 static int raccumulate(ORIGIN_PARAMETERS(int), TARGET_PARAMETERS(int), MPI_Op op, ompi_win_t *win, MPI_Request *request)
 {
-    return access_accumulate(window_of(win), "MPI_Raccumulate", ORIGIN, rank, TARGET, op, request);
+    return access_raccumulate(ORIGIN_ARGUMENTS, TARGET_ARGUMENTS, op, window_of(win), request);
 }
 
 static int get_accumulate(ORIGIN_PARAMETERS(int), RESULT_PARAMETERS(int), TARGET_PARAMETERS(int), MPI_Op op, ompi_win_t *win)
 {
-    return access_fetch(window_of(win), "MPI_Get_accumulate", ORIGIN, RESULT, rank, TARGET, op, NULL);
+    return access_get_accumulate(ORIGIN_ARGUMENTS, RESULT_ARGUMENTS, TARGET_ARGUMENTS, op, window_of(win));
 }
 
 static int rget_accumulate(ORIGIN_PARAMETERS(int), RESULT_PARAMETERS(int), TARGET_PARAMETERS(int), MPI_Op op, ompi_win_t *win,
                            MPI_Request *request)
 {
-    return access_fetch(window_of(win), "MPI_Rget_accumulate", ORIGIN, RESULT, rank, TARGET, op, request);
+    return access_rget_accumulate(ORIGIN_ARGUMENTS, RESULT_ARGUMENTS, TARGET_ARGUMENTS, op, window_of(win), request);
 }
 
 static int fetch_and_op(const void *origin, void *result, MPI_Datatype type, int rank, ptrdiff_t disp, MPI_Op op,
                         ompi_win_t *win)
 {
-    return common_fetch(origin, result, type, rank, disp, op, window_of(win));
+    return access_fetch(origin, result, type, rank, disp, op, window_of(win));
 }
 
 static int compare_and_swap(const void *origin, const void *expected, void *result, MPI_Datatype type, int rank,
                             ptrdiff_t disp, ompi_win_t *win)
 {
-    return common_compare(origin, expected, result, type, rank, disp, window_of(win));
+    return access_compare(origin, expected, result, type, rank, disp, window_of(win));
 }
 
 static int fence(int assertions, ompi_win_t *win)

@@ -7,7 +7,7 @@
 #include <ompi/errhandler/errhandler.h>
 
 #include "../glue/active.h"
-#include "../glue/common.h"
+#include "../glue/access.h"
 #include "../glue/passive.h"
 #include "../preload/calls.h"
 

@@ -15,6 +15,8 @@
 #define ACQUIRE(word) __atomic_load_n(&(word), __ATOMIC_ACQUIRE)
 #define RELEASE(word, value) __atomic_store_n(&(word), value, __ATOMIC_RELEASE)
 
+#define SUCCEEDED ((struct shmrma_outcome){SHMRMA_OK, NULL})
+
 #define ENGINE_FIELD(name, parameters) __typeof__(shmrma_##name) *(name);
 
 /* Valid once the engine has been loaded. */

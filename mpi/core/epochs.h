@@ -55,8 +55,6 @@ struct epochs {
     void *host;
 };
 
-#define SUCCEEDED ((struct shmrma_outcome){SHMRMA_OK, NULL})
-
 /* Ends the process if it has no memory. */
 void epochs_open(struct epochs *e, const struct shmrma_opening *opened);
 

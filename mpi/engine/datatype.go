@@ -6,12 +6,10 @@ package main
 import "C"
 
 import (
-	"fmt"
 	"unsafe"
 
 	"github.com/shmrma/shmrma/internal/element"
 	"github.com/shmrma/shmrma/internal/fault"
-	"github.com/shmrma/shmrma/internal/kernel"
 	"github.com/shmrma/shmrma/internal/layout"
 )
 
@@ -28,37 +26,9 @@ func shmrma_define(r *C.struct_shmrma_recipe, into *C.struct_shmrma_type) C.stru
 	if err != nil {
 		return outcome(err)
 	}
-	if two, err := t.Measure(2); err == nil && two.Dense && two.Low == 0 {
-		into.dense_size = C.uint64_t(t.Size())
-	}
-	into.blocks = planBlocks(t)
-	into.kind, into.element_size, into.layout = C.uint8_t(t.Kind()), C.uint8_t(t.Kind().Size()), lend(t)
+	describe(t, into)
 	into.comparable = r.combiner == C.SHMRMA_ELEMENT && r.kind != C.uint8_t(element.Mixed) && into.dense_size != 0
-	for op := range element.Op(len(into.reduce)) {
-		if element.Allows(op, t.Kind()) {
-			into.ops |= 1 << op
-			into.reduce[op] = cKernel(element.CEntry(op, t.Kind()))
-		}
-	}
 	return outcome(nil)
-}
-
-// planBlocks spares C the way into Go, which takes as long as a thousand blocks.
-func planBlocks(t *layout.Type) (plan C.struct_shmrma_blocks) {
-	var c layout.Cursor
-	c.Reset(t, 1)
-	run, _ := c.Next(t.Size())
-	if run.Count < 2 || run.Block*run.Count != t.Size() || run.Offset < 0 || run.Stride < run.Block {
-		return plan
-	}
-	low, high := t.TrueBounds()
-	call, length, pattern := kernel.Find(fmt.Sprint("strided/", run.Block)), run.Count, uint64(run.Stride)
-	if mask := kernel.Mask(run.Block, run.Stride, high-low); mask != 0 {
-		call, length, pattern = kernel.Masked, high-low, mask
-	}
-	return C.struct_shmrma_blocks{
-		copy: cKernel(uintptr(call)), low: C.uint64_t(low), high: C.uint64_t(high), length: C.uint64_t(length), pattern: C.uint64_t(pattern),
-	}
 }
 
 //export shmrma_forget

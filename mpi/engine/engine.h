@@ -34,7 +34,21 @@ struct shmrma_outcome {
 /* Sets each element of to from itself and from from, without entering the Go runtime. */
 typedef void (*shmrma_kernel)(void *to, const void *from, size_t bytes);
 
-enum { SHMRMA_MAX_OPS = 16 };
+typedef void (*shmrma_rows_kernel)(void *to, const void *from, size_t block, size_t count, int64_t to_stride, int64_t from_stride);
+typedef void (*shmrma_list_kernel)(void *to, const void *from, size_t block, size_t count, const int64_t *offsets,
+                                   const int64_t *lengths);
+
+/* Those of one operation on one kind, as internal/kernel describes them. Any but the first may be missing. */
+struct shmrma_kernels {
+    shmrma_kernel dense;
+    shmrma_rows_kernel rows;
+    shmrma_list_kernel scatter, gather, mirror;
+};
+
+enum { SHMRMA_MAX_KINDS = 32, SHMRMA_MAX_OPS = 16 };
+
+/* No data lies below this address. */
+enum { SHMRMA_FIRST_PAGE = 4096 };
 
 /* The host's registration caches. */
 struct shmrma_caches {
@@ -49,6 +63,7 @@ struct shmrma_machine {
     uint32_t *unpin_wanted; /* nonzero asks a thread that may call the MPI for shmrma_unpin */
     char adoption[8]; /* the setting */
     bool gpu_buffers; /* likewise */
+    struct shmrma_kernels kernels[SHMRMA_MAX_KINDS][SHMRMA_MAX_OPS];
 };
 
 struct shmrma_opening {
@@ -97,27 +112,21 @@ struct shmrma_recipe {
     int order_c, distribute_block, distribute_cyclic, default_darg;
 };
 
-/* One instance of a datatype of evenly spaced blocks, as a call that copies it between two buffers of that type. */
-struct shmrma_blocks {
-    void (*copy)(void *to, const void *from, uint64_t length, uint64_t pattern, uint64_t again); /* or NULL */
-    uint64_t low, high; /* the bounds of the data; copy starts at low */
-    uint64_t length, pattern; /* bytes and a mask, or blocks and their stride, which it takes for each side */
-};
-
 struct shmrma_type {
     uint64_t dense_size; /* of one instance, if any number are one block at offset 0; else 0 */
+    int64_t dense_count; /* the most instances that are one block */
+    int64_t size, extent;
+    int64_t low, high; /* the bounds of one instance's data */
     uint8_t kind, element_size;
     bool comparable; /* by compare-and-swap */
     uint16_t ops;    /* a bit for each operation that is defined on the kind */
-    void *layout;    /* stays until shmrma_forget */
-    shmrma_kernel reduce[SHMRMA_MAX_OPS];
-    struct shmrma_blocks blocks;
+    void *layout, *plan; /* they stay until shmrma_forget */
 };
 
 struct shmrma_data {
     uintptr_t address; /* of the target: its displacement */
     int64_t count;
-    void *layout; /* NULL if the mode does not use this data */
+    const struct shmrma_type *type; /* NULL if the mode does not use this data */
 };
 
 struct shmrma_transfer {
@@ -152,6 +161,8 @@ struct shmrma_nap {
     X(detach, (void *window, uintptr_t base))                                            \
     X(shared_query, (void *window, int rank, struct shmrma_share *share))                \
     X(transfer, (void *window, struct shmrma_transfer *transfer))                        \
+    X(lock_stripes, (void *target, uint64_t set))                                        \
+    X(lock_single, (void *target, uint64_t address))                                     \
     X(connect, (void *window, int rank))                                                 \
     X(nap, (void *window, struct shmrma_nap *nap))                                       \
     X(drain, (void *window, int rank, bool local))

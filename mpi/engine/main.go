@@ -15,9 +15,7 @@ import (
 	"sync"
 	"unsafe"
 
-	"github.com/shmrma/shmrma/arch"
 	"github.com/shmrma/shmrma/internal/fault"
-	"github.com/shmrma/shmrma/internal/kernel"
 	"github.com/shmrma/shmrma/internal/layout"
 	"github.com/shmrma/shmrma/internal/node"
 	"github.com/shmrma/shmrma/internal/route"
@@ -51,8 +49,7 @@ func shmrma_start(callersABI *C.char, environment **C.char, worldRank C.int,
 	}
 	watchMadvise(n)
 	offerPool(n)
-	machine.copy, machine.stream = cKernel(uintptr(kernel.Find("copy"))), cKernel(uintptr(kernel.Find("stream")))
-	machine.stream_cutoff = C.uint64_t(arch.StreamCutoff())
+	listKernels(machine)
 	machine.gpu_buffers = C.bool(n.Settings.GPUBuffers)
 	for i, letter := range []byte(n.Settings.Adopt.String()) {
 		machine.adoption[i] = C.char(letter)
@@ -79,8 +76,6 @@ func refreshSettings(environment **C.char) (err error) {
 	}
 	return err
 }
-
-func cKernel(entry uintptr) C.shmrma_kernel { return C.shmrma_kernel(route.Pointer(entry)) }
 
 var errBuffer = errors.New("invalid buffer")
 
@@ -139,7 +134,7 @@ func reclaim(object unsafe.Pointer) {
 }
 
 // firstPage holds no data, and Go's runtime aborts if it finds a pointer into it.
-const firstPage = 4096
+const firstPage = C.SHMRMA_FIRST_PAGE
 
 // pointer makes a pointer of a program's address, which may be anything if no data is there.
 func pointer(address C.uintptr_t) unsafe.Pointer {

@@ -28,7 +28,7 @@ func transfer(w *window.Window, x *C.struct_shmrma_transfer) error {
 	}
 	o := window.Operation{
 		Mode: route.Mode(x.mode), Op: element.Op(x.op), Origin: buffer(x.origin), Result: buffer(x.result),
-		Target: window.Place{Rank: int(x.rank), Disp: int(x.target.address), Count: int(x.target.count), Type: (*layout.Type)(x.target.layout)},
+		Target: window.Place{Rank: int(x.rank), Disp: int(x.target.address), Count: int(x.target.count), Type: layoutOf(x.target)},
 	}
 	if o.Mode == route.Compare {
 		if pointer(x.expected) == nil {
@@ -45,15 +45,22 @@ func transfer(w *window.Window, x *C.struct_shmrma_transfer) error {
 }
 
 func buffer(d C.struct_shmrma_data) window.Buffer {
-	return window.Buffer{Base: pointer(d.address), Count: int(d.count), Type: (*layout.Type)(d.layout)}
+	return window.Buffer{Base: pointer(d.address), Count: int(d.count), Type: layoutOf(d)}
+}
+
+func layoutOf(d C.struct_shmrma_data) *layout.Type {
+	if d._type == nil {
+		return nil
+	}
+	return (*layout.Type)(d._type.layout)
 }
 
 // checkAddress tells a null buffer from MPI_BOTTOM, whose datatype holds addresses.
 func checkAddress(role string, d C.struct_shmrma_data) error {
-	if d.layout == nil || pointer(d.address) != nil {
+	if d._type == nil || pointer(d.address) != nil {
 		return nil
 	}
-	shape, err := (*layout.Type)(d.layout).Measure(int(d.count))
+	shape, err := layoutOf(d).Measure(int(d.count))
 	if err == nil && shape.Size > 0 && (d.address != 0 || shape.Low < firstPage) {
 		return fault.New(errBuffer, "the %s has %d bytes of data at address %#x", role, shape.Size, d.address)
 	}

@@ -1,185 +1,181 @@
 #include "access.h"
 
-/* Below this size the C library's copy, which has no loop to set up, is as fast as a kernel. */
-enum { KERNEL_CUTOFF = 512 };
+#include "../core/order.h"
+#include "predefined.h"
 
-static bool overlap(const void *a, const void *b, size_t bytes)
+struct data {
+    const void *address; /* of the target: its displacement */
+    MPI_Count count;
+    MPI_Datatype type;
+};
+
+struct operation {
+    const char *call;
+    uint8_t mode;
+    MPI_Op op;
+    struct data origin, result, target;
+    int rank;
+    const void *expected;
+    MPI_Request *request; /* NULL unless the call returns one */
+};
+
+FAST_PATH struct failure describe(struct data data, struct shmrma_data *into, const struct datatype **type)
 {
-    return (uintptr_t)a - (uintptr_t)b < bytes || (uintptr_t)b - (uintptr_t)a < bytes;
-}
-
-int copy_block(void *to, const void *from, size_t bytes)
-{
-    shmrma_kernel kernel = bytes < engine.machine.stream_cutoff ? engine.machine.copy : engine.machine.stream;
-    if (bytes < KERNEL_CUTOFF || kernel == NULL || overlap(to, from, bytes)) {
-        memmove(to, from, bytes);
-    } else {
-        kernel(to, from, bytes);
-    }
-    return MPI_SUCCESS;
-}
-
-uint64_t reduce_word(shmrma_kernel kernel, uint64_t old, uint64_t operand, size_t bytes)
-{
-    kernel(&old, &operand, bytes);
-    return old;
-}
-
-/* No floating-point kind is this narrow. */
-DEFINE_ATOMICS(8, uint8_t, uint8_t)
-DEFINE_ATOMICS(16, uint16_t, uint16_t)
-
-static bool is_one_narrow(const struct spot *spot)
-{
-    return spot->bytes <= 2 && spot->bytes == spot->type->element_size && (spot->address & (spot->bytes - 1)) == 0;
-}
-
-/* These two return false with nothing done. */
-static bool update_narrow(struct spot spot, const void *operand, void *result, unsigned op)
-{
-    uint32_t *hold = stripe_enter_single(spot.guest, spot.address);
-    if (hold == NULL) {
-        return false;
-    }
-    if (spot.bytes == 1) {
-        update8(spot.local, operand, result, op, spot.type);
-    } else {
-        update16(spot.local, operand, result, op, spot.type);
-    }
-    stripe_leave(hold);
-    return true;
-}
-
-static bool swap_narrow(const struct window *w, const struct operation *o)
-{
-    struct spot spot;
-    if (o->mode != ROUTE_COMPARE || o->origin.address == NULL || o->expected == NULL || o->result.address == NULL ||
-        !locate(w, o->target, o->rank, &spot) || !is_one_narrow(&spot) || !spot.type->comparable) {
-        return false;
-    }
-    uint32_t *hold = stripe_enter_single(spot.guest, spot.address);
-    if (hold == NULL) {
-        return false;
-    }
-    if (spot.bytes == 1) {
-        swap8(spot.local, o->origin.address, o->expected, (void *)o->result.address);
-    } else {
-        swap16(spot.local, o->origin.address, o->expected, (void *)o->result.address);
-    }
-    stripe_leave(hold);
-    return true;
-}
-
-bool update_vector(struct spot spot, const void *operand, void *result, unsigned op)
-{
-    if (is_one_narrow(&spot)) {
-        return update_narrow(spot, operand, result, op);
-    }
-    bool reads_operand = op != ELEMENT_NO_OP;
-    if (spot.address >> ARENA_STRIPE_SHIFT != (spot.address + spot.bytes - 1) >> ARENA_STRIPE_SHIFT ||
-        (reads_operand && (overlap(operand, spot.local, spot.bytes) || overlap(operand, result, spot.bytes)))) {
-        return false;
-    }
-    uint32_t *hold = stripe_lock_plain(spot.guest, spot.address);
-    if (hold == NULL) {
-        return false;
-    }
-    if (result != NULL) {
-        memmove(result, spot.local, spot.bytes);
-    }
-    if (reads_operand) {
-        spot.type->reduce[op](spot.local, operand, spot.bytes);
-        thread.has_stored = true;
-    }
-    stripe_leave(hold);
-    return true;
-}
-
-static struct failure describe(struct data data, struct shmrma_data *into, const struct datatype **type)
-{
-    if (data.count < 0) {
+    if (unlikely(data.count < 0)) {
         return failure(MPI_ERR_COUNT, "a count of %lld", (long long)data.count);
     }
-    struct failure failed = datatype_decode(data.type, type);
-    if (failed.class == MPI_SUCCESS) {
-        *into = (struct shmrma_data){(uintptr_t)data.address, data.count, (*type)->engine.layout};
+    if (unlikely((*type = datatype_find(data.type)) == NULL)) {
+        const struct datatype *decoded = NULL;
+        struct failure failed = datatype_decode(data.type, &decoded);
+        if (failed.class != MPI_SUCCESS) {
+            return failed;
+        }
+        *type = decoded;
     }
-    return failed;
+    *into = (struct shmrma_data){(uintptr_t)data.address, data.count, &(*type)->engine};
+    return NO_FAILURE;
 }
 
-static struct failure check_op(const struct operation *o, unsigned op, const struct datatype *type)
+FAST_PATH struct failure check_op(unsigned mode, unsigned op, const struct datatype *type)
 {
-    if (op == NOT_AN_OP) {
+    if (unlikely(op == NOT_AN_OP)) {
         return failure(MPI_ERR_OP, "the operation is not a predefined one");
     }
-    if (o->mode == ROUTE_COMPARE && !type->engine.comparable) {
+    if (mode == ROUTE_COMPARE && unlikely(!type->engine.comparable)) {
         return failure(MPI_ERR_TYPE, "the datatype is not a predefined one without padding");
     }
-    if (type->opaque && !(type->engine.ops >> op & 1)) {
+    if (unlikely(type->opaque) && !(type->engine.ops >> op & 1)) {
         return failure(MPI_ERR_OP, "the datatype allows only MPI_REPLACE and MPI_NO_OP");
     }
     return NO_FAILURE;
 }
 
-static struct failure transfer(struct window *w, const struct operation *o)
+FAST_PATH struct failure translate(const struct operation *o, struct shmrma_transfer *x)
 {
-    bool atomic = o->mode >= ROUTE_ACCUMULATE;
-    struct shmrma_transfer x = {
-        .mode = o->mode, .op = atomic ? (uint8_t)op_of(o->op) : ELEMENT_REPLACE, .rank = engine_rank(o->rank),
-        .wait = o->request != NULL, .expected = (uintptr_t)o->expected,
+    *x = (struct shmrma_transfer){
+        .mode = o->mode, .op = o->mode >= ROUTE_ACCUMULATE ? (uint8_t)op_of(o->op) : ELEMENT_REPLACE,
+        .wait = o->request != NULL, .rank = o->rank, .expected = (uintptr_t)o->expected,
     };
     const struct datatype *type = NULL;
-    struct failure failed = describe(o->target, &x.target, &type);
-    if (failed.class == MPI_SUCCESS && atomic) {
-        failed = check_op(o, x.op, type);
+    struct failure failed = describe(o->target, &x->target, &type);
+    if (failed.class == MPI_SUCCESS && o->mode >= ROUTE_ACCUMULATE) {
+        failed = check_op(o->mode, x->op, type);
     }
-    if (failed.class == MPI_SUCCESS && o->mode != ROUTE_GET && x.op != ELEMENT_NO_OP) {
-        failed = describe(o->origin, &x.origin, &type);
+    if (failed.class == MPI_SUCCESS && reads_origin(o->mode, x->op)) {
+        failed = describe(o->origin, &x->origin, &type);
     }
-    if (failed.class == MPI_SUCCESS && o->mode != ROUTE_PUT && o->mode != ROUTE_ACCUMULATE) {
-        failed = describe(o->result, &x.result, &type);
+    if (failed.class == MPI_SUCCESS && writes_result(o->mode)) {
+        failed = describe(o->result, &x->result, &type);
     }
-    if (failed.class != MPI_SUCCESS || o->rank == MPI_PROC_NULL) {
-        return failed;
+    return failed;
+}
+
+/* Takes what is invalid, or not in one span of the view. x is a copy, so that the caller's may stay in registers. */
+__attribute__((noinline)) static struct shmrma_outcome transfer_elsewhere(struct window *w, struct shmrma_transfer x)
+{
+    struct shapes shapes;
+    struct spot spot;
+    if (x.rank == MPI_PROC_NULL) {
+        return SUCCEEDED;
     }
+    if (epochs_allow(&w->epochs, x.rank) && transfer_measure(&x, x.mode, &shapes)) {
+        struct window_target *t = &w->targets[x.rank];
+        if (shapes.target.size == 0) {
+            return SUCCEEDED;
+        }
+        if (transfer_locate_blocks(t, w->dynamic, &x.target, shapes.target, &spot)) {
+            return transfer_mapped(&t->target, &x, x.mode, &shapes, spot);
+        }
+    }
+    x.rank = engine_rank(x.rank);
     thread.has_stored = true;
     struct shmrma_outcome allowed = epochs_check_access(&w->epochs, x.rank);
-    return failure_of(allowed.cause != SHMRMA_OK ? allowed : engine.transfer(w->words, &x));
+    return allowed.cause != SHMRMA_OK ? allowed : engine.transfer(w->words, &x);
 }
 
-/* Puts or gets one instance of evenly spaced blocks, or returns false with nothing done. */
-static bool copy_blocks(const struct window *w, const struct operation *o)
+FAST_PATH struct shmrma_outcome transfer(struct window *w, const struct shmrma_transfer *x, unsigned mode)
 {
-    bool put = o->mode == ROUTE_PUT;
-    struct data local = put ? o->origin : o->result;
-    if ((!put && o->mode != ROUTE_GET) || !mirrors(local, o->target) || local.count != 1) {
-        return false;
-    }
-    const struct datatype *type = datatype_find(local.type);
-    if (type == NULL) {
-        return false;
-    }
-    const struct shmrma_blocks *blocks = &type->engine.blocks;
+    struct shapes shapes;
     struct spot spot;
-    char *near = (char *)local.address + blocks->low;
-    if (blocks->copy == NULL ||
-        !locate_span(w, o->rank, (MPI_Aint)o->target.address, (int64_t)blocks->low, blocks->high - blocks->low, WHOLE_VIEW, &spot) ||
-        overlap(near, spot.local, spot.bytes)) {
-        return false;
+    if (likely(epochs_allow(&w->epochs, x->rank)) && likely(transfer_measure(x, mode, &shapes))) {
+        const struct window_target *t = &w->targets[(unsigned)x->rank];
+        if (likely(view_locate(t, w->dynamic, (int64_t)x->target.address, shapes.target.low, shapes.target.span, WHOLE_VIEW, &spot))) {
+            return transfer_mapped(&t->target, x, mode, &shapes, spot);
+        }
     }
-    char *far = spot.local;
-    thread.has_stored |= put;
-    blocks->copy(put ? far : near, put ? near : far, blocks->length, blocks->pattern, blocks->pattern);
-    return true;
+    return transfer_elsewhere(w, *x);
 }
 
-int access_otherwise(struct window *w, const struct operation *o)
+FAST_PATH int run(struct window *w, struct operation o)
 {
-    if (swap_narrow(w, o) || copy_blocks(w, o)) {
-        return finish(w, o->request, MPI_SUCCESS);
+    struct shmrma_transfer x;
+    struct failure failed = translate(&o, &x);
+    int class = likely(failed.class == MPI_SUCCESS) ? window_report(w, o.call, transfer(w, &x, o.mode)) : window_fail(w, o.call, failed);
+    if (o.request == NULL) {
+        return class;
     }
-    if (o->request != NULL) {
-        *o->request = MPI_REQUEST_NULL;
+    if (unlikely(class != MPI_SUCCESS)) {
+        *o.request = MPI_REQUEST_NULL;
+        return class;
     }
-    return finish(w, o->request, window_fail(w, o->call, transfer(w, o)));
+    /* Ordering: as after a local flush, no later access may pass the loads of a completed request. */
+    order_after_loads();
+    count_poll(&w->epochs);
+    return front_done_request(w, o.request);
+}
+
+/* Of the names in parameters.h. */
+#define ORIGIN .origin = {origin, origin_count, origin_type}
+#define RESULT .result = {result, result_count, result_type}
+#define TARGET .target = {(void *)disp, target_count, target_type}, .rank = rank
+#define ELEMENTS .origin = {origin, 1, type}, .result = {result, 1, type}, .target = {(void *)disp, 1, type}, .rank = rank
+
+int general_put(PUT_PARAMETERS, struct window *w)
+{
+    return run(w, (struct operation){"MPI_Put", ROUTE_PUT, ORIGIN, TARGET});
+}
+
+int general_get(GET_PARAMETERS, struct window *w)
+{
+    return run(w, (struct operation){"MPI_Get", ROUTE_GET, RESULT, TARGET});
+}
+
+int general_accumulate(PUT_PARAMETERS, MPI_Op op, struct window *w)
+{
+    return run(w, (struct operation){"MPI_Accumulate", ROUTE_ACCUMULATE, op, ORIGIN, TARGET});
+}
+
+int general_fetch(const void *origin, ELEMENT_PARAMETERS, MPI_Op op, struct window *w)
+{
+    return run(w, (struct operation){"MPI_Fetch_and_op", ROUTE_FETCH, op, ELEMENTS});
+}
+
+int general_compare(const void *origin, const void *expected, ELEMENT_PARAMETERS, struct window *w)
+{
+    return run(w, (struct operation){"MPI_Compare_and_swap", ROUTE_COMPARE, MPI_REPLACE, ELEMENTS, .expected = expected});
+}
+
+int access_get_accumulate(ORIGIN_PARAMETERS(MPI_Count), GET_PARAMETERS, MPI_Op op, struct window *w)
+{
+    return run(w, (struct operation){"MPI_Get_accumulate", ROUTE_FETCH, op, ORIGIN, RESULT, TARGET});
+}
+
+int access_rput(PUT_PARAMETERS, struct window *w, MPI_Request *request)
+{
+    return run(w, (struct operation){"MPI_Rput", ROUTE_PUT, ORIGIN, TARGET, .request = request});
+}
+
+int access_rget(GET_PARAMETERS, struct window *w, MPI_Request *request)
+{
+    return run(w, (struct operation){"MPI_Rget", ROUTE_GET, RESULT, TARGET, .request = request});
+}
+
+int access_raccumulate(PUT_PARAMETERS, MPI_Op op, struct window *w, MPI_Request *request)
+{
+    return run(w, (struct operation){"MPI_Raccumulate", ROUTE_ACCUMULATE, op, ORIGIN, TARGET, .request = request});
+}
+
+int access_rget_accumulate(ORIGIN_PARAMETERS(MPI_Count), GET_PARAMETERS, MPI_Op op, struct window *w, MPI_Request *request)
+{
+    return run(w, (struct operation){"MPI_Rget_accumulate", ROUTE_FETCH, op, ORIGIN, RESULT, TARGET, .request = request});
 }

@@ -4,6 +4,7 @@
 #include <stdatomic.h>
 #include <unistd.h>
 
+#include "../core/transfer.h"
 #include "beside.h"
 #include "caches.h"
 #include "declined.h"
@@ -50,6 +51,7 @@ static struct failure load(int rank)
     if (failed.class != MPI_SUCCESS) {
         return failed;
     }
+    transfer_prepare();
     struct shmrma_fork_client forks = {.before = engine.before_fork, .after = engine.after_fork, .borrow = engine.borrow_for_fork};
     int error = handles_forks ? shmrma_fork_join(&forks) : 0;
     if (error != 0) {

@@ -15,29 +15,29 @@
 /* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are types and lists */
 #define TRANSFER_CALLS(X, c, COUNT)                                                                                    \
     X(Put##c, (ORIGIN_PARAMETERS(COUNT), TARGET_PARAMETERS(COUNT), MPI_Win win),                                       \
-      (ORIGIN_ARGUMENTS, TARGET_ARGUMENTS, win), common_put(ORIGIN_ARGUMENTS, TARGET_ARGUMENTS, w))                    \
+      (ORIGIN_ARGUMENTS, TARGET_ARGUMENTS, win), access_put(ORIGIN_ARGUMENTS, TARGET_ARGUMENTS, w))                    \
     X(Rput##c, (ORIGIN_PARAMETERS(COUNT), TARGET_PARAMETERS(COUNT), MPI_Win win, MPI_Request *request),                \
-      (ORIGIN_ARGUMENTS, TARGET_ARGUMENTS, win, request), access_put(w, "MPI_Rput", ORIGIN, rank, TARGET, request))    \
+      (ORIGIN_ARGUMENTS, TARGET_ARGUMENTS, win, request), access_rput(ORIGIN_ARGUMENTS, TARGET_ARGUMENTS, w, request)) \
     X(Get##c, (RESULT_PARAMETERS(COUNT), TARGET_PARAMETERS(COUNT), MPI_Win win),                                       \
-      (RESULT_ARGUMENTS, TARGET_ARGUMENTS, win), common_get(RESULT_ARGUMENTS, TARGET_ARGUMENTS, w))                    \
+      (RESULT_ARGUMENTS, TARGET_ARGUMENTS, win), access_get(RESULT_ARGUMENTS, TARGET_ARGUMENTS, w))                    \
     X(Rget##c, (RESULT_PARAMETERS(COUNT), TARGET_PARAMETERS(COUNT), MPI_Win win, MPI_Request *request),                \
-      (RESULT_ARGUMENTS, TARGET_ARGUMENTS, win, request), access_get(w, "MPI_Rget", RESULT, rank, TARGET, request))    \
+      (RESULT_ARGUMENTS, TARGET_ARGUMENTS, win, request), access_rget(RESULT_ARGUMENTS, TARGET_ARGUMENTS, w, request)) \
     X(Accumulate##c, (ORIGIN_PARAMETERS(COUNT), TARGET_PARAMETERS(COUNT), MPI_Op op, MPI_Win win),                     \
       (ORIGIN_ARGUMENTS, TARGET_ARGUMENTS, op, win),                                                                   \
-      common_accumulate(ORIGIN_ARGUMENTS, TARGET_ARGUMENTS, op, w))                                                    \
+      access_accumulate(ORIGIN_ARGUMENTS, TARGET_ARGUMENTS, op, w))                                                    \
     X(Raccumulate##c,                                                                                                  \
       (ORIGIN_PARAMETERS(COUNT), TARGET_PARAMETERS(COUNT), MPI_Op op, MPI_Win win, MPI_Request *request),              \
       (ORIGIN_ARGUMENTS, TARGET_ARGUMENTS, op, win, request),                                                          \
-      access_accumulate(w, "MPI_Raccumulate", ORIGIN, rank, TARGET, op, request))                                      \
+      access_raccumulate(ORIGIN_ARGUMENTS, TARGET_ARGUMENTS, op, w, request))                                          \
     X(Get_accumulate##c,                                                                                               \
       (ORIGIN_PARAMETERS(COUNT), RESULT_PARAMETERS(COUNT), TARGET_PARAMETERS(COUNT), MPI_Op op, MPI_Win win),          \
       (ORIGIN_ARGUMENTS, RESULT_ARGUMENTS, TARGET_ARGUMENTS, op, win),                                                 \
-      access_fetch(w, "MPI_Get_accumulate", ORIGIN, RESULT, rank, TARGET, op, NULL))                                   \
+      access_get_accumulate(ORIGIN_ARGUMENTS, RESULT_ARGUMENTS, TARGET_ARGUMENTS, op, w))                              \
     X(Rget_accumulate##c,                                                                                              \
       (ORIGIN_PARAMETERS(COUNT), RESULT_PARAMETERS(COUNT), TARGET_PARAMETERS(COUNT), MPI_Op op, MPI_Win win,           \
        MPI_Request *request),                                                                                          \
       (ORIGIN_ARGUMENTS, RESULT_ARGUMENTS, TARGET_ARGUMENTS, op, win, request),                                        \
-      access_fetch(w, "MPI_Rget_accumulate", ORIGIN, RESULT, rank, TARGET, op, request))
+      access_rget_accumulate(ORIGIN_ARGUMENTS, RESULT_ARGUMENTS, TARGET_ARGUMENTS, op, w, request))
 
 #define SIZED_OPENING_CALLS(X, c, UNIT)                                                                                \
     X(Win_create##c, (void *base, MPI_Aint size, UNIT unit, MPI_Info info, MPI_Comm comm, MPI_Win *win),               \
@@ -68,11 +68,11 @@
     TRANSFER_CALLS(X, , int)                                                                                           \
     X(Fetch_and_op,                                                                                                    \
       (const void *origin, void *result, MPI_Datatype type, int rank, MPI_Aint disp, MPI_Op op, MPI_Win win),          \
-      (origin, result, type, rank, disp, op, win), common_fetch(origin, result, type, rank, disp, op, w))              \
+      (origin, result, type, rank, disp, op, win), access_fetch(origin, result, type, rank, disp, op, w))              \
     X(Compare_and_swap,                                                                                                \
       (const void *origin, const void *expected, void *result, MPI_Datatype type, int rank, MPI_Aint disp,             \
        MPI_Win win),                                                                                                   \
-      (origin, expected, result, type, rank, disp, win), common_compare(origin, expected, result, type, rank, disp, w)) \
+      (origin, expected, result, type, rank, disp, win), access_compare(origin, expected, result, type, rank, disp, w)) \
     X(Win_fence, (int assertions, MPI_Win win), (assertions, win), active_fence(w, assertions))                        \
     X(Win_post, (MPI_Group group, int assertions, MPI_Win win), (group, assertions, win),                              \
       active_post(w, group, assertions))                                                                               \

@@ -1,7 +1,7 @@
 /* Sends each call to the engine or to the host, by its window. */
 #include "../glue/active.h"
 #include "../glue/caches.h"
-#include "../glue/common.h"
+#include "../glue/access.h"
 #include "../glue/passive.h"
 #include "declined.h"
 #include "handle.h"

@@ -49,7 +49,7 @@ var (
 		{"default", 2, "", allCases + "a_lock_on_no_process a_thousand_windows large_put_of_over_2_gib"},
 		{"lazy", 2, "", "go_loads_with_the_first_window"},
 		{"threads", 2, "", "--threads threads epochs errors progress"},
-		{"adopted", 2, "SHMRMA_ADOPT=always", allCases + "--threads threads"},
+		{"adopted", 2, "SHMRMA_ADOPT=always", allCases + "entries_by --threads threads"},
 		{"four_ranks", 4, "", "epochs progress_in_every sharing_allocations windows_on windows_of windows_disabled"},
 		{"cma", 2, "SHMRMA_ROUTES=cma", allCases + "--no-pointers --threads threads no_pointer_is_given"},
 		{"socket", 2, "SHMRMA_ROUTES=socket", allCases + "--no-pointers --threads threads no_pointer_is_given"},

@@ -25,7 +25,7 @@ import (
 const internal = "github.com/shmrma/shmrma/internal/"
 
 // The exported constants of these packages become macros, such as ARENA_STRIPES.
-var packages = []string{"arena", "element", "epoch", "route", "window"}
+var packages = []string{"arena", "element", "epoch", "layout", "route", "window"}
 
 // These become C structures, such as struct arena_stripe, with their exported fields
 // that C can read. A structure comes after those that it contains.
@@ -33,6 +33,7 @@ var structures = []string{
 	"wait.Counter",
 	"arena.Slot", "arena.Visitor", "arena.Stripe", "arena.Run", "arena.Request", "arena.Lane", "arena.Queue", "arena.Arena", "arena.Guest",
 	"epoch.Lock", "epoch.Line", "epoch.Control",
+	"layout.Step", "layout.Plan",
 	"route.Span", "route.View", "route.Description", "route.Window", "route.Target",
 	"window.Step", "window.Target", "window.Window",
 }

@@ -1,7 +1,7 @@
 /* Finds an owner's bytes among those that this process has mapped. route.View has the ordering argument. */
 #pragma once
 
-#include "window.h"
+#include "base.h"
 
 /* Whether the span holds the bytes, at least one, and the view has not changed since sequence was acquired. */
 FAST_PATH bool span_holds(const struct route_view *view, uint64_t sequence, const struct route_span *span, uint64_t address,
@@ -46,4 +46,37 @@ FAST_PATH bool view_search(const struct route_view *view, uint64_t address, uint
         count -= half;
     }
     return span_holds(view, sequence, span, address, bytes, local);
+}
+
+/* Some bytes of a target. */
+struct spot {
+    uint64_t address; /* the owner's */
+    void *local;
+};
+
+/* How much of a view to try. Searching its list takes more registers than a function without a frame has. */
+enum reach { FRONT_ONLY, WHOLE_VIEW };
+
+/*
+ * Finds the bytes that start low bytes after a displacement. A negative displacement
+ * or count makes a number that no window reaches. Finding them acquires the target's guest.
+ */
+FAST_PATH bool view_locate(const struct window_target *t, bool dynamic, int64_t disp, int64_t low, uint64_t bytes, enum reach reach,
+                           struct spot *spot)
+{
+    const struct route_view *view = &t->target.view;
+    int64_t offset = disp;
+    if ((!dynamic && unlikely(__builtin_mul_overflow(disp, (int64_t)t->unit, &offset))) ||
+        (low != 0 && unlikely(disp < 0 || __builtin_add_overflow(offset, low, &offset)))) {
+        return false;
+    }
+    bool found = false;
+    if (dynamic) {
+        found = view_dynamic(view, offset, bytes, &spot->local);
+        spot->address = offset;
+    } else {
+        found = view_static(view, offset, bytes, &spot->local);
+        spot->address = t->target.description.address + offset;
+    }
+    return likely(found) || (reach == WHOLE_VIEW && view_search(view, spot->address, bytes, &spot->local));
 }

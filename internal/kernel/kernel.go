@@ -92,7 +92,7 @@ func (k Func) step(dst, src unsafe.Pointer, n int) { call(k, dst, src, n) }
 const LongBlock = 4 << 10
 
 // Takes reports whether k is a kernel for rows or lists that should get blocks of this size.
-func (k Func) Takes(block int) bool { return k != 0 && block < LongBlock }
+func (k Func) Takes(block int) bool { return k != 0 && uint(block) < LongBlock }
 
 // weight is what a block counts towards a Chunk: however short, it may cost a cache line.
 func weight(block int) int { return max(block, 64) }
@@ -103,7 +103,7 @@ func (k Func) RunRows(dst unsafe.Pointer, dstStride int, src unsafe.Pointer, src
 		half := count / 2
 		k.RunRows(dst, dstStride, src, srcStride, block, half)
 		k.RunRows(unsafe.Add(dst, half*dstStride), dstStride, unsafe.Add(src, half*srcStride), srcStride, block, count-half)
-	} else if count > 0 {
+	} else if count >= 0 {
 		callRows(k, dst, src, block, count, dstStride, srcStride)
 	}
 }

@@ -75,7 +75,7 @@ $(WORK)/%.o: mpi/%.c $(wildcard mpi/*/*.h) $(SHARED)/words.h $(WORK)/compiler mp
 	@mkdir -p $(@D)
 	$(COMPILE)
 
-$(OUT)/libshmrma-glue.so: $(call objects,mpi/preload/serve.c mpi/preload/handle.c mpi/preload/declined.c) $(GLUE)
+$(OUT)/libshmrma-glue.so: $(call objects,mpi/preload/serve.c mpi/preload/handle.c mpi/preload/reuse.c mpi/preload/declined.c) $(GLUE)
 	$(MPICC) $(LINK) $(MPI_LIBS)
 
 $(WORK)/mpi.o $(WORK)/shortcut.o: mpi/preload/preload.c $(OUT)/libshmrma-glue.so

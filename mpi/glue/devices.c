@@ -28,6 +28,26 @@ static int is_gpu_driver(struct dl_phdr_info *library, size_t size, void *unused
     return false;
 }
 
+static int count_changes(struct dl_phdr_info *library, size_t size, void *changes)
+{
+    (void)size;
+    *(uint64_t *)changes = library->dlpi_adds + library->dlpi_subs;
+    return true;
+}
+
+/* An MPI has a hundred libraries, so they are searched again only once the list has changed. */
+static bool has_gpu_driver(void)
+{
+    static uint64_t none_at; /* the count of changes at the last search that found none */
+    uint64_t changes = 0;
+    dl_iterate_phdr(count_changes, &changes);
+    if (changes != __atomic_load_n(&none_at, __ATOMIC_RELAXED) && dl_iterate_phdr(is_gpu_driver, NULL)) {
+        return true;
+    }
+    __atomic_store_n(&none_at, changes, __ATOMIC_RELAXED);
+    return false;
+}
+
 /* The value is a list such as "system,mpi:alloc_mem,cuda:device". */
 static bool promises_cpu_memory(MPI_Info info)
 {
@@ -45,5 +65,5 @@ static bool promises_cpu_memory(MPI_Info info)
 
 bool may_pass_gpu_memory(MPI_Info info)
 {
-    return dl_iterate_phdr(is_gpu_driver, NULL) && !promises_cpu_memory(info);
+    return has_gpu_driver() && !promises_cpu_memory(info);
 }

@@ -53,7 +53,8 @@ static const char *parse_policy(const char *value)
 }
 
 static const struct {
-    const char *key, *initial;
+    const char *key;
+    char initial[HINT_SIZE];
     parser *parse;
     const char *expected; /* if a wrong value is an error */
 } table[HINTS] = {
@@ -107,9 +108,8 @@ static bool look_up(MPI_Info info, enum hint hint, char value[static MPI_MAX_INF
 struct failure hints_read(struct hints *hints, MPI_Info info)
 {
     char value[MPI_MAX_INFO_VAL + 1];
-    *hints = (struct hints){0};
     for (enum hint hint = 0; hint < HINTS; hint++) {
-        set(hints, hint, table[hint].initial);
+        memcpy(hints->values[hint], table[hint].initial, HINT_SIZE);
         if (look_up(info, hint, value) && !set(hints, hint, value) && table[hint].expected != NULL) {
             return failure(MPI_ERR_INFO_VALUE, "the info key %s is \"%s\"; expected %s", table[hint].key, value,
                            table[hint].expected);

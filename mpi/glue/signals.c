@@ -2,10 +2,17 @@
 
 #include <dlfcn.h>
 #include <link.h>
+#include <pthread.h>
 #include <signal.h>
 #include <stdbool.h>
 #include <stdint.h>
+#include <time.h>
 #include <ucontext.h>
+
+#include "../resident/signals.h"
+
+/* The component may run with neither preloaded library. */
+#pragma weak shmrma_handlers_installed
 
 /*
  * Go takes over these signals and forwards those that are not its own. A backtrace
@@ -96,7 +103,7 @@ void *dlopen_go(const char *path)
     return library;
 }
 
-void keep_handlers_off_go_stacks(void)
+static void add_onstack(void)
 {
     for (int number = 1; number < NSIG; number++) {
         struct sigaction action;
@@ -105,4 +112,28 @@ void keep_handlers_off_go_stacks(void)
             sigaction(number, &action, NULL);
         }
     }
+}
+
+/* The count misses a handler that is installed past the preloaded library, so it is trusted only briefly. */
+void keep_handlers_off_go_stacks(void)
+{
+    enum { TRUSTED_MS = 10 };
+    static pthread_mutex_t one_inspector = PTHREAD_MUTEX_INITIALIZER;
+    static unsigned inspected;
+    static int64_t trusted_until;
+    if (&shmrma_handlers_installed == NULL) {
+        add_onstack();
+        return;
+    }
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+    int64_t ms = now.tv_sec * 1000 + now.tv_nsec / 1000000;
+    pthread_mutex_lock(&one_inspector);
+    unsigned installed = shmrma_handlers_installed;
+    if (installed != inspected || ms >= trusted_until) {
+        add_onstack();
+        inspected = installed;
+        trusted_until = ms + TRUSTED_MS;
+    }
+    pthread_mutex_unlock(&one_inspector);
 }

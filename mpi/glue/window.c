@@ -27,7 +27,7 @@ static void identify_node(void)
 
 /* What the ranks must agree on before any enters Go. Each field becomes its maximum. */
 struct ballot {
-    int64_t class, disabled, unloaded, node, negated_node, untouchable, gpu;
+    int64_t class, disabled, unloaded, node, negated_node, untouchable, gpu, lacks_handle;
 };
 
 /* Returns this rank's failure, or else one for the other ranks'. */
@@ -163,7 +163,8 @@ static struct failure open_window(struct window *w, MPI_Comm comm, MPI_Info info
     pthread_once(&identified, identify_node);
     struct failure failed = check_arguments(w, info);
     struct ballot ballot = {0, hint_is_true(&w->hints, HINT_DISABLE), !engine_is_loaded(), this_node, -this_node,
-                            w->base != NULL && w->size > 0 && !cpu_can_touch(w->base), may_pass_gpu_memory(info)};
+                            w->base != NULL && w->size > 0 && !cpu_can_touch(w->base), may_pass_gpu_memory(info),
+                            w->handle == MPI_WIN_NULL};
     failed = vote(comm, failed, &ballot);
     if (failed.class != MPI_SUCCESS) {
         return failed;
@@ -177,6 +178,7 @@ static struct failure open_window(struct window *w, MPI_Comm comm, MPI_Info info
     if (ballot.untouchable) {
         return failure(LEFT_TO_HOST, "the CPU cannot touch a rank's memory, as if it were a GPU's");
     }
+    w->lacks_handles = ballot.lacks_handle;
     struct shmrma_opening opening = {.comm = &comm, .world_rank = world_rank()};
     PMPI_Comm_rank(comm, &opening.rank);
     PMPI_Comm_size(comm, &opening.ranks);

@@ -19,7 +19,8 @@ struct window {
     bool dynamic;
     struct epochs epochs;
 
-    MPI_Win handle; /* set by the front */
+    MPI_Win handle;     /* set by the front */
+    bool lacks_handles; /* on some rank, it was MPI_WIN_NULL at window_open */
     void *base;
     MPI_Aint size, unit;
     int flavor;

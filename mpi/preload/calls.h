@@ -102,6 +102,7 @@
     X(Win_get_group, (MPI_Win win, MPI_Group *group), (win, group), handle_get_group(w, group))                        \
     X(Win_get_info, (MPI_Win win, MPI_Info *info), (win, info), handle_get_info(w, info))                              \
     X(Win_set_info, (MPI_Win win, MPI_Info info), (win, info), handle_set_info(w, info))                               \
+    X(Win_set_attr, (MPI_Win win, int key, void *value), (win, key, value), handle_set_attribute(win, key, value))     \
     X(Win_get_attr, (MPI_Win win, int key, void *value, int *found), (win, key, value, found),                         \
       handle_get_attribute(w, key, value, found))
 
@@ -117,6 +118,7 @@ struct calls {
     ALL_CALLS(CALL_FIELD)
     bool (*serves)(MPI_Win win);
     void (*host_may_restart)(void);
+    void (*expect_attributes)(MPI_Win win);
     /* Corrects what the host's Fortran binding has found for a key, as C spells it. */
     void (*correct_fortran_attribute)(MPI_Fint win, int key, MPI_Aint *value);
 };

@@ -3,15 +3,20 @@
 #include <pthread.h>
 #include <stdlib.h>
 
+#include "reuse.h"
+
 struct calls host;
 struct handle_map windows;
 
 struct handle {
     struct window window;
-    MPI_Comm self;
-    bool owns_self;
+    MPI_Comm self; /* only under sessions, where it must end with the window */
+    bool may_have_attributes;
     int unit, model; /* attributes, to which C gets a pointer */
 };
+
+/* The communicator of all other handles. */
+static MPI_Comm common = MPI_COMM_NULL;
 
 static struct handle *handle_of(struct window *w)
 {
@@ -25,7 +30,8 @@ void front_raise(struct window *w, int class)
 
 int front_done_request(struct window *w, MPI_Request *request)
 {
-    return PMPI_Isend(NULL, 0, MPI_BYTE, MPI_PROC_NULL, 0, handle_of(w)->self, request);
+    MPI_Comm own = handle_of(w)->self;
+    return PMPI_Isend(NULL, 0, MPI_BYTE, MPI_PROC_NULL, 0, own != MPI_COMM_NULL ? own : common, request);
 }
 
 /* Unlike MPI_COMM_SELF, this exists under sessions, and has no attributes for the host to copy. */
@@ -38,30 +44,39 @@ static int make_self(const struct window *w, MPI_Comm comm, MPI_Comm *self)
     return code != MPI_SUCCESS ? code : PMPI_Comm_set_errhandler(*self, MPI_ERRORS_RETURN);
 }
 
-/* Windows share one communicator, except under sessions, where it must end with its own. */
 static int make_handle(struct handle *h, MPI_Comm comm)
 {
     static pthread_mutex_t one_collective = PTHREAD_MUTEX_INITIALIZER;
-    static MPI_Comm common = MPI_COMM_NULL;
     pthread_mutex_lock(&one_collective);
-    h->owns_self = world_rank() < 0;
-    h->self = h->owns_self ? MPI_COMM_NULL : common;
-    int code = h->self == MPI_COMM_NULL ? make_self(&h->window, comm, &h->self) : MPI_SUCCESS;
+    MPI_Comm *self = world_rank() < 0 ? &h->self : &common;
+    int code = MPI_SUCCESS;
+    if (*self == MPI_COMM_NULL) {
+        code = make_self(&h->window, comm, self);
+        if (code == MPI_SUCCESS && self == &common) {
+            reuse_until_finalize();
+        }
+    }
+    MPI_Win win = MPI_WIN_NULL;
     if (code == MPI_SUCCESS) {
-        common = h->owns_self ? common : h->self;
 #ifdef OPEN_MPI /* which may have no component for another flavor on one process */
-        code = host.Win_allocate_shared(0, 1, MPI_INFO_NULL, h->self, &(void *){NULL}, &h->window.handle);
+        code = host.Win_allocate_shared(0, 1, MPI_INFO_NULL, *self, &(void *){NULL}, &win);
 #else /* MPICH crashes if it runs out of handles while it makes a shared window */
-        code = host.Win_create(NULL, 0, 1, MPI_INFO_NULL, h->self, &h->window.handle);
+        code = host.Win_create(NULL, 0, 1, MPI_INFO_NULL, *self, &win);
 #endif
     }
     pthread_mutex_unlock(&one_collective);
+    h->window.handle = code == MPI_SUCCESS ? win : MPI_WIN_NULL;
     return code;
 }
 
+/* Frees h, and keeps or frees its host window if it still has one. */
 static void discard(struct handle *h)
 {
-    if (h->owns_self && h->self != MPI_COMM_NULL) {
+    MPI_Win *win = &h->window.handle;
+    if (*win != MPI_WIN_NULL && (h->self != MPI_COMM_NULL || !reuse_keep(*win))) {
+        host.Win_free(win);
+    }
+    if (h->self != MPI_COMM_NULL) {
         PMPI_Comm_free(&h->self);
     }
     free(h);
@@ -70,15 +85,13 @@ static void discard(struct handle *h)
 /* The host can run out of handles on some ranks only. */
 static int make_handles(struct handle *h, MPI_Comm comm)
 {
-    int own = make_handle(h, comm);
+    int own = h->window.handle == MPI_WIN_NULL ? make_handle(h, comm) : MPI_SUCCESS;
     int failed = own != MPI_SUCCESS;
     PMPI_Allreduce(MPI_IN_PLACE, &failed, 1, MPI_INT, MPI_MAX, comm);
     if (!failed) {
         return MPI_SUCCESS;
     }
-    if (own == MPI_SUCCESS) {
-        host.Win_free(&h->window.handle);
-    } else {
+    if (own != MPI_SUCCESS) {
         char text[MPI_MAX_ERROR_STRING] = "";
         PMPI_Error_string(own, text, &(int){0});
         say("the host MPI gives no handle for another window: %s", text);
@@ -97,10 +110,11 @@ int handle_open(int flavor, void *base, MPI_Aint size, MPI_Aint unit, MPI_Info i
     }
     struct handle *h = allocate(1, sizeof *h);
     struct window *w = &h->window;
-    *w = (struct window){.flavor = flavor, .size = size, .unit = unit};
+    h->self = MPI_COMM_NULL;
+    *w = (struct window){.handle = reuse_take(), .flavor = flavor, .size = size, .unit = unit};
     w->base = flavor == MPI_WIN_FLAVOR_CREATE ? *(void **)base : NULL;
     int class = window_open(w, comm, info);
-    if (class == MPI_SUCCESS) {
+    if (class == MPI_SUCCESS && w->lacks_handles) {
         class = make_handles(h, comm);
     }
     if (class != MPI_SUCCESS) {
@@ -127,14 +141,31 @@ int handle_free(MPI_Win *win)
     }
     /* The engine goes first: an attribute's delete callback may free the memory, after asking for its base. */
     int code = w->ranks == 0 ? MPI_SUCCESS : window_fail(w, "MPI_Win_free", window_close(w));
-    if (code == MPI_SUCCESS) {
+    bool host_frees = handle_of(w)->may_have_attributes; /* only it can find and delete them */
+    if (code == MPI_SUCCESS && host_frees) {
         code = host.Win_free(win);
     }
     if (code == MPI_SUCCESS) {
         handle_remove(&windows, (uintptr_t)w->handle, w);
+        w->handle = host_frees ? MPI_WIN_NULL : w->handle;
         discard(handle_of(w));
+        *win = MPI_WIN_NULL;
     }
     return code;
+}
+
+void handle_expect_attributes(MPI_Win win)
+{
+    struct window *w = handle_find(&windows, (uintptr_t)win);
+    if (w != NULL) {
+        __atomic_store_n(&handle_of(w)->may_have_attributes, true, __ATOMIC_RELAXED);
+    }
+}
+
+int handle_set_attribute(MPI_Win win, int key, void *value)
+{
+    handle_expect_attributes(win);
+    return host.Win_set_attr(win, key, value);
 }
 
 void handle_disown(MPI_Win win)

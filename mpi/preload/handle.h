@@ -18,6 +18,10 @@ int handle_free(MPI_Win *win);
 /* Forgets any served window that had the handle, which the host has just given to one of its own. */
 void handle_disown(MPI_Win win);
 
+/* Must come before an attribute is set, or the next window with that handle would have it. */
+void handle_expect_attributes(MPI_Win win);
+int handle_set_attribute(MPI_Win win, int key, void *value);
+
 int handle_get_group(struct window *w, MPI_Group *group);
 int handle_get_info(struct window *w, MPI_Info *info);
 int handle_set_info(struct window *w, MPI_Info info);

@@ -50,6 +50,7 @@ static void bind_calls(void)
     void *glue = must(dlopen(path, RTLD_NOW | RTLD_LOCAL), "run make mpi again for this MPI");
     const struct calls *ours = ((__typeof__(shmrma_bind) *)host_symbol(glue, "shmrma_bind"))(&hosts);
     calls.serves = ours->serves;
+    calls.expect_attributes = ours->expect_attributes;
     calls.correct_fortran_attribute = ours->correct_fortran_attribute;
 #define PUBLISH(name, ...) __atomic_store_n(&calls.name, ours->name, __ATOMIC_RELEASE);
     TAKEN_CALLS(PUBLISH)
@@ -117,7 +118,7 @@ EXPORT int MPI_Session_finalize(MPI_Session *session) __attribute__((alias("PMPI
 
 #endif
 
-/* Both MPIs' Fortran bindings read attributes without calling MPI_Win_get_attr. */
+/* Both MPIs' Fortran bindings read and set attributes without calling MPI_Win_get_attr or MPI_Win_set_attr. */
 #if defined(OPEN_MPI) && !defined(SHORTCUT)
 
 EXPORT void pmpi_win_get_attr_(MPI_Fint *win, MPI_Fint *key, MPI_Aint *value, MPI_Fint *found, MPI_Fint *error)
@@ -136,7 +137,24 @@ EXPORT void pmpi_win_get_attr_(MPI_Fint *win, MPI_Fint *key, MPI_Aint *value, MP
 
 EXPORT __typeof__(pmpi_win_get_attr_) mpi_win_get_attr_ __attribute__((alias("pmpi_win_get_attr_")));
 
+/* Fortran has too many ways to set one, but needs this to name the window. */
+EXPORT MPI_Fint PMPI_Win_c2f(MPI_Win win)
+{
+    load_glue();
+    calls.expect_attributes(win);
+    return ((__typeof__(PMPI_Win_c2f) *)host_symbol(host_library, __func__))(win);
+}
+
+EXPORT __typeof__(PMPI_Win_c2f) MPI_Win_c2f __attribute__((alias("PMPI_Win_c2f")));
+
 #elif !defined(OPEN_MPI)
+
+EXPORT int MPII_Win_set_attr(MPI_Win win, int key, void *value, int representation)
+{
+    load_glue();
+    calls.expect_attributes(win);
+    return ((__typeof__(MPII_Win_set_attr) *)host_symbol(host_library, __func__))(win, key, value, representation);
+}
 
 /* The Fortran key of a predefined attribute is one more than the C key. */
 EXPORT int MPII_Win_get_attr(MPI_Win win, int key, void *value, int *found, int representation)

@@ -52,6 +52,7 @@ const struct calls *shmrma_bind(const struct calls *hosts)
         .Win_free = handle_free,
         .serves = serves,
         .host_may_restart = datatypes_distrust_handles,
+        .expect_attributes = handle_expect_attributes,
         .correct_fortran_attribute = handle_correct_fortran_attribute,
         OPENING_CALLS(ENTRY) WINDOW_CALLS(ENTRY)
     };

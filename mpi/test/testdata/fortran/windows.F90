@@ -29,6 +29,7 @@ program windows
   call allocated_array()
   call attached_array()
   call array_from_alloc_mem()
+  call attributes_end_with_their_window()
   call MPI_Finalize(e)
   if (rank == 0) print '(a)', 'PASS windows'
 
@@ -61,6 +62,23 @@ contains
     call MPI_Info_free(info, e)
     call check(found, 'the engine does not serve this window')
     call check_attribute(win, MPI_WIN_CREATE_FLAVOR, int(flavor, aint), 'flavor')
+  end subroutine
+
+  subroutine attributes_end_with_their_window()
+    HANDLE(MPI_Win) :: win
+    integer :: key, round
+    integer(aint) :: got
+    logical :: found
+    call MPI_Win_create_keyval(MPI_WIN_NULL_COPY_FN, MPI_WIN_NULL_DELETE_FN, key, 0_aint, e)
+    do round = 1, 3
+      call MPI_Win_create_dynamic(MPI_INFO_NULL, MPI_COMM_WORLD, win, e)
+      call MPI_Win_get_attr(win, key, got, found, e)
+      call check(.not. found, 'a new window has an attribute')
+      call MPI_Win_set_attr(win, key, 7_aint, e)
+      call check_attribute(win, key, 7_aint, 'own attribute')
+      call MPI_Win_free(win, e)
+    end do
+    call MPI_Win_free_keyval(key, e)
   end subroutine
 
   subroutine own_array()

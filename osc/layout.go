@@ -21,7 +21,10 @@ type Buffer struct {
 }
 
 // Slice is all of data.
-func Slice[T datatype.Element](data []T) Buffer { return Typed(data, len(data), datatype.Of[T]()) }
+func Slice[T datatype.Element](data []T) (b Buffer) {
+	b.slice, b.bytes, b.unit, b.count, b.layout = baseOf(data), bytesOf(data), sizeOf[T](), len(data), datatype.Of[T]()
+	return b
+}
 
 // Typed is count instances of a layout, which starts at data[0].
 func Typed[T datatype.Element](data []T, count int, layout *datatype.Type) Buffer {
@@ -35,13 +38,13 @@ func (b Buffer) From(index int) Buffer {
 	return b
 }
 
-func (b *Buffer) engine() window.Buffer {
-	e := window.Buffer{Base: b.slice, Count: b.count, Type: (*layout.Type)(b.layout), Limited: true}
+// describe stores field by field: a copy of a struct that has just been written stalls the processor.
+func (b *Buffer) describe(e *window.Buffer) {
+	e.Base, e.Count, e.Type, e.Limited = b.slice, b.count, engineType(b.layout), true
 	// From outside the slice, nothing is within reach.
 	if skip := b.index * b.unit; uint(b.index) < uint(b.bytes) && skip < b.bytes {
 		e.Base, e.Floor, e.Ceiling = unsafe.Add(b.slice, skip), -skip, b.bytes-skip
 	}
-	return e
 }
 
 // A Target is the remote side of an operation.
@@ -59,45 +62,57 @@ func At(rank, disp, count int, layout *datatype.Type) Target {
 func engineType(t *datatype.Type) *layout.Type { return (*layout.Type)(t) }
 
 // Put is [Put] with layouts.
-func (w *Window) Put(data Buffer, to Target) error { return errorOf(w.Rput(data, to)) }
+func (w *Window) Put(data Buffer, to Target) error {
+	return errorOf(w.start(route.Put, 0, &data, nil, to))
+}
 
 // Get is [Get] with layouts.
-func (w *Window) Get(into Buffer, from Target) error { return errorOf(w.Rget(into, from)) }
+func (w *Window) Get(into Buffer, from Target) error {
+	return errorOf(w.start(route.Get, 0, nil, &into, from))
+}
 
 // Accumulate is [Accumulate] with layouts.
 func (w *Window) Accumulate(data Buffer, to Target, op Op) error {
-	return errorOf(w.Raccumulate(data, to, op))
+	return errorOf(w.start(route.Accumulate, op, &data, nil, to))
 }
 
 // GetAccumulate is [GetAccumulate] with layouts. With [NoOp], data may be the zero Buffer.
 func (w *Window) GetAccumulate(data, result Buffer, at Target, op Op) error {
-	return errorOf(w.RgetAccumulate(data, result, at, op))
+	return errorOf(w.start(route.Fetch, op, &data, &result, at))
 }
 
 func errorOf(_ Request, err error) error { return err }
 
 // Rput is [Window.Put] with a request.
 func (w *Window) Rput(data Buffer, to Target) (Request, error) {
-	return w.start(&window.Operation{Mode: route.Put, Origin: data.engine(), Target: to.place})
+	return w.start(route.Put, 0, &data, nil, to)
 }
 
 // Rget is [Window.Get] with a request.
 func (w *Window) Rget(into Buffer, from Target) (Request, error) {
-	return w.start(&window.Operation{Mode: route.Get, Result: into.engine(), Target: from.place})
+	return w.start(route.Get, 0, nil, &into, from)
 }
 
 // Raccumulate is [Window.Accumulate] with a request.
 func (w *Window) Raccumulate(data Buffer, to Target, op Op) (Request, error) {
-	return w.start(&window.Operation{Mode: route.Accumulate, Op: op, Origin: data.engine(), Target: to.place})
+	return w.start(route.Accumulate, op, &data, nil, to)
 }
 
 // RgetAccumulate is [Window.GetAccumulate] with a request.
 func (w *Window) RgetAccumulate(data, result Buffer, at Target, op Op) (Request, error) {
-	return w.start(&window.Operation{Mode: route.Fetch, Op: op, Origin: data.engine(), Result: result.engine(), Target: at.place})
+	return w.start(route.Fetch, op, &data, &result, at)
 }
 
-func (w *Window) start(o *window.Operation) (Request, error) {
-	request, err := w.engine.Do(o)
+func (w *Window) start(mode route.Mode, op Op, origin, result *Buffer, at Target) (Request, error) {
+	var o window.Operation
+	o.Mode, o.Op, o.Target = mode, op, at.place
+	if origin != nil {
+		origin.describe(&o.Origin)
+	}
+	if result != nil {
+		result.describe(&o.Result)
+	}
+	request, err := w.engine.Do(&o)
 	return Request{request}, err
 }
 

@@ -1,5 +1,7 @@
 package layout
 
+import "fmt"
+
 // An Order says which dimension of an array varies fastest in memory.
 type Order int
 
@@ -136,14 +138,19 @@ func array(name string, axes []axis, order Order, old *Type) (*Type, error) {
 		sizes[i] = axes[i].size
 		step = c.mul(step, sizes[i])
 	}
-	return c.finish(c.resize(m, 0, step), "%s: sizes %v of extent %d", name, sizes, old.extent)
+	return c.finish(c.resize(m, 0, step), func() string {
+		return fmt.Sprintf("%s: sizes %v of extent %d", name, sizes, old.extent)
+	})
 }
 
 // pick returns a copy of m at each index of a, where indices are step bytes apart.
 func (c *checked) pick(m typeMap, step int, a axis) typeMap {
-	runs := [...]Run{a.blocks, {Offset: a.size - a.tail, Block: a.tail, Count: 1}}
-	return c.join(len(runs), func(i int) typeMap {
-		r := runs[i]
+	at := func(r Run) typeMap {
 		return c.shift(c.repeat(c.repeat(m, r.Block, step), r.Count, c.mul(r.Stride, step)), c.mul(r.Offset, step))
-	})
+	}
+	if a.tail == 0 {
+		return at(a.blocks)
+	}
+	runs := [...]Run{a.blocks, {Offset: a.size - a.tail, Block: a.tail, Count: 1}}
+	return c.join(len(runs), func(i int) typeMap { return at(runs[i]) })
 }

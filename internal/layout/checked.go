@@ -49,3 +49,8 @@ func (c *checked) sweep(v interval, distance int) interval {
 	}
 	return interval{v.low, c.add(v.high, distance)}
 }
+
+// spread returns all that v covers as it moves by any distance from by.low to by.high.
+func (c *checked) spread(v, by interval) interval {
+	return interval{c.add(v.low, by.low), c.add(v.high, by.high)}
+}

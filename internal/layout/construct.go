@@ -1,6 +1,9 @@
 package layout
 
-import "fmt"
+import (
+	"fmt"
+	"math"
+)
 
 // Contiguous returns count consecutive instances of old.
 func Contiguous(count int, old *Type) (*Type, error) {
@@ -8,8 +11,9 @@ func Contiguous(count int, old *Type) (*Type, error) {
 		return nil, err
 	}
 	var c checked
-	return c.finish(c.block(old, count, 0),
-		"contiguous: %d instances of size %d and extent %d", count, old.size, old.extent)
+	return c.finish(c.block(old, count, 0), func() string {
+		return fmt.Sprintf("contiguous: %d instances of size %d and extent %d", count, old.size, old.extent)
+	})
 }
 
 // A unit says how a constructor counts strides and displacements.
@@ -45,9 +49,10 @@ func vector(name string, count, length, stride int, u unit, old *Type) (*Type, e
 		return nil, err
 	}
 	var c checked
-	return c.finish(c.repeat(c.block(old, length, 0), count, c.bytes(stride, u, old)),
-		"%s: count %d, block length %d and stride %d, of size %d and extent %d",
-		name, count, length, stride, old.size, old.extent)
+	return c.finish(c.repeat(c.block(old, length, 0), count, c.bytes(stride, u, old)), func() string {
+		return fmt.Sprintf("%s: count %d, block length %d and stride %d, of size %d and extent %d",
+			name, count, length, stride, old.size, old.extent)
+	})
 }
 
 // Indexed returns blocks of lengths[i] instances at displacements[i] extents of old.
@@ -72,8 +77,7 @@ func indexed(name string, lengths, displacements []int, u unit, old *Type) (*Typ
 			return nil, invalid(name, "length %d of block %d is negative", length, i)
 		}
 	}
-	var c checked
-	return c.scatter(name, displacements, u, old, func(i int) typeMap { return c.block(old, lengths[i], 0) })
+	return scatter(name, displacements, u, old, func(i int) int { return lengths[i] })
 }
 
 // IndexedBlock is Indexed with one length for all blocks.
@@ -90,18 +94,44 @@ func indexedBlock(name string, length int, displacements []int, u unit, old *Typ
 	if err := checkCount(name, "block length", length, old); err != nil {
 		return nil, err
 	}
-	var c checked
-	block := c.block(old, length, 0)
-	return c.scatter(name, displacements, u, old, func(int) typeMap { return block })
+	return scatter(name, displacements, u, old, func(int) int { return length })
 }
 
-// scatter puts block(i), which is made of old, at displacements[i].
-func (c *checked) scatter(name string, displacements []int, u unit, old *Type, block func(i int) typeMap) (*Type, error) {
-	m := c.join(len(displacements), func(i int) typeMap {
-		return c.shift(block(i), c.bytes(displacements[i], u, old))
+// scatter puts length(i) instances of old at displacements[i]. It is join for members of one
+// type, and several times as fast, as it works out the bounds once for all.
+func scatter(name string, displacements []int, u unit, old *Type, length func(i int) int) (*Type, error) {
+	var c checked
+	parts, instances := make([]loop, 0, len(displacements)), 0
+	origins := interval{math.MaxInt, math.MinInt} // of the instances, both ends included
+	var enclosed loop
+	for i, displacement := range displacements {
+		offset, count := c.bytes(displacement, u, old), length(i)
+		if count == 0 {
+			continue
+		}
+		last := c.add(offset, c.mul(count-1, old.extent))
+		origins, instances = origins.union(interval{min(offset, last), max(offset, last)}), c.add(instances, count)
+		parts = append(parts, old.root)
+		part := &parts[len(parts)-1]
+		if !part.absorb(count, old.extent) {
+			if enclosed.body == nil {
+				enclosed = enclose(old.root)
+			}
+			*part = enclosed
+			part.absorb(count, old.extent)
+		}
+		part.Offset += offset
+	}
+	m := typeMap{kind: old.kind}
+	if instances > 0 && old.marked {
+		m.marked, m.markers = true, c.spread(old.markers, origins)
+	}
+	if instances > 0 && old.size > 0 {
+		m.root, m.size, m.data, m.align = sequence(parts), c.mul(instances, old.size), c.spread(old.data, origins), old.align
+	}
+	return c.finish(m, func() string {
+		return fmt.Sprintf("%s: %d blocks of a type of size %d and extent %d", name, len(displacements), old.size, old.extent)
 	})
-	m.kind = old.kind // even with no blocks
-	return c.finish(m, "%s: %d blocks of a type of size %d and extent %d", name, len(displacements), old.size, old.extent)
 }
 
 // A Field is Count consecutive instances of Type, Offset bytes into a struct.
@@ -119,7 +149,9 @@ func Struct(fields ...Field) (*Type, error) {
 	}
 	var c checked
 	m := c.join(len(fields), func(i int) typeMap { return c.block(fields[i].Type, fields[i].Count, fields[i].Offset) })
-	return c.finish(m, "struct of %d fields", len(fields))
+	return c.finish(m, func() string {
+		return fmt.Sprintf("struct of %d fields", len(fields))
+	})
 }
 
 // Resized returns old's data with new bounds. The extent may be zero or negative.
@@ -128,7 +160,9 @@ func Resized(lowerBound, extent int, old *Type) (*Type, error) {
 		return nil, err
 	}
 	var c checked
-	return c.finish(c.resize(old.typeMap, lowerBound, extent), "resized: lower bound %d and extent %d", lowerBound, extent)
+	return c.finish(c.resize(old.typeMap, lowerBound, extent), func() string {
+		return fmt.Sprintf("resized: lower bound %d and extent %d", lowerBound, extent)
+	})
 }
 
 // Dup returns a type equal to old that is freed on its own.

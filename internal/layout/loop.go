@@ -26,11 +26,13 @@ type body struct {
 	blocks int // in one pass
 }
 
-func newBody(parts ...loop) *body {
-	b := &body{parts: slices.Clone(parts), depth: 1}
+// adopt makes parts b's own.
+func (b *body) adopt(parts []loop) {
+	b.parts, b.depth = parts, 1
 	before := 0
-	for i, part := range parts {
-		b.parts[i].before = before
+	for i := range parts {
+		part := &parts[i]
+		part.before = before
 		before += part.size()
 		if part.body == nil {
 			b.blocks += part.Count
@@ -39,13 +41,16 @@ func newBody(parts ...loop) *body {
 			b.depth = max(b.depth, part.body.depth+1)
 		}
 	}
-	return b
 }
 
-// enclose returns a loop that makes one pass through parts. It moves their
-// origin to the first, so that equal patterns get equal bodies.
+// enclose returns a loop that makes one pass through parts, which it keeps. It moves
+// their origin to the first, so that equal patterns get equal bodies.
 func enclose(parts ...loop) loop {
-	origin, b := parts[0].Offset, newBody(parts...)
+	if cap(parts) > 2*len(parts) {
+		parts = slices.Clone(parts)
+	}
+	origin, b := parts[0].Offset, new(body)
+	b.adopt(parts)
 	for i := range b.parts {
 		b.parts[i].Offset -= origin
 	}

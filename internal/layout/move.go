@@ -91,7 +91,7 @@ func (w *Walker) move(op element.Op, kind element.Kind, dst unsafe.Pointer, from
 		fromOffset, fromHead := from.head()
 		d, s := unsafe.Add(dst, toOffset), unsafe.Add(src, fromOffset)
 		toRows, fromRows := to.leaf.Form == Strided, from.leaf.Form == Strided
-		alike, short := toHead == fromHead && toHead < n && to.cut|from.cut == 0, min(n, ShortBlock)
+		alike, short := toHead == fromHead && toHead < n && to.cut|from.cut == 0, min(n/4, ShortBlock)
 
 		var size int
 		switch {

@@ -14,7 +14,7 @@ package layout
 //  1. Both are at the start of a block, and their leaves are Strided with the same Block,
 //     or, in a copy, are one list at one index: a rows or mirror kernel moves as many
 //     blocks as both have.
-//  2. Both heads are shorter than n and than ShortBlock, or the source of a reduction is a
+//  2. Both heads are shorter than n/4 and than ShortBlock, or the source of a reduction is a
 //     list with so short a head: whole elements, up to StageBytes, are packed into a
 //     buffer and moved from there, by this same loop.
 //  3. One is at the start of a block that is shorter than the other's head: a rows,
@@ -37,7 +37,7 @@ type Plan struct {
 
 // The sizes in the rules of Plan.
 const (
-	ShortBlock = 128
+	ShortBlock = 512
 	StageBytes = 4096
 )
 

@@ -125,8 +125,8 @@ func BenchmarkRandomTypes(b *testing.B) {
 						})
 						plain := fastest(calls, func() { plainLoop(op, dst, src, pieces) })
 						ratio := planned / (plain + overhead)
-						if ratio > 1.3 {
-							fmt.Printf("%.1f: %.0f ns for %d bytes in %d pieces of %s\n", ratio, planned, size, len(pieces), name)
+						if ratio > 2 {
+							b.Logf("%.1f: %.0f ns for %d bytes in %d pieces of %s", ratio, planned, size, len(pieces), name)
 						}
 						logs, worst, transfers = logs+math.Log(ratio), max(worst, ratio), transfers+1
 					}

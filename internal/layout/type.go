@@ -36,12 +36,14 @@ const MaxDepth = 128
 // A Type is immutable apart from its freed mark and its cached plan.
 type Type struct {
 	typeMap
-	extent     int
-	dense      bool
-	predefined bool
-	freed      atomic.Bool
-	plan       atomic.Pointer[Plan]
-	instance   body // the root alone, so that a Cursor can loop over it without allocating
+	extent       int
+	dense        bool
+	predefined   bool
+	freed        atomic.Bool
+	plan         atomic.Pointer[Plan]
+	leaf         Step // if not empty, how the row of instances begins, so that most transfers need no plan
+	instance     body // the root alone, so that a Cursor can loop over it without allocating
+	instancePart [1]loop
 }
 
 // A Shape summarises some instances of a type. With no data it is dense, and

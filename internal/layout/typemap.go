@@ -104,19 +104,27 @@ func (c *checked) extent(m typeMap) int {
 	return c.add(span, padding)
 }
 
-// finish makes a type of m. The format describes the request, for errors.
-func (c *checked) finish(m typeMap, format string, args ...any) (*Type, error) {
+// finish makes a type of m. Only an error needs the request described.
+func (c *checked) finish(m typeMap, request func() string) (*Type, error) {
 	t := newType(m, c.extent(m))
 	if c.overflow {
-		return nil, fmt.Errorf("%w: %s", ErrOverflow, fmt.Sprintf(format, args...))
+		return nil, fmt.Errorf("%w: %s", ErrOverflow, request())
 	}
 	if depth := t.instance.depth; depth > MaxDepth {
 		return nil, fmt.Errorf("%w: %s needs %d loops, and the limit is %d",
-			ErrTooDeep, fmt.Sprintf(format, args...), depth, MaxDepth)
+			ErrTooDeep, request(), depth, MaxDepth)
 	}
 	return t, nil
 }
 
 func newType(m typeMap, extent int) *Type {
-	return &Type{typeMap: m, extent: extent, dense: m.size == 0 || m.root.isBlock(), instance: *newBody(m.root)}
+	t := &Type{typeMap: m, extent: extent, dense: m.size == 0 || m.root.isBlock()}
+	t.instancePart[0] = m.root
+	t.instance.adopt(t.instancePart[:])
+	if m.size > 0 && m.root.body == nil {
+		row := m.root
+		row.absorb(max(endless/m.size, 1), extent)
+		t.leaf = strided(row.Run)
+	}
+	return t
 }

@@ -39,8 +39,13 @@ var packedRow = Step{Form: Strided, Count: 1, Block: endless}
 // Reset puts w at the start of count instances of t. Measure must have accepted
 // them, but t may have been freed since.
 func (w *Walker) Reset(t *Type, count int) {
-	p := t.Plan()
-	w.left, w.depth, w.cut = count*p.Size, 0, 0
+	w.left, w.depth, w.index, w.cut = count*t.size, 0, 0, 0
+	if w.leaf, w.origin = &t.leaf, t.leaf.Offset; w.left > t.leaf.Count*t.leaf.Block {
+		w.enterPlan(t.Plan())
+	}
+}
+
+func (w *Walker) enterPlan(p *Plan) {
 	if p.Depth > nearLevels && w.far == nil {
 		w.far = farLevels.Get().(*[MaxDepth]level)
 	}

@@ -33,7 +33,7 @@ func (m *memory) run(x *Transfer) error {
 // apply carries out one batch that came as a frame.
 func (m *memory) apply(a Action, b *batch, operand, result []byte) error {
 	switch {
-	case len(b.runs) == 1 && b.runs[0].Count == 1:
+	case len(b.runs) == 1 && b.runs[0].Count == 1 && !raceDetector:
 		return m.applyDense(a, uint64(b.runs[0].Offset), b.size, operand, result)
 	case a.Mode == Put:
 		return m.move(b, operand, true)
@@ -146,9 +146,9 @@ func lowBytes(word *uint64, size int) []byte { return (*[8]byte)(unsafe.Pointer(
 func (m *memory) move(b *batch, packed []byte, write bool) error {
 	for _, run := range b.runs {
 		if local, dense := m.local(run.Offset), unsafe.Pointer(&packed[0]); write {
-			arch.CopyStrided(local, run.Stride, dense, run.Block, run.Block, run.Count)
+			copyForPeer(local, run.Stride, dense, run.Block, run.Block, run.Count)
 		} else {
-			arch.CopyStrided(dense, run.Block, local, run.Stride, run.Block, run.Count)
+			copyForPeer(dense, run.Block, local, run.Stride, run.Block, run.Count)
 		}
 		packed = packed[run.Block*run.Count:]
 	}

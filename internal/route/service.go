@@ -39,7 +39,7 @@ func (s *Service) Transfer(from *node.Peer, request *wire.Request) error {
 		return nil
 	}
 	m := s.Self.mapped(0, 0)
-	if run := b.runs[0]; a.Mode < Accumulate && run.Block == b.size {
+	if run := b.runs[0]; a.Mode < Accumulate && run.Block == b.size && !raceDetector {
 		// Straight between the socket and the window.
 		block := unsafe.Slice((*byte)(m.local(run.Offset)), b.size)
 		if a.Mode == Put {

@@ -1,0 +1,9 @@
+//go:build !race
+
+package route
+
+import "github.com/shmrma/shmrma/arch"
+
+const raceDetector = false
+
+var copyForPeer = arch.CopyStrided

@@ -37,7 +37,7 @@ type Arena struct {
 	Version  uint32
 	PageSize uint32
 	Admitted uint32 // visitors so far
-	KeepShut uint32 // a visitor cannot use membarrier, so no stripe may open
+	KeepShut uint32 // visitors that membarrier does not reach; while there are any, no stripe may open
 	Swapping uint32 // the gate is shut
 	_        [arch.LineSize - 28]byte
 	Stripes  [Stripes]Stripe

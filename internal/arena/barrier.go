@@ -2,6 +2,7 @@ package arena
 
 import (
 	"sync"
+	"sync/atomic"
 	_ "unsafe" // for go:linkname
 
 	"golang.org/x/sys/unix"
@@ -15,10 +16,27 @@ const (
 )
 
 // JoinBarriers makes this process's threads subject to other processes' membarrier
-// calls, and reports whether that works. If not, no arena that it visits may open a stripe.
+// calls, and reports whether that works. Until then, no arena that it visits may open a
+// stripe. The first call waits for every core to pass through the scheduler: tens of milliseconds.
 var JoinBarriers = sync.OnceValue(func() bool {
-	return membarrier(membarrierRegisterGlobalExpedited) == nil
+	joined.Store(membarrier(membarrierRegisterGlobalExpedited) == nil)
+	return joined.Load()
 })
+
+var joined atomic.Bool
+
+// HasJoinedBarriers reports whether JoinBarriers has succeeded yet.
+func HasJoinedBarriers() bool { return joined.Load() }
+
+// ReopenOnJoining undoes one KeepShut, made for this process's sake, if and when
+// JoinBarriers succeeds. It does not wait for that.
+func (a *Arena) ReopenOnJoining() {
+	go func() {
+		if JoinBarriers() {
+			atomic.AddUint32(&a.KeepShut, ^uint32(0))
+		}
+	}()
+}
 
 func barrierEverywhere() error { return membarrier(membarrierGlobalExpedited) }
 

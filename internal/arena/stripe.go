@@ -144,9 +144,9 @@ func (g *Guest) Unlock(set StripeSet) {
 	}
 }
 
-// KeepShut shuts every stripe for good, before the owner admits a visitor that lacks membarrier.
+// KeepShut shuts every stripe until ReopenOnJoining, before the owner admits a visitor that lacks membarrier.
 func (g *Guest) KeepShut() error {
-	atomic.StoreUint32(&g.Arena.KeepShut, 1)
+	atomic.AddUint32(&g.Arena.KeepShut, 1)
 	const all = ^StripeSet(0)
 	err := g.Lock(all, wait.Watch{})
 	if err == nil {

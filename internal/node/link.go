@@ -163,7 +163,7 @@ func (p *Peer) introduce(conn net.Conn) error {
 
 func (p *Peer) visit(conn *net.UnixConn, link *Link) error {
 	var request visit
-	if !arena.JoinBarriers() {
+	if !arena.HasJoinedBarriers() {
 		request.LacksBarrier = 1
 	}
 	if _, err := conn.Write(wire.Bytes(&request)); err != nil {
@@ -182,6 +182,9 @@ func (p *Peer) visit(conn *net.UnixConn, link *Link) error {
 	}
 	if err := link.mapSegments(segments, uint32(reply.Visitor)); err != nil {
 		return err
+	}
+	if request.LacksBarrier != 0 {
+		link.Guest.Arena.ReopenOnJoining()
 	}
 	if link.NoCMA = p.node.Permit(settings.CMA); link.NoCMA == nil {
 		link.CMA, link.NoCMA = probeCMA(conn, reply)

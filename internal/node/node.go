@@ -145,6 +145,7 @@ func (n *Node) start(worldRank int) (err error) {
 	if runtime.GOMAXPROCS(0) < 2 {
 		runtime.GOMAXPROCS(2)
 	}
+	n.guest.Arena.ReopenOnJoining()
 	n.listen(listener)
 	return nil
 }
@@ -196,9 +197,7 @@ func (n *Node) openArena() (err error) {
 	}
 	own := (*arena.Arena)(block.Pointer)
 	own.Init()
-	if !arena.JoinBarriers() {
-		own.KeepShut = 1
-	}
+	own.KeepShut = 1
 	id, err := own.Admit()
 	if err == nil {
 		n.guest, err = own.Visit(id)

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/shmrma/shmrma/internal/adopt"
+	"github.com/shmrma/shmrma/internal/arena"
 	"github.com/shmrma/shmrma/internal/fault"
 	"github.com/shmrma/shmrma/internal/heap"
 	"github.com/shmrma/shmrma/internal/node"
@@ -174,6 +175,7 @@ func (g *Registry) adopt(a *attachment, r Range) (err error) {
 			return err
 		}
 	}
+	arena.JoinBarriers() // A thread that is still in that call would hold up the freeze.
 	fresh := lease{Range: r, pinner: new(runtime.Pinner)}
 	fresh.pinner.Pin(a.base)
 	if fresh.Lease, err = g.node.Space.Adopt(uintptr(r.Start), uintptr(r.Size())); err != nil {

@@ -13,6 +13,7 @@ import (
 	"unsafe"
 
 	"github.com/shmrma/shmrma/internal/adopt/freeze"
+	"github.com/shmrma/shmrma/internal/arena"
 	"github.com/shmrma/shmrma/internal/node"
 )
 
@@ -21,6 +22,7 @@ var descriptors *C.int
 
 //export shmrma_before_fork
 func shmrma_before_fork(plan *C.struct_shmrma_fork_plan) {
+	arena.JoinBarriers() // A thread that is still in that call could not be stopped.
 	n := node.Running()
 	var segments []int
 	if n.Space != nil {

@@ -30,6 +30,9 @@ func Schedule(rank int, places []Place) []Step {
 	for i := range members {
 		members[i] = i
 	}
+	if !slices.ContainsFunc(places, func(p Place) bool { return p != places[0] }) {
+		return disseminate(members, rank)
+	}
 	wholeHost := func(p Place) Place { return Place{Host: p.Host} }
 	var up, down []Step
 	for _, level := range []func(Place) Place{func(p Place) Place { return p }, wholeHost} {
@@ -78,6 +81,7 @@ func tree(group []int, me int) (gather, release []Step) {
 
 func disseminate(group []int, me int) (steps []Step) {
 	n := len(group)
+	steps = slices.Grow(steps, 2*bits.Len(uint(n-1)))
 	for distance := 1; distance < n; distance *= 2 {
 		steps = append(steps, Step{group[(me+distance)%n], false}, Step{group[(me+n-distance)%n], true})
 	}

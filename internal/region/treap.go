@@ -1,5 +1,7 @@
 package region
 
+import "sync/atomic"
+
 // The owner's side of the treap. Records are ordered by start, then by index.
 
 // at returns a record of the owner's, whose chunks are all mapped.
@@ -24,10 +26,17 @@ func (g *Registry) link(index, left, right uint32) uint32 {
 		}
 	}
 	node := g.at(index)
-	node.left.Store(left)
-	node.right.Store(right)
-	node.endsLast.Store(last)
+	update(&node.left, left)
+	update(&node.right, right)
+	update(&node.endsLast, last)
 	return index
+}
+
+// update leaves an unchanged word in its readers' caches. Most on a path are unchanged.
+func update(word *atomic.Uint32, value uint32) {
+	if word.Load() != value {
+		word.Store(value)
+	}
 }
 
 func (g *Registry) children(index uint32) (left, right uint32) {

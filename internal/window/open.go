@@ -96,7 +96,9 @@ func (w *Window) Open(comm Comm, config Config) error {
 		return err
 	}
 	o.handOutAllocation()
-	w.Node.Logf("window %#x: %v, %d bytes here, %d ranks", w.ID, w.Flavor, config.Size, len(w.Targets))
+	if w.Node.Settings.Verbose { // The arguments would be allocated.
+		w.Node.Logf("window %#x: %v, %d bytes here, %d ranks", w.ID, w.Flavor, config.Size, len(w.Targets))
+	}
 	return nil
 }
 
@@ -227,10 +229,12 @@ func (o *opening) accept() (own acceptance, err error) {
 	if _, err := o.self().Connect(); err != nil {
 		return own, err
 	}
-	for _, step := range epoch.Schedule(o.Rank, places) {
-		o.Steps = append(o.Steps, Step{Wait: step.Wait, Rank: step.Rank})
+	schedule := epoch.Schedule(o.Rank, places)
+	o.Steps = make([]Step, len(schedule))
+	for i, step := range schedule {
+		o.Steps[i] = Step{Wait: step.Wait, Rank: step.Rank}
 		if step.Wait {
-			o.Steps[len(o.Steps)-1].Counter = o.self().Control.Counter(step.Rank, epoch.Arrived)
+			o.Steps[i].Counter = o.self().Control.Counter(step.Rank, epoch.Arrived)
 		}
 		own.MustDial = own.MustDial || !o.Targets[step.Rank].Peer.Linked()
 	}

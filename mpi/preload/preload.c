@@ -5,6 +5,7 @@
  * With SHORTCUT it is libshmrma-shortcut.so, which leads only the frequent calls to the component.
  */
 #include <pthread.h>
+#include <stdint.h>
 #include <unistd.h>
 
 #include "../glue/beside.h"

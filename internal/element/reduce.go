@@ -106,23 +106,6 @@ func panicUndefined(op Op, k Kind) {
 	panic(fmt.Sprintf("element: %v is not defined on %v", op, k))
 }
 
-// CEntry returns the address of a C function
-//
-//	void f(void *dst, const void *src, size_t bytes)
-//
-// that does what Reduce does without entering the Go runtime, or 0 if there is
-// none. For Replace it is the cached copy, whose ranges must not overlap;
-// kernel.Find("stream") is the streaming one.
-func CEntry(op Op, k Kind) uintptr {
-	switch {
-	case !Allows(op, k):
-		return 0
-	case op == Replace:
-		return uintptr(kernel.Find("copy"))
-	}
-	return uintptr(reduceKernels[k][op].dense)
-}
-
 // CEntries returns the addresses of the C functions that do what Reduce, ReduceRows and ReduceList
 // do, as kernel.Func describes them. Each is 0 if there is none. For Replace they are the cached copies.
 func CEntries(op Op, k Kind) (dense, rows, scatter uintptr) {

@@ -35,7 +35,7 @@ import (
 // The shape of a queue.
 const (
 	Lanes     = 8
-	LaneRuns  = 2080
+	LaneRuns  = 16 << 10
 	LaneBytes = 256 << 10 // of the owner's memory, in one request
 )
 

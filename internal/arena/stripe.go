@@ -160,6 +160,7 @@ func (g *Guest) acquire(s *Stripe, watch wait.Watch) error {
 		return nil
 	}
 	return wait.Poll(&s.Holder, watch, func() bool {
+		wait.Serve() // the holder may be waiting for just that
 		holder := atomic.LoadUint32(&s.Holder)
 		return (holder == 0 || g.Arena.Visitors[holder-1].dead()) && atomic.CompareAndSwapUint32(&s.Holder, holder, g.ID)
 	})

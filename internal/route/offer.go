@@ -21,6 +21,8 @@ const (
 	// the system calls, of which an update needs two.
 	LongestCopyOffered   = 8 << 10
 	LongestUpdateOffered = 64 << 10
+	// From this size on, memory is slower than either copy, and C keeps both ranks copying at once.
+	ShortestCopyPipelined = 4 << 20
 	// In nanoseconds: a few polls of the slowest host, and a small part of what CMA takes for a block.
 	Patience         = 1500
 	PatiencePerBlock = 60

@@ -8,6 +8,8 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "queue.h"
+
 /* A pause takes as long as a line takes to arrive from the next core, so a spin starts without any. */
 enum { EAGER_POLLS = 256, PAUSES_PER_ROUND = 32 };
 
@@ -69,6 +71,9 @@ FAST_PATH bool keep_waiting(struct epochs *e, struct waiting *w, uint32_t seen)
 {
     if (unlikely(w->hopeless.cause != SHMRMA_OK)) {
         return false;
+    }
+    if (unlikely(queue_serve())) { /* more is likely to follow, so spin afresh */
+        w->since = 0;
     }
     if (likely(w->spins)) {
         if (++w->polls < EAGER_POLLS) {

@@ -1,5 +1,7 @@
 #include "stripe.h"
 
+#include "queue.h"
+
 /* Several of the longest holds, which update one granule. A holder that takes longer has lost its core. */
 enum { PATIENT_PAUSES = 4096 };
 
@@ -13,6 +15,7 @@ static bool lock_soon(struct arena_stripe *stripe, uint32_t id)
 {
     for (unsigned pauses = 0; pauses < PATIENT_PAUSES; pauses++) {
         spin_pause();
+        queue_serve(); /* the holder may be waiting for just that */
         if (PEEK(stripe->holder) == 0 && try_lock(stripe, id)) {
             return true;
         }

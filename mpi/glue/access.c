@@ -1,6 +1,7 @@
 #include "access.h"
 
 #include "../core/order.h"
+#include "../core/queue.h"
 #include "predefined.h"
 
 struct data {
@@ -85,6 +86,10 @@ __attribute__((noinline)) static struct shmrma_outcome transfer_elsewhere(struct
         }
         if (transfer_locate_blocks(t, w->dynamic, &x.target, shapes.target, &spot)) {
             return transfer_mapped(&t->target, &x, x.mode, &shapes, spot);
+        }
+        struct shmrma_outcome outcome;
+        if (queue_transfer(t, &x, &shapes, &outcome)) {
+            return outcome;
         }
     }
     x.rank = engine_rank(x.rank);

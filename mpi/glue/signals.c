@@ -9,6 +9,7 @@
 #include <time.h>
 #include <ucontext.h>
 
+#include "../core/guard.h"
 #include "../resident/signals.h"
 
 /* The component may run with neither preloaded library. */
@@ -17,7 +18,7 @@
 /*
  * Go takes over these signals and forwards those that are not its own. A backtrace
  * from the host's handler would then stop at Go's forwarder, so each is routed by
- * the instruction that raised it instead.
+ * the instruction that raised it instead. A guarded access gets its fault before either.
  */
 static const int faults[] = {SIGSEGV, SIGBUS, SIGFPE};
 enum { FAULTS = sizeof faults / sizeof *faults };
@@ -41,8 +42,11 @@ static uintptr_t program_counter(const ucontext_t *context)
 
 static void route_fault(int number, siginfo_t *info, void *context)
 {
+    if (number != SIGFPE) {
+        guard_catch(info, context);
+    }
     bool in_go = program_counter(context) - go_start < go_end - go_start;
-    const struct sigaction *action = in_go ? &go_actions[number] : &host_actions[number];
+    const struct sigaction *action = in_go || !has_handler(&host_actions[number]) ? &go_actions[number] : &host_actions[number];
     if ((unsigned)action->sa_flags & SA_RESETHAND) {
         (void)signal(number, SIG_DFL);
     }
@@ -76,13 +80,14 @@ static void route_faults(void *library)
     dl_iterate_phdr(find_go_code, map);
     for (int i = 0; i < FAULTS; i++) {
         int number = faults[i];
-        if (has_handler(&host_actions[number])) {
-            sigaction(number, NULL, &go_actions[number]);
+        sigaction(number, NULL, &go_actions[number]);
+        if (has_handler(&go_actions[number])) {
             struct sigaction router = go_actions[number];
             router.sa_sigaction = route_fault;
             sigaction(number, &router, NULL);
         }
     }
+    guard_rely_on(route_fault);
 }
 
 void *dlopen_go(const char *path)

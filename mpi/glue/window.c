@@ -7,6 +7,7 @@
 
 #include "../core/rules.h"
 #include "devices.h"
+#include "progress.h"
 #include "signals.h"
 
 static int64_t this_node;
@@ -146,6 +147,9 @@ static struct failure enter_engine(struct window *w, MPI_Comm comm, struct shmrm
     epochs_open(&w->epochs, o);
     if (w->flavor != MPI_WIN_FLAVOR_CREATE) {
         w->base = (void *)o->base;
+    }
+    if (w->flavor == MPI_WIN_FLAVOR_CREATE || w->dynamic) {
+        serve_while_waiting(&w->targets[o->rank]);
     }
     PMPI_Comm_group(comm, &w->group);
     w->ascending = allocate(3 * (size_t)w->ranks, sizeof(int));

@@ -25,6 +25,7 @@ func TestMPI(t *testing.T) {
 			t.Run("alloc_mem", h.testAllocMem)
 			t.Run("hugetlb", h.testHugetlb)
 			t.Run("parts", h.testParts)
+			t.Run("queue", h.testQueue)
 			t.Run("litmus", h.testLitmus)
 			t.Run("fresh_types", h.testFreshTypes)
 			t.Run("fortran", h.testFortran)

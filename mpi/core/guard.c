@@ -1,0 +1,50 @@
+#include "guard.h"
+
+#include <stddef.h>
+#include <time.h>
+#include <ucontext.h>
+
+_Thread_local sigjmp_buf *volatile guard_landing;
+
+static void (*relied_on)(int, siginfo_t *, void *);
+
+void guard_rely_on(void (*handler)(int, siginfo_t *, void *))
+{
+    relied_on = handler;
+}
+
+void guard_catch(const siginfo_t *info, void *context)
+{
+    sigjmp_buf *landing = guard_landing;
+    bool raised_by_hardware = info->si_code > 0;
+    if (landing != NULL && raised_by_hardware) {
+        pthread_sigmask(SIG_SETMASK, &((ucontext_t *)context)->uc_sigmask, NULL);
+        siglongjmp(*landing, 1);
+    }
+}
+
+static bool reaches_handler(int number, const sigset_t *blocked)
+{
+    struct sigaction action;
+    return relied_on != NULL && !sigismember(blocked, number) && sigaction(number, NULL, &action) == 0 &&
+           action.sa_sigaction == relied_on;
+}
+
+/* Asking takes three system calls, so the answer is kept for one tick of the kernel's clock. */
+bool guard_works(void)
+{
+    static _Thread_local __attribute__((tls_model("initial-exec"))) struct {
+        unsigned tick;
+        bool works;
+    } last;
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC_COARSE, &time);
+    unsigned tick = (unsigned)(time.tv_sec * 1000000 + time.tv_nsec / 1000) | 1;
+    if (tick != last.tick) {
+        sigset_t blocked;
+        pthread_sigmask(SIG_BLOCK, NULL, &blocked);
+        last.tick = tick;
+        last.works = reaches_handler(SIGSEGV, &blocked) && reaches_handler(SIGBUS, &blocked);
+    }
+    return last.works;
+}

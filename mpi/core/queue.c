@@ -1,0 +1,289 @@
+/*
+ * The origin's end. It cuts an operation into requests, and fills one lane while the owner
+ * serves another. The engine has the cases that need no speed or another method, and explains errors.
+ */
+#include "queue.h"
+
+#include <errno.h>
+#include <sched.h>
+#include <sys/uio.h>
+#include <time.h>
+
+#include "request.h"
+#include "stripe.h"
+#include "transfer.h"
+
+enum {
+    POLLS_PER_ROUND = 16,
+    MOST_IN_FLIGHT = 3,
+    /* Elements of every size fill a request, and a lane has a run for each byte of a scattered one. */
+    SCATTERED_BYTES = ARENA_LANE_RUNS / (3 * 5 * 32) * (3 * 5 * 32),
+    DENSE_BYTES = 2 * SCATTERED_BYTES,
+};
+
+/* An operation, as it is being run. */
+struct job {
+    struct route_target *target;
+    const struct shmrma_transfer *x;
+    const struct shapes *shapes;
+    uint64_t address;            /* the owner's, of the lowest byte */
+    struct arena_request action; /* with no size */
+    int64_t left;                /* bytes that are in no request yet */
+    struct walker *far, *operand, *result;
+};
+
+/* A request in a lane that this origin holds. */
+struct flight {
+    struct arena_lane *lane;
+    struct arena_request request;
+    uint32_t turn; /* odd if it was offered */
+    int64_t blocks;
+};
+
+static void use_lane(struct arena_queue *queue, uint32_t index)
+{
+    if (unlikely(!(PEEK(queue->used) >> index & 1))) {
+        __atomic_fetch_or(&queue->used, 1U << index, __ATOMIC_SEQ_CST);
+    }
+}
+
+/* Whether a server seems to be polling. From then on, servers do. */
+static bool attended(const struct arena_guest *guest)
+{
+    use_lane(&guest->arena->queue, guest->id % ARENA_LANES);
+    return PEEK(guest->arena->queue.presence) == ARENA_PRESENT;
+}
+
+/* Returns how many it has found free. */
+static unsigned hold_lanes(const struct arena_guest *guest, struct flight *flights, unsigned wanted)
+{
+    struct arena_queue *queue = &guest->arena->queue;
+    unsigned held = 0;
+    for (uint32_t i = 0; i < ARENA_LANES && held < wanted; i++) {
+        uint32_t index = (guest->id + i) % ARENA_LANES;
+        uint32_t nobody = 0;
+        if (__atomic_compare_exchange_n(&queue->lanes[index].holder, &nobody, guest->id, false, __ATOMIC_ACQUIRE, __ATOMIC_RELAXED)) {
+            use_lane(queue, index);
+            flights[held++].lane = &queue->lanes[index];
+        }
+    }
+    return held;
+}
+
+static bool copy_by_cma(const struct job *job, uintptr_t local, int64_t bytes, bool write)
+{
+    struct iovec near = {(void *)local, bytes};
+    struct iovec far = {(void *)job->address, bytes};
+    return (write ? process_vm_writev : process_vm_readv)(job->target->pid, &near, 1, &far, 1, 0) == bytes;
+}
+
+static void list_runs(struct walker *far, struct flight *f)
+{
+    struct arena_run *runs = lane_runs(f->lane);
+    uint32_t n = 0;
+    f->blocks = 0;
+    for (int64_t left = f->request.size; left > 0;) {
+        struct run run = walker_next(far, left);
+        if (run.offsets == NULL) {
+            runs[n++] = (struct arena_run){run.address, run.stride, (uint32_t)run.block, (uint32_t)run.count};
+        }
+        for (int64_t i = 0; run.offsets != NULL && i < run.count; i++) {
+            runs[n++] = (struct arena_run){run_address(&run, i), 0, (uint32_t)run_length(&run, i), 1};
+        }
+        f->blocks += run.count;
+        left -= run.bytes;
+    }
+    f->request.runs = n;
+}
+
+/* Puts the next request into the flight's lane, and offers it if that is worth trying. */
+static void launch(struct job *job, struct flight *f)
+{
+    f->request = job->action;
+    f->request.size = (uint32_t)least(job->left, job->shapes->target.dense ? DENSE_BYTES : SCATTERED_BYTES);
+    job->left -= f->request.size;
+    list_runs(job->far, f);
+    uint8_t *data = (uint8_t *)(lane_runs(f->lane) + f->request.runs);
+    if (request_operand_size(f->request) != 0 && job->shapes->origin.dense) {
+        /* Unlike a kernel, the C library can overwrite a line without first fetching it from the server's cache. */
+        memcpy(data, (const void *)walker_next(job->operand, f->request.size).address, f->request.size);
+    } else if (request_operand_size(f->request) != 0) {
+        struct walker packed = walker_of_block(data);
+        layout_move(&packed, job->operand, f->request.size, COPY_KERNELS);
+    }
+    if (f->request.mode == ROUTE_COMPARE) {
+        memcpy(data + f->request.size, (const void *)job->x->expected, f->request.size);
+    }
+    f->lane->request = f->request;
+    f->turn = 0;
+    if (attended(&job->target->guest)) {
+        f->turn = PEEK(f->lane->turn) + 1;
+        RELEASE(f->lane->turn, f->turn);
+    }
+}
+
+static int64_t now(void)
+{
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return time.tv_sec * 1000000000 + time.tv_nsec;
+}
+
+static uint8_t await_or_withdraw(const struct job *job, const struct flight *f, int64_t patience)
+{
+    int64_t deadline = 0;
+    char byte = 0;
+    for (unsigned polls = 1; ACQUIRE(f->lane->turn) == f->turn; polls++) {
+        spin_pause();
+        if (polls % POLLS_PER_ROUND != 0) {
+            continue;
+        }
+        queue_serve(); /* the owner may be waiting for us in the same way */
+        deadline = deadline != 0 ? deadline : now() + patience;
+        if (now() < deadline) {
+            continue;
+        }
+        if (lane_decide(f->lane, f->turn, 0)) {
+            RELEASE(f->lane->turn, f->turn + 1);
+            RELEASE(job->target->guest.arena->queue.presence, 0);
+            return ARENA_DECLINED;
+        }
+        if (!copy_by_cma(job, (uintptr_t)&byte, 1, false) && errno == ESRCH) {
+            return ARENA_FAULTED;
+        }
+        sched_yield(); /* the server may need this core */
+    }
+    return f->lane->request.outcome;
+}
+
+/* Completes a request. If the owner does not, the first of a scattered operation is left to the engine. */
+static uint8_t land(struct job *job, const struct flight *f, bool first)
+{
+    /* A later one may be behind the others in flight, at about a nanosecond for each of its own bytes. */
+    int64_t patience = ROUTE_PATIENCE + (first ? least(f->blocks, ROUTE_BLOCKS_FOR_AGENT) : f->blocks) * ROUTE_PATIENCE_PER_BLOCK;
+    uint8_t outcome = f->turn != 0 ? await_or_withdraw(job, f, patience + (first ? 0 : f->request.size)) : ARENA_DECLINED;
+    if (outcome == ARENA_DECLINED && (!first || f->blocks == 1)) {
+        request_run(f->lane, job->target->pid, &outcome);
+    }
+    if (outcome == ARENA_SERVED && request_result_size(f->request) != 0) {
+        struct walker packed = walker_of_block((uint8_t *)(lane_runs(f->lane) + f->request.runs) + request_operand_size(f->request));
+        layout_move(job->result, &packed, f->request.size, COPY_KERNELS);
+    }
+    return outcome;
+}
+
+/* The first request goes alone, so that the operation can still be declined as a whole. */
+static uint8_t through_lanes(struct job *job)
+{
+    struct flight flights[MOST_IN_FLIGHT];
+    const struct arena_guest *guest = &job->target->guest;
+    unsigned held = hold_lanes(guest, flights, 1);
+    if (held == 0) {
+        return ARENA_DECLINED;
+    }
+    launch(job, flights);
+    uint8_t outcome = land(job, flights, true);
+    if (outcome == ARENA_SERVED && job->left > 0 && attended(guest)) {
+        held += hold_lanes(guest, flights + 1, MOST_IN_FLIGHT - 1);
+    }
+    for (unsigned launched = 0, landed = 0; landed < launched || (outcome == ARENA_SERVED && job->left > 0);) {
+        if (outcome == ARENA_SERVED && job->left > 0 && launched - landed < held) {
+            launch(job, &flights[launched++ % held]);
+        } else if (land(job, &flights[landed++ % held], false) != ARENA_SERVED) {
+            outcome = ARENA_FAULTED;
+        }
+    }
+    while (held > 0) {
+        RELEASE(flights[--held].lane->holder, 0);
+    }
+    return outcome;
+}
+
+/* Declares a walker of some data, which may be absent. */
+#define DATA_WALKER(name, data, shape, start)                                  \
+    struct frame name##_frames[(shape).dense ? 1 : plan_of((data).type)->depth + 1]; \
+    struct walker name = walker_of_block((const void *)((start) + (shape).low));  \
+    if (!(shape).dense) {                                                      \
+        walker_start(&(name), name##_frames, &plan_of((data).type)->root, start); \
+    }
+
+static uint8_t by_best_means(struct job *job)
+{
+    const struct shmrma_transfer *x = job->x;
+    const struct shapes *s = job->shapes;
+    bool offers = attended(&job->target->guest);
+    bool writes = request_only_writes(job->action);
+    if (s->target.dense && s->origin.dense && s->result.dense && (writes || request_only_reads(job->action)) &&
+        (!offers || (s->bytes > ROUTE_LONGEST_COPY_OFFERED && s->bytes < ROUTE_SHORTEST_COPY_PIPELINED))) {
+        uintptr_t local = writes ? x->origin.address + s->origin.low : x->result.address + s->result.low;
+        return copy_by_cma(job, local, s->bytes, writes) ? ARENA_SERVED : ARENA_DECLINED;
+    }
+    if (!offers && !s->target.dense) {
+        return ARENA_DECLINED;
+    }
+    DATA_WALKER(far, x->target, s->target, job->address - s->target.low)
+    DATA_WALKER(operand, x->origin, s->origin, x->origin.address)
+    DATA_WALKER(result, x->result, s->result, x->result.address)
+    struct job walking = *job;
+    walking.far = &far;
+    walking.operand = &operand;
+    walking.result = &result;
+    return through_lanes(&walking);
+}
+
+/* internal/arena/gate.go has the ordering. The engine waits at a shut gate. */
+static uint8_t within_gate(struct job *job)
+{
+    const struct arena_guest *guest = &job->target->guest;
+    __atomic_fetch_add(&guest->visitor->in_gate, 1, __ATOMIC_SEQ_CST);
+    uint8_t outcome = __atomic_load_n(&guest->arena->swapping, __ATOMIC_SEQ_CST) == 0 ? by_best_means(job) : ARENA_DECLINED;
+    __atomic_fetch_sub(&guest->visitor->in_gate, 1, __ATOMIC_SEQ_CST);
+    return outcome;
+}
+
+/* One request's result could overwrite the operand of the next. */
+static bool fetches_over_operand(const struct shmrma_transfer *x, const struct shapes *s)
+{
+    return s->bytes > SCATTERED_BYTES && s->origin.size > 0 && s->result.size > 0 &&
+           overlap(x->origin.address + s->origin.low, s->origin.span, x->result.address + s->result.low, s->result.span);
+}
+
+/* Finds the owner's address of the lowest byte, if one region that the engine has sent by CMA holds them all. */
+static bool locate_copied(const struct window_target *t, int64_t disp, struct shape shape, uint64_t *address)
+{
+    int64_t offset = 0;
+    void *unmapped = NULL;
+    return disp >= 0 && !__builtin_mul_overflow(disp, (int64_t)t->unit, &offset) && !__builtin_add_overflow(offset, shape.low, &offset) &&
+           offset >= 0 && view_search(&t->target.copied, *address = t->target.description.address + offset, shape.span, &unmapped);
+}
+
+bool queue_transfer(struct window_target *target, const struct shmrma_transfer *x, const struct shapes *s, struct shmrma_outcome *outcome)
+{
+    struct route_target *t = &target->target;
+    uint64_t address = 0;
+    uint32_t credit = ACQUIRE(t->credit);
+    uint64_t cost = 1 + (uint64_t)s->bytes / ROUTE_CREDIT_UNIT;
+    if (cost > credit || s->bytes != s->target.size || PEEK(t->attention) != 0 || fetches_over_operand(x, s) ||
+        !locate_copied(target, (int64_t)x->target.address, s->target, &address)) {
+        return false;
+    }
+    bool atomic = x->mode >= ROUTE_ACCUMULATE;
+    uint64_t stripes = atomic ? stripes_of(address, s->target.span) : 0;
+    *outcome = atomic ? stripes_lock(t, stripes) : (struct shmrma_outcome){SHMRMA_OK, NULL};
+    if (outcome->cause != SHMRMA_OK) {
+        return true;
+    }
+    struct job job = {t, x, s, address, {.mode = x->mode, .op = x->op, .kind = x->target.type->kind}, .left = s->bytes};
+    uint8_t result = within_gate(&job);
+    stripes_unlock(t, stripes);
+    if (result == ARENA_DECLINED || (result == ARENA_FAULTED && !atomic)) {
+        return false;
+    }
+    if (result == ARENA_FAULTED) {
+        *outcome = (struct shmrma_outcome){SHMRMA_RANGE, strdup("the target's memory there is gone, or cannot be read and written")};
+    }
+    if (credit != ROUTE_ENDLESS_CREDIT) {
+        RELEASE(t->credit, credit - (uint32_t)cost);
+    }
+    return true;
+}

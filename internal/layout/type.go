@@ -60,6 +60,9 @@ func (t *Type) Kind() element.Kind { return t.kind }
 // Size returns the bytes of data in one instance.
 func (t *Type) Size() int { return t.size }
 
+// Blocks returns the number of blocks in one instance, some of which may adjoin.
+func (t *Type) Blocks() int { return t.instance.blocks }
+
 // Extent returns the distance from one instance to the next.
 func (t *Type) Extent() int { return t.extent }
 

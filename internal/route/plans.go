@@ -1,6 +1,8 @@
 package route
 
 import (
+	"math/bits"
+
 	"github.com/shmrma/shmrma/internal/arena"
 	"github.com/shmrma/shmrma/internal/element"
 	"github.com/shmrma/shmrma/internal/layout"
@@ -38,7 +40,7 @@ func (m *memory) accumulate(x *Transfer) error {
 	}
 	var err error
 	if x.Size <= heldBytes {
-		err = m.accumulateLocked(x, &w, arena.StripesOf(x.span()), x.Size)
+		err = m.accumulateLocked(x, &w, x.stripes(), x.Size)
 	} else {
 		err = m.accumulateInPieces(x, &w)
 	}
@@ -47,6 +49,23 @@ func (m *memory) accumulate(x *Transfer) error {
 	w.fetched.Release()
 	w.result.Release()
 	return err
+}
+
+// stripes returns those of the target's span, unless it has fewer blocks than that has stripes.
+func (x *Transfer) stripes() arena.StripeSet {
+	set := arena.StripesOf(x.span())
+	if x.Target.Count*x.Target.Type.Blocks() >= bits.OnesCount64(uint64(set)) {
+		return set
+	}
+	var c layout.Cursor
+	c.Reset(x.Target.Type, x.Target.Count)
+	set = 0
+	for run, ok := c.Next(x.Target.Size); ok; run, ok = c.Next(x.Target.Size) {
+		for i := range run.Count {
+			set |= arena.StripesOf(uint64(x.Target.Base)+uint64(run.Offset+i*run.Stride), run.Block)
+		}
+	}
+	return set
 }
 
 func (m *memory) accumulateInPieces(x *Transfer, w *walkers) error {

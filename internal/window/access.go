@@ -12,7 +12,7 @@ import (
 	"github.com/shmrma/shmrma/internal/route"
 )
 
-// These calls serve dense data on a mapped target by themselves. They pass all else,
+// These calls serve the usual operations on a mapped target by themselves. They pass all else,
 // errors included, to Do. None is generic: an instance compiled in the user's package
 // could not inline this package's imports.
 
@@ -52,6 +52,39 @@ func (w *Window) Copy(data unsafe.Pointer, size, rank, disp int, mode route.Mode
 		arch.Copy(to, from, size)
 	}
 	return nil
+}
+
+// Transfer is a Put, a Get or a dense Accumulate between a limited buffer and as much data
+// of its kind. It reports false, with nothing done, if the operation is one for Do.
+func (w *Window) Transfer(mode route.Mode, op element.Op, b *Buffer, p Place) (done bool, err error) {
+	near, nearErr := b.Type.Measure(b.Count)
+	far, farErr := p.Type.Measure(p.Count)
+	if nearErr != nil || farErr != nil || near.Size != far.Size || b.Type.Kind() != p.Type.Kind() ||
+		near.Low < b.Floor || near.High > b.Ceiling || far.Low < 0 {
+		return false, nil
+	}
+	dense := near.Dense && far.Dense
+	if mode == route.Accumulate {
+		kind := p.Type.Kind()
+		if !dense || far.Low != 0 || far.Size <= kind.Size() || !element.Allows(op, kind) || layout.Of(kind).Extent() != kind.Size() {
+			return false, nil
+		}
+		return true, w.Accumulate(op, kind, unsafe.Add(b.Base, near.Low), far.Size/kind.Size(), p.Rank, p.Disp)
+	}
+	t, local, _ := w.locate(p.Rank, p.Disp, far.High)
+	switch target := route.Pointer(local); {
+	case t == nil:
+		return false, nil
+	case dense && mode == route.Put:
+		arch.Copy(unsafe.Add(target, far.Low), unsafe.Add(b.Base, near.Low), far.Size)
+	case dense:
+		arch.Copy(unsafe.Add(b.Base, near.Low), unsafe.Add(target, far.Low), far.Size)
+	case mode == route.Put:
+		layout.Copy(target, p.Type, p.Count, b.Base, b.Type, b.Count)
+	default:
+		layout.Copy(b.Base, b.Type, b.Count, target, p.Type, p.Count)
+	}
+	return true, nil
 }
 
 // locate returns the local address and the owner's of size bytes, or a nil Target.

@@ -2,8 +2,10 @@ package route
 
 import (
 	"errors"
+	"sync/atomic"
 	"time"
 
+	"github.com/shmrma/shmrma/internal/arena"
 	"github.com/shmrma/shmrma/internal/fault"
 	"github.com/shmrma/shmrma/internal/node"
 	"github.com/shmrma/shmrma/internal/region"
@@ -90,7 +92,8 @@ func (s *Service) Adoption(request *wire.Request) func() error {
 	work, awaited := s.Regions.Accept(hot), request.Reply().Wanted()
 	patience := min(adoptionCost(s.Self.Window.Node.Settings.AdoptCost, hot.Size()), longestWait)
 	return func() error {
-		if !awaited {
+		// An owner that polls its queue is waiting already, perhaps inside its MPI.
+		if !awaited && atomic.LoadUint32(&s.Self.Guest.Arena.Queue.Presence) != arena.Present {
 			wait.UntilIdle(patience)
 		}
 		work()

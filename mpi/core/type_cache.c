@@ -8,9 +8,13 @@ enum {
     OPERANDS = 3, /* origin, result and target */
     CHAIN_BITS = 11,
     CHAINS = 1 << CHAIN_BITS,
-    BASE_WEIGHT = 2048, /* of the record, the layout and the plan of a small type */
+    BASE_WEIGHT = 8192, /* so that there are no more types than chains */
     CAPACITY = CHAINS * BASE_WEIGHT,
     HEAVIEST = CAPACITY / (OPERANDS + 1) - BASE_WEIGHT,
+    SIGHTING_SETS = 512,
+    SIGHTING_WAYS = 8,
+    COMPILE_AFTER = 16,
+    KEPT_SCRATCH = 64 << 10,
     TALLY_BITS = 8,
     /* In words of keys. A prime, so that handles which share a tally take turns at passing it. */
     WATCH_AFTER = 2039,
@@ -23,6 +27,14 @@ struct type_cache {
     unsigned hand; /* the chain that eviction visits next */
     const struct cached_type *operands[OPERANDS];
     struct type_cache *next_idle;
+    struct scratch {
+        void *memory;
+        size_t bytes;
+    } scratch[OPERANDS];
+    unsigned next_scratch, next_way;
+    struct sighting {
+        uint16_t tag, count;
+    } sightings[SIGHTING_SETS][SIGHTING_WAYS];
     uint16_t tallies[1 << TALLY_BITS];
     struct cached_type *chains[CHAINS];
 };
@@ -65,7 +77,7 @@ struct type_cache *type_cache_own(void)
     return own;
 }
 
-static uint64_t hash_of(struct type_key key)
+uint64_t type_key_hash(struct type_key key)
 {
     uint64_t hash = 0;
     for (size_t i = 0; i < key.count; i++) {
@@ -81,15 +93,41 @@ static struct cached_type **chain_of(struct type_cache *cache, uint64_t hash)
 
 struct cached_type *type_cache_find(struct type_cache *cache, struct type_key key)
 {
-    uint64_t hash = hash_of(key);
-    for (struct cached_type *type = *chain_of(cache, hash); type != NULL; type = type->next) {
-        if (type->hash == hash && type->key.count == key.count &&
+    for (struct cached_type *type = *chain_of(cache, key.hash); type != NULL; type = type->next) {
+        if (type->key.hash == key.hash && type->key.count == key.count &&
             memcmp(type->key.words, key.words, key.count * sizeof *key.words) == 0) {
             type->used = true;
             return type;
         }
     }
     return NULL;
+}
+
+bool type_cache_is_worth_compiling(struct type_cache *cache, struct type_key key)
+{
+    struct sighting *set = cache->sightings[(key.hash >> 48) % SIGHTING_SETS];
+    uint16_t tag = (uint16_t)(key.hash >> 32);
+    for (int way = 0; way < SIGHTING_WAYS; way++) {
+        if (set[way].tag == tag) {
+            return ++set[way].count % COMPILE_AFTER == 0;
+        }
+    }
+    /* A fixed order could make the keys of a cycle displace each other for ever. */
+    cache->next_way = cache->next_way * 1664525 + 1013904223;
+    set[(cache->next_way >> 24) % SIGHTING_WAYS] = (struct sighting){tag, 1};
+    return false;
+}
+
+void *type_cache_scratch(struct type_cache *cache, size_t bytes)
+{
+    struct scratch *s = &cache->scratch[cache->next_scratch];
+    cache->next_scratch = (cache->next_scratch + 1) % OPERANDS;
+    if (s->bytes < bytes || s->bytes > 2 * bytes + KEPT_SCRATCH) {
+        free(s->memory);
+        s->memory = malloc(bytes);
+        s->bytes = s->memory != NULL ? bytes : 0;
+    }
+    return s->memory;
 }
 
 bool type_cache_add(struct type_cache *cache, struct type_key key, struct cached_type *type)
@@ -104,10 +142,9 @@ bool type_cache_add(struct type_cache *cache, struct type_key key, struct cached
     if (copy == NULL) {
         return false;
     }
-    type->key = (struct type_key){memcpy(copy, key.words, key.count * sizeof *copy), key.count};
-    type->hash = hash_of(key);
+    type->key = (struct type_key){memcpy(copy, key.words, key.count * sizeof *copy), key.count, key.hash};
     atomic_init(&type->holders, 1);
-    struct cached_type **chain = chain_of(cache, type->hash);
+    struct cached_type **chain = chain_of(cache, key.hash);
     type->next = *chain;
     *chain = type;
     cache->weight += BASE_WEIGHT + type->weight;
@@ -138,9 +175,11 @@ static void sweep(struct type_cache *cache, struct cached_type **link)
 
 void type_cache_trim(struct type_cache *cache, const struct cached_type *operand)
 {
-    cache->operands[2] = cache->operands[1];
-    cache->operands[1] = cache->operands[0];
-    cache->operands[0] = operand;
+    if (operand != NULL) {
+        cache->operands[2] = cache->operands[1];
+        cache->operands[1] = cache->operands[0];
+        cache->operands[0] = operand;
+    }
     while (cache->weight > CAPACITY) {
         sweep(cache, &cache->chains[cache->hand++ % CHAINS]);
     }

@@ -14,17 +14,19 @@
 struct type_key {
     const int64_t *words;
     size_t count;
+    uint64_t hash;
 };
+
+uint64_t type_key_hash(struct type_key key);
 
 struct cached_type {
     uint64_t serial; /* never reused, so it can stand for this type in the key of another */
-    size_t weight;   /* bytes in its key and in those of its derived parts, whose layouts it includes */
+    size_t weight;   /* bytes in its key, its plan and its derived parts, whose layouts it includes */
     atomic_size_t holders;
     void (*destroy)(struct cached_type *type);
 
     struct cached_type *next;
     struct type_key key;
-    uint64_t hash;
     bool used; /* since eviction last passed it */
 };
 
@@ -34,6 +36,12 @@ struct type_cache;
 struct type_cache *type_cache_own(void);
 
 struct cached_type *type_cache_find(struct type_cache *cache, struct type_key key);
+
+/* Counts a sighting of a key that was not found, and returns true when drafts have cost about as much as compiling would. */
+bool type_cache_is_worth_compiling(struct type_cache *cache, struct type_key key);
+
+/* Returns memory for a draft, or NULL. It lasts through the next two calls. */
+void *type_cache_scratch(struct type_cache *cache, size_t bytes);
 
 /* Takes a type with its weight and destroy set. If it returns false, the type has no holder yet. */
 bool type_cache_add(struct type_cache *cache, struct type_key key, struct cached_type *type);

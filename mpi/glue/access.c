@@ -92,6 +92,10 @@ __attribute__((noinline)) static struct shmrma_outcome transfer_elsewhere(struct
             return outcome;
         }
     }
+    struct shmrma_outcome compiled = datatype_compile_drafts(&x);
+    if (compiled.cause != SHMRMA_OK) {
+        return compiled;
+    }
     x.rank = engine_rank(x.rank);
     thread.has_stored = true;
     struct shmrma_outcome allowed = epochs_check_access(&w->epochs, x.rank);

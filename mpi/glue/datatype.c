@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "../core/draft.h"
 #include "load.h"
 #include "predefined.h"
 
@@ -113,6 +114,7 @@ struct contents {
     int *integers;
     MPI_Datatype *handles; /* of the parts, as are the serials and the layouts */
     void **layouts;
+    const struct datatype *last_part;
     size_t parts_weight;
     bool opaque;
     int64_t small[SMALL_WORDS];
@@ -132,7 +134,7 @@ static void read_contents(MPI_Datatype type, struct envelope e, struct contents 
     size_t all_words = key_words + 2 * is.part_count;
     int64_t *words = all_words <= SMALL_WORDS ? c->small : allocate(all_words, sizeof *words);
     words[key_words - 1] = 0; /* the integers may fill only half of it */
-    c->key = (struct type_key){words, key_words};
+    c->key = (struct type_key){.words = words, .count = key_words};
     c->addresses = words + DESCRIPTION_WORDS;
     c->large_counts = c->addresses + is.address_count;
     c->serials = c->large_counts + is.large_count;
@@ -189,10 +191,10 @@ static enum word classify(const struct shmrma_type *type)
     }
 }
 
-__attribute__((noinline)) static struct failure compile(const struct contents *c, struct datatype **compiled)
+static struct shmrma_recipe recipe_of(const struct contents *c)
 {
     const struct description *is = &c->is;
-    struct shmrma_recipe recipe = {
+    return (struct shmrma_recipe){
         .combiner = is->combiner, .kind = (uint8_t)is->kind,
         .integers = c->integers, .integer_count = is->integer_count,
         .addresses = c->addresses, .address_count = is->address_count,
@@ -202,27 +204,57 @@ __attribute__((noinline)) static struct failure compile(const struct contents *c
         .order_c = MPI_ORDER_C, .default_darg = MPI_DISTRIBUTE_DFLT_DARG,
         .distribute_block = MPI_DISTRIBUTE_BLOCK, .distribute_cyclic = MPI_DISTRIBUTE_CYCLIC,
     };
+}
+
+/* Returns NULL for a type that should be compiled. */
+static const struct datatype *make_draft(struct type_cache *cache, MPI_Datatype type, const struct contents *c)
+{
+    if (c->is.part_count != 1 || c->last_part->engine.dense_size == 0 || type_cache_is_worth_compiling(cache, c->key)) {
+        return NULL;
+    }
+    struct shmrma_recipe recipe = recipe_of(c);
+    struct datatype *record = type_cache_scratch(cache, sizeof *record + draft_bytes(&recipe));
+    if (record == NULL || !draft(&recipe, &c->last_part->engine, record + 1, &record->engine)) {
+        return NULL;
+    }
+    record->word = WORD_NONE;
+    record->predefined = false;
+    record->opaque = c->opaque;
+    record->drafted = type;
+    return record;
+}
+
+__attribute__((noinline)) static struct failure compile(const struct contents *c, struct datatype **compiled)
+{
+    struct shmrma_recipe recipe = recipe_of(c);
     struct datatype *record = allocate(1, sizeof *record);
     struct failure failed = failure_of(engine.define(&recipe, &record->engine));
     if (failed.class != MPI_SUCCESS) {
         free(record);
         return failed;
     }
-    record->predefined = is->predefined;
+    record->predefined = c->is.predefined;
     record->opaque = c->opaque;
     if (record->opaque) {
         record->engine.ops = 1 << ELEMENT_REPLACE | 1 << ELEMENT_NO_OP;
     }
     record->word = classify(&record->engine);
-    record->cached.weight = c->key.count * sizeof(int64_t) + c->parts_weight;
+    record->cached.weight = c->key.count * sizeof(int64_t) + ((struct layout_plan *)record->engine.plan)->bytes + c->parts_weight;
     record->cached.destroy = destroy;
     *compiled = record;
     return NO_FAILURE;
 }
 
-static struct failure look_up(struct type_cache *cache, MPI_Datatype type, const struct contents *c, const struct datatype **decoded)
+enum need { PLAN, LAYOUT };
+
+static struct failure look_up(struct type_cache *cache, MPI_Datatype type, enum need need, struct contents *c,
+                              const struct datatype **decoded)
 {
+    c->key.hash = type_key_hash(c->key);
     struct cached_type *cached = type_cache_find(cache, c->key);
+    if (cached == NULL && need == PLAN && (*decoded = make_draft(cache, type, c)) != NULL) {
+        return NO_FAILURE;
+    }
     struct datatype *record = cached != NULL ? record_of(cached) : NULL;
     struct failure failed = cached != NULL ? NO_FAILURE : compile(c, &record);
     if (record != NULL) {
@@ -236,7 +268,7 @@ static struct failure look_up(struct type_cache *cache, MPI_Datatype type, const
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): as deep as the program has nested its datatypes */
-static struct failure decode(struct type_cache *cache, MPI_Datatype type, const struct datatype **decoded)
+static struct failure decode(struct type_cache *cache, MPI_Datatype type, enum need need, const struct datatype **decoded)
 {
     struct envelope e;
     if (!type || type == MPI_DATATYPE_NULL || get_envelope(type, &e) != MPI_SUCCESS) {
@@ -250,23 +282,24 @@ static struct failure decode(struct type_cache *cache, MPI_Datatype type, const 
     struct failure failed = NO_FAILURE;
     for (int64_t i = 0; i < c.is.part_count; i++) {
         const struct datatype *part = datatype_find(c.handles[i]);
-        failed = part != NULL ? NO_FAILURE : decode(cache, c.handles[i], &part);
+        failed = part != NULL ? NO_FAILURE : decode(cache, c.handles[i], LAYOUT, &part);
         if (part == NULL) {
             break;
         }
+        c.last_part = part;
         c.serials[i] = (int64_t)part->cached.serial;
         c.layouts[i] = part->engine.layout;
         c.parts_weight += part->predefined ? 0 : part->cached.weight;
         c.opaque |= part->opaque;
     }
     if (failed.class == MPI_SUCCESS) {
-        failed = look_up(cache, type, &c, decoded);
+        failed = look_up(cache, type, need, &c, decoded);
     }
     free_contents(&c);
     return failed;
 }
 
-struct failure datatype_decode(MPI_Datatype type, const struct datatype **decoded)
+static struct failure decode_operand(MPI_Datatype type, enum need need, const struct datatype **decoded)
 {
     if ((*decoded = datatype_find(type)) != NULL) {
         return NO_FAILURE;
@@ -275,7 +308,29 @@ struct failure datatype_decode(MPI_Datatype type, const struct datatype **decode
     if (cache == NULL) {
         return failure(MPI_ERR_NO_MEM, "no memory for this thread's datatypes");
     }
-    struct failure failed = decode(cache, type, decoded);
-    type_cache_trim(cache, *decoded != NULL ? &(*decoded)->cached : NULL);
+    struct failure failed = decode(cache, type, need, decoded);
+    type_cache_trim(cache, *decoded != NULL && (*decoded)->engine.layout != NULL ? &(*decoded)->cached : NULL);
     return failed;
+}
+
+struct failure datatype_decode(MPI_Datatype type, const struct datatype **decoded)
+{
+    return decode_operand(type, PLAN, decoded);
+}
+
+struct shmrma_outcome datatype_compile_drafts(struct shmrma_transfer *x)
+{
+    struct shmrma_data *operands[] = {&x->origin, &x->result, &x->target};
+    for (size_t i = 0; i < sizeof operands / sizeof *operands; i++) {
+        const struct shmrma_type *type = operands[i]->type;
+        if (type != NULL && type->layout == NULL) {
+            const struct datatype *record = (const void *)((const char *)type - offsetof(struct datatype, engine));
+            struct failure failed = decode_operand(record->drafted, LAYOUT, &record);
+            if (failed.class != MPI_SUCCESS) {
+                return (struct shmrma_outcome){SHMRMA_TYPE, failed.text};
+            }
+            operands[i]->type = &record->engine;
+        }
+    }
+    return SUCCEEDED;
 }

@@ -1,6 +1,7 @@
 /*
- * The host's datatypes, compiled. A young one is known by its contents, which asks nothing of
- * the host but to read them. One that lives on is bound to its handle, until the host frees it.
+ * The host's datatypes. A young one is known by its contents, which asks nothing of the host but
+ * to read them: a new shape is drafted, and one that recurs is compiled. A datatype that lives on
+ * is bound to its handle, until the host frees it.
  */
 #pragma once
 
@@ -18,7 +19,10 @@ struct datatype {
     struct shmrma_type engine;
     bool predefined;
     bool opaque; /* it holds a type without arithmetic in the engine, such as MPI_REAL2 */
-    struct cached_type cached;
+    union {
+        struct cached_type cached;
+        MPI_Datatype drafted; /* if it is a draft, which has no layout */
+    };
 };
 
 extern __attribute__((visibility("hidden"))) struct handle_map datatypes;
@@ -37,6 +41,9 @@ static inline enum word word_of(MPI_Datatype type)
 
 /* The record lasts while the datatype does, but only through this thread's next two calls: enough for one operation. */
 struct failure datatype_decode(MPI_Datatype type, const struct datatype **decoded);
+
+/* Gives a layout, which the engine needs, to each operand that has none. */
+struct shmrma_outcome datatype_compile_drafts(struct shmrma_transfer *x);
 
 /* A host that starts again reuses the handles of types that were never freed, and deletes no attribute. */
 void datatypes_distrust_handles(void);

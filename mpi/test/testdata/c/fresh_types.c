@@ -4,8 +4,8 @@
 #include <malloc.h>
 #include <pthread.h>
 
-// A handle is watched after a few hundred uses at most, and a thread keeps about 2,000 shapes.
-enum { WORDS = 1 << 18, LONG_LIFE = 400, MORE_THAN_FIT = 6000 };
+// A shape is compiled at its 16th use, a handle is bound some hundred later, and a thread keeps about 2,000 shapes.
+enum { WORDS = 1 << 20, RECURRING = 20, LONG_LIFE = 400, MORE_THAN_FIT = 3000 };
 
 // Three ints, at 0, step and 2 * step, by one of several constructors.
 enum form { VECTOR, INDEXED, SUBARRAY, NESTED, STRUCT, FORMS };
@@ -94,39 +94,54 @@ CASE(fresh_types_keep_their_arithmetic, PORTABLE) {
     close_window(&w);
 }
 
-CASE(fresh_types_that_recur_enter_no_go, ENGINE | NAMED) {
+// A sighting may be forgotten, so the round in which the last shape is compiled varies.
+CASE(fresh_types_that_recur_enter_no_go, ENGINE) {
     struct window w = open_numbered();
-    long before = 0;
-    for (int round = 0; round < 3; round++) {
-        before = round == 1 ? entries_into_go() : before;
+    int quiet_rounds = 0;
+    for (int round = 0; round < 10 * RECURRING && quiet_rounds < RECURRING; round++) {
+        long before = entries_into_go();
         for (int shape = 0; shape < 500; shape++) {
             use_fresh(w.win, shape % FORMS, 1 + shape / FORMS, 1);
         }
+        quiet_rounds = entries_into_go() == before ? quiet_rounds + 1 : 0;
+    }
+    EQUAL(quiet_rounds, RECURRING);
+    close_numbered(&w);
+}
+
+CASE(fresh_types_of_new_shapes_enter_no_go, ENGINE) {
+    struct window w = open_numbered();
+    use_fresh(w.win, VECTOR, 1, 1);
+    long before = entries_into_go();
+    for (int step = 1000; step < 2000; step++) {
+        use_fresh(w.win, step % (SUBARRAY + 1), step, 2);
     }
     EQUAL(entries_into_go() - before, 0);
     close_numbered(&w);
 }
 
 // The second is too large for the cache of shapes.
-CASE(fresh_types_of_many_blocks_are_compiled_once, ENGINE | NAMED) {
+CASE(fresh_types_of_many_blocks_are_compiled_once, ENGINE) {
     struct window w = open_numbered();
-    int *places = zeroes(2 * WORDS * sizeof(int)), *got = zeroes(2 * WORDS * sizeof(int));
-    for (int blocks = 100000; blocks <= 300000; blocks += 200000) {
+    int *places = zeroes(WORDS * sizeof(int)), *got = zeroes(WORDS * sizeof(int));
+    use_fresh(w.win, VECTOR, 1, 1);
+    for (int blocks = 100000; blocks <= 400000; blocks *= 4) {
         for (int i = 0; i < blocks; i++) {
             places[i] = (int)((long)i * i % (WORDS - 1));
         }
         MPI_Datatype type;
         MPI_Type_create_indexed_block(blocks, 1, places, MPI_INT, &type);
         MPI_Type_commit(&type);
-        long before = 0;
-        for (int use = 0; use < 3; use++) {
-            before = use == 1 ? entries_into_go() : before;
+        int uses_in_go = 0;
+        for (int use = 0; use < 2 * RECURRING; use++) {
+            long before = entries_into_go();
             memset(got, -1, blocks * sizeof(int));
             MPI_Get(got, blocks, MPI_INT, right, 0, 1, type, w.win);
+            uses_in_go += entries_into_go() != before;
             MPI_Win_flush(right, w.win);
             CHECK(memcmp(got, places, blocks * sizeof(int)) == 0);
         }
-        EQUAL(entries_into_go() - before, 0);
+        EQUAL(uses_in_go, 1);
         MPI_Type_free(&type);
     }
     free(places);
@@ -134,15 +149,78 @@ CASE(fresh_types_of_many_blocks_are_compiled_once, ENGINE | NAMED) {
     close_numbered(&w);
 }
 
+static int random_in(unsigned *seed, int least, int most) { return least + rand_r(seed) % (most - least + 1); }
+
+// Of ints or of pairs of them, with empty, adjacent, repeated and backward blocks.
+static MPI_Datatype random_type(unsigned *seed, MPI_Datatype part) {
+    enum { MOST = 9 };
+    int lengths[MOST], places[MOST], sizes[MOST], subsizes[MOST], starts[MOST];
+    MPI_Aint offsets[MOST];
+    for (int i = 0; i < MOST; i++) {
+        lengths[i] = random_in(seed, i == 0, 3);
+        places[i] = random_in(seed, 2, 9) * (rand_r(seed) % 3 ? 1 : -1);
+        offsets[i] = 4L * places[i];
+        sizes[i] = random_in(seed, 1, 3);
+        subsizes[i] = random_in(seed, 1, sizes[i]);
+        starts[i] = random_in(seed, 0, sizes[i] - subsizes[i]);
+    }
+    MPI_Datatype type;
+    int n = random_in(seed, 1, MOST);
+    switch (rand_r(seed) % 8) {
+    case 0: MPI_Type_contiguous(n, part, &type); break;
+    case 1: MPI_Type_vector(n, lengths[0], places[0], part, &type); break;
+    case 2: MPI_Type_create_hvector(n, lengths[0], offsets[0], part, &type); break;
+    case 3: MPI_Type_indexed(n, lengths, places, part, &type); break;
+    case 4: MPI_Type_create_hindexed(n, lengths, offsets, part, &type); break;
+    case 5: MPI_Type_create_indexed_block(n, lengths[0], places, part, &type); break;
+    case 6: MPI_Type_create_hindexed_block(n, lengths[0], offsets, part, &type); break;
+    default: MPI_Type_create_subarray(n, sizes, subsizes, starts, rand_r(seed) % 2 ? MPI_ORDER_C : MPI_ORDER_FORTRAN, part, &type);
+    }
+    MPI_Type_commit(&type);
+    return type;
+}
+
+// Every rank's window holds the same, so the host can pack its own. The window's ends test the bounds.
+CASE(fresh_types_match_the_host, ENGINE) {
+    struct window w = open_numbered();
+    MPI_Win_set_errhandler(w.win, MPI_ERRORS_RETURN);
+    MPI_Datatype pair;
+    MPI_Type_contiguous(2, MPI_INT, &pair);
+    int *got = zeroes(WORDS * sizeof(int)), *want = zeroes(WORDS * sizeof(int));
+    unsigned seed = 1;
+    for (int i = 0; i < 3000; i++) {
+        MPI_Datatype type = random_type(&seed, i % 2 ? pair : MPI_INT), all;
+        int count = random_in(&seed, 1, 3), bytes = 0;
+        MPI_Aint low, span;
+        MPI_Type_contiguous(count, type, &all);
+        MPI_Type_get_true_extent(all, &low, &span);
+        MPI_Aint first = low < 0 ? -low : 0, last = WORDS * (MPI_Aint)sizeof(int) - low - span;
+        MPI_Aint at = i % 4 < 2 ? first : last;
+        MPI_Pack((char *)w.base + at, count, type, want, WORDS * sizeof(int), &bytes, MPI_COMM_SELF);
+        EQUAL(MPI_Get(got, bytes / 4, MPI_INT, right, at, count, type, w.win), MPI_SUCCESS);
+        MPI_Win_flush(right, w.win);
+        CHECKF(memcmp(got, want, bytes) == 0, "type %d", i);
+        CHECKF(MPI_Get(got, bytes / 4, MPI_INT, right, at == first ? at - 4 : at + 4, count, type, w.win) != MPI_SUCCESS,
+               "type %d reaches outside the window", i);
+        MPI_Type_free(&all);
+        MPI_Type_free(&type);
+    }
+    MPI_Type_free(&pair);
+    free(got);
+    free(want);
+    close_numbered(&w);
+}
+
 // Three new types an operation, so that finding the last evicts while the others are in use.
 static void fetch_by_new_shapes(MPI_Win win, int first, int count) {
     int *got = zeroes(WORDS * sizeof(int)), *nothing = zeroes(WORDS * sizeof(int));
     for (int step = first; step < first + count; step++) {
-        MPI_Datatype origin = spaced(SUBARRAY, step), result = spaced(INDEXED, step), target = spaced(VECTOR, step);
-        got[step] = got[2L * step] = -1;
+        MPI_Datatype origin = spaced(step % 2 ? STRUCT : SUBARRAY, step), result = spaced(STRUCT, step + 1), target = spaced(NESTED, step);
+        int *second = &got[step + 1], *third = &got[2L * step + 2];
+        *second = *third = -1;
         MPI_Get_accumulate(nothing, 1, origin, got, 1, result, right, 0, 1, target, MPI_SUM, win);
         MPI_Win_flush(right, win);
-        CHECKF(got[step] == step && got[2L * step] == 2 * step, "a step of %d got %d %d", step, got[step], got[2L * step]);
+        CHECKF(*second == step && *third == 2 * step, "a step of %d got %d %d", step, *second, *third);
         MPI_Type_free(&origin);
         MPI_Type_free(&result);
         MPI_Type_free(&target);
@@ -162,7 +240,8 @@ CASE(fresh_types_that_never_recur_are_evicted, ENGINE) {
     long before = (long)mallinfo2().uordblks;
     fetch_by_new_shapes(w.win, MORE_THAN_FIT, MORE_THAN_FIT);
     long growth = (long)mallinfo2().uordblks - before;
-    CHECKF(growth < 100L * MORE_THAN_FIT, "the heap grew by %ld bytes", growth);
+    // Keeping every shape takes over 1,000 bytes a step, and MPICH 4.0 by itself may leak 200.
+    CHECKF(growth < 600L * MORE_THAN_FIT, "the heap grew by %ld bytes", growth);
     expect_step(w.win, lasting, 7);
     mallopt(M_PERTURB, 0);
     MPI_Type_free(&lasting);
@@ -178,7 +257,7 @@ static struct {
 
 // All threads use one handle, and make and free types equal to it and to each other's.
 static void *churn(void *left_behind) {
-    for (int i = 1; i < MORE_THAN_FIT / 2; i++) {
+    for (int i = 1; i < MORE_THAN_FIT; i++) {
         expect_step(team.win, team.shared, 5);
         use_fresh(team.win, VECTOR, 5, 1);
         use_fresh(team.win, i % FORMS, i, i % 500 == 0 ? LONG_LIFE : 1);

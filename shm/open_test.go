@@ -18,7 +18,7 @@ func TestOpenTakesOnlyASealedMemfd(t *testing.T) {
 	if size, err := second.Size(); size != 1234 {
 		t.Errorf("the size is %d, %v", size, err)
 	}
-	file, err := os.Open("open.go")
+	file, err := os.Open(os.Args[0])
 	child.Must(t, err)
 	defer file.Close()
 	_, err = shm.Open(int(file.Fd()))

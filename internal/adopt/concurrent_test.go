@@ -13,6 +13,7 @@ import (
 
 	"github.com/shmrma/shmrma/cma"
 	"github.com/shmrma/shmrma/internal/testing/child"
+	"github.com/shmrma/shmrma/internal/testing/shared"
 )
 
 func wordAt(b []byte) *uint64 { return (*uint64)(unsafe.Pointer(&b[0])) }
@@ -77,7 +78,7 @@ func TestNoWriteIsLostUnderHeavyGC(t *testing.T) {
 			})...)
 			defer stop()
 			s := newSpace(t)
-			for range 20 {
+			for range shared.Rounds(20) {
 				release(t, adopt(t, s, buffer))
 			}
 		})
@@ -100,7 +101,7 @@ func TestThreadsComeAndGo(t *testing.T) {
 		<-done
 		count += 1000
 	})
-	for range 100 {
+	for range shared.Rounds(100) {
 		release(t, adopt(t, s, b))
 	}
 	if stop(); *wordAt(b) != count {
@@ -115,7 +116,7 @@ func TestOutsideReaderAlwaysSeesTheData(t *testing.T) {
 		s, b := newSpace(t), fill(anonymous(t, size))
 		reader.Tell(address(b))
 		reader.Hear()
-		for range 100 {
+		for range shared.Rounds(100) {
 			release(t, adopt(t, s, b))
 		}
 		reader.Tell(0)

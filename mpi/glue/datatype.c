@@ -236,7 +236,7 @@ __attribute__((noinline)) static struct failure compile(const struct contents *c
     record->predefined = c->is.predefined;
     record->opaque = c->opaque;
     if (record->opaque) {
-        record->engine.ops = 1 << ELEMENT_REPLACE | 1 << ELEMENT_NO_OP;
+        record->engine.ops &= 1 << ELEMENT_REPLACE | 1 << ELEMENT_NO_OP;
     }
     record->word = classify(&record->engine);
     record->cached.weight = c->key.count * sizeof(int64_t) + ((struct layout_plan *)record->engine.plan)->bytes + c->parts_weight;

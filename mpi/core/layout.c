@@ -143,7 +143,7 @@ void layout_move(struct walker *to, struct walker *from, int64_t bytes, const st
     for (int64_t moved = 0; bytes > 0; bytes -= moved) {
         int64_t to_head = head(to);
         int64_t from_head = head(from);
-        int64_t short_block = least(bytes, LAYOUT_SHORT_BLOCK);
+        int64_t short_block = least(bytes / 4, LAYOUT_SHORT_BLOCK);
         if (to_head == from_head && to_head < bytes && in_step(to, from, k)) {
             moved = move_in_step(to, from, bytes, k);
         } else if (from_head < short_block && (to_head < short_block || (from->leaf->form != LAYOUT_STRIDED && k != COPY_KERNELS))) {

@@ -108,6 +108,11 @@ void layout_unpack(struct shmrma_data to, const void *packed, int64_t bytes);
 
 #define COPY_KERNELS (&engine.machine.kernels[ELEMENT_UINT8][ELEMENT_REPLACE])
 
+FAST_PATH const struct shmrma_kernels *kernels_of(const struct shmrma_type *type, unsigned op)
+{
+    return op == ELEMENT_REPLACE ? COPY_KERNELS : &engine.machine.kernels[type->kind][op];
+}
+
 /* The size of a buffer on the stack. Elements of every size fill it. */
 enum { STAGE_BYTES = LAYOUT_STAGE_BYTES / (3 * 5 * 32) * (3 * 5 * 32) };
 

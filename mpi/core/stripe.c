@@ -5,18 +5,12 @@
 /* Several of the longest holds, which update one granule. A holder that takes longer has lost its core. */
 enum { PATIENT_PAUSES = 4096 };
 
-FAST_PATH bool try_lock(struct arena_stripe *stripe, uint32_t id)
-{
-    uint32_t nobody = 0;
-    return __atomic_compare_exchange_n(&stripe->holder, &nobody, id, false, __ATOMIC_ACQUIRE, __ATOMIC_RELAXED);
-}
-
 static bool lock_soon(struct arena_stripe *stripe, uint32_t id)
 {
     for (unsigned pauses = 0; pauses < PATIENT_PAUSES; pauses++) {
         spin_pause();
         queue_serve(); /* the holder may be waiting for just that */
-        if (PEEK(stripe->holder) == 0 && try_lock(stripe, id)) {
+        if (PEEK(stripe->holder) == 0 && stripe_try_lock(stripe, id)) {
             return true;
         }
     }
@@ -25,7 +19,7 @@ static bool lock_soon(struct arena_stripe *stripe, uint32_t id)
 
 FAST_PATH bool lock(struct arena_stripe *stripe, uint32_t id)
 {
-    return likely(try_lock(stripe, id)) || lock_soon(stripe, id);
+    return likely(stripe_try_lock(stripe, id)) || lock_soon(stripe, id);
 }
 
 struct shmrma_outcome stripe_lock_single(const struct route_target *t, uint64_t address)

@@ -49,6 +49,27 @@ FAST_PATH uint32_t *stripe_announce(const struct arena_guest *guest, uint64_t ad
     return NULL;
 }
 
+FAST_PATH bool stripe_try_lock(struct arena_stripe *stripe, uint32_t id)
+{
+    uint32_t nobody = 0;
+    return __atomic_compare_exchange_n(&stripe->holder, &nobody, id, false, __ATOMIC_ACQUIRE, __ATOMIC_RELAXED);
+}
+
+/* Permits plain updates under one stripe, if that takes no waiting. Returns a hold for stripe_leave, or NULL. */
+FAST_PATH uint32_t *stripe_try_plain(const struct arena_guest *guest, uint64_t address)
+{
+    struct arena_stripe *stripe = &guest->arena->stripes[stripe_of(address)];
+    if (unlikely(!stripe_try_lock(stripe, guest->id))) {
+        return NULL;
+    }
+    if (unlikely(PEEK(stripe->mode) != ARENA_SHUT)) {
+        stripe_leave(&stripe->holder);
+        return NULL;
+    }
+    stripe->run = 0;
+    return &stripe->holder;
+}
+
 /* These hold the stripes until stripes_unlock, unless they fail. The first permits one hardware atomic, the second plain updates. */
 struct shmrma_outcome stripe_lock_single(const struct route_target *t, uint64_t address);
 struct shmrma_outcome stripes_lock(const struct route_target *t, uint64_t set);

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "layout.h"
-#include "thread.h"
+#include "stripe.h"
 #include "view.h"
 
 /* Completes the engine's table of kernels, once it has started. */
@@ -21,6 +21,21 @@ FAST_PATH int copy(void *to, const void *from, size_t bytes)
         return 0;
     }
     return copy_block(to, from, bytes);
+}
+
+/* Combines a block of several elements with one that lies under a single, free stripe. Returns false with nothing done. */
+FAST_PATH bool try_reduce(const struct arena_guest *guest, struct spot spot, const void *operand, int64_t bytes,
+                          const struct shmrma_type *type, unsigned op)
+{
+    bool fits = bytes > type->element_size && spot.address % STRIPE_GRANULE + bytes <= STRIPE_GRANULE;
+    uint32_t *hold = likely(fits && op < ELEMENT_NO_OP && (type->ops >> op & 1)) ? stripe_try_plain(guest, spot.address) : NULL;
+    if (unlikely(hold == NULL)) {
+        return false;
+    }
+    thread.has_stored = true;
+    kernels_of(type, op)->dense(spot.local, operand, bytes);
+    stripe_leave(hold);
+    return true;
 }
 
 /* The data of some instances of a type. */

@@ -10,11 +10,6 @@ enum { LARGEST_ELEMENT = 32 };
 /* So few stripes cost less to lock than to rule out. */
 enum { FEW_STRIPES = 3 };
 
-FAST_PATH const struct shmrma_kernels *kernels_of(const struct shmrma_transfer *x)
-{
-    return x->op == ELEMENT_REPLACE ? COPY_KERNELS : &engine.machine.kernels[x->target.type->kind][x->op];
-}
-
 FAST_PATH void update_word_of(size_t size, const struct shmrma_transfer *x, void *local, const char *operand, char *result)
 {
     uint64_t value = operand != NULL ? word_at(operand, size) : 0;
@@ -81,7 +76,7 @@ __attribute__((noinline)) static struct shmrma_outcome update_vector(const struc
                 copy_block(result + done, local, part);
             }
             if (operand != NULL) {
-                kernels_of(x)->dense(local, operand + done, part);
+                kernels_of(x->target.type, x->op)->dense(local, operand + done, part);
             }
         }
         stripes_unlock(t, stripes);
@@ -142,7 +137,7 @@ __attribute__((noinline)) static void combine_packed(const struct update *u, str
         struct walker packed[] = {walker_of_block(values), walker_of_block(operands), walker_of_block(values)};
         layout_move(&packed[0], &reader, part, COPY_KERNELS);
         layout_move(&packed[1], operand, part, COPY_KERNELS);
-        kernels_of(u->x)->dense(values, operands, part);
+        kernels_of(u->x->target.type, u->x->op)->dense(values, operands, part);
         layout_move(u->target, &packed[2], part, COPY_KERNELS);
     }
 }
@@ -160,7 +155,7 @@ static void update_batch(const struct update *u, struct walker *operand, int64_t
     if (unlikely(u->x->target.type->kind == ELEMENT_INT16_INT32)) {
         combine_packed(u, operand, bytes);
     } else {
-        layout_move(u->target, operand, bytes, kernels_of(u->x));
+        layout_move(u->target, operand, bytes, kernels_of(u->x->target.type, u->x->op));
     }
     thread.has_stored = true;
 }

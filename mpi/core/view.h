@@ -42,7 +42,7 @@ FAST_PATH bool view_search(const struct route_view *view, uint64_t address, uint
     const struct route_span *span = ACQUIRE(view->spans);
     while (count > 1) {
         uint64_t half = count / 2;
-        span = PEEK(span[half].start) <= address ? span + half : span;
+        span += half & -(uint64_t)(PEEK(span[half].start) <= address); /* no branch, which scattered operations would mispredict */
         count -= half;
     }
     return span_holds(view, sequence, span, address, bytes, local);

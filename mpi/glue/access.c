@@ -149,13 +149,34 @@ int general_get(GET_PARAMETERS, struct window *w)
     return run(w, (struct operation){"MPI_Get", ROUTE_GET, RESULT, TARGET});
 }
 
-int general_accumulate(PUT_PARAMETERS, MPI_Op op, struct window *w)
+__attribute__((noinline)) int general_accumulate(PUT_PARAMETERS, MPI_Op op, struct window *w)
 {
     return run(w, (struct operation){"MPI_Accumulate", ROUTE_ACCUMULATE, op, ORIGIN, TARGET});
 }
 
+/* Scattered updates wait for memory, and the processor overlaps their misses only if few instructions lie between them. */
+int alike_accumulate(PUT_PARAMETERS, MPI_Op op, struct window *w)
+{
+    (void)origin_count, (void)origin_type; /* they are the target's */
+    if (target_count == 1 && op == MPI_SUM && try_type(w, origin, NULL, NULL, target_type, rank, disp, WHOLE_VIEW)) {
+        return MPI_SUCCESS;
+    }
+    const struct datatype *type = datatype_find(target_type);
+    struct spot spot;
+    int64_t bytes = 0;
+    if (likely(type != NULL) && likely(!__builtin_mul_overflow(target_count, (int64_t)type->engine.dense_size, &bytes)) &&
+        is_mapped(w, rank, disp, bytes, WHOLE_VIEW, &spot) &&
+        try_reduce(&w->targets[(unsigned)rank].target.guest, spot, origin, bytes, &type->engine, op_of(op))) {
+        return MPI_SUCCESS;
+    }
+    return general_accumulate(ALIKE(origin), op, w);
+}
+
 int general_fetch(const void *origin, ELEMENT_PARAMETERS, MPI_Op op, struct window *w)
 {
+    if (try_fetch(origin, result, type, rank, disp, op, w, WHOLE_VIEW)) {
+        return MPI_SUCCESS;
+    }
     return run(w, (struct operation){"MPI_Fetch_and_op", ROUTE_FETCH, op, ELEMENTS});
 }
 

@@ -21,6 +21,7 @@
 int general_put(PUT_PARAMETERS, struct window *w);
 int general_get(GET_PARAMETERS, struct window *w);
 int general_accumulate(PUT_PARAMETERS, MPI_Op op, struct window *w);
+int alike_accumulate(PUT_PARAMETERS, MPI_Op op, struct window *w);
 int general_fetch(const void *origin, ELEMENT_PARAMETERS, MPI_Op op, struct window *w);
 int general_compare(const void *origin, const void *expected, ELEMENT_PARAMETERS, struct window *w);
 
@@ -37,9 +38,9 @@ _Static_assert(MPI_SUCCESS == 0, "copy returns it");
 /* Once both sides are known to be alike, this leaves two values fewer to keep. */
 #define ALIKE(buffer) buffer, target_count, target_type, TARGET_ARGUMENTS
 
-FAST_PATH bool at_front(const struct window *w, int rank, MPI_Aint disp, uint64_t bytes, struct spot *spot)
+FAST_PATH bool is_mapped(const struct window *w, int rank, MPI_Aint disp, uint64_t bytes, enum reach reach, struct spot *spot)
 {
-    return epochs_allow(&w->epochs, rank) && view_locate(&w->targets[(unsigned)rank], w->dynamic, disp, 0, bytes, FRONT_ONLY, spot);
+    return epochs_allow(&w->epochs, rank) && view_locate(&w->targets[(unsigned)rank], w->dynamic, disp, 0, bytes, reach, spot);
 }
 
 FAST_PATH bool is_dense(MPI_Datatype type, MPI_Count count, int64_t *bytes)
@@ -55,7 +56,7 @@ FAST_PATH int access_put(PUT_PARAMETERS, struct window *w)
     if (!IS_ALIKE(origin)) {
         return general_put(ORIGIN_ARGUMENTS, TARGET_ARGUMENTS, w);
     }
-    if (!is_dense(target_type, target_count, &bytes) || !at_front(w, rank, disp, bytes, &spot)) {
+    if (!is_dense(target_type, target_count, &bytes) || !is_mapped(w, rank, disp, bytes, FRONT_ONLY, &spot)) {
         return general_put(ALIKE(origin), w);
     }
     thread.has_stored = true;
@@ -69,7 +70,7 @@ FAST_PATH int access_get(GET_PARAMETERS, struct window *w)
     if (!IS_ALIKE(result)) {
         return general_get(RESULT_ARGUMENTS, TARGET_ARGUMENTS, w);
     }
-    if (!is_dense(target_type, target_count, &bytes) || !at_front(w, rank, disp, bytes, &spot)) {
+    if (!is_dense(target_type, target_count, &bytes) || !is_mapped(w, rank, disp, bytes, FRONT_ONLY, &spot)) {
         return general_get(ALIKE(result), w);
     }
     return copy(result, spot.local, bytes);
@@ -77,11 +78,11 @@ FAST_PATH int access_get(GET_PARAMETERS, struct window *w)
 
 /* Adds to one word under an open stripe, or swaps it if a value is expected. Returns false with nothing done. */
 FAST_PATH bool try_word(const struct window *w, const void *origin, const void *expected, void *result, int rank, MPI_Aint disp,
-                        enum word word)
+                        enum word word, enum reach reach)
 {
     size_t size = word == WORD_INT32 ? sizeof(int32_t) : sizeof(int64_t);
     struct spot spot;
-    if (!at_front(w, rank, disp, size, &spot) || unlikely(!is_word(spot.address, size))) {
+    if (!is_mapped(w, rank, disp, size, reach, &spot) || unlikely(!is_word(spot.address, size))) {
         return false;
     }
     uint32_t *hold = stripe_announce(&w->targets[(unsigned)rank].target.guest, spot.address);
@@ -98,35 +99,42 @@ FAST_PATH bool try_word(const struct window *w, const void *origin, const void *
     return true;
 }
 
-FAST_PATH bool try_type(const struct window *w, const void *origin, const void *expected, ELEMENT_PARAMETERS)
+FAST_PATH bool try_type(const struct window *w, const void *origin, const void *expected, ELEMENT_PARAMETERS, enum reach reach)
 {
     enum word word = word_of(type);
     if (likely(word == WORD_INT64)) {
-        return try_word(w, origin, expected, result, rank, disp, WORD_INT64);
+        return try_word(w, origin, expected, result, rank, disp, WORD_INT64, reach);
     }
     if (word == WORD_FLOAT64) {
-        return try_word(w, origin, expected, result, rank, disp, WORD_FLOAT64);
+        return try_word(w, origin, expected, result, rank, disp, WORD_FLOAT64, reach);
     }
-    return word == WORD_INT32 && try_word(w, origin, expected, result, rank, disp, WORD_INT32);
+    return word == WORD_INT32 && try_word(w, origin, expected, result, rank, disp, WORD_INT32, reach);
+}
+
+FAST_PATH bool try_fetch(const void *origin, ELEMENT_PARAMETERS, MPI_Op op, const struct window *w, enum reach reach)
+{
+    return likely(op == MPI_SUM) && likely(origin != NULL) && likely(result != NULL) && try_type(w, origin, NULL, result, type, rank, disp, reach);
 }
 
 FAST_PATH int access_accumulate(PUT_PARAMETERS, MPI_Op op, struct window *w)
 {
-    if (target_count != 1 || !IS_ALIKE(origin) || unlikely(op != MPI_SUM)) {
+    if (!IS_ALIKE(origin)) {
         return general_accumulate(ORIGIN_ARGUMENTS, TARGET_ARGUMENTS, op, w);
     }
-    return try_type(w, origin, NULL, NULL, target_type, rank, disp) ? MPI_SUCCESS : general_accumulate(ALIKE(origin), MPI_SUM, w);
+    if (target_count != 1 || unlikely(op != MPI_SUM)) {
+        return alike_accumulate(ALIKE(origin), op, w);
+    }
+    return try_type(w, origin, NULL, NULL, target_type, rank, disp, FRONT_ONLY) ? MPI_SUCCESS : alike_accumulate(ALIKE(origin), MPI_SUM, w);
 }
 
 FAST_PATH int access_fetch(const void *origin, ELEMENT_PARAMETERS, MPI_Op op, struct window *w)
 {
-    bool done = likely(op == MPI_SUM) && likely(origin != NULL) && likely(result != NULL) && try_type(w, origin, NULL, result, type, rank, disp);
-    return done ? MPI_SUCCESS : general_fetch(origin, result, type, rank, disp, op, w);
+    return try_fetch(origin, result, type, rank, disp, op, w, FRONT_ONLY) ? MPI_SUCCESS : general_fetch(origin, result, type, rank, disp, op, w);
 }
 
 FAST_PATH int access_compare(const void *origin, const void *expected, ELEMENT_PARAMETERS, struct window *w)
 {
     bool done = likely(origin != NULL) && likely(expected != NULL) && likely(result != NULL) &&
-                try_type(w, origin, expected, result, type, rank, disp);
+                try_type(w, origin, expected, result, type, rank, disp, FRONT_ONLY);
     return done ? MPI_SUCCESS : general_compare(origin, expected, result, type, rank, disp, w);
 }

@@ -28,10 +28,32 @@ void front_raise(struct window *w, int class)
     PMPI_Win_call_errhandler(w->handle, class);
 }
 
+/* Open MPI, and MPICH from version 4, answer every send to nobody with one request, and count no references to it. */
+#if defined(OPEN_MPI) || MPICH_NUMVERSION >= 40000000
+#define HOST_MAY_SHARE_REQUESTS true
+#else
+#define HOST_MAY_SHARE_REQUESTS false
+#endif
+
 int front_done_request(struct window *w, MPI_Request *request)
 {
-    MPI_Comm own = handle_of(w)->self;
-    return PMPI_Isend(NULL, 0, MPI_BYTE, MPI_PROC_NULL, 0, own != MPI_COMM_NULL ? own : common, request);
+    static MPI_Request shared;
+    static bool tried;
+    if (likely((*request = PEEK(shared)) != 0)) {
+        return MPI_SUCCESS;
+    }
+    MPI_Comm self = handle_of(w)->self != MPI_COMM_NULL ? handle_of(w)->self : common;
+    int code = PMPI_Isend(NULL, 0, MPI_BYTE, MPI_PROC_NULL, 0, self, request);
+    MPI_Request second = MPI_REQUEST_NULL;
+    if (HOST_MAY_SHARE_REQUESTS && code == MPI_SUCCESS && !PEEK(tried) &&
+        PMPI_Isend(NULL, 0, MPI_BYTE, MPI_PROC_NULL, 0, self, &second) == MPI_SUCCESS) {
+        RELEASE(tried, true);
+        if (second == *request) {
+            RELEASE(shared, second);
+        }
+        PMPI_Wait(&second, MPI_STATUS_IGNORE);
+    }
+    return code;
 }
 
 /* Unlike MPI_COMM_SELF, this exists under sessions, and has no attributes for the host to copy. */

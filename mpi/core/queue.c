@@ -16,6 +16,8 @@
 enum {
     POLLS_PER_ROUND = 16,
     MOST_IN_FLIGHT = 3,
+    /* C holds the gate and the stripes throughout, and one system call moves less than 2 GiB. */
+    MOST_BYTES = 64 << 20,
     /* Elements of every size fill a request, and a lane has a run for each byte of a scattered one. */
     SCATTERED_BYTES = ARENA_LANE_RUNS / (3 * 5 * 32) * (3 * 5 * 32),
     DENSE_BYTES = 2 * SCATTERED_BYTES,
@@ -263,8 +265,8 @@ bool queue_transfer(struct window_target *target, const struct shmrma_transfer *
     uint64_t address = 0;
     uint32_t credit = ACQUIRE(t->credit);
     uint64_t cost = 1 + (uint64_t)s->bytes / ROUTE_CREDIT_UNIT;
-    if (cost > credit || s->bytes != s->target.size || PEEK(t->attention) != 0 || fetches_over_operand(x, s) ||
-        !locate_copied(target, (int64_t)x->target.address, s->target, &address)) {
+    if (cost > credit || s->bytes != s->target.size || s->bytes > MOST_BYTES || PEEK(t->attention) != 0 ||
+        fetches_over_operand(x, s) || !locate_copied(target, (int64_t)x->target.address, s->target, &address)) {
         return false;
     }
     bool atomic = x->mode >= ROUTE_ACCUMULATE;

@@ -6,6 +6,14 @@
 #include <stdatomic.h>
 
 #include "../core/queue.h"
+#include "failure.h"
+
+static atomic_bool finalizing;
+
+void stop_serving_in_host(void)
+{
+    finalizing = true;
+}
 
 #ifdef OPEN_MPI
 
@@ -33,8 +41,6 @@ static void hook(void)
 /* Another MPI with this ABI may lack it. */
 #pragma weak PMPIX_Async_start
 
-static atomic_bool finalizing;
-
 static int poll_queue(MPIX_Async_thing unused)
 {
     (void)unused;
@@ -42,26 +48,12 @@ static int poll_queue(MPIX_Async_thing unused)
     return finalizing ? MPIX_ASYNC_DONE : MPIX_ASYNC_NOPROGRESS;
 }
 
-/* MPI_Finalize waits for the hook to end, after it has deleted the attributes of MPI_COMM_SELF. */
-static int end_polling(MPI_Comm comm, int key, void *value, void *state)
-{
-    (void)comm, (void)key, (void)value, (void)state;
-    finalizing = true;
-    return MPI_SUCCESS;
-}
-
+/* A program that uses only sessions never calls MPI_Finalize, which is what ends the hook. */
 static void hook(void)
 {
-    int has_self = 0; /* a program that uses only sessions has not */
-    int key = MPI_KEYVAL_INVALID;
-    if (PMPIX_Async_start == NULL || PMPI_Initialized(&has_self) != MPI_SUCCESS || !has_self ||
-        PMPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, end_polling, &key, NULL) != MPI_SUCCESS) {
-        return;
-    }
-    if (PMPI_Comm_set_attr(MPI_COMM_SELF, key, NULL) == MPI_SUCCESS) {
+    if (PMPIX_Async_start != NULL && world_rank() >= 0) {
         PMPIX_Async_start(poll_queue, NULL, MPIX_STREAM_NULL);
     }
-    PMPI_Comm_free_keyval(&key);
 }
 
 #else

@@ -118,6 +118,7 @@ struct calls {
     ALL_CALLS(CALL_FIELD)
     bool (*serves)(MPI_Win win);
     void (*host_may_restart)(void);
+    void (*before_finalize)(void);
     void (*expect_attributes)(MPI_Win win);
     /* Corrects what the host's Fortran binding has found for a key, as C spells it. */
     void (*correct_fortran_attribute)(MPI_Fint win, int key, MPI_Aint *value);

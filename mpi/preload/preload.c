@@ -56,6 +56,7 @@ static void bind_calls(void)
 #define PUBLISH(name, ...) __atomic_store_n(&calls.name, ours->name, __ATOMIC_RELEASE);
     TAKEN_CALLS(PUBLISH)
     PUBLISH(host_may_restart)
+    PUBLISH(before_finalize)
 }
 
 static void load_glue(void)
@@ -116,6 +117,19 @@ EXPORT int PMPI_Session_finalize(MPI_Session *session)
 
 EXPORT init_call profiled_session_init __asm__("MPI_Session_init") __attribute__((alias("PMPI_Session_init")));
 EXPORT int MPI_Session_finalize(MPI_Session *session) __attribute__((alias("PMPI_Session_finalize")));
+
+#ifndef OPEN_MPI
+EXPORT int PMPI_Finalize(void)
+{
+    void (*prepare)(void) = __atomic_load_n(&calls.before_finalize, __ATOMIC_ACQUIRE);
+    if (prepare != NULL) {
+        prepare();
+    }
+    return ((__typeof__(PMPI_Finalize) *)any_hosts_call(__func__))();
+}
+
+EXPORT int MPI_Finalize(void) __attribute__((alias("PMPI_Finalize")));
+#endif
 
 #endif
 

@@ -3,6 +3,7 @@
 #include "../glue/caches.h"
 #include "../glue/access.h"
 #include "../glue/passive.h"
+#include "../glue/progress.h"
 #include "declined.h"
 #include "handle.h"
 
@@ -52,6 +53,7 @@ const struct calls *shmrma_bind(const struct calls *hosts)
         .Win_free = handle_free,
         .serves = serves,
         .host_may_restart = datatypes_distrust_handles,
+        .before_finalize = stop_serving_in_host,
         .expect_attributes = handle_expect_attributes,
         .correct_fortran_attribute = handle_correct_fortran_attribute,
         OPENING_CALLS(ENTRY) WINDOW_CALLS(ENTRY)

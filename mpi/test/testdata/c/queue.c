@@ -2,6 +2,7 @@
 #include "cases.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <signal.h>
@@ -213,6 +214,9 @@ CASE(queue_is_served_by_waits, ENGINE | NAMED) {
         MPI_Get(data, 1, MPI_INT64_T, 1, 0, 1, MPI_INT64_T, w.win);
         lose_cma();
     }
+    // The engine explains every refused system call.
+    int errors = dup(STDERR_FILENO), unwritable = open("/", O_RDONLY);
+    dup2(unwritable, STDERR_FILENO);
     for (int in_host = 0; in_host <= HOST_SERVES; in_host++) {
         data[0] = 5;
         MPI_Win_fence(0, w.win);
@@ -222,6 +226,9 @@ CASE(queue_is_served_by_waits, ENGINE | NAMED) {
             barrier();
         }
     }
+    dup2(errors, STDERR_FILENO);
+    close(errors);
+    close(unwritable);
     MPI_Win_fence(MPI_MODE_NOSUCCEED, w.win);
     EQUAL(((int64_t *)w.base)[WORDS / 2], rank == 1 ? 5 + 5 * HOST_SERVES : 0);
     MPI_Type_free(&type);

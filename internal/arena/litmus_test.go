@@ -21,7 +21,7 @@ func TestLitmusShuttingSeesEveryAnnouncement(t *testing.T) {
 		slow := shared.NewSlowStores()
 		for trial := uint64(1); !s.stop.Load(); trial++ {
 			g.Arena.Stripes[index].Shuttings = 0
-			open(t, g, 2*firstRunToOpen)
+			open(t, g, 2*FirstRunToOpen)
 			arch.StoreRelease64(&s.cells[begun], trial)
 			slow.Issue(int(trial % 200))
 			if slot := g.Announce(address); slot != nil {

@@ -41,10 +41,19 @@ static void hook(void)
 /* Another MPI with this ABI may lack it. */
 #pragma weak PMPIX_Async_start
 
+enum { MOST_IN_A_ROW = 16, PAUSES_FOR_NEXT = 24 };
+
 static int poll_queue(MPIX_Async_thing unused)
 {
     (void)unused;
-    queue_serve();
+    /* MPICH comes by only a few times in a microsecond, so stay for the requests that follow one closely. */
+    for (int served = 0, pauses = 0; served < MOST_IN_A_ROW && pauses >= 0; pauses--) {
+        if (queue_serve()) {
+            served++;
+            pauses = PAUSES_FOR_NEXT;
+        }
+        spin_pause();
+    }
     return finalizing ? MPIX_ASYNC_DONE : MPIX_ASYNC_NOPROGRESS;
 }
 

@@ -119,16 +119,26 @@ EXPORT init_call profiled_session_init __asm__("MPI_Session_init") __attribute__
 EXPORT int MPI_Session_finalize(MPI_Session *session) __attribute__((alias("PMPI_Session_finalize")));
 
 #ifndef OPEN_MPI
-EXPORT int PMPI_Finalize(void)
+static int finalize_by(int (*finalize)(void))
 {
     void (*prepare)(void) = __atomic_load_n(&calls.before_finalize, __ATOMIC_ACQUIRE);
     if (prepare != NULL) {
         prepare();
     }
-    return ((__typeof__(PMPI_Finalize) *)any_hosts_call(__func__))();
+    return finalize();
 }
 
-EXPORT int MPI_Finalize(void) __attribute__((alias("PMPI_Finalize")));
+EXPORT int PMPI_Finalize(void)
+{
+    return finalize_by(any_hosts_call(__func__));
+}
+
+/* A tool that the program links, such as Darshan, writes its report in its own MPI_Finalize. */
+EXPORT int MPI_Finalize(void)
+{
+    void *next = dlsym(RTLD_NEXT, __func__);
+    return finalize_by(next != NULL ? next : any_hosts_call(__func__));
+}
 #endif
 
 #endif

@@ -74,11 +74,11 @@ func (a Action) update(values, operand, result []byte) bool {
 // applyDense carries out an action on one block.
 func (m *memory) applyDense(a Action, address uint64, size int, operand, result []byte) error {
 	local := m.local(int(address))
-	switch {
-	case a.Mode == Put:
+	switch a.Mode {
+	case Put:
 		arch.Copy(local, unsafe.Pointer(&operand[0]), size)
 		return nil
-	case a.Mode == Get:
+	case Get:
 		arch.Copy(unsafe.Pointer(&result[0]), local, size)
 		return nil
 	}

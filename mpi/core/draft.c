@@ -25,6 +25,7 @@ struct numbers {
 
 FAST_PATH int64_t at(struct numbers list, int64_t i)
 {
+    /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): a constructor has the lists that it is read from */
     return list.wide != NULL ? list.wide[i] : list.narrow[i];
 }
 

@@ -4,6 +4,7 @@ static void next_leaf(struct walker *w)
 {
     struct frame *f = &w->frames[w->depth - 1];
     for (;; f--, w->depth--) {
+        /* NOLINTNEXTLINE(clang-analyzer-core.CallAndMessage): while bytes are left, so is a frame */
         const struct layout_step *first = step_link(f->loop);
         if (++f->part < first + f->loop->parts) {
             break;

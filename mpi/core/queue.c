@@ -179,12 +179,12 @@ static uint8_t through_lanes(struct job *job)
 {
     struct flight flights[MOST_IN_FLIGHT];
     const struct arena_guest *guest = &job->target->guest;
-    unsigned held = hold_lanes(guest, flights, 1);
-    if (held == 0) {
+    if (hold_lanes(guest, flights, 1) == 0) {
         return ARENA_DECLINED;
     }
     launch(job, flights);
     uint8_t outcome = land(job, flights, true);
+    size_t held = 1;
     if (outcome == ARENA_SERVED && job->left > 0 && attended(guest)) {
         held += hold_lanes(guest, flights + 1, MOST_IN_FLIGHT - 1);
     }

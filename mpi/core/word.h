@@ -63,7 +63,7 @@ FAST_PATH uint64_t sum_of_reals(size_t size, uint64_t a, uint64_t b)
 FAST_PATH uint64_t word_reduce(void *p, size_t size, uint64_t operand, shmrma_kernel kernel)
 {
     for (uint64_t old = ON_WORD(__atomic_load_n, p, size, __ATOMIC_SEQ_CST);;) {
-        uint64_t next = old;
+        uint64_t next = 0;
         if (kernel == NULL) {
             next = sum_of_reals(size, old, operand);
         } else {

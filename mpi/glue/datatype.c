@@ -122,7 +122,8 @@ struct contents {
 
 static void read_contents(MPI_Datatype type, struct envelope e, struct contents *c)
 {
-    struct description is = {.combiner = SHMRMA_ELEMENT, .predefined = translate(e.combiner) == SHMRMA_ELEMENT, .kind = ELEMENT_MIXED};
+    struct description is = {.combiner = SHMRMA_ELEMENT, .predefined = (int16_t)(translate(e.combiner) == SHMRMA_ELEMENT),
+                             .kind = ELEMENT_MIXED};
     PMPI_Type_size_x(type, &is.size);
     PMPI_Type_get_extent_x(type, &is.lower_bound, &is.extent);
     bool has_contents = is.size > 0 && e.combiner != MPI_COMBINER_NAMED;
@@ -320,8 +321,8 @@ struct failure datatype_decode(MPI_Datatype type, const struct datatype **decode
 
 struct shmrma_outcome datatype_compile_drafts(struct shmrma_transfer *x)
 {
-    struct shmrma_data *operands[] = {&x->origin, &x->result, &x->target};
-    for (size_t i = 0; i < sizeof operands / sizeof *operands; i++) {
+    struct shmrma_data *operands[] = {&x->origin, &x->result, &x->target, NULL};
+    for (size_t i = 0; operands[i] != NULL; i++) {
         const struct shmrma_type *type = operands[i]->type;
         if (type != NULL && type->layout == NULL) {
             const struct datatype *record = (const void *)((const char *)type - offsetof(struct datatype, engine));

@@ -286,6 +286,14 @@ static void learn_from_miss(size_t size)
     }
 }
 
+/* Unlike fallocate, a reservation takes all or nothing. An empty pool, even for a moment, kills forked children. */
+static bool has_huge_pages(const struct store *store, size_t count)
+{
+    int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_HUGETLB | __builtin_ctzl(store->unit) << HUGE_SIZE_SHIFT;
+    void *trial = mmap(NULL, count * store->unit, PROT_READ | PROT_WRITE, flags, -1, 0);
+    return trial != MAP_FAILED && munmap(trial, count * store->unit) == 0;
+}
+
 struct run run_take(struct store *store, size_t size, size_t alignment, const char **reason)
 {
     size_t count = round_up(size, store->unit) / store->unit;
@@ -304,7 +312,7 @@ struct run run_take(struct store *store, size_t size, size_t alignment, const ch
     c->kept_count -= reused;
     kept.bytes -= reused * store->unit;
     /* A fault would raise SIGBUS where this merely fails. */
-    if (store->hugetlb && reused < count && allocate_in_file(run, count, 0) != 0) {
+    if (store->hugetlb && reused < count && (!has_huge_pages(store, count - reused) || allocate_in_file(run, count, 0) != 0)) {
         discard(run, count);
         remove_if_empty(c);
         *reason = "there are too few huge pages";

@@ -27,7 +27,7 @@ func (h host) testAllocMem(t *testing.T) {
 		wantIn(t, output, "PASS the_address_space", "no room to copy")
 	})
 	t.Run("hugetlb", func(t *testing.T) {
-		if size := hugepool.Borrow(t, 96).PageSize; size != 2<<20 {
+		if size := hugepool.Borrow(t, 256).PageSize; size != 2<<20 {
 			t.Skipf("the test's blocks are made for pages of 2 MiB, not %d bytes", size)
 		}
 		h.run(t, cRun{"like_malloc", 2, mappedOnly + " GLIBC_TUNABLES=glibc.malloc.hugetlb=2097152", "the_pool_has_hugetlb_pages"})

@@ -84,10 +84,10 @@ CASE(queue_updates_happen_once, ENGINE | NAMED) {
 // Each takes several requests, and the target comes and goes in the middle of some.
 CASE(queue_takes_long_updates_in_pieces, ENGINE | NAMED) {
     enum { LONG = 15001, ROUNDS = 60 };
-    struct window w = open_window(CREATE, 3 * LONG * sizeof(int64_t));
+    struct window w = open_window(CREATE, 3L * LONG * sizeof(int64_t));
     MPI_Datatype types[2];
     MPI_Type_vector(LONG / 7, 7, 14, MPI_INT64_T, &types[0]);
-    MPI_Type_create_hindexed_block(1, LONG, (MPI_Aint[]){2 * LONG * sizeof(int64_t)}, MPI_INT64_T, &types[1]);
+    MPI_Type_create_hindexed_block(1, LONG, (MPI_Aint[]){2L * LONG * sizeof(int64_t)}, MPI_INT64_T, &types[1]);
     MPI_Type_commit(&types[0]);
     MPI_Type_commit(&types[1]);
     int64_t *ramp = zeroes(LONG * sizeof *ramp), *old = zeroes(LONG * sizeof *old), wrong = 0;

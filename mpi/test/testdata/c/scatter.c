@@ -50,7 +50,7 @@ static void resize(MPI_Datatype *type, MPI_Aint lower_bound, MPI_Aint extent) {
 
 static void make_vector(struct scatter *s, const struct scatter *part, int n, MPI_Aint unit) {
     int length = random_divisor(n), stride = (length + random_below(3)) * (random_below(4) ? 1 : -1);
-    MPI_Aint bytes = stride * (unit + random_below(2) * (1 + random_below(8)));
+    MPI_Aint bytes = stride * (unit + (MPI_Aint)random_below(2) * (1 + random_below(8)));
     if (bytes == stride * unit && stride != -1) { // Open MPI 4 takes a stride of -1 byte for the extent
         MPI_Type_vector(n / length, length, stride, part->type, &s->type);
     } else {

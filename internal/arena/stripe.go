@@ -89,6 +89,9 @@ func (g *Guest) Announced(p uint, address uint64) bool {
 	slot, index := &g.Visitor.Slots[p].Stripe, StripeOf(address)
 	arch.StoreRelease32(slot, index+1)
 	if atomic.LoadUint32(&g.Arena.Stripes[index].Mode) == Open {
+		if raceDetector {
+			raceAcquire()
+		}
 		return true
 	}
 	arch.StoreRelease32(slot, 0)
@@ -97,6 +100,9 @@ func (g *Guest) Announced(p uint, address uint64) bool {
 
 // Withdraw ends what Announce began.
 func (s *Slot) Withdraw() {
+	if raceDetector {
+		raceRelease()
+	}
 	arch.StoreRelease32(&s.Stripe, 0)
 	procUnpin()
 }
@@ -108,6 +114,7 @@ func (g *Guest) LockSingle(address uint64, watch wait.Watch) (StripeSet, error) 
 	if err := g.acquire(s, watch); err != nil {
 		return 0, err
 	}
+	raceAcquire()
 	s.Run++
 	if s.Run > FirstRunToOpen<<min(s.Shuttings, MostDoublings) && atomic.LoadUint32(&g.Arena.KeepShut) == 0 {
 		s.Run = 0
@@ -134,11 +141,15 @@ func (g *Guest) Lock(set StripeSet, watch wait.Watch) error {
 			return err
 		}
 	}
+	raceAcquire()
 	return nil
 }
 
 // Unlock releases stripes. Holds are short, so waiters poll and need no wake-up.
 func (g *Guest) Unlock(set StripeSet) {
+	if raceDetector {
+		raceRelease()
+	}
 	for ; set != 0; set &= set - 1 {
 		arch.StoreRelease32(&g.Arena.Stripes[bits.TrailingZeros64(uint64(set))%Stripes].Holder, 0)
 	}

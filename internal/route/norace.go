@@ -2,8 +2,18 @@
 
 package route
 
-import "github.com/shmrma/shmrma/arch"
+import (
+	"unsafe"
+
+	"github.com/shmrma/shmrma/arch"
+)
 
 const raceDetector = false
 
-var copyForPeer = arch.CopyStrided
+func copyForPeer(dst unsafe.Pointer, dstStride int, src unsafe.Pointer, srcStride, block, count int) {
+	if count == 1 {
+		copy(unsafe.Slice((*byte)(dst), block), unsafe.Slice((*byte)(src), block))
+	} else {
+		arch.CopyStrided(dst, dstStride, src, srcStride, block, count)
+	}
+}

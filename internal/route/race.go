@@ -4,7 +4,7 @@ package route
 
 import "unsafe"
 
-// The agent's accesses are ordered with the program's by way of other processes, which
+// Accesses for a peer are ordered with the program's by way of other processes, which
 // the race detector cannot follow. So it must not see them, as it sees none by CMA.
 const raceDetector = true
 

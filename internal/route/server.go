@@ -5,7 +5,6 @@ import (
 	"sync/atomic"
 	"unsafe"
 
-	"github.com/shmrma/shmrma/arch"
 	"github.com/shmrma/shmrma/internal/arena"
 	"github.com/shmrma/shmrma/internal/element"
 	"github.com/shmrma/shmrma/internal/node"
@@ -59,23 +58,15 @@ func runRequest(l *arena.Lane) (outcome uint8) {
 	return arena.Served
 }
 
-// moveOwn copies packed to runs of this process's memory, or from them. The race
-// detector cannot see the epoch that orders this with the owner's own accesses.
-//
-//go:norace
+// moveOwn copies packed to runs of this process's memory, or from them.
 func moveOwn(runs []arena.Run, packed []byte, write bool) {
 	for _, run := range runs {
 		block, count := int(run.Block), int(run.Count)
 		own, dense := Pointer(uintptr(run.Address)), packed[:block*count:len(packed)]
-		switch {
-		case count == 1 && write:
-			copy(unsafe.Slice((*byte)(own), block), dense)
-		case count == 1:
-			copy(dense, unsafe.Slice((*byte)(own), block))
-		case write:
-			arch.CopyStrided(own, int(run.Stride), unsafe.Pointer(&dense[0]), block, block, count)
-		default:
-			arch.CopyStrided(unsafe.Pointer(&dense[0]), block, own, int(run.Stride), block, count)
+		if write {
+			copyForPeer(own, int(run.Stride), unsafe.Pointer(&dense[0]), block, block, count)
+		} else {
+			copyForPeer(unsafe.Pointer(&dense[0]), block, own, int(run.Stride), block, count)
 		}
 		packed = packed[len(dense):]
 	}

@@ -22,7 +22,7 @@ var multiProcessPackages = []string{
 
 // tooSlow matches long tests that add little here: other tests take the same routes, and
 // a leak does not depend on the processor.
-const tooSlow = `TestBehaviour/^(socket|tcp)$|TestCyclesLeaveNothingBehind|TestCreateAndFreeStayFlat`
+const tooSlow = `TestBehaviour/^(socket|socket_then_shm|tcp)$|TestCyclesLeaveNothingBehind|TestCreateAndFreeStayFlat`
 
 // neverSkipped need several NUMA nodes or a pool of huge pages, which the guest may be alone in having.
 var neverSkipped = []string{

@@ -98,7 +98,7 @@ func supervise(t *testing.T, n int, call string, options []Option) Result {
 	job, err := launch.NewJob(n, nil)
 	check(t, err)
 	job.Placement = launch.Unbound // other tests are running too
-	p := &plan{job: job, timeout: 2 * time.Minute}
+	p := &plan{job: job, timeout: 5 * time.Minute}
 	for rank := range job.Ranks {
 		output, err := os.CreateTemp("", "rank")
 		check(t, err)

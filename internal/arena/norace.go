@@ -1,0 +1,8 @@
+//go:build !race
+
+package arena
+
+const raceDetector = false
+
+func raceAcquire() {}
+func raceRelease() {}

@@ -67,7 +67,7 @@ func Killed(ranks ...int) Option {
 	return option(func(p *plan) { p.victims = append(p.victims, ranks...) })
 }
 
-// Timeout sets the time after which the ranks count as hung. The default is two minutes.
+// Timeout sets the time after which the ranks count as hung. The default is five minutes.
 func Timeout(d time.Duration) Option { return option(func(p *plan) { p.timeout = d }) }
 
 // Bound binds each rank to a core, as `shmrma run` does.

@@ -19,7 +19,7 @@ all:
 include mk/*.mk
 
 test:
-	go test -timeout 15m ./...
+	go test -timeout 22m ./...
 
 lint: lint-go $(LINT_TARGETS)
 

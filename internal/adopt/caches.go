@@ -25,8 +25,8 @@ func (s *Space) tellCaches(r vma.Range) {
 
 // Unpin is that of the Caches, for whole huge pages: a neighbour's registration may pin one.
 func (s *Space) Unpin(address, size uintptr) bool {
-	start, end := address&^(hugeSize-1), (address+size+hugeSize-1)&^(hugeSize-1)
-	return s.Caches != nil && s.Caches.Unpin(start, end-start)
+	r := roundOut(vma.Range{Start: address, End: address + size}, hugeSize)
+	return s.Caches != nil && s.Caches.Unpin(r.Start, r.End-r.Start)
 }
 
 // evict runs a swap of r, which fails with ErrBusy if the pages are pinned, and gives it a

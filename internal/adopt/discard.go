@@ -19,7 +19,7 @@ func blockSize(ofFile uintptr) uintptr { return max(ofFile, min(hugeSize, chunkD
 
 // freeBlocks returns the blocks under r, which has no adopted page, but for an end block that has one.
 func (s *Space) freeBlocks(r vma.Range) vma.Range {
-	blocks := vma.Range{Start: r.Start &^ (s.block - 1), End: (r.End + s.block - 1) &^ (s.block - 1)}
+	blocks := roundOut(r, s.block)
 	if s.pages.anyIn(vma.Range{Start: blocks.Start, End: r.Start}) {
 		blocks.Start += s.block
 	}

@@ -24,10 +24,6 @@ type hugeSegment struct {
 	canRemap      bool
 }
 
-func roundOut(r vma.Range, unit uintptr) vma.Range {
-	return vma.Range{Start: r.Start &^ (unit - 1), End: (r.End + unit - 1) &^ (unit - 1)}
-}
-
 // examine returns the mappings under a new lease if they can be adopted, and widens it to whole huge pages.
 func (s *Space) examine(l *Lease) ([]vma.Mapping, error) {
 	for {

@@ -17,8 +17,7 @@ func pagesUnder(address, size uintptr) vma.Range {
 	if size == 0 || address >= last {
 		return vma.Range{}
 	}
-	end := address + min(size, last-address)
-	return vma.Range{Start: address &^ (pageSize - 1), End: (end + pageSize - 1) &^ (pageSize - 1)}
+	return roundOut(vma.Range{Start: address, End: address + min(size, last-address)}, pageSize)
 }
 
 // Lend keeps the pages under a window of the host MPI's from being swapped, either

@@ -37,7 +37,8 @@ func (s *Space) unshareAround(m vma.Mapping, own policy) error {
 	err := s.unshare(m, own)
 	if errors.Is(err, holders.ErrMapped) && s.AskPeersToDrop != nil {
 		// A huge page counts as mapped if any part of it is.
-		s.AskPeersToDrop(s.segmentOf(m), m.Start&^(s.block-1), (m.End+s.block-1)&^(s.block-1))
+		blocks := roundOut(m.Range, s.block)
+		s.AskPeersToDrop(s.segmentOf(m), blocks.Start, blocks.End)
 		err = s.eachMapping(m.Range, isIdle, s.unshare)
 	}
 	if !errors.Is(err, holders.ErrHeld) || m.Size() == pageSize || m.Inode != s.inode {

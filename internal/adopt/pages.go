@@ -28,6 +28,10 @@ var (
 	blockBytes = blockPages * pageSize
 )
 
+func roundOut(r vma.Range, unit uintptr) vma.Range {
+	return vma.Range{Start: r.Start &^ (unit - 1), End: (r.End + unit - 1) &^ (unit - 1)}
+}
+
 type pageBlock struct {
 	pages   [blockPages]page
 	start   uintptr

@@ -67,7 +67,15 @@ func (u *uring) register(b []byte) (unregister func()) {
 	if _, _, errno := unix.Syscall6(unix.SYS_IO_URING_REGISTER, u.fd, 0, uintptr(unsafe.Pointer(&vector)), 1, 0, 0); errno != 0 {
 		u.t.Fatal(errno)
 	}
-	return func() { _, _, _ = unix.Syscall6(unix.SYS_IO_URING_REGISTER, u.fd, 1, 0, 0, 0, 0) }
+	return func() {
+		errno := unix.EINTR // Older kernels wait here, and a signal leaves the buffer registered.
+		for errno == unix.EINTR {
+			_, _, errno = unix.Syscall6(unix.SYS_IO_URING_REGISTER, u.fd, 1, 0, 0, 0, 0)
+		}
+		if errno != 0 {
+			u.t.Error("unregistering:", errno)
+		}
+	}
 }
 
 func (u *uring) reader(operation uint64) asyncReader {

@@ -172,7 +172,7 @@ func (o *opening) check() error {
 	switch {
 	case o.comm.Size() > MaxRanks:
 		return fault.New(fault.ErrArgument, "a window has at most %d ranks, not %d", MaxRanks, o.comm.Size())
-	case o.Unit < 1:
+	case o.Unit < 0, o.Unit == 0 && o.Host == nil: // Open MPI accepts 0, and programs rely on it.
 		return fault.New(fault.ErrArgument, "a displacement unit of %d bytes", o.Unit)
 	case uint(o.Notifications) > MaxNotifications:
 		return fault.New(fault.ErrArgument, "%d notification counters; the range is 0 to %d", o.Notifications, MaxNotifications)

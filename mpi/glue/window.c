@@ -1,7 +1,5 @@
 #include "window.h"
 
-#include <pthread.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -9,48 +7,15 @@
 #include "devices.h"
 #include "progress.h"
 #include "signals.h"
+#include "vote.h"
 
-static int64_t this_node;
-
-/* Containers on one kernel may still be unable to meet, which the engine finds out. */
-static void identify_node(void)
-{
-    FILE *file = fopen("/proc/sys/kernel/random/boot_id", "re");
-    if (file != NULL) {
-        uint64_t hash = 0;
-        for (int c = 0; (c = getc(file)) != EOF;) {
-            hash = hash * 1099511628211U + (unsigned)c;
-        }
-        this_node = (int64_t)(hash >> 1);
-        (void)fclose(file);
-    }
-}
-
-/* What the ranks must agree on before any enters Go. Each field becomes its maximum. */
-struct ballot {
-    int64_t class, disabled, unloaded, node, negated_node, untouchable, gpu, lacks_handle;
-};
-
-/* Returns this rank's failure, or else one for the other ranks'. */
-static struct failure vote(MPI_Comm comm, struct failure own, struct ballot *ballot)
-{
-    ballot->class = own.class;
-    int code = PMPI_Allreduce(MPI_IN_PLACE, ballot, sizeof *ballot / sizeof(int64_t), MPI_INT64_T, MPI_MAX, comm);
-    if (own.class != MPI_SUCCESS) {
-        return own;
-    }
-    if (code != MPI_SUCCESS) {
-        return failure(MPI_ERR_OTHER, "MPI_Allreduce failed with error code %d", code);
-    }
-    return ballot->class == MPI_SUCCESS ? NO_FAILURE : failure((int)ballot->class, "the call failed on another rank");
-}
-
+/* Refuses only what every host refuses, since a host does so on one rank and lets the others wait. */
 static struct failure check_arguments(struct window *w, MPI_Info info)
 {
     if (w->size < 0) {
         return failure(MPI_ERR_SIZE, "a size of %ld bytes", (long)w->size);
     }
-    if (w->unit < 1) {
+    if (w->unit < 0 || (w->unit == 0 && w->size > 0 && w->flavor == MPI_WIN_FLAVOR_CREATE)) {
         return failure(MPI_ERR_DISP, "a displacement unit of %ld bytes", (long)w->unit);
     }
     return hints_read(&w->hints, info);
@@ -114,7 +79,7 @@ static const struct flavor *flavor_of(const struct window *w)
     return flavor;
 }
 
-static struct failure enter_engine(struct window *w, MPI_Comm comm, struct shmrma_opening *o)
+static struct shmrma_outcome enter_engine(struct window *w, MPI_Comm comm, struct shmrma_opening *o)
 {
     char *adoption = w->hints.values[HINT_ADOPT];
     if (adoption[0] == '\0') {
@@ -138,7 +103,7 @@ static struct failure enter_engine(struct window *w, MPI_Comm comm, struct shmrm
     struct shmrma_outcome outcome = engine.open(o);
     if (outcome.cause != SHMRMA_OK) {
         end_request(w);
-        return outcome.cause == SHMRMA_SPANS_NODES ? (struct failure){LEFT_TO_HOST, outcome.text} : failure_of(outcome);
+        return outcome;
     }
     w->words = o->window;
     w->targets = w->words->targets.items;
@@ -158,62 +123,88 @@ static struct failure enter_engine(struct window *w, MPI_Comm comm, struct shmrm
     for (int rank = 0; rank < o->ranks; rank++) {
         w->ascending[rank] = rank;
     }
-    return NO_FAILURE;
+    return outcome;
 }
 
-static struct failure open_window(struct window *w, MPI_Comm comm, MPI_Info info)
+/* What a rank knows without the engine. */
+static void examine(struct window *w, struct vote *v, MPI_Info info)
 {
-    static pthread_once_t identified = PTHREAD_ONCE_INIT;
-    pthread_once(&identified, identify_node);
-    struct failure failed = check_arguments(w, info);
-    struct ballot ballot = {0, hint_is_true(&w->hints, HINT_DISABLE), !engine_is_loaded(), this_node, -this_node,
-                            w->base != NULL && w->size > 0 && !cpu_can_touch(w->base), may_pass_gpu_memory(info),
-                            w->handle == MPI_WIN_NULL};
-    failed = vote(comm, failed, &ballot);
+    v->failed = check_arguments(w, info);
+    if (hint_is_true(&w->hints, HINT_DISABLE)) {
+        vote_object(v, REASON_INFO_KEY, NULL);
+    }
+    if (w->base != NULL && w->size > 0 && !cpu_can_touch(w->base)) {
+        vote_object(v, REASON_UNTOUCHABLE, NULL);
+    }
+    v->ballot.gpu = may_pass_gpu_memory(info);
+    v->ballot.unready = v->ballot.gpu || !engine_is_loaded() || w->handle == MPI_WIN_NULL;
+}
+
+static void get_ready(struct window *w, struct vote *v, int rank_in_messages)
+{
+    struct failure failed = engine_load(rank_in_messages);
     if (failed.class != MPI_SUCCESS) {
-        return failed;
+        vote_object(v, REASON_NO_ENGINE, failed.text);
+    } else if (v->ballot.gpu && engine.machine.gpu_buffers) {
+        vote_object(v, REASON_GPU, NULL);
+    } else if (w->handle == MPI_WIN_NULL && (failed = w->make_handle(w, v->comm)).class != MPI_SUCCESS) {
+        vote_object(v, REASON_NO_HANDLE, failed.text);
     }
-    if (ballot.disabled) {
-        return failure(LEFT_TO_HOST, "the info key shmrma_disable is set");
+}
+
+static enum reason reason_of(int cause)
+{
+    switch (cause) {
+    case SHMRMA_SPANS_NODES: return REASON_NODES;
+    case SHMRMA_RESOURCES: return REASON_RESOURCES;
+    case SHMRMA_ARGUMENT:
+    case SHMRMA_RANGE: return REASON_ARGUMENTS;
+    default: return REASON_ENGINE_FAILED;
     }
-    if (ballot.node != -ballot.negated_node) {
-        return failure(LEFT_TO_HOST, "the ranks are on more than one node");
+}
+
+static void open_or_object(struct window *w, struct vote *v, MPI_Info info)
+{
+    examine(w, v, info);
+    if (!vote_round(v)) {
+        return;
     }
-    if (ballot.untouchable) {
-        return failure(LEFT_TO_HOST, "the CPU cannot touch a rank's memory, as if it were a GPU's");
-    }
-    w->lacks_handles = ballot.lacks_handle;
-    struct shmrma_opening opening = {.comm = &comm, .world_rank = world_rank()};
-    PMPI_Comm_rank(comm, &opening.rank);
-    PMPI_Comm_size(comm, &opening.ranks);
+    struct shmrma_opening opening = {.comm = &v->comm, .rank = v->rank, .world_rank = world_rank()};
+    PMPI_Comm_size(v->comm, &opening.ranks);
     if (opening.world_rank < 0) {
         opening.world_rank = opening.rank;
     }
-    if (ballot.unloaded || ballot.gpu) {
-        failed = engine_load(opening.world_rank);
-        ballot.gpu &= engine.machine.gpu_buffers;
-        failed = vote(comm, failed, &ballot);
+    if (v->ballot.unready) {
+        get_ready(w, v, opening.world_rank);
+        if (!vote_round(v)) {
+            return;
+        }
     }
-    if (failed.class == MPI_SUCCESS && ballot.gpu) {
-        return failure(LEFT_TO_HOST, "a GPU driver is loaded; if no one-sided call gets GPU memory, set SHMRMA_GPU_BUFFERS=0");
+    /* This fails on all ranks or on none, but not always for one cause. */
+    struct shmrma_outcome outcome = enter_engine(w, v->comm, &opening);
+    if (outcome.cause == SHMRMA_FLAVOR) { /* the ranks are in different calls */
+        v->failed = failure_of(outcome);
+    } else if (outcome.cause != SHMRMA_OK) {
+        vote_object(v, reason_of(outcome.cause), outcome.text);
+        vote_round(v);
     }
-    return failed.class != MPI_SUCCESS ? failed : enter_engine(w, comm, &opening);
 }
 
 int window_open(struct window *w, MPI_Comm comm, MPI_Info info)
 {
-    struct failure failed = open_window(w, comm, info);
-    if (failed.class == LEFT_TO_HOST) {
-        if (verbose()) {
-            say("%s is left to the host MPI: %s", flavor_of(w)->call, failed.text);
-        }
-        free(failed.text);
-    } else if (failed.class != MPI_SUCCESS) {
+    struct vote v = vote_open(comm);
+    open_or_object(w, &v, info);
+    int class = v.failed.class;
+    if (class != MPI_SUCCESS) {
         MPI_Errhandler handler = MPI_ERRHANDLER_NULL;
         PMPI_Comm_get_errhandler(comm, &handler);
-        explain(failed, flavor_of(w)->call, handler);
+        explain(v.failed, flavor_of(w)->call, handler);
+    } else if (v.reason != NO_REASON) {
+        step_aside(flavor_of(w)->call, v.reason, v.speaks, v.detail);
+        class = LEFT_TO_HOST;
     }
-    return failed.class;
+    free(v.detail);
+    return class;
 }
 
 struct failure window_close(struct window *w)

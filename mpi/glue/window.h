@@ -12,6 +12,9 @@
 #include "load.h"
 #include "words.h"
 
+struct window;
+typedef struct failure handle_maker(struct window *w, MPI_Comm comm);
+
 struct window {
     struct window_window *words;
     struct window_target *targets; /* these three repeat the words, to save a load */
@@ -19,8 +22,8 @@ struct window {
     bool dynamic;
     struct epochs epochs;
 
-    MPI_Win handle;     /* set by the front */
-    bool lacks_handles; /* on some rank, it was MPI_WIN_NULL at window_open */
+    MPI_Win handle; /* set by the front: beforehand, or else by make_handle, which is not collective */
+    handle_maker *make_handle;
     void *base;
     MPI_Aint size, unit;
     int flavor;

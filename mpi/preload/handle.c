@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "reuse.h"
 
@@ -57,23 +58,28 @@ int front_done_request(struct window *w, MPI_Request *request)
 }
 
 /* Unlike MPI_COMM_SELF, this exists under sessions, and has no attributes for the host to copy. */
-static int make_self(const struct window *w, MPI_Comm comm, MPI_Comm *self)
+static int make_self(MPI_Comm comm, MPI_Comm *self)
 {
+    int rank = 0;
+    MPI_Group all = MPI_GROUP_NULL;
     MPI_Group alone = MPI_GROUP_NULL;
-    PMPI_Group_incl(w->group, 1, &w->ascending[w->words->rank], &alone);
+    PMPI_Comm_rank(comm, &rank);
+    PMPI_Comm_group(comm, &all);
+    PMPI_Group_incl(all, 1, &rank, &alone);
+    PMPI_Group_free(&all);
     int code = PMPI_Comm_create_group(comm, alone, 0, self);
     PMPI_Group_free(&alone);
     return code != MPI_SUCCESS ? code : PMPI_Comm_set_errhandler(*self, MPI_ERRORS_RETURN);
 }
 
-static int make_handle(struct handle *h, MPI_Comm comm)
+static struct failure make_handle(struct window *w, MPI_Comm comm)
 {
     static pthread_mutex_t one_collective = PTHREAD_MUTEX_INITIALIZER;
     pthread_mutex_lock(&one_collective);
-    MPI_Comm *self = world_rank() < 0 ? &h->self : &common;
+    MPI_Comm *self = world_rank() < 0 ? &handle_of(w)->self : &common;
     int code = MPI_SUCCESS;
     if (*self == MPI_COMM_NULL) {
-        code = make_self(&h->window, comm, self);
+        code = make_self(comm, self);
         if (code == MPI_SUCCESS && self == &common) {
             reuse_until_finalize();
         }
@@ -87,8 +93,14 @@ static int make_handle(struct handle *h, MPI_Comm comm)
 #endif
     }
     pthread_mutex_unlock(&one_collective);
-    h->window.handle = code == MPI_SUCCESS ? win : MPI_WIN_NULL;
-    return code;
+    if (code == MPI_SUCCESS) {
+        w->handle = win;
+        return NO_FAILURE;
+    }
+    char text[MPI_MAX_ERROR_STRING] = "";
+    PMPI_Error_string(code, text, &(int){0});
+    const char *innermost = strrchr(text, '\n'); /* of MPICH's stack of errors */
+    return failure(MPI_ERR_OTHER, "%s", innermost != NULL ? innermost + 1 : text);
 }
 
 /* Frees h, and keeps or frees its host window if it still has one. */
@@ -104,24 +116,6 @@ static void discard(struct handle *h)
     free(h);
 }
 
-/* The host can run out of handles on some ranks only. */
-static int make_handles(struct handle *h, MPI_Comm comm)
-{
-    int own = h->window.handle == MPI_WIN_NULL ? make_handle(h, comm) : MPI_SUCCESS;
-    int failed = own != MPI_SUCCESS;
-    PMPI_Allreduce(MPI_IN_PLACE, &failed, 1, MPI_INT, MPI_MAX, comm);
-    if (!failed) {
-        return MPI_SUCCESS;
-    }
-    if (own != MPI_SUCCESS) {
-        char text[MPI_MAX_ERROR_STRING] = "";
-        PMPI_Error_string(own, text, &(int){0});
-        say("the host MPI gives no handle for another window: %s", text);
-    }
-    free(window_close(&h->window).text);
-    return MPI_ERR_OTHER;
-}
-
 int handle_open(int flavor, void *base, MPI_Aint size, MPI_Aint unit, MPI_Info info, MPI_Comm comm, MPI_Win *win)
 {
     /* With these arguments there is no collective to fail together in, so the host reports them. */
@@ -133,12 +127,9 @@ int handle_open(int flavor, void *base, MPI_Aint size, MPI_Aint unit, MPI_Info i
     struct handle *h = allocate(1, sizeof *h);
     struct window *w = &h->window;
     h->self = MPI_COMM_NULL;
-    *w = (struct window){.handle = reuse_take(), .flavor = flavor, .size = size, .unit = unit};
+    *w = (struct window){.handle = reuse_take(), .make_handle = make_handle, .flavor = flavor, .size = size, .unit = unit};
     w->base = flavor == MPI_WIN_FLAVOR_CREATE ? *(void **)base : NULL;
     int class = window_open(w, comm, info);
-    if (class == MPI_SUCCESS && w->lacks_handles) {
-        class = make_handles(h, comm);
-    }
     if (class != MPI_SUCCESS) {
         discard(h);
         if (class != LEFT_TO_HOST) {

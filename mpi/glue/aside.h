@@ -15,6 +15,7 @@
     X(NO_ENGINE, "no_engine", true, "the engine does not start")                                     \
     X(GPU, "gpu", false, "a GPU driver is loaded; if no one-sided call gets GPU memory, set SHMRMA_GPU_BUFFERS=0") \
     X(UNTOUCHABLE, "untouchable", false, "the CPU cannot touch a rank's memory, as if it were a GPU's") \
+    X(VALGRIND, "valgrind", true, "valgrind is checking a rank, and would not see what other ranks write") \
     X(BUILDS_DIFFER, "builds_differ", true, "the ranks run different builds of shmrma")              \
     X(NODES, "nodes", false, "the ranks are on more than one node")                                  \
     X(INFO_KEY, "info_key", false, "the info key shmrma_disable is set")                             \

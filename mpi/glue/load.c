@@ -10,6 +10,7 @@
 #include "declined.h"
 #include "protocol.h"
 #include "signals.h"
+#include "tools.h"
 
 struct engine engine;
 
@@ -57,7 +58,7 @@ static struct failure load(int rank)
     if (error != 0) {
         return failure(MPI_ERR_OTHER, "pthread_atfork: %s", strerror(error));
     }
-    const char *hazard = senders_write_here();
+    const char *hazard = running_valgrind() != NO_VALGRIND ? "valgrind cannot run the helper that swaps pages" : senders_write_here();
     if (hazard != NULL) {
         engine.forbid_swaps((char *)hazard);
     }

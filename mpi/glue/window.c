@@ -7,6 +7,7 @@
 #include "devices.h"
 #include "progress.h"
 #include "signals.h"
+#include "tools.h"
 #include "vote.h"
 
 /* Refuses only what every host refuses, since a host does so on one rank and lets the others wait. */
@@ -135,6 +136,9 @@ static void examine(struct window *w, struct vote *v, MPI_Info info)
     }
     if (w->base != NULL && w->size > 0 && !cpu_can_touch(w->base)) {
         vote_object(v, REASON_UNTOUCHABLE, NULL);
+    }
+    if (running_valgrind() == VALGRIND_CHECKS) {
+        vote_object(v, REASON_VALGRIND, NULL);
     }
     v->ballot.gpu = may_pass_gpu_memory(info);
     v->ballot.unready = v->ballot.gpu || !engine_is_loaded() || w->handle == MPI_WIN_NULL;

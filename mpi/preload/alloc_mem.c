@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "../glue/spelling.h"
+#include "../glue/tools.h"
 #include "../resident/pool.h"
 #include "words.h"
 
@@ -136,7 +137,7 @@ static int ask_host_once(void)
     int code = host.Alloc_mem(1, (uintptr_t)host.no_info, &trial);
     if (code == MPI_SUCCESS) {
         host.Free_mem(trial);
-        sharing = !setting_is("SHMRMA_HOST_ALLOC_MEM", WORDS_FOR_ON);
+        sharing = !setting_is("SHMRMA_HOST_ALLOC_MEM", WORDS_FOR_ON) && !malloc_is_checked();
         accepted = true;
     }
     return code;

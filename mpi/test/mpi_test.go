@@ -16,21 +16,20 @@ func TestMPI(t *testing.T) {
 	shmrma := install(t, all)
 	for _, h := range all {
 		t.Run(h.name, func(t *testing.T) {
-			need.Program(t, h.mpiexec[0])
-			h.shmrma, h.folder = shmrma, t.TempDir()
-			t.Run("c", h.testC)
-			t.Run("release", h.testRelease)
-			t.Run("forks", h.testForks)
-			t.Run("declined", h.testDeclined)
-			t.Run("alloc_mem", h.testAllocMem)
-			t.Run("hugetlb", h.testHugetlb)
-			t.Run("parts", h.testParts)
-			t.Run("queue", h.testQueue)
-			t.Run("litmus", h.testLitmus)
-			t.Run("fresh_types", h.testFreshTypes)
-			t.Run("fortran", h.testFortran)
-			t.Run("coarrays", h.testCoarrays)
-			t.Run("python", h.testPython)
+			h = h.installed(t, shmrma)
+			h.on(t, allHosts, "c", h.testC)
+			h.on(t, usualHosts, "release", h.testRelease)
+			h.on(t, usualHosts, "forks", h.testForks)
+			h.on(t, usualHosts, "declined", h.testDeclined)
+			h.on(t, usualHosts, "alloc_mem", h.testAllocMem)
+			h.on(t, usualHosts, "hugetlb", h.testHugetlb)
+			h.on(t, usualHosts, "parts", h.testParts)
+			h.on(t, allHosts, "queue", h.testQueue)
+			h.on(t, usualHosts, "litmus", h.testLitmus)
+			h.on(t, allHosts, "fresh_types", h.testFreshTypes)
+			h.on(t, usualHosts, "fortran", h.testFortran)
+			h.on(t, usualHosts, "coarrays", h.testCoarrays)
+			h.on(t, usualHosts, "python", h.testPython)
 		})
 	}
 	t.Run("soft_roce", func(t *testing.T) { testSoftRoCE(t, all, shmrma) })
@@ -49,8 +48,10 @@ var (
 	everywhere = []cRun{
 		{"default", 2, "", allCases + "a_lock_on_no_process a_thousand_windows large_put_of_over_2_gib"},
 		{"lazy", 2, "", "go_loads_with_the_first_window"},
-		{"threads", 2, "", "--threads threads epochs errors progress"},
 		{"adopted", 2, "SHMRMA_ADOPT=always", allCases + "entries_by --threads threads"},
+	}
+	onUsualHosts = []cRun{
+		{"threads", 2, "", "--threads threads epochs errors progress"},
 		{"four_ranks", 4, "", "epochs progress_in_every sharing_allocations windows_on windows_of windows_disabled"},
 		{"cma", 2, "SHMRMA_ROUTES=cma", allCases + "--no-pointers --threads threads no_pointer_is_given"},
 		{"socket", 2, "SHMRMA_ROUTES=socket", allCases + "--no-pointers --threads threads no_pointer_is_given"},
@@ -103,6 +104,11 @@ func (h host) testC(t *testing.T) {
 	for _, r := range everywhere {
 		h.run(t, r)
 	}
+	if h.in(usualHosts) {
+		for _, r := range onUsualHosts {
+			h.run(t, r)
+		}
+	}
 	t.Run("fatal_error", func(t *testing.T) {
 		output, err := execute(t, nil, h.launch(2, cases, "a_put_out_of_range_is_fatal")...)
 		if err == nil || strings.Contains(output, "PASS") {
@@ -126,7 +132,7 @@ func (h host) testC(t *testing.T) {
 	for _, r := range preloadedInstead {
 		h.run(t, r, "--preload")
 	}
-	t.Run("ompi_info", func(t *testing.T) {
+	h.on(t, openMPI4, "ompi_info", func(t *testing.T) {
 		output := succeed(t, nil, h.shmrma, "wrap", need.Program(t, "ompi_info"), "--param", "osc", "all", "--level", "9")
 		wantIn(t, output, "MCA osc: shmrma", "MCA osc: sm", "osc_shmrma_adopt", "osc_shmrma_routes", "osc_shmrma_verbose")
 	})

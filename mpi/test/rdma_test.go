@@ -98,8 +98,10 @@ func testSoftRoCE(t *testing.T, hosts []host, shmrma string) {
 	c.Env = []string{"OMPI_ALLOW_RUN_AS_ROOT=1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1", "UCX_UD_VERBS_ETH_DGID_CHECK=n"}
 	var wanted []string
 	for _, h := range hosts {
-		need.Program(t, h.mpiexec[0])
-		h.shmrma, h.folder = shmrma, t.TempDir()
+		if !slices.ContainsFunc(stacks, func(s stack) bool { return s.chosen(t, h) }) {
+			continue
+		}
+		h = h.installed(t, shmrma)
 		program := h.compile(t, h.mpicc, "cases", "testdata/c/main.c", "testdata/c/support.c", "testdata/c/rdma.c", "-Wno-deprecated-declarations")
 		for _, s := range stacks {
 			if s.chosen(t, h) {

@@ -8,15 +8,18 @@ HOST_COMPONENTS = $(shell "$$(dirname "$$(command -v $(firstword $(MPICC)))")/om
 
 hash := \#
 ask_mpi = $(shell printf '$(hash)include <mpi.h>\n$(1)\n' | $(MPICC) -E -P -x c - | tail -n 1)
-VERSIONS := $(call ask_mpi,OMPI_MAJOR_VERSION OMPI_MINOR_VERSION MPICH_VERSION)
+VERSIONS := $(call ask_mpi,OMPI_MAJOR_VERSION OMPI_MINOR_VERSION MPICH_VERSION MPI_ABI_VERSION)
 ifeq ($(VERSIONS),)
 $(error $(MPICC) cannot read mpi.h; name your MPI's C compiler, as in make mpi MPICC=/usr/bin/mpicc.mpich)
+else ifneq ($(lastword $(VERSIONS)),MPI_ABI_VERSION)
+NAME := mpi-abi
+MPI_DEFINES := -DMPI_Fint=int -Wno-pointer-to-int-cast
 else ifneq ($(word 1,$(VERSIONS)),OMPI_MAJOR_VERSION)
 NAME := openmpi-$(word 1,$(VERSIONS)).$(word 2,$(VERSIONS))
 else ifneq ($(word 3,$(VERSIONS)),MPICH_VERSION)
 NAME := mpich-$(shell echo $(word 3,$(VERSIONS)) | grep -oE '^[0-9]+\.[0-9]+')
 else
-$(error $(MPICC) is neither Open MPI's nor MPICH's, nor derived from them)
+$(error $(MPICC) is for neither Open MPI, MPICH, an MPI derived from them, nor the standard ABI)
 endif
 
 LIB := $(BUILD)/lib/shmrma
@@ -34,16 +37,19 @@ endif
 endif
 
 objects = $(patsubst mpi/%.c,$(WORK)/%.o,$(wildcard $(1)))
-GLUE := $(call objects,mpi/core/*.c mpi/glue/*.c mpi/fork/*.c)
+# These folders include no mpi.h, so one build serves every MPI.
+common = $(patsubst mpi/%.c,$(SHARED)/common/%.o,$(wildcard $(1)))
+GLUE := $(call common,mpi/core/*.c mpi/fork/*.c) $(call objects,mpi/glue/*.c)
 # In the process from its start, before any MPI or Go.
-RESIDENT := $(call objects,mpi/resident/*.c mpi/fork/*.c)
+RESIDENT := $(call common,mpi/resident/*.c mpi/fork/*.c)
 GO_SOURCES := go.mod $(shell find arch cma internal shm xpmem mpi/engine mpi/words \
 	\( -name testing -o -name testdata \) -prune -o \( -name '*.go' -o -name '*.s' \) ! -name '*_test.go' -print)
 
 ABI = $(shell cat $(SHARED)/words.h mpi/engine/engine.h mpi/fork/fork.h mpi/resident/pool.h | sha256sum | cut -c 1-16)
 HOST_LIBRARY = $(shell readelf -d $(OUT)/libshmrma-glue.so | sed -n 's/.*NEEDED.*\[\(libmpi.*\)\]/\1/p' | head -n 1)
 LANGUAGE = -std=gnu11 -D_GNU_SOURCE -I$(SHARED) -DABI='"$(ABI)"' -Wall -Wextra
-COMPILE = $(MPICC) $(LANGUAGE) -fPIC -fvisibility=hidden $(CFLAGS) -c -o $@ $<
+OBJECT = $(LANGUAGE) -fPIC -fvisibility=hidden $(CFLAGS) -c -o $@ $<
+COMPILE = $(MPICC) $(MPI_DEFINES) $(OBJECT)
 # Threads and signal handlers outlive a dlclose.
 LINK = -shared -pthread -Wl,-z,nodelete -Wl,--as-needed $(LDFLAGS) -o $@ $^ -ldl
 
@@ -70,6 +76,14 @@ $(WORK)/compiler: always
 	@mkdir -p $(@D) $(OUT)
 	@echo '$(subst ',,$(MPI_FLAGS) $(CFLAGS) $(LDFLAGS))' >$@.new
 	@if cmp -s $@.new $@; then rm $@.new; else rm -f $(OUT)/*; mv $@.new $@; fi
+
+$(SHARED)/common/compiler: always
+	@mkdir -p $(@D)
+	@echo '$(subst ',,$(CC) $(CFLAGS))' | cmp -s - $@ || echo '$(subst ',,$(CC) $(CFLAGS))' >$@
+
+$(SHARED)/common/%.o: mpi/%.c $(wildcard mpi/*/*.h) $(SHARED)/words.h $(SHARED)/common/compiler mpi/build.mk
+	@mkdir -p $(@D)
+	$(CC) $(OBJECT)
 
 $(WORK)/%.o: mpi/%.c $(wildcard mpi/*/*.h) $(SHARED)/words.h $(WORK)/compiler mpi/build.mk
 	@mkdir -p $(@D)

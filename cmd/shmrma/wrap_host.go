@@ -34,6 +34,9 @@ var (
 	parentLine    = regexp.MustCompile(`(?m)^PPid:\s*(\d+)`)
 )
 
+// standardABI names the build that serves every MPI through the binary interface of MPI 5.
+const standardABI = "mpi-abi"
+
 // A hostMPI is as much as is known of the MPI that a program will use.
 type hostMPI struct {
 	name     string // openmpi-4.1, or only openmpi, or nothing
@@ -56,12 +59,16 @@ func (h hostMPI) fits(build string) bool {
 // compiler prefers Debian's name, mpicc.mpich, since there plain mpicc may be the other family's.
 func (h hostMPI) compiler() string {
 	family, _, _ := strings.Cut(h.name, "-")
-	for _, name := range []string{"mpicc." + family, "mpicc"} {
+	names := []string{"mpicc." + family, "mpicc"}
+	if h.name == standardABI {
+		names = []string{"mpicc_abi"}
+	}
+	for _, name := range names {
 		if h.bin != "" && exists(h.bin, name) {
 			return filepath.Join(h.bin, name)
 		}
 	}
-	return "/path/to/mpicc"
+	return "/path/to/" + names[len(names)-1]
 }
 
 // findHost weighs the evidence, strongest first. Only a linked library is proof, but an interpreter has none.
@@ -126,7 +133,7 @@ func linkedHost(program, object string) (hostMPI, error) {
 	for _, match := range listedLibrary.FindAllSubmatch(listing, -1) {
 		library := realPath(string(match[1]))
 		if strings.HasPrefix(filepath.Base(library), "libmpi_abi") {
-			return hostMPI{}, fmt.Errorf("%s links %s, and the MPI standard ABI is not supported; build it with mpicc", object, library)
+			return hostMPI{standardABI, filepath.Join(library, "..", "..", "bin"), "linked by " + object}, nil
 		}
 		if family, version, ok := readLibrary(library); ok {
 			return family.host(version, family.binNear(filepath.Dir(library)), "linked by "+object), nil

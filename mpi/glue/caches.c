@@ -3,6 +3,8 @@
 #include <mpi.h>
 #include <sys/mman.h>
 
+#include "host.h"
+
 /*
  * UCX, libfabric and Open MPI hook libc's mremap, for any thread. The kernel then rejects
  * the odd address, which also keeps Open MPI from aborting over a registration in use.
@@ -67,10 +69,10 @@ static void sweep(void)
     }
     char *fresh = mmap(NULL, 3 * (size_t)MESSAGE_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (fresh != MAP_FAILED) {
-#ifdef OPEN_MPI /* Its messages and its windows may each have a cache. MPICH has one, and copies to oneself. */
-        PMPI_Sendrecv(fresh, MESSAGE_BYTES, MPI_BYTE, 0, 0, fresh + MESSAGE_BYTES, MESSAGE_BYTES, MPI_BYTE, 0, 0, comm,
-                      MPI_STATUS_IGNORE);
-#endif
+        if (host_is_open_mpi()) { /* Its messages and its windows may each have a cache. MPICH has one, and copies to oneself. */
+            PMPI_Sendrecv(fresh, MESSAGE_BYTES, MPI_BYTE, 0, 0, fresh + MESSAGE_BYTES, MESSAGE_BYTES, MPI_BYTE, 0, 0, comm,
+                          MPI_STATUS_IGNORE);
+        }
         register_by_window(fresh + 2 * (size_t)MESSAGE_BYTES, comm);
         munmap(fresh, 3 * (size_t)MESSAGE_BYTES);
     }

@@ -82,18 +82,23 @@ struct envelope {
     int combiner;
 };
 
+/* The host may be older than the header that this was built with, or have these under MPI 3.1, as Intel MPI does. */
+extern int large_envelope(MPI_Datatype, MPI_Count *, MPI_Count *, MPI_Count *, MPI_Count *, int *)
+    __asm__("PMPI_Type_get_envelope_c") __attribute__((weak));
+extern int large_contents(MPI_Datatype, MPI_Count, MPI_Count, MPI_Count, MPI_Count, int *, MPI_Aint *, MPI_Count *, MPI_Datatype *)
+    __asm__("PMPI_Type_get_contents_c") __attribute__((weak));
+
 static int get_envelope(MPI_Datatype type, struct envelope *e)
 {
-#if MPI_VERSION >= 4
-    return PMPI_Type_get_envelope_c(type, &e->integers, &e->addresses, &e->large_counts, &e->parts, &e->combiner);
-#else
+    if (large_envelope != NULL) {
+        return large_envelope(type, &e->integers, &e->addresses, &e->large_counts, &e->parts, &e->combiner);
+    }
     int integers = 0;
     int addresses = 0;
     int parts = 0;
     int code = PMPI_Type_get_envelope(type, &integers, &addresses, &parts, &e->combiner);
     *e = (struct envelope){integers, addresses, 0, parts, e->combiner};
     return code;
-#endif
 }
 
 /* All that the engine is told of a datatype. It has no padding, since it is compared as words. */
@@ -142,14 +147,12 @@ static void read_contents(MPI_Datatype type, struct envelope e, struct contents 
     c->integers = (int *)(c->serials + is.part_count);
     c->handles = (MPI_Datatype *)(words + key_words);
     c->layouts = (void **)(words + key_words + is.part_count);
-    if (has_contents) {
-#if MPI_VERSION >= 4
-        PMPI_Type_get_contents_c(type, e.integers, e.addresses, e.large_counts, e.parts, c->integers, (MPI_Aint *)c->addresses,
-                                 (MPI_Count *)c->large_counts, c->handles);
-#else
+    if (has_contents && large_contents != NULL) {
+        large_contents(type, e.integers, e.addresses, e.large_counts, e.parts, c->integers, (MPI_Aint *)c->addresses,
+                       (MPI_Count *)c->large_counts, c->handles);
+    } else if (has_contents) {
         PMPI_Type_get_contents(type, (int)e.integers, (int)e.addresses, (int)e.parts, c->integers, (MPI_Aint *)c->addresses,
                                c->handles);
-#endif
     }
     c->opaque = false;
     c->parts_weight = 0;

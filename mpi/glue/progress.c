@@ -1,12 +1,12 @@
 #include "progress.h"
 
-#include <dlfcn.h>
 #include <mpi.h>
 #include <pthread.h>
 #include <stdatomic.h>
 
 #include "../core/queue.h"
 #include "failure.h"
+#include "host.h"
 
 static atomic_bool finalizing;
 
@@ -15,35 +15,27 @@ void stop_serving_in_host(void)
     finalizing = true;
 }
 
-#ifdef OPEN_MPI
-
-static int poll_queue(void)
+static int poll_in_open_mpi(void)
 {
     return queue_serve();
 }
 
-static void hook(void)
+static void hook_open_mpi(void)
 {
-    /* The program may have loaded its MPI privately, so look where that lies. */
-    Dl_info host;
-    void *library = dladdr((void *)PMPI_Comm_rank, &host) != 0 ? dlopen(host.dli_fname, RTLD_LAZY | RTLD_NOLOAD) : NULL;
-    int (*add)(int (*)(void)) = dlsym(RTLD_DEFAULT, "opal_progress_register");
-    if (add == NULL && library != NULL) {
-        add = dlsym(library, "opal_progress_register");
-    }
+    int (*add)(int (*)(void)) = host_find("opal_progress_register");
     if (add != NULL) {
-        add(poll_queue);
+        add(poll_in_open_mpi);
     }
 }
 
-#elif defined(MPICH_NUMVERSION) && MPICH_NUMVERSION >= 40300000 && defined(MPIX_STREAM_NULL)
+#if defined(MPICH_NUMVERSION) && MPICH_NUMVERSION >= 40300000 && defined(MPIX_STREAM_NULL)
 
 /* Another MPI with this ABI may lack it. */
 #pragma weak PMPIX_Async_start
 
 enum { MOST_IN_A_ROW = 16, PAUSES_FOR_NEXT = 24 };
 
-static int poll_queue(MPIX_Async_thing unused)
+static int poll_in_mpich(MPIX_Async_thing unused)
 {
     (void)unused;
     /* MPICH comes by only a few times in a microsecond, so stay for the requests that follow one closely. */
@@ -58,16 +50,16 @@ static int poll_queue(MPIX_Async_thing unused)
 }
 
 /* A program that uses only sessions never calls MPI_Finalize, which is what ends the hook. */
-static void hook(void)
+static void hook_mpich(void)
 {
     if (PMPIX_Async_start != NULL && world_rank() >= 0) {
-        PMPIX_Async_start(poll_queue, NULL, MPIX_STREAM_NULL);
+        PMPIX_Async_start(poll_in_mpich, NULL, MPIX_STREAM_NULL);
     }
 }
 
 #else
 
-static void hook(void) {}
+static void hook_mpich(void) {}
 
 #endif
 
@@ -75,5 +67,5 @@ void serve_while_waiting(const struct window_target *self)
 {
     static pthread_once_t hooked = PTHREAD_ONCE_INIT;
     queue_attend(&self->target.guest.arena->queue);
-    pthread_once(&hooked, hook);
+    pthread_once(&hooked, host_is_open_mpi() ? hook_open_mpi : hook_mpich);
 }

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "../glue/host.h"
 #include "reuse.h"
 
 struct calls host;
@@ -29,13 +30,6 @@ void front_raise(struct window *w, int class)
     PMPI_Win_call_errhandler(w->handle, class);
 }
 
-/* Open MPI, and MPICH from version 4, answer every send to nobody with one request, and count no references to it. */
-#if defined(OPEN_MPI) || MPICH_NUMVERSION >= 40000000
-#define HOST_MAY_SHARE_REQUESTS true
-#else
-#define HOST_MAY_SHARE_REQUESTS false
-#endif
-
 int front_done_request(struct window *w, MPI_Request *request)
 {
     static MPI_Request shared;
@@ -46,7 +40,7 @@ int front_done_request(struct window *w, MPI_Request *request)
     MPI_Comm self = handle_of(w)->self != MPI_COMM_NULL ? handle_of(w)->self : common;
     int code = PMPI_Isend(NULL, 0, MPI_BYTE, MPI_PROC_NULL, 0, self, request);
     MPI_Request second = MPI_REQUEST_NULL;
-    if (HOST_MAY_SHARE_REQUESTS && code == MPI_SUCCESS && !PEEK(tried) &&
+    if (code == MPI_SUCCESS && !PEEK(tried) && host_may_share_requests() &&
         PMPI_Isend(NULL, 0, MPI_BYTE, MPI_PROC_NULL, 0, self, &second) == MPI_SUCCESS) {
         RELEASE(tried, true);
         if (second == *request) {
@@ -86,11 +80,9 @@ static struct failure make_handle(struct window *w, MPI_Comm comm)
     }
     MPI_Win win = MPI_WIN_NULL;
     if (code == MPI_SUCCESS) {
-#ifdef OPEN_MPI /* which may have no component for another flavor on one process */
-        code = host.Win_allocate_shared(0, 1, MPI_INFO_NULL, *self, &(void *){NULL}, &win);
-#else /* MPICH crashes if it runs out of handles while it makes a shared window */
-        code = host.Win_create(NULL, 0, 1, MPI_INFO_NULL, *self, &win);
-#endif
+        /* Open MPI may have no component for another flavor on one process. MPICH crashes if it runs out of handles in that one. */
+        code = host_is_open_mpi() ? host.Win_allocate_shared(0, 1, MPI_INFO_NULL, *self, &(void *){NULL}, &win)
+                                  : host.Win_create(NULL, 0, 1, MPI_INFO_NULL, *self, &win);
     }
     pthread_mutex_unlock(&one_collective);
     if (code == MPI_SUCCESS) {
@@ -247,9 +239,15 @@ int handle_get_attribute(struct window *w, int key, void *value, int *found)
     return MPI_SUCCESS;
 }
 
-void handle_correct_fortran_attribute(MPI_Fint win, int key, MPI_Aint *value)
+#ifdef MPI_ABI_VERSION
+#define WINDOW_OF_FORTRAN PMPI_Win_fromint
+#else
+#define WINDOW_OF_FORTRAN PMPI_Win_f2c
+#endif
+
+void handle_correct_fortran_attribute(int win, int key, MPI_Aint *value)
 {
-    struct window *w = handle_find(&windows, (uintptr_t)PMPI_Win_f2c(win));
+    struct window *w = handle_find(&windows, (uintptr_t)WINDOW_OF_FORTRAN(win));
     if (w != NULL && attribute_of(w, key).predefined) {
         *value = attribute_of(w, key).number;
     }

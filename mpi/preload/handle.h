@@ -26,4 +26,4 @@ int handle_get_group(struct window *w, MPI_Group *group);
 int handle_get_info(struct window *w, MPI_Info *info);
 int handle_set_info(struct window *w, MPI_Info info);
 int handle_get_attribute(struct window *w, int key, void *value, int *found);
-void handle_correct_fortran_attribute(MPI_Fint win, int key, MPI_Aint *value);
+void handle_correct_fortran_attribute(int win, int key, MPI_Aint *value);

@@ -161,7 +161,11 @@ CASE(windows_have_attributes, PORTABLE) {
         MPI_Win_set_name(w.win, "halo");
         MPI_Win_get_name(w.win, name, &length);
         CHECK(strcmp(name, "halo") == 0);
+#ifdef MPI_ABI_VERSION
+        CHECK(MPI_Win_fromint(MPI_Win_toint(w.win)) == w.win);
+#else
         CHECK(MPI_Win_f2c(MPI_Win_c2f(w.win)) == w.win);
+#endif
 
         MPI_Group group, world;
         MPI_Win_get_group(w.win, &group);

@@ -28,7 +28,7 @@ mpi-arm64: $(ARM64_MPIS)
 	+@$(FOR_ARM64) MPICC='aarch64-linux-gnu-gcc -I$(ARM64_MPIS)/usr/include/aarch64-linux-gnu/mpich' \
 		MPI_LIBS='-L$(ARM64_MPIS)$(ARM64_LIB) -lmpich'
 	+@$(FOR_ARM64) MPICC='aarch64-linux-gnu-gcc $(addprefix -I$(ARM64_MPIS)$(ARM64_LIB)/openmpi/,include include/openmpi) $(ARM64_INCLUDE)' \
-		MPI_LIBS='-L$(ARM64_MPIS)$(ARM64_LIB)/openmpi/lib -lmpi' HOST_COMPONENTS=$(ARM64_LIB)/openmpi/lib/openmpi3
+		MPI_LIBS='-L$(ARM64_MPIS)$(ARM64_LIB)/openmpi/lib -lmpi'
 
 mpis-for-arm64: $(ARM64_MPIS)
 

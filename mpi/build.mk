@@ -1,10 +1,10 @@
 # Builds what fits one MPI. mk/mpi.mk runs it from the top folder, with MPICC and BUILD set.
-# If MPICC is a bare cross-compiler, MPI_LIBS and HOST_COMPONENTS stand in for the MPI's tools.
+# If MPICC is a bare cross-compiler, MPI_LIBS stands in for the MPI's wrapper.
+# OPENMPI_HEADERS lists folders with Open MPI's internal headers, if its wrapper knows of none.
 
 ARCH ?= $(shell go env GOARCH)
 CFLAGS ?= -O2 -g
 MPI_FLAGS = $(if $(MPI_LIBS),$(MPICC) $(MPI_LIBS),$(shell $(MPICC) -show))
-HOST_COMPONENTS = $(shell "$$(dirname "$$(command -v $(firstword $(MPICC)))")/ompi_info" --parsable --path pkglibdir | cut -d : -f 3-)
 
 hash := \#
 ask_mpi = $(shell printf '$(hash)include <mpi.h>\n$(1)\n' | $(MPICC) -E -P -x c - | tail -n 1)
@@ -28,11 +28,14 @@ SHARED := $(BUILD)/mpi
 WORK := $(SHARED)/$(NAME)
 
 LIBRARIES := $(OUT)/libshmrma-mpi.so $(OUT)/libshmrma-glue.so
-# The component is written against the internals of Open MPI 4.
-ifneq ($(filter openmpi-4.%,$(NAME)),)
-ifneq ($(call ask_mpi,$(hash)if __has_include(<ompi/win/win.h>)\nfound\n$(hash)else\nmissing\n$(hash)endif),missing)
-LIBRARIES += $(OUT)/mca_osc_shmrma.so $(OUT)/libshmrma-shortcut.so $(OUT)/component-path
+# The component needs Open MPI's internal headers, which from version 5 on include PMIx's.
+ifneq ($(filter openmpi-4.% openmpi-5.% openmpi-6.%,$(NAME)),)
+INTERNALS := $(addprefix -isystem,$(OPENMPI_HEADERS)) $(patsubst -I%,-idirafter%,$(shell pkg-config --cflags-only-I pmix 2>&-))
+ifeq ($(shell $(MPICC) $(INTERNALS) -M -x c mpi/component/internals.h 2>&1 | grep -c '^internals.o:'),1)
+LIBRARIES += $(OUT)/mca_osc_shmrma.so $(OUT)/libshmrma-shortcut.so
 FRONTS := component
+else ifneq ($(OPENMPI_HEADERS),)
+$(warning no component is built, as the headers do not suffice; see $(MPICC) $(INTERNALS) -fsyntax-only mpi/component/internals.h)
 endif
 endif
 
@@ -47,7 +50,7 @@ GO_SOURCES := go.mod $(shell find arch cma internal shm xpmem mpi/engine mpi/wor
 
 ABI = $(shell cat $(SHARED)/words.h mpi/engine/engine.h mpi/fork/fork.h mpi/resident/pool.h | sha256sum | cut -c 1-16)
 HOST_LIBRARY = $(shell readelf -d $(OUT)/libshmrma-glue.so | sed -n 's/.*NEEDED.*\[\(libmpi.*\)\]/\1/p' | head -n 1)
-LANGUAGE = -std=gnu11 -D_GNU_SOURCE -I$(SHARED) -DABI='"$(ABI)"' -Wall -Wextra
+LANGUAGE = -std=gnu11 -D_GNU_SOURCE -I$(SHARED) $(INTERNALS) -DABI='"$(ABI)"' -Wall -Wextra
 OBJECT = $(LANGUAGE) -fPIC -fvisibility=hidden $(CFLAGS) -c -o $@ $<
 COMPILE = $(MPICC) $(MPI_DEFINES) $(OBJECT)
 # Threads and signal handlers outlive a dlclose.
@@ -74,7 +77,7 @@ $(LIB)/libshmrma-engine.so: $(SHARED)/words.h mpi/engine/engine.h mpi/fork/fork.
 # Another installation of the same version takes over the folder.
 $(WORK)/compiler: always
 	@mkdir -p $(@D) $(OUT)
-	@echo '$(subst ',,$(MPI_FLAGS) $(CFLAGS) $(LDFLAGS))' >$@.new
+	@echo '$(subst ',,$(MPI_FLAGS) $(INTERNALS) $(CFLAGS) $(LDFLAGS))' >$@.new
 	@if cmp -s $@.new $@; then rm $@.new; else rm -f $(OUT)/*; mv $@.new $@; fi
 
 $(SHARED)/common/compiler: always
@@ -103,9 +106,6 @@ $(OUT)/libshmrma-mpi.so $(OUT)/libshmrma-shortcut.so: $(OUT)/libshmrma-%.so: $(W
 
 $(OUT)/mca_osc_shmrma.so: $(call objects,mpi/component/*.c) $(GLUE)
 	$(MPICC) $(LINK) $(MPI_LIBS)
-
-$(OUT)/component-path: $(WORK)/compiler
-	echo '$(HOST_COMPONENTS)' | grep . >$@
 
 # The MPI's own headers are not ours to lint.
 tidy: $(SHARED)/words.h

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -85,25 +84,6 @@ func findProgram(name string) (string, error) {
 		return path, nil
 	}
 	return path, err
-}
-
-func (b mpiBuild) enableComponent() error {
-	const pathVariable, listVariable = "OMPI_MCA_mca_base_component_path", "OMPI_MCA_osc"
-	// The variable replaces Open MPI's default path, so that has to be repeated.
-	host, err := os.ReadFile(filepath.Join(b.folder, "component-path"))
-	if err != nil {
-		return fmt.Errorf("the build is incomplete; run make mpi again: %w", err)
-	}
-	defaults := strings.TrimSpace(string(host))
-	if home, err := os.UserHomeDir(); err == nil {
-		defaults = joinList(":", defaults, filepath.Join(home, ".openmpi", "components"))
-	}
-	err = os.Setenv(pathVariable, joinList(":", b.folder, cmp.Or(os.Getenv(pathVariable), defaults)))
-	// A list of components to choose from would leave ours out without a word.
-	if list := os.Getenv(listVariable); list != "" && !strings.HasPrefix(list, "^") {
-		err = errors.Join(err, os.Setenv(listVariable, joinList(",", "shmrma", list)))
-	}
-	return err
 }
 
 // preload puts the library last, so that a profiler or a sanitizer still sees every call.

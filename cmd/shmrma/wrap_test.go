@@ -138,9 +138,8 @@ func TestWrapKeepsTheUsersEnvironment(t *testing.T) {
 	in := install(t, "prefix", "openmpi-4.1")
 	in.write("lib/shmrma/openmpi-4.1/"+componentFile, "")
 	in.write("lib/shmrma/openmpi-4.1/"+shortcutFile, "")
-	in.write("lib/shmrma/openmpi-4.1/component-path", "/host/components\n")
 	const path = "OMPI_MCA_mca_base_component_path="
-	in.expect("PATH= $wrap /usr/bin/env", 0, path+"LIBS/openmpi-4.1:/host/components:/home/user/.openmpi/components\n")
+	in.expect("PATH= $wrap /usr/bin/env", 0, path+"LIBS/openmpi-4.1:SYS_DEFAULT:USER_DEFAULT\n")
 	in.expect("$wrap --mpi openmpi env", 0, "LD_PRELOAD=LIBS/openmpi-4.1/"+shortcutFile+"\n")
 	in.expect(path+"/mine $wrap --mpi openmpi env $wrap --mpi openmpi env", 0, path+"LIBS/openmpi-4.1:/mine\n")
 	in.expect("OMPI_MCA_osc=sm,rdma $wrap --mpi openmpi env", 0, "OMPI_MCA_osc=shmrma,sm,rdma\n")

@@ -1,10 +1,13 @@
 /* The engine as an Open MPI OSC component: its parameters, and which windows it takes. */
-#include "../glue/caches.h"
 #include "module.h"
 
-#include <ompi/mca/osc/base/base.h>
+#include <stdatomic.h>
 
-extern __attribute__((visibility("default"))) ompi_osc_base_component_t mca_osc_shmrma_component;
+#include "../glue/caches.h"
+#include "fit.h"
+#include "info.h"
+
+static ompi_osc_base_component_t component;
 
 static int priority = 200; /* above all of Open MPI's own */
 
@@ -21,14 +24,18 @@ static _Thread_local bool declining;
 
 static void register_parameter(const char *name, const char *help, mca_base_var_type_t type, void *storage)
 {
-    mca_base_component_var_register(&mca_osc_shmrma_component.osc_version, name, help, type, NULL, 0, 0,
+    mca_base_component_var_register(&component.osc_version, name, help, type, NULL, 0, 0,
                                     OPAL_INFO_LVL_3, MCA_BASE_VAR_SCOPE_READONLY, storage);
 }
 
 static int register_parameters(void)
 {
+    if (misfit() != NULL) {
+        return OMPI_SUCCESS; /* an error would end a job that names the component */
+    }
     register_parameter("priority", "priority among the one-sided components", MCA_BASE_VAR_TYPE_INT, &priority);
     for (int i = 0; i < SETTING_COUNT; i++) {
+        settings[i].value = NULL; /* that of an earlier session was freed */
         register_parameter(settings[i].name, settings[i].help, MCA_BASE_VAR_TYPE_STRING, &settings[i].value);
     }
     return OMPI_SUCCESS;
@@ -50,49 +57,63 @@ static int finalize(void)
     return OMPI_SUCCESS;
 }
 
-/* Only a collective can tell whether the engine serves a window, so select_window decides. */
-static int query(ompi_win_t *win, void **base, size_t size, int unit, MPI_Comm comm, opal_info_t *info, int flavor)
+static void tell_of_misfit(MPI_Comm comm)
 {
-    (void)win, (void)base, (void)size, (void)unit, (void)comm, (void)flavor;
-    return declining || caches_are_making_a_window((MPI_Info)info) ? -1 : priority;
-}
-
-static char *change_hint(opal_infosubscriber_t *win, char *key, char *value)
-{
-    return hint_change(&window_of((ompi_win_t *)win)->hints, key, value);
-}
-
-static void publish_hints(ompi_win_t *win)
-{
-    for (enum hint hint = 0; hint < HINTS; hint++) {
-        char *value = window_of(win)->hints.values[hint];
-        if (value[0] == '\0') {
-            continue;
-        }
-        opal_info_set(win->super.s_info, hint_key(hint), value);
-        /* Open MPI crashes on a subscription to a longer key. */
-        if (strlen(OPAL_INFO_SAVE_PREFIX) + strlen(hint_key(hint)) <= OPAL_MAX_INFO_KEY) {
-            opal_infosubscribe_subscribe(&win->super, (char *)hint_key(hint), value, change_hint);
-        }
+    static atomic_bool known;
+    int rank = 0;
+    if (comm != NULL && comm != MPI_COMM_NULL) {
+        PMPI_Comm_rank(comm, &rank);
+    }
+    if (!atomic_exchange(&known, true) && rank == 0) {
+        say("mca_osc_shmrma.so is ignored: %s", misfit());
     }
 }
 
-static int select_window(ompi_win_t *win, void **base, size_t size, int unit, MPI_Comm comm, opal_info_t *info,
+/* Only a collective can tell whether the engine serves a window, so select_window decides. */
+static int query(ompi_win_t *win, void **base, size_t size, osc_unit unit, MPI_Comm comm, opal_info_t *info, int flavor)
+{
+    (void)win, (void)base, (void)size, (void)unit, (void)flavor;
+    if (misfit() != NULL) {
+        tell_of_misfit(comm);
+        return -1;
+    }
+    MPI_Info keys = info_borrow(info);
+    bool is_for_the_host = declining || caches_are_making_a_window(keys);
+    info_return(keys);
+    return is_for_the_host ? -1 : priority;
+}
+
+static int let_others_compete(ompi_win_t *win, void **base, size_t size, osc_unit unit, MPI_Comm comm, opal_info_t *info,
+                              int flavor, int *model)
+{
+    declining = true;
+#if OMPI_MAJOR_VERSION >= 5
+    (void)info;
+    int code = ompi_osc_base_select(win, base, size, unit, comm, flavor, model);
+#else
+    int code = ompi_osc_base_select(win, base, size, unit, comm, info, flavor, model);
+#endif
+    declining = false;
+    return code;
+}
+
+static int select_window(ompi_win_t *win, void **base, size_t size, osc_unit unit, MPI_Comm comm, opal_info_t *info,
                          int flavor, int *model)
 {
     struct module *module = allocate(1, sizeof *module);
     module->entries = module_entries;
     module->window = (struct window){.handle = win, .flavor = flavor, .size = (MPI_Aint)size, .unit = unit};
     module->window.base = flavor == MPI_WIN_FLAVOR_CREATE ? *base : NULL;
-    /* The info is the first member of the program's. */
-    int class = window_open(&module->window, comm, info != NULL ? (MPI_Info)info : MPI_INFO_NULL);
+    MPI_Info keys = info_borrow(info);
+    int class = window_open(&module->window, comm, keys);
+    info_return(keys);
     if (class == MPI_SUCCESS) {
         if (flavor != MPI_WIN_FLAVOR_DYNAMIC) {
             *base = module->window.base;
         }
         *model = MPI_WIN_UNIFIED;
         win->w_osc_module = &module->entries;
-        publish_hints(win);
+        info_publish(win);
         return OMPI_SUCCESS;
     }
     free(module);
@@ -100,9 +121,7 @@ static int select_window(ompi_win_t *win, void **base, size_t size, int unit, MP
         return class;
     }
     struct declined *memory = declined_open();
-    declining = true;
-    int code = ompi_osc_base_select(win, base, size, unit, comm, info, flavor, model);
-    declining = false;
+    int code = let_others_compete(win, base, size, unit, comm, info, flavor, model);
     if (code == OMPI_SUCCESS) {
         declined_opened(memory, win, flavor != MPI_WIN_FLAVOR_DYNAMIC ? *base : NULL, (MPI_Aint)size);
         watch_window(win, memory);
@@ -111,14 +130,14 @@ static int select_window(ompi_win_t *win, void **base, size_t size, int unit, MP
     }
     if (code == OMPI_ERR_NOT_SUPPORTED) {
         say("no other osc component takes a window that shmrma leaves to the host; "
-            "allow one, as in --mca osc shmrma,sm,rdma,pt2pt");
+            "allow one, as in --mca osc shmrma,sm,rdma");
     }
     return code;
 }
 
-ompi_osc_base_component_t mca_osc_shmrma_component = {
+static ompi_osc_base_component_t component = {
     .osc_version = {
-        OMPI_OSC_BASE_VERSION_3_0_0,
+        OSC_VERSION,
         .mca_component_name = "shmrma",
         MCA_BASE_MAKE_VERSION(component, OMPI_MAJOR_VERSION, OMPI_MINOR_VERSION, OMPI_RELEASE_VERSION),
         .mca_register_component_params = register_parameters,
@@ -128,3 +147,57 @@ ompi_osc_base_component_t mca_osc_shmrma_component = {
     .osc_select = select_window,
     .osc_finalize = finalize,
 };
+
+/* By an alias, or the references above could bind to another build that Open MPI has loaded. */
+extern __attribute__((visibility("default"), alias("component"))) ompi_osc_base_component_t mca_osc_shmrma_component;
+
+static bool is_excluded(void)
+{
+    bool includes = true, named = false;
+    char **names = NULL;
+    mca_base_component_parse_requested(ompi_osc_base_framework.framework_selection, &includes, &names);
+    for (char **name = names; name != NULL && *name != NULL; name++) {
+        named |= strcmp(*name, component.osc_version.mca_component_name) == 0;
+    }
+    opal_argv_free(names);
+    return named && !includes;
+}
+
+static void enter(opal_list_t *components)
+{
+    mca_base_component_list_item_t *item = NULL, *entry = NULL;
+    OPAL_LIST_FOREACH(item, components, mca_base_component_list_item_t) {
+        if (strcmp(item->cli_component->mca_component_name, component.osc_version.mca_component_name) == 0) {
+            entry = item;
+        }
+    }
+    if (entry != NULL && entry->cli_component == &component.osc_version) {
+        return;
+    }
+    if (is_excluded()) {
+        if (verbose()) {
+            say("the window is left to the host MPI: the MCA parameter osc is %s", ompi_osc_base_framework.framework_selection);
+        }
+        return;
+    }
+    if (register_parameters() != OMPI_SUCCESS || initialize(false, false) != OMPI_SUCCESS) {
+        return;
+    }
+    if (entry == NULL) {
+        entry = OBJ_NEW(mca_base_component_list_item_t);
+        opal_list_append(components, &entry->super);
+    }
+    entry->cli_component = &component.osc_version; /* in place of any other build's */
+}
+
+void component_join(MPI_Comm comm)
+{
+    static pthread_mutex_t joining = PTHREAD_MUTEX_INITIALIZER;
+    if (misfit() != NULL) {
+        tell_of_misfit(comm);
+    } else if (mca_base_framework_is_open(&ompi_osc_base_framework)) {
+        pthread_mutex_lock(&joining);
+        enter(&ompi_osc_base_framework.framework_components);
+        pthread_mutex_unlock(&joining);
+    }
+}

@@ -1,7 +1,5 @@
 #include "module.h"
 
-#include <ompi/request/request.h>
-
 #include "../glue/active.h"
 #include "../glue/access.h"
 #include "../glue/passive.h"
@@ -31,9 +29,9 @@ static int free_window(ompi_win_t *win)
     return class;
 }
 
-static int shared_query(ompi_win_t *win, int rank, size_t *size, int *unit, void *base)
+static int shared_query(ompi_win_t *win, int rank, size_t *size, osc_unit *unit, void *base)
 {
-    return window_shared_query_int(window_of(win), rank, (MPI_Aint *)size, unit, base);
+    return _Generic(*unit, int: window_shared_query_int, MPI_Aint: window_shared_query)(window_of(win), rank, (MPI_Aint *)size, unit, base);
 }
 
 static int attach(ompi_win_t *win, void *base, size_t size)
@@ -46,42 +44,42 @@ static int detach(ompi_win_t *win, const void *base)
     return window_detach(window_of(win), base);
 }
 
-static int put(ORIGIN_PARAMETERS(int), TARGET_PARAMETERS(int), ompi_win_t *win)
+static int put(ORIGIN_PARAMETERS(osc_count), TARGET_PARAMETERS(osc_count), ompi_win_t *win)
 {
     return access_put(ORIGIN_ARGUMENTS, TARGET_ARGUMENTS, window_of(win));
 }
 
-static int rput(ORIGIN_PARAMETERS(int), TARGET_PARAMETERS(int), ompi_win_t *win, MPI_Request *request)
+static int rput(ORIGIN_PARAMETERS(osc_count), TARGET_PARAMETERS(osc_count), ompi_win_t *win, MPI_Request *request)
 {
     return access_rput(ORIGIN_ARGUMENTS, TARGET_ARGUMENTS, window_of(win), request);
 }
 
-static int get(RESULT_PARAMETERS(int), TARGET_PARAMETERS(int), ompi_win_t *win)
+static int get(RESULT_PARAMETERS(osc_count), TARGET_PARAMETERS(osc_count), ompi_win_t *win)
 {
     return access_get(RESULT_ARGUMENTS, TARGET_ARGUMENTS, window_of(win));
 }
 
-static int rget(RESULT_PARAMETERS(int), TARGET_PARAMETERS(int), ompi_win_t *win, MPI_Request *request)
+static int rget(RESULT_PARAMETERS(osc_count), TARGET_PARAMETERS(osc_count), ompi_win_t *win, MPI_Request *request)
 {
     return access_rget(RESULT_ARGUMENTS, TARGET_ARGUMENTS, window_of(win), request);
 }
 
-static int accumulate(ORIGIN_PARAMETERS(int), TARGET_PARAMETERS(int), MPI_Op op, ompi_win_t *win)
+static int accumulate(ORIGIN_PARAMETERS(osc_count), TARGET_PARAMETERS(osc_count), MPI_Op op, ompi_win_t *win)
 {
     return access_accumulate(ORIGIN_ARGUMENTS, TARGET_ARGUMENTS, op, window_of(win));
 }
 
-static int raccumulate(ORIGIN_PARAMETERS(int), TARGET_PARAMETERS(int), MPI_Op op, ompi_win_t *win, MPI_Request *request)
+static int raccumulate(ORIGIN_PARAMETERS(osc_count), TARGET_PARAMETERS(osc_count), MPI_Op op, ompi_win_t *win, MPI_Request *request)
 {
     return access_raccumulate(ORIGIN_ARGUMENTS, TARGET_ARGUMENTS, op, window_of(win), request);
 }
 
-static int get_accumulate(ORIGIN_PARAMETERS(int), RESULT_PARAMETERS(int), TARGET_PARAMETERS(int), MPI_Op op, ompi_win_t *win)
+static int get_accumulate(ORIGIN_PARAMETERS(osc_count), RESULT_PARAMETERS(osc_count), TARGET_PARAMETERS(osc_count), MPI_Op op, ompi_win_t *win)
 {
     return access_get_accumulate(ORIGIN_ARGUMENTS, RESULT_ARGUMENTS, TARGET_ARGUMENTS, op, window_of(win));
 }
 
-static int rget_accumulate(ORIGIN_PARAMETERS(int), RESULT_PARAMETERS(int), TARGET_PARAMETERS(int), MPI_Op op, ompi_win_t *win,
+static int rget_accumulate(ORIGIN_PARAMETERS(osc_count), RESULT_PARAMETERS(osc_count), TARGET_PARAMETERS(osc_count), MPI_Op op, ompi_win_t *win,
                            MPI_Request *request)
 {
     return access_rget_accumulate(ORIGIN_ARGUMENTS, RESULT_ARGUMENTS, TARGET_ARGUMENTS, op, window_of(win), request);

@@ -1,9 +1,7 @@
 /* A window's entries in Open MPI's OSC framework. */
 #pragma once
 
-#include <ompi_config.h>
-
-#include <ompi/win/win.h>
+#include "internals.h"
 
 #include "../glue/declined.h"
 #include "../glue/window.h"
@@ -19,6 +17,12 @@ static inline struct window *window_of(ompi_win_t *win)
 {
     return &((struct module *)win->w_osc_module)->window;
 }
+
+/*
+ * Enters the component among those that Open MPI chooses from, even if it is not on the component
+ * path or a list in the parameter osc leaves it out. Call it before Open MPI makes a window on comm.
+ */
+void component_join(MPI_Comm comm);
 
 /* Keeps the record of another component's window up to date, until that is freed. */
 void watch_window(ompi_win_t *win, struct declined *memory);

@@ -34,12 +34,13 @@ func (s *Service) Transfer(from *node.Peer, request *wire.Request) error {
 	if !a.valid(b.size) || request.Len() != a.operandSize(b.size) {
 		return fault.New(fault.ErrProtocol, "a transfer with action %v has %d bytes of data for %d bytes", a, request.Len(), b.size)
 	}
-	if err := s.Regions.Verify(b.runs); err != nil {
-		s.refuse(from, request, err)
+	unattached := s.Regions.Verify(b.runs)
+	if unattached != nil && !s.Self.Window.Lenient {
+		s.refuse(from, request, unattached)
 		return nil
 	}
 	m := s.Self.mapped(0, 0)
-	if run := b.runs[0]; a.Mode < Accumulate && run.Block == b.size && !raceDetector {
+	if run := b.runs[0]; unattached == nil && a.Mode < Accumulate && run.Block == b.size && !raceDetector {
 		// Straight between the socket and the window.
 		block := unsafe.Slice((*byte)(m.local(run.Offset)), b.size)
 		if a.Mode == Put {
@@ -52,7 +53,13 @@ func (s *Service) Transfer(from *node.Peer, request *wire.Request) error {
 	if err := request.Read(operand); err != nil {
 		return err
 	}
-	if err := m.apply(a, b, operand, result); err != nil {
+	var err error
+	if unattached == nil {
+		err = m.apply(a, b, operand, result)
+	} else {
+		err = s.Self.survive(0, 0, func(m *memory) error { return m.apply(a, b, operand, result) })
+	}
+	if err != nil {
 		s.refuse(from, request, err)
 		return nil
 	}

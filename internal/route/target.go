@@ -6,10 +6,12 @@
 package route
 
 import (
+	"errors"
 	"sync"
 	"sync/atomic"
 	"unsafe"
 
+	"github.com/shmrma/shmrma/arch"
 	"github.com/shmrma/shmrma/internal/arena"
 	"github.com/shmrma/shmrma/internal/epoch"
 	"github.com/shmrma/shmrma/internal/fault"
@@ -29,6 +31,7 @@ type Window struct {
 	Dynamic   bool
 	MustShare bool   // the flavor promises pointers, whatever SHMRMA_ROUTES says
 	Hosted    bool   // inside an MPI, where a peer's death ends the job anyway
+	Lenient   bool   // operations on a dynamic window may reach memory that is not attached
 	Attention uint32 // the union of its Targets'
 
 	queueing      sync.Mutex
@@ -143,8 +146,7 @@ func (t *Target) Locate(address uint64, size int) (local uintptr, ok bool) {
 func (t *Target) Do(x *Transfer) (*wire.Call, error) {
 	low, size := x.span()
 	if local, ok := t.Locate(low, size); ok {
-		m := t.mapped(local, low)
-		return nil, m.run(x)
+		return t.runMapped(x, local, low)
 	}
 	if base := t.xpmem.whole.Load(); base != 0 {
 		return nil, t.runFragile(x, base, t.Address)
@@ -158,6 +160,9 @@ func (t *Target) Do(x *Transfer) (*wire.Call, error) {
 		return t.send(link.Agent, x)
 	}
 	r, err := t.find(low)
+	if t.Window.Lenient && (errors.Is(err, fault.ErrRange) || err == nil && !r.Holds(low, size)) {
+		return t.copy(link, x, false)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -178,8 +183,7 @@ func (t *Target) Do(x *Transfer) (*wire.Call, error) {
 		if err := t.publish(settings.Shm, base, &r, mapped); err != nil {
 			return nil, err
 		}
-		m := t.mapped(base, r.Start)
-		return nil, m.run(x)
+		return t.runMapped(x, base, r.Start)
 	}
 	if mapped, err := t.runByXPMEM(link, &r, x); mapped {
 		return nil, err
@@ -195,6 +199,20 @@ func (t *Target) Do(x *Transfer) (*wire.Call, error) {
 		t.charge(link, &r, x, since, copies)
 	}
 	return call, err
+}
+
+// runMapped carries out a transfer on memory that View has. A detach empties such pages,
+// after it has taken them out of View, so a get that may have met one starts again.
+func (t *Target) runMapped(x *Transfer, local uintptr, address uint64) (*wire.Call, error) {
+	m := t.mapped(local, address)
+	err := m.run(x)
+	if t.Window.Lenient && x.Mode == Get {
+		arch.Fence()
+		if _, attached := t.Locate(x.span()); !attached {
+			return t.copy(t.link.Load(), x, false)
+		}
+	}
+	return nil, err
 }
 
 func (t *Target) find(address uint64) (region.Region, error) {
@@ -219,8 +237,7 @@ func (t *Target) verify(x *Transfer, check func([]layout.Run) error) error {
 // copy takes a route that needs no mapping.
 func (t *Target) copy(link *node.Link, x *Transfer, adoptable bool) (*wire.Call, error) {
 	if link.Agent == nil {
-		m := t.mapped(0, 0)
-		return nil, m.run(x)
+		return nil, t.runFragile(x, 0, 0)
 	}
 	if link.NoCMA == nil {
 		t.report(settings.CMA)
@@ -231,7 +248,7 @@ func (t *Target) copy(link *node.Link, x *Transfer, adoptable bool) (*wire.Call,
 		if _, _, err := t.Route(low); err != nil {
 			return nil, err
 		}
-		return nil, fault.New(fault.ErrNoRoute, "to rank %d: an operation that spans attachments needs cma or socket; cma: %v", t.Peer.Rank, link.NoCMA)
+		return nil, fault.New(fault.ErrNoRoute, "to rank %d: an operation that no one attachment holds needs cma or socket; cma: %v", t.Peer.Rank, link.NoCMA)
 	}
 	t.report(settings.Socket)
 	t.queue.adoptable.Store(adoptable)

@@ -1,14 +1,10 @@
 package route
 
 import (
-	"errors"
-	"runtime/debug"
 	"sync"
 	"sync/atomic"
-	"time"
 	"unsafe"
 
-	"github.com/shmrma/shmrma/internal/fault"
 	"github.com/shmrma/shmrma/internal/node"
 	"github.com/shmrma/shmrma/internal/region"
 	"github.com/shmrma/shmrma/internal/settings"
@@ -107,33 +103,4 @@ func (a *attachments) release() {
 		mapping.Release()
 	}
 	a.kept = nil
-}
-
-// runFragile runs a transfer on an XPMEM mapping, which faults once its owner has
-// died or unmapped the memory. That is why such a mapping is not published to the
-// fast paths, which could not turn the fault into an error.
-func (t *Target) runFragile(x *Transfer, local uintptr, address uint64) (err error) {
-	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
-	defer func() {
-		if cause := recover(); cause != nil {
-			err = t.explainFault(cause)
-		}
-	}()
-	m := t.mapped(local, address)
-	m.fragile = true
-	return m.run(x)
-}
-
-func (t *Target) explainFault(cause any) error {
-	if _, isFault := cause.(interface{ Addr() uintptr }); !isFault {
-		panic(cause)
-	}
-	// A dying process loses its memory before its sockets.
-	for deadline := time.Now().Add(500 * time.Millisecond); t.Peer.Err() == nil && time.Now().Before(deadline); {
-		time.Sleep(time.Millisecond)
-	}
-	if err := t.Peer.Err(); errors.Is(err, fault.ErrPeerLost) {
-		return err
-	}
-	return fault.New(fault.ErrRange, "rank %d has not mapped that memory", t.Peer.Rank)
 }

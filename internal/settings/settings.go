@@ -22,6 +22,7 @@ type Settings struct {
 	Routes       RouteSet
 	Adopt        Adoption
 	HugePages    HugePages
+	Unattached   Unattached
 	GPUBuffers   bool
 	Verbose      bool
 	HostAllocMem bool // the preloaded libraries read it too, without Go
@@ -81,6 +82,11 @@ var Table = []Variable{
 		Prefix + "GPU_BUFFERS", "1", switchForms,
 		"whether one-sided calls may get GPU memory, so that an MPI with a GPU driver must serve its own windows",
 		func(s *Settings, text string) (ok bool) { s.GPUBuffers, ok = parseSwitch(text); return ok },
+	},
+	{
+		Prefix + "UNATTACHED", "auto", "auto, copy or error",
+		"what an MPI program's operation does outside the attachments of a dynamic window",
+		func(s *Settings, text string) (ok bool) { s.Unattached, ok = parseUnattached(text); return ok },
 	},
 	{
 		Prefix + "HOST_ALLOC_MEM", "0", switchForms,

@@ -35,6 +35,7 @@ type Comm interface {
 // Host is the MPI inside which a window runs.
 type Host struct {
 	WorldRank int
+	Lenient   bool   // it carries out operations on memory that is not attached
 	Progress  func() // called by waits, on the thread that waits
 }
 
@@ -149,6 +150,7 @@ func (o *opening) prepare() (own offer, err error) {
 	if o.Node, err = node.Start(worldRank); err != nil {
 		return own, err
 	}
+	o.Lenient = o.Dynamic && o.Host != nil && o.Node.Settings.Unattached.Allows(o.Host.Lenient)
 	lines := o.comm.Size() + o.Notifications
 	if o.control, err = o.Node.Heap.Alloc(epoch.ControlSize(lines)); err != nil {
 		return own, err

@@ -89,13 +89,13 @@ func (t *Target) fetch(x *route.Transfer) (Request, error) {
 }
 
 // measure fills in all of x but the target's address. A receiver may be larger than its sender.
-func (o *Operation) measure(x *route.Transfer, matchKinds bool) (err error) {
+func (o *Operation) measure(x *route.Transfer, strict bool) (err error) {
 	target := &x.Target
 	target.Count, target.Type = o.Target.Count, o.Target.Type
 	if target.Shape, err = target.Type.Measure(target.Count); err != nil {
 		return fault.New(fault.ErrType, "target: %w", err)
 	}
-	x.Kind, x.Size = target.Type.Kind(), target.Size
+	x.Kind, x.Size = o.kindOf(target.Type, strict), target.Size
 	atomic := o.Mode >= route.Accumulate
 	if atomic && target.Size > 0 && o.Mode != route.Compare && !element.Allows(o.Op, x.Kind) {
 		if x.Kind == element.Mixed {
@@ -104,7 +104,7 @@ func (o *Operation) measure(x *route.Transfer, matchKinds bool) (err error) {
 		return fault.New(fault.ErrOp, "%v is not defined on %v", o.Op, x.Kind)
 	}
 	if o.Mode != route.Get && (!atomic || o.Op != element.NoOp) {
-		if err := o.Origin.measure("origin", &x.Operand, x, atomic, matchKinds); err != nil {
+		if err := o.measureBuffer("origin", &o.Origin, &x.Operand, x, strict); err != nil {
 			return err
 		}
 		if o.Mode != route.Compare {
@@ -115,7 +115,7 @@ func (o *Operation) measure(x *route.Transfer, matchKinds bool) (err error) {
 		}
 	}
 	if o.Mode != route.Put && o.Mode != route.Accumulate {
-		if err := o.Result.measure("result", &x.Result, x, atomic, matchKinds); err != nil {
+		if err := o.measureBuffer("result", &o.Result, &x.Result, x, strict); err != nil {
 			return err
 		}
 		if target.Size > x.Result.Size {
@@ -125,7 +125,15 @@ func (o *Operation) measure(x *route.Transfer, matchKinds bool) (err error) {
 	return nil
 }
 
-func (b *Buffer) measure(role string, into *route.Buffer, x *route.Transfer, atomic, matchKinds bool) (err error) {
+// kindOf lets an MPI program replace and fetch mixed structs, as bytes.
+func (o *Operation) kindOf(t *layout.Type, strict bool) element.Kind {
+	if t.Kind() == element.Mixed && !strict && (o.Op == element.Replace || o.Op == element.NoOp) {
+		return element.Uint8
+	}
+	return t.Kind()
+}
+
+func (o *Operation) measureBuffer(role string, b *Buffer, into *route.Buffer, x *route.Transfer, strict bool) (err error) {
 	into.Base, into.Count, into.Type = b.Base, b.Count, b.Type
 	if into.Shape, err = b.Type.Measure(b.Count); err != nil {
 		return fault.New(fault.ErrType, "%s: %w", role, err)
@@ -137,8 +145,8 @@ func (b *Buffer) measure(role string, into *route.Buffer, x *route.Transfer, ato
 		return fault.New(fault.ErrArgument, "%s: the layout covers the bytes [%d, %d) of a slice of %d",
 			role, into.Low-b.Floor, into.High-b.Floor, b.Ceiling-b.Floor)
 	}
-	kind := b.Type.Kind()
-	if kind != x.Kind && x.Target.Size > 0 && (atomic || matchKinds && typed(kind) && typed(x.Kind)) {
+	kind := o.kindOf(b.Type, strict)
+	if kind != x.Kind && x.Target.Size > 0 && (o.Mode >= route.Accumulate || strict && typed(kind) && typed(x.Kind)) {
 		return fault.New(fault.ErrType, "the %s holds %v, and the target %v", role, kind, x.Kind)
 	}
 	return nil

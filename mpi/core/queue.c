@@ -256,7 +256,8 @@ static bool locate_copied(const struct window_target *t, int64_t disp, struct sh
     int64_t offset = 0;
     void *unmapped = NULL;
     return disp >= 0 && !__builtin_mul_overflow(disp, (int64_t)t->unit, &offset) && !__builtin_add_overflow(offset, shape.low, &offset) &&
-           offset >= 0 && view_search(&t->target.copied, *address = t->target.description.address + offset, shape.span, &unmapped);
+           offset >= 0 &&
+           view_search(&t->target.copied, *address = t->target.description.address + offset, shape.span, &unmapped, &(struct lease){0});
 }
 
 bool queue_transfer(struct window_target *target, const struct shmrma_transfer *x, const struct shapes *s, struct shmrma_outcome *outcome)

@@ -55,12 +55,9 @@ static bool find_bytes(struct search *s, int64_t low, int64_t bytes)
     return agrees;
 }
 
-bool transfer_locate_blocks(const struct window_target *t, bool dynamic, const struct shmrma_data *target, struct shape shape,
-                            struct spot *spot)
+static bool locate_blocks(const struct window_target *t, bool dynamic, const struct shmrma_data *target, struct shape shape,
+                          struct spot *spot)
 {
-    if (PEEK(t->target.view.count) == 0) {
-        return false;
-    }
     struct search s = {t, dynamic, (int64_t)target->address, .found = false};
     WALKER(walker, target->type, 0);
     for (int64_t left = shape.size; left > 0;) {
@@ -74,4 +71,22 @@ bool transfer_locate_blocks(const struct window_target *t, bool dynamic, const s
     }
     *spot = (struct spot){s.zero.address + shape.low, (void *)((uintptr_t)s.zero.local + shape.low)};
     return true;
+}
+
+bool transfer_by_blocks(const struct window_target *t, bool dynamic, const struct shmrma_transfer *x, const struct shapes *s,
+                        struct shmrma_outcome *outcome)
+{
+    if (ACQUIRE(t->target.view.count) == 0) {
+        return false;
+    }
+    /* It stands for the leases of all the blocks: a detach raises it before their generations, and again after. */
+    const uint32_t *changes = &t->target.control->regions.sequence;
+    uint32_t before = ACQUIRE(*changes) & ~1U;
+    struct spot spot;
+    if (!locate_blocks(t, dynamic, &x->target, s->target, &spot)) {
+        return false;
+    }
+    *outcome = transfer_mapped(&t->target, x, x->mode, s, spot);
+    __atomic_thread_fence(__ATOMIC_ACQUIRE);
+    return x->mode != ROUTE_GET || PEEK(*changes) == before || locate_blocks(t, dynamic, &x->target, s->target, &spot);
 }

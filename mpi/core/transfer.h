@@ -156,8 +156,8 @@ FAST_PATH struct shmrma_outcome transfer_mapped(const struct route_target *t, co
 }
 
 /*
- * For a target that no one span of the view holds: finds its blocks one by one, among
- * several attachments or adopted parts. It succeeds if they lie in one mapping.
+ * For a target that no one span of the view holds: finds its blocks one by one, among several
+ * attachments or adopted parts. It runs the operation, and returns true, if they lie in one mapping.
  */
-bool transfer_locate_blocks(const struct window_target *t, bool dynamic, const struct shmrma_data *target, struct shape shape,
-                            struct spot *spot);
+bool transfer_by_blocks(const struct window_target *t, bool dynamic, const struct shmrma_transfer *x, const struct shapes *s,
+                        struct shmrma_outcome *outcome);

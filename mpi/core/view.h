@@ -3,9 +3,25 @@
 
 #include "base.h"
 
+/* The attachment in which some bytes were found. It lasts while the word equals the generation. */
+struct lease {
+    const uint64_t *current;
+    uint64_t generation;
+};
+
+/*
+ * Whether the bytes just read were the attachment's. Programs do get from memory that its owner is detaching,
+ * and the owner then empties the shared pages, but only after it has raised the word.
+ */
+FAST_PATH bool lease_has_lasted(struct lease lease)
+{
+    __atomic_thread_fence(__ATOMIC_ACQUIRE);
+    return likely(PEEK(*lease.current) == lease.generation);
+}
+
 /* Whether the span holds the bytes, at least one, and the view has not changed since sequence was acquired. */
 FAST_PATH bool span_holds(const struct route_view *view, uint64_t sequence, const struct route_span *span, uint64_t address,
-                          uint64_t bytes, void **local)
+                          uint64_t bytes, void **local, struct lease *lease)
 {
     uint64_t limit = ACQUIRE(span->size);
     uint64_t offset = address - ACQUIRE(span->start);
@@ -13,8 +29,9 @@ FAST_PATH bool span_holds(const struct route_view *view, uint64_t sequence, cons
         return false;
     }
     *local = (void *)(ACQUIRE(span->base) + offset);
-    const uint64_t *current = PEEK(span->current);
-    return likely(ACQUIRE(span->generation) == ACQUIRE(*current)) && likely((sequence & ~1ULL) == ACQUIRE(view->sequence));
+    lease->current = PEEK(span->current);
+    lease->generation = ACQUIRE(span->generation);
+    return likely(lease->generation == ACQUIRE(*lease->current)) && likely((sequence & ~1ULL) == ACQUIRE(view->sequence));
 }
 
 FAST_PATH bool view_static(const struct route_view *view, uint64_t offset, uint64_t bytes, void **local)
@@ -27,12 +44,7 @@ FAST_PATH bool view_static(const struct route_view *view, uint64_t offset, uint6
     return true;
 }
 
-FAST_PATH bool view_dynamic(const struct route_view *view, uint64_t address, uint64_t bytes, void **local)
-{
-    return span_holds(view, ACQUIRE(view->sequence), &view->front, address, bytes, local);
-}
-
-FAST_PATH bool view_search(const struct route_view *view, uint64_t address, uint64_t bytes, void **local)
+FAST_PATH bool view_search(const struct route_view *view, uint64_t address, uint64_t bytes, void **local, struct lease *lease)
 {
     uint64_t sequence = ACQUIRE(view->sequence);
     uint64_t count = ACQUIRE(view->count);
@@ -45,7 +57,7 @@ FAST_PATH bool view_search(const struct route_view *view, uint64_t address, uint
         span += half & -(uint64_t)(PEEK(span[half].start) <= address); /* no branch, which scattered operations would mispredict */
         count -= half;
     }
-    return span_holds(view, sequence, span, address, bytes, local);
+    return span_holds(view, sequence, span, address, bytes, local, lease);
 }
 
 /* Some bytes of a target. */
@@ -60,9 +72,10 @@ enum reach { FRONT_ONLY, WHOLE_VIEW };
 /*
  * Finds the bytes that start low bytes after a displacement. A negative displacement
  * or count makes a number that no window reaches. Finding them acquires the target's guest.
+ * Only in a dynamic window is there always a lease.
  */
-FAST_PATH bool view_locate(const struct window_target *t, bool dynamic, int64_t disp, int64_t low, uint64_t bytes, enum reach reach,
-                           struct spot *spot)
+FAST_PATH bool view_lease(const struct window_target *t, bool dynamic, int64_t disp, int64_t low, uint64_t bytes, enum reach reach,
+                          struct spot *spot, struct lease *lease)
 {
     const struct route_view *view = &t->target.view;
     int64_t offset = disp;
@@ -72,11 +85,18 @@ FAST_PATH bool view_locate(const struct window_target *t, bool dynamic, int64_t 
     }
     bool found = false;
     if (dynamic) {
-        found = view_dynamic(view, offset, bytes, &spot->local);
+        found = span_holds(view, ACQUIRE(view->sequence), &view->front, offset, bytes, &spot->local, lease);
         spot->address = offset;
     } else {
         found = view_static(view, offset, bytes, &spot->local);
         spot->address = t->target.description.address + offset;
     }
-    return likely(found) || (reach == WHOLE_VIEW && view_search(view, spot->address, bytes, &spot->local));
+    return likely(found) || (reach == WHOLE_VIEW && view_search(view, spot->address, bytes, &spot->local, lease));
+}
+
+FAST_PATH bool view_locate(const struct window_target *t, bool dynamic, int64_t disp, int64_t low, uint64_t bytes, enum reach reach,
+                           struct spot *spot)
+{
+    struct lease unused;
+    return view_lease(t, dynamic, disp, low, bytes, reach, spot, &unused);
 }

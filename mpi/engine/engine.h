@@ -71,6 +71,7 @@ struct shmrma_opening {
     uintptr_t base; /* given for a create window, and otherwise returned */
     int64_t size, unit, alignment;
     bool noncontiguous;
+    bool lenient; /* the host carries out operations on memory that is not attached */
     char *adoption;
     char *huge_pages; /* empty leaves it to the setting */
 

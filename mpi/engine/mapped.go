@@ -53,6 +53,9 @@ func describe(t *layout.Type, into *C.struct_shmrma_type) {
 			into.ops |= 1 << op
 		}
 	}
+	if t.Kind() == element.Mixed { // as window.Operation has it
+		into.kind, into.element_size, into.ops = C.uint8_t(element.Uint8), 1, 1<<element.Replace|1<<element.NoOp
+	}
 	plan := t.Plan()
 	into.layout, into.plan = lend(t, plan), unsafe.Pointer(plan)
 }

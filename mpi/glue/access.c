@@ -75,7 +75,6 @@ FAST_PATH struct failure translate(const struct operation *o, struct shmrma_tran
 __attribute__((noinline)) static struct shmrma_outcome transfer_elsewhere(struct window *w, struct shmrma_transfer x)
 {
     struct shapes shapes;
-    struct spot spot;
     if (x.rank == MPI_PROC_NULL) {
         return SUCCEEDED;
     }
@@ -84,11 +83,8 @@ __attribute__((noinline)) static struct shmrma_outcome transfer_elsewhere(struct
         if (shapes.target.size == 0) {
             return SUCCEEDED;
         }
-        if (transfer_locate_blocks(t, w->dynamic, &x.target, shapes.target, &spot)) {
-            return transfer_mapped(&t->target, &x, x.mode, &shapes, spot);
-        }
         struct shmrma_outcome outcome;
-        if (queue_transfer(t, &x, &shapes, &outcome)) {
+        if (transfer_by_blocks(t, w->dynamic, &x, &shapes, &outcome) || queue_transfer(t, &x, &shapes, &outcome)) {
             return outcome;
         }
     }
@@ -108,8 +104,13 @@ FAST_PATH struct shmrma_outcome transfer(struct window *w, const struct shmrma_t
     struct spot spot;
     if (likely(epochs_allow(&w->epochs, x->rank)) && likely(transfer_measure(x, mode, &shapes))) {
         const struct window_target *t = &w->targets[(unsigned)x->rank];
-        if (likely(view_locate(t, w->dynamic, (int64_t)x->target.address, shapes.target.low, shapes.target.span, WHOLE_VIEW, &spot))) {
-            return transfer_mapped(&t->target, x, mode, &shapes, spot);
+        struct lease lease = {0};
+        bool dynamic = w->dynamic;
+        if (likely(view_lease(t, dynamic, (int64_t)x->target.address, shapes.target.low, shapes.target.span, WHOLE_VIEW, &spot, &lease))) {
+            struct shmrma_outcome outcome = transfer_mapped(&t->target, x, mode, &shapes, spot);
+            if (mode != ROUTE_GET || !dynamic || lease_has_lasted(lease)) {
+                return outcome;
+            }
         }
     }
     return transfer_elsewhere(w, *x);
@@ -147,6 +148,20 @@ int general_put(PUT_PARAMETERS, struct window *w)
 int general_get(GET_PARAMETERS, struct window *w)
 {
     return run(w, (struct operation){"MPI_Get", ROUTE_GET, RESULT, TARGET});
+}
+
+/* Is a get of dense data from a dynamic window. */
+int attached_get(void *result, int64_t bytes, int rank, MPI_Aint disp, struct window *w)
+{
+    struct spot spot;
+    struct lease lease;
+    if (epochs_allow(&w->epochs, rank) && view_lease(&w->targets[(unsigned)rank], true, disp, 0, bytes, WHOLE_VIEW, &spot, &lease)) {
+        copy(result, spot.local, bytes);
+        if (lease_has_lasted(lease)) {
+            return MPI_SUCCESS;
+        }
+    }
+    return general_get(result, bytes, MPI_BYTE, rank, disp, bytes, MPI_BYTE, w);
 }
 
 __attribute__((noinline)) int general_accumulate(PUT_PARAMETERS, MPI_Op op, struct window *w)

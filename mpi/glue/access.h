@@ -20,6 +20,7 @@
 
 int general_put(PUT_PARAMETERS, struct window *w);
 int general_get(GET_PARAMETERS, struct window *w);
+int attached_get(void *result, int64_t bytes, int rank, MPI_Aint disp, struct window *w);
 int general_accumulate(PUT_PARAMETERS, MPI_Op op, struct window *w);
 int alike_accumulate(PUT_PARAMETERS, MPI_Op op, struct window *w);
 int general_fetch(const void *origin, ELEMENT_PARAMETERS, MPI_Op op, struct window *w);
@@ -70,10 +71,13 @@ FAST_PATH int access_get(GET_PARAMETERS, struct window *w)
     if (!IS_ALIKE(result)) {
         return general_get(RESULT_ARGUMENTS, TARGET_ARGUMENTS, w);
     }
-    if (!is_dense(target_type, target_count, &bytes) || !is_mapped(w, rank, disp, bytes, FRONT_ONLY, &spot)) {
+    if (!is_dense(target_type, target_count, &bytes)) {
         return general_get(ALIKE(result), w);
     }
-    return copy(result, spot.local, bytes);
+    if (w->dynamic && bytes > 0) {
+        return attached_get(result, bytes, rank, disp, w);
+    }
+    return is_mapped(w, rank, disp, bytes, FRONT_ONLY, &spot) ? copy(result, spot.local, bytes) : general_get(ALIKE(result), w);
 }
 
 /* Adds to one word under an open stripe, or swaps it if a value is expected. Returns false with nothing done. */

@@ -5,6 +5,7 @@
 
 #include "../core/rules.h"
 #include "devices.h"
+#include "host.h"
 #include "progress.h"
 #include "signals.h"
 #include "tools.h"
@@ -92,6 +93,7 @@ static struct shmrma_outcome enter_engine(struct window *w, MPI_Comm comm, struc
     o->unit = w->unit;
     o->alignment = strtoll(w->hints.values[HINT_ALIGNMENT], NULL, 10);
     o->noncontiguous = hint_is_true(&w->hints, HINT_NONCONTIGUOUS);
+    o->lenient = !host_is_open_mpi();
     o->adoption = adoption;
     o->huge_pages = w->hints.values[HINT_HUGE_PAGES];
     o->allgather = allgather;

@@ -34,6 +34,7 @@ var onThisMachine = []string{
 	"OMPI_ALLOW_RUN_AS_ROOT=1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1",
 	"OMPI_MCA_rmaps_base_oversubscribe=1", "PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe",
 	"OMPI_MCA_pml=ob1", "OMPI_MCA_btl=self,vader", "UCX_TLS=sm,self", "SHMRMA_INTERFACE=lo",
+	"SHMRMA_UNATTACHED=error",                                              // so that the cases see the same on every host
 	"OMPI_CC=gcc", "OMPI_FC=gfortran", "MPICH_CC=gcc", "MPICH_FC=gfortran", // conda-forge's wrappers name its own compilers
 }
 

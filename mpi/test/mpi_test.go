@@ -24,6 +24,7 @@ func TestMPI(t *testing.T) {
 			h.on(t, usualHosts, "alloc_mem", h.testAllocMem)
 			h.on(t, usualHosts, "hugetlb", h.testHugetlb)
 			h.on(t, usualHosts, "parts", h.testParts)
+			h.on(t, allHosts, "unattached", h.testUnattached)
 			h.on(t, allHosts, "queue", h.testQueue)
 			h.on(t, usualHosts, "litmus", h.testLitmus)
 			h.on(t, allHosts, "fresh_types", h.testFreshTypes)

@@ -32,7 +32,7 @@ var packages = []string{"arena", "element", "epoch", "layout", "route", "window"
 var structures = []string{
 	"wait.Counter",
 	"arena.Slot", "arena.Visitor", "arena.Stripe", "arena.Run", "arena.Request", "arena.Lane", "arena.Queue", "arena.Arena", "arena.Guest",
-	"epoch.Lock", "epoch.Line", "epoch.Control",
+	"epoch.Lock", "epoch.Line", "region.Table", "epoch.Control",
 	"layout.Step", "layout.Plan",
 	"route.Span", "route.View", "route.Description", "route.Window", "route.Target",
 	"window.Step", "window.Target", "window.Window",

@@ -111,3 +111,35 @@ CASE(tolerated_finalize_without_free, ENGINE) {
         pass_ranks_round(&w);
     }
 }
+
+CASE(tolerated_replace_with_a_mixed_struct, ENGINE) {
+    enum { ITEMS = 9000 }; // more than one hold of the stripes takes
+    struct item {
+        int key, gap;
+        double value;
+    } *sent = zeroes(ITEMS * sizeof *sent), *old = zeroes(ITEMS * sizeof *old);
+    MPI_Datatype type;
+    MPI_Type_create_struct(2, (int[]){1, 1}, (MPI_Aint[]){0, 8}, (MPI_Datatype[]){MPI_INT, MPI_DOUBLE}, &type);
+    MPI_Type_commit(&type);
+    EACH_FLAVOR(flavor) {
+        struct window w = open_window(flavor, ITEMS * sizeof *sent);
+        const struct item *mine = w.base;
+        for (int i = 0; i < ITEMS; i++) {
+            sent[i] = (struct item){i, -1, i + 0.5};
+        }
+        MPI_Win_fence(0, w.win);
+        MPI_Accumulate(sent, ITEMS, type, right, w.at[right], ITEMS, type, MPI_REPLACE, w.win);
+        MPI_Win_fence(0, w.win);
+        MPI_Get_accumulate(sent + 1, 1, type, old, 1, type, right, w.at[right], 1, type, MPI_REPLACE, w.win);
+        MPI_Get_accumulate(NULL, 0, type, old + 1, ITEMS - 1, type, right, w.at[right] + 16, ITEMS - 1, type, MPI_NO_OP, w.win);
+        MPI_Win_fence(0, w.win);
+        for (int i = 0; i < ITEMS; i++) {
+            CHECK(old[i].key == i && old[i].value == i + 0.5);
+            CHECK(mine[i].key == i + (i == 0) && mine[i].gap == 0 && mine[i].value == mine[i].key + 0.5);
+        }
+        close_window(&w);
+    }
+    MPI_Type_free(&type);
+    free(sent);
+    free(old);
+}

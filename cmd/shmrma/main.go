@@ -26,6 +26,7 @@ func main() {
 		wrapCommand(),
 		doctorCommand(),
 		trialCommand(),
+		reportCommand(),
 	)
 	if err := root.Execute(); err != nil {
 		fmt.Fprintln(os.Stderr, "shmrma:", err)

@@ -6,12 +6,14 @@ import (
 	"fmt"
 	"os"
 	"strings"
+	"time"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/shmrma/shmrma/internal/adopt/freeze"
 	"github.com/shmrma/shmrma/internal/adopt/holders"
 	"github.com/shmrma/shmrma/internal/adopt/vma"
+	"github.com/shmrma/shmrma/internal/tally"
 )
 
 // ErrBusy accompanies ErrRefused or ErrStillShared when the obstacle may pass,
@@ -100,7 +102,9 @@ func (s *Space) swapUnlessHeld(swap freeze.Swap) error {
 		return err
 	}
 	swap.Guard = s.holders
+	began := time.Now()
 	_, err := freeze.Run(s.segment.Fd(), s.maps, swap)
+	tally.Frozen(began)
 	if errors.Is(err, freeze.ErrVetoed) {
 		if err = s.holders.Reason(); errors.Is(err, holders.ErrUntested) {
 			return s.swapUnlessHeld(swap)

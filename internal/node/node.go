@@ -30,6 +30,7 @@ import (
 	"github.com/shmrma/shmrma/internal/fault"
 	"github.com/shmrma/shmrma/internal/heap"
 	"github.com/shmrma/shmrma/internal/settings"
+	"github.com/shmrma/shmrma/internal/tally"
 	"github.com/shmrma/shmrma/internal/topology"
 	"github.com/shmrma/shmrma/internal/wait"
 	"github.com/shmrma/shmrma/internal/wire"
@@ -100,6 +101,9 @@ func StartHosted(worldRank int, caches adopt.Caches) (*Node, error) {
 	config, err := settings.Load()
 	if err != nil {
 		return nil, err
+	}
+	if config.Report || config.ReportJSON != "" {
+		tally.Start()
 	}
 	n := &Node{Settings: config, Caches: caches, peers: map[wire.Key]*Peer{}}
 	if err := n.start(worldRank); err != nil {

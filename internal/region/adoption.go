@@ -13,6 +13,7 @@ import (
 	"github.com/shmrma/shmrma/internal/heap"
 	"github.com/shmrma/shmrma/internal/node"
 	"github.com/shmrma/shmrma/internal/settings"
+	"github.com/shmrma/shmrma/internal/tally"
 )
 
 const (
@@ -190,6 +191,7 @@ func (g *Registry) adopt(a *attachment, r Range) (err error) {
 		return errMixedPages
 	}
 	a.refusal = nil
+	tally.Adopted(r.Size())
 	g.node.Logf("adopted %d bytes at %#x", r.Size(), r.Start)
 	if place := (node.Place{Segment: g.node.Offer(fresh.Segment()), Offset: a.Start}); r == a.Range {
 		a.record.settle(Adopted, place)
@@ -205,6 +207,7 @@ func (g *Registry) adopt(a *attachment, r Range) (err error) {
 }
 
 func (a *attachment) refuse(reason error) {
+	tally.Refused("adoption", reason)
 	state := Refused
 	if a.refusal = reason; mayPass(reason) {
 		state = Postponed

@@ -11,6 +11,7 @@ import (
 	"github.com/shmrma/shmrma/internal/heap"
 	"github.com/shmrma/shmrma/internal/node"
 	"github.com/shmrma/shmrma/internal/settings"
+	"github.com/shmrma/shmrma/internal/tally"
 	"github.com/shmrma/shmrma/internal/wait"
 )
 
@@ -60,8 +61,11 @@ func (g *Registry) Attach(base unsafe.Pointer, size int) error {
 	place, shared := g.node.Locate(uintptr(base), size)
 	if shared {
 		state = BornShared
-	} else if g.forbidden() != nil {
+	} else if refusal := g.forbidden(); refusal != nil {
 		state = Refused
+		if size > 0 && g.node.NoXPMEM != nil {
+			tally.Refused("adoption", refusal)
+		}
 	}
 	a := &attachment{Range: Range{start, start + uint64(size)}, base: base, priority: rand.Uint64()}
 	if err := g.enter(a, state, place); err != nil {

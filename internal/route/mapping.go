@@ -3,6 +3,7 @@ package route
 import (
 	"errors"
 	"strings"
+	"sync/atomic"
 	"unsafe"
 
 	"github.com/shmrma/shmrma/internal/fault"
@@ -53,6 +54,7 @@ func (t *Target) publish(route settings.Route, base uintptr, r *region.Region, m
 		return err
 	}
 	span := Span{uint64(mapped.Size()), base + uintptr(mapped.Start-r.Start), mapped.Start, r.Current, r.Generation}
+	atomic.StoreUint32(&t.MappedBy, uint32(route))
 	t.mu.Lock()
 	if t.Window.Dynamic || mapped.Start != t.Address || !t.View.extendFront(span) {
 		t.View.add(span, t.Window.Dynamic)
@@ -136,8 +138,11 @@ func (t *Target) Route(address uint64) (route settings.Route, reasons string, er
 	return 0, reasons, fault.New(fault.ErrNoRoute, "to rank %d: %s", t.Peer.Rank, reasons)
 }
 
-// report logs a change of route.
+// report notes and logs a change of route.
 func (t *Target) report(route settings.Route) {
+	if route != settings.Shm && atomic.LoadUint32(&t.ReachedBy) != uint32(route) {
+		atomic.StoreUint32(&t.ReachedBy, uint32(route))
+	}
 	n := t.Window.Node
 	if !n.Settings.Verbose || t.logged.Swap(uint32(route)+1) == uint32(route)+1 {
 		return

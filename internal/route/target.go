@@ -19,6 +19,7 @@ import (
 	"github.com/shmrma/shmrma/internal/node"
 	"github.com/shmrma/shmrma/internal/region"
 	"github.com/shmrma/shmrma/internal/settings"
+	"github.com/shmrma/shmrma/internal/tally"
 	"github.com/shmrma/shmrma/internal/wait"
 	"github.com/shmrma/shmrma/internal/wire"
 )
@@ -44,6 +45,9 @@ const (
 	Broken             // the window has lost a member
 )
 
+// Count is the number of routes.
+const Count = int(settings.TCP) + 1
+
 // Description is what a rank tells the others about its part of a window.
 type Description struct {
 	Address, Size uint64 // of a static window's region
@@ -64,6 +68,9 @@ type Target struct {
 	Credit uint32
 	PID    int32
 	Copied View
+
+	// For the job's report, each a settings.Route: that of the memory in View, and that of the last operation outside it.
+	MappedBy, ReachedBy uint32
 
 	Description
 	Peer      *node.Peer
@@ -249,6 +256,9 @@ func (t *Target) copy(link *node.Link, x *Transfer, adoptable bool) (*wire.Call,
 			return nil, err
 		}
 		return nil, fault.New(fault.ErrNoRoute, "to rank %d: an operation that no one attachment holds needs cma or socket; cma: %v", t.Peer.Rank, link.NoCMA)
+	}
+	if settings.Route(atomic.LoadUint32(&t.ReachedBy)) != settings.Socket {
+		tally.Refused("cma", link.NoCMA)
 	}
 	t.report(settings.Socket)
 	t.queue.adoptable.Store(adoptable)

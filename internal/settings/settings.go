@@ -25,6 +25,8 @@ type Settings struct {
 	Unattached   Unattached
 	GPUBuffers   bool
 	Verbose      bool
+	Report       bool // mpi/report reads these two by itself
+	ReportJSON   string
 	HostAllocMem bool // the preloaded libraries read it too, without Go
 	Spin         time.Duration
 	AdoptCost    time.Duration // per MiB, adoption plus release
@@ -97,6 +99,16 @@ var Table = []Variable{
 		Prefix + "VERBOSE", "0", switchForms,
 		"report each window, route change and refusal on standard error",
 		func(s *Settings, text string) (ok bool) { s.Verbose, ok = parseSwitch(text); return ok },
+	},
+	{
+		Prefix + "REPORT", "0", switchForms,
+		"summarise an MPI job's windows, routes and adoptions on standard error when it ends",
+		func(s *Settings, text string) (ok bool) { s.Report, ok = parseSwitch(text); return ok },
+	},
+	{
+		Prefix + "REPORT_JSON", "", "the path of a file or a directory",
+		"where to write that summary as JSON",
+		func(s *Settings, text string) bool { s.ReportJSON = text; return true },
 	},
 	{
 		Prefix + "SPIN", "250us", durationForms,

@@ -174,6 +174,7 @@ struct shmrma_nap {
     X(lend_to_host, (uintptr_t base, uint64_t size))   \
     X(take_from_host, (uintptr_t base, uint64_t size)) \
     X(forbid_swaps, (char *reason))                    \
+    X(report, (char **record)) /* JSON, from malloc */ \
     X(unpin, (void))                                   \
     X(before_fork, (struct shmrma_fork_plan *plan))    \
     X(borrow_for_fork, (void))                         \

@@ -3,6 +3,7 @@
 #include "../core/order.h"
 #include "../core/queue.h"
 #include "predefined.h"
+#include "tally.h"
 
 struct data {
     const void *address; /* of the target: its displacement */
@@ -79,7 +80,7 @@ __attribute__((noinline)) static struct shmrma_outcome transfer_elsewhere(struct
         return SUCCEEDED;
     }
     if (epochs_allow(&w->epochs, x.rank) && transfer_measure(&x, x.mode, &shapes)) {
-        struct window_target *t = &w->targets[x.rank];
+        struct window_target *t = &w->words->targets.items[x.rank];
         if (shapes.target.size == 0) {
             return SUCCEEDED;
         }
@@ -98,6 +99,11 @@ __attribute__((noinline)) static struct shmrma_outcome transfer_elsewhere(struct
     return allowed.cause != SHMRMA_OK ? allowed : engine.transfer(w->words, &x);
 }
 
+__attribute__((noinline)) static struct shmrma_outcome transfer_counted(struct window *w, struct shmrma_transfer x)
+{
+    return tally_transfer(w, &x, transfer_elsewhere);
+}
+
 FAST_PATH struct shmrma_outcome transfer(struct window *w, const struct shmrma_transfer *x, unsigned mode)
 {
     struct shapes shapes;
@@ -113,7 +119,7 @@ FAST_PATH struct shmrma_outcome transfer(struct window *w, const struct shmrma_t
             }
         }
     }
-    return transfer_elsewhere(w, *x);
+    return unlikely(w->counted) ? transfer_counted(w, *x) : transfer_elsewhere(w, *x);
 }
 
 FAST_PATH int run(struct window *w, struct operation o)

@@ -3,6 +3,7 @@
 #include <stdatomic.h>
 
 #include "failure.h"
+#include "tally.h"
 
 #define DESCRIBE(reason, name, told, words) [REASON_##reason] = {name, words, told},
 static const struct {
@@ -23,6 +24,7 @@ const char *reason_words(enum reason reason)
 void step_aside(const char *call, enum reason reason, bool speaks, const char *detail)
 {
     static atomic_bool known[REASON_COUNT];
+    tally_window(call, reason, speaks, detail);
     bool is_news = !atomic_exchange(&known[reason], true) && speaks && reasons[reason].told;
     if (is_news || verbose()) {
         say("%s is left to the host MPI: %s%s%s", call, reasons[reason].words, detail != NULL ? ": " : "",

@@ -9,6 +9,7 @@
 #include "progress.h"
 #include "signals.h"
 #include "tools.h"
+#include "tally.h"
 #include "vote.h"
 
 /* Refuses only what every host refuses, since a host does so on one rank and lets the others wait. */
@@ -208,6 +209,9 @@ int window_open(struct window *w, MPI_Comm comm, MPI_Info info)
     } else if (v.reason != NO_REASON) {
         step_aside(flavor_of(w)->call, v.reason, v.speaks, v.detail);
         class = LEFT_TO_HOST;
+    } else {
+        tally_window(flavor_of(w)->call, NO_REASON, v.rank == 0, NULL);
+        tally_open(w);
     }
     free(v.detail);
     return class;
@@ -221,6 +225,7 @@ struct failure window_close(struct window *w)
         end_request(w);
         PMPI_Group_free(&w->group);
         free(w->ascending);
+        tally_close(w);
         w->ranks = 0;
     }
     return failed;

@@ -22,6 +22,8 @@ struct window {
     bool dynamic;
     struct epochs epochs;
 
+    bool counted; /* for the job's report; targets is then blank */
+
     MPI_Win handle; /* set by the front: beforehand, or else by make_handle, which is not collective */
     handle_maker *make_handle;
     void *base;

@@ -1,0 +1,86 @@
+package report
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+const recordSuffix = ".record"
+
+// Deliver gives the report on the ranks' files in a folder, and removes them and it.
+// What goes wrong on the way is a line in the text.
+func Deliver(folder string, text io.Writer) error {
+	entries, err := os.ReadDir(folder)
+	if err != nil {
+		return err
+	}
+	var sum Sum
+	var unread error
+	for _, entry := range entries {
+		if strings.HasSuffix(entry.Name(), recordSuffix) {
+			if err := sum.take(filepath.Join(folder, entry.Name())); err != nil && unread == nil {
+				unread = fmt.Errorf("%s: %w", entry.Name(), err)
+			}
+		}
+	}
+	if len(sum.processes) == 0 {
+		return errors.Join(fmt.Errorf("no rank has left a record in %s", folder), unread)
+	}
+	_ = os.Remove(folder) // It stays if it holds anything else.
+	job, lines := sum.Job(), ""
+	if job.Wish.Text {
+		lines = job.Text()
+	}
+	if unread != nil {
+		lines += fmt.Sprintf("shmrma: the report lacks some counts: %v\n", unread)
+	}
+	if job.Wish.JSON != "" {
+		if err := job.save(); err != nil {
+			lines += "shmrma: " + strings.Map(printable, "cannot write SHMRMA_REPORT_JSON: "+err.Error()) + "\n"
+		}
+	}
+	_, err = io.WriteString(text, lines)
+	return err
+}
+
+func (s *Sum) take(path string) error {
+	file, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	return errors.Join(s.Add(file), file.Close(), os.Remove(path))
+}
+
+// save gives the file a name of its own where several reports could meet.
+func (j *Job) save() error {
+	path := j.Wish.JSON
+	if !filepath.IsAbs(path) {
+		path = j.Wish.Folder + "/" + path
+	}
+	node, _ := os.Hostname()
+	unique := fmt.Sprintf("%s-%s-%d", time.Now().UTC().Format("20060102T150405Z"), node, os.Getpid())
+	info, err := os.Stat(path)
+	switch {
+	case err == nil && info.IsDir():
+		path = filepath.Join(path, "shmrma-"+unique+".json")
+	case j.Spawned && (err != nil || info.Mode().IsRegular()):
+		path = strings.TrimSuffix(path, ".json") + ".spawned-" + unique + ".json"
+	}
+	// A pipe that nobody reads must not keep the job from ending.
+	flags := os.O_WRONLY | os.O_CREATE | os.O_TRUNC | unix.O_NONBLOCK
+	file, err := os.OpenFile(path, flags, 0o666)
+	if err != nil {
+		return err
+	}
+	encoder := json.NewEncoder(file)
+	encoder.SetIndent("", "  ")
+	return errors.Join(encoder.Encode(j), file.Close())
+}

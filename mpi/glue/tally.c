@@ -155,13 +155,9 @@ static void add(int64_t *sum, int64_t amount)
     __atomic_store_n(sum, *sum + amount, __ATOMIC_RELAXED);
 }
 
-/* The engine maps before it runs an operation, so one that it has not copied is in the view now, or by XPMEM. */
-static uint32_t route_taken(const struct window *w, const struct window_target *t, const struct shmrma_transfer *x, struct shape shape)
+static bool find(const struct window *w, const struct shmrma_transfer *x, struct shape shape, struct spot *spot, struct lease *lease)
 {
-    struct spot spot;
-    bool mapped = view_locate(t, w->dynamic, (int64_t)x->target.address, shape.low, shape.span, WHOLE_VIEW, &spot) ||
-                  transfer_locate_blocks(t, w->dynamic, &x->target, shape, &spot);
-    return mapped ? PEEK(t->target.mapped_by) : PEEK(t->target.reached_by);
+    return view_lease(&w->words->targets.items[x->rank], w->dynamic, (int64_t)x->target.address, shape.low, shape.span, WHOLE_VIEW, spot, lease);
 }
 
 struct shmrma_outcome tally_transfer(struct window *w, const struct shmrma_transfer *x,
@@ -174,14 +170,24 @@ struct shmrma_outcome tally_transfer(struct window *w, const struct shmrma_trans
     const struct window_target *t = &w->words->targets.items[x->rank];
     struct thread_count *count = count_of_thread();
     struct spot spot;
-    bool mapped = view_locate(t, w->dynamic, (int64_t)x->target.address, shapes.target.low, shapes.target.span, WHOLE_VIEW, &spot);
+    struct lease lease = {0};
+    bool mapped = find(w, x, shapes.target, &spot, &lease);
     bool sampled = mapped && shapes.target.size <= LONGEST_SAMPLED;
     bool timed = !sampled || is_sample(count);
     int64_t start = timed ? now() : 0;
-    struct shmrma_outcome outcome = mapped ? transfer_mapped(&t->target, x, x->mode, &shapes, spot) : unmapped(w, *x);
+    struct shmrma_outcome outcome = SUCCEEDED;
+    if (mapped) {
+        outcome = transfer_mapped(&t->target, x, x->mode, &shapes, spot);
+        mapped = x->mode != ROUTE_GET || !w->dynamic || lease_has_lasted(lease);
+    }
+    mapped = mapped || transfer_by_blocks(t, w->dynamic, x, &shapes, &outcome);
+    if (!mapped) {
+        outcome = unmapped(w, *x);
+        mapped = find(w, x, shapes.target, &spot, &lease); /* the engine maps what it can before it runs an operation */
+    }
     int64_t took = timed ? now() - start - clock_cost_ns : 0;
     if (outcome.cause == SHMRMA_OK) {
-        struct traffic *traffic = &count->routes[mapped ? PEEK(t->target.mapped_by) : route_taken(w, t, x, shapes.target)];
+        struct traffic *traffic = &count->routes[mapped ? PEEK(t->target.mapped_by) : PEEK(t->target.reached_by)];
         add(&traffic->operations, 1);
         add(&traffic->bytes, shapes.bytes);
         if (took > 0) {

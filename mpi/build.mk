@@ -13,7 +13,6 @@ ifeq ($(VERSIONS),)
 $(error $(MPICC) cannot read mpi.h; name your MPI's C compiler, as in make mpi MPICC=/usr/bin/mpicc.mpich)
 else ifneq ($(lastword $(VERSIONS)),MPI_ABI_VERSION)
 NAME := mpi-abi
-MPI_DEFINES := -DMPI_Fint=int -Wno-pointer-to-int-cast
 else ifneq ($(word 1,$(VERSIONS)),OMPI_MAJOR_VERSION)
 NAME := openmpi-$(word 1,$(VERSIONS)).$(word 2,$(VERSIONS))
 else ifneq ($(word 3,$(VERSIONS)),MPICH_VERSION)
@@ -27,7 +26,7 @@ OUT := $(LIB)/$(NAME)
 SHARED := $(BUILD)/mpi
 WORK := $(SHARED)/$(NAME)
 
-LIBRARIES := $(OUT)/libshmrma-mpi.so $(OUT)/libshmrma-glue.so
+LIBRARIES := $(LIB)/libshmrma-mpi.so $(OUT)/libshmrma-mpi.so $(OUT)/libshmrma-glue.so
 # The component needs Open MPI's internal headers, which from version 5 on include PMIx's.
 ifneq ($(filter openmpi-4.% openmpi-5.% openmpi-6.%,$(NAME)),)
 INTERNALS := $(addprefix -isystem,$(OPENMPI_HEADERS)) $(patsubst -I%,-idirafter%,$(shell pkg-config --cflags-only-I pmix 2>&-))
@@ -40,26 +39,26 @@ endif
 endif
 
 objects = $(patsubst mpi/%.c,$(WORK)/%.o,$(wildcard $(1)))
-# These folders include no mpi.h, so one build serves every MPI.
+# These files include no mpi.h, so one build serves every MPI.
 common = $(patsubst mpi/%.c,$(SHARED)/common/%.o,$(wildcard $(1)))
 GLUE := $(call common,mpi/core/*.c mpi/fork/*.c) $(call objects,mpi/glue/*.c)
 # In the process from its start, before any MPI or Go.
-RESIDENT := $(call common,mpi/resident/*.c mpi/fork/*.c)
+RESIDENT := $(call common,mpi/resident/*.c mpi/fork/*.c $(addprefix mpi/preload/,preload.c builds.c lookup.c))
 GO_SOURCES := go.mod $(shell find arch cma internal shm xpmem mpi/engine mpi/words \
 	\( -name testing -o -name testdata \) -prune -o \( -name '*.go' -o -name '*.s' \) ! -name '*_test.go' -print)
 
-ABI = $(shell cat $(SHARED)/words.h mpi/engine/engine.h mpi/fork/fork.h mpi/resident/pool.h | sha256sum | cut -c 1-16)
-HOST_LIBRARY = $(shell readelf -d $(OUT)/libshmrma-glue.so | sed -n 's/.*NEEDED.*\[\(libmpi.*\)\]/\1/p' | head -n 1)
+INTERFACES := $(SHARED)/words.h mpi/engine/engine.h mpi/fork/fork.h mpi/resident/pool.h mpi/preload/calls.h
+ABI = $(shell cat $(INTERFACES) | sha256sum | cut -c 1-16)
 LANGUAGE = -std=gnu11 -D_GNU_SOURCE -I$(SHARED) $(INTERNALS) -DABI='"$(ABI)"' -Wall -Wextra
 OBJECT = $(LANGUAGE) -fPIC -fvisibility=hidden $(CFLAGS) -c -o $@ $<
-COMPILE = $(MPICC) $(MPI_DEFINES) $(OBJECT)
+COMPILE = $(MPICC) $(OBJECT)
 # Threads and signal handlers outlive a dlclose.
 LINK = -shared -pthread -Wl,-z,nodelete -Wl,--as-needed $(LDFLAGS) -o $@ $^ -ldl
 
 .PHONY: all libraries tidy always
 .DELETE_ON_ERROR:
 
-all: $(LIB)/libshmrma-engine.so libraries
+all: $(LIB)/libshmrma-engine.so libraries $(BUILD)/share/modulefiles/shmrma $(BUILD)/share/shmrma/openmpi.conf
 	@:
 
 libraries: $(LIBRARIES)
@@ -69,7 +68,7 @@ $(SHARED)/words.h: $(GO_SOURCES)
 	@mkdir -p $(@D)
 	GOARCH= go run ./mpi/words -arch $(ARCH) >$@
 
-$(LIB)/libshmrma-engine.so: $(SHARED)/words.h mpi/engine/engine.h mpi/fork/fork.h mpi/resident/pool.h
+$(LIB)/libshmrma-engine.so: $(INTERFACES)
 	CC='$(CC)' CGO_ENABLED=1 GOARCH=$(ARCH) go build -buildvcs=false -buildmode=c-shared -ldflags '-X main.abi=$(ABI)' \
 		-o $(SHARED)/$(@F) ./mpi/engine
 	install -D $(SHARED)/$(@F) $@
@@ -92,22 +91,28 @@ $(WORK)/%.o: mpi/%.c $(wildcard mpi/*/*.h) $(SHARED)/words.h $(WORK)/compiler mp
 	@mkdir -p $(@D)
 	$(COMPILE)
 
-$(OUT)/libshmrma-glue.so: $(call objects,mpi/preload/serve.c mpi/preload/handle.c mpi/preload/reuse.c mpi/preload/declined.c) $(GLUE)
-	$(MPICC) $(LINK) $(MPI_LIBS)
+# Linked without the MPI, so that it serves any with the same binary interface. That MPI's compiler may add a library of its own.
+$(OUT)/libshmrma-glue.so: $(call objects,$(patsubst %,mpi/preload/%.c,serve handle reuse declined fortran alloc_mem)) $(GLUE)
+	$(or $(firstword $(MPI_FLAGS)),$(CC)) $(LINK)
 
-$(WORK)/mpi.o $(WORK)/shortcut.o: mpi/preload/preload.c $(OUT)/libshmrma-glue.so
-	$(COMPILE) -DHOST_LIBRARY='"$(HOST_LIBRARY)"' $(if $(filter shortcut.o,$(@F)),-DSHORTCUT)
-
-$(WORK)/alloc_mem.o: mpi/preload/alloc_mem.c $(OUT)/libshmrma-glue.so
-	$(COMPILE) -DHOST_LIBRARY='"$(HOST_LIBRARY)"'
-
-$(OUT)/libshmrma-mpi.so $(OUT)/libshmrma-shortcut.so: $(OUT)/libshmrma-%.so: $(WORK)/%.o $(WORK)/alloc_mem.o $(RESIDENT)
+$(LIB)/libshmrma-mpi.so: $(RESIDENT)
+	@mkdir -p $(@D)
 	$(CC) $(LINK) -Wl,--version-script=mpi/resident/versions.map
 
-$(OUT)/mca_osc_shmrma.so: $(call objects,mpi/component/*.c) $(GLUE)
+# A copy knows by its place and name which build and front it leads to.
+$(OUT)/libshmrma-mpi.so $(OUT)/libshmrma-shortcut.so: $(LIB)/libshmrma-mpi.so $(WORK)/compiler
+	install $< $@
+
+$(BUILD)/share/modulefiles/shmrma: mpi/site/modulefile
+	install -D -m 644 $< $@
+
+$(BUILD)/share/shmrma/openmpi.conf: mpi/site/openmpi.conf
+	install -D -m 644 $< $@
+
+$(OUT)/mca_osc_shmrma.so: $(call objects,mpi/component/*.c mpi/preload/alloc_mem.c) $(GLUE)
 	$(MPICC) $(LINK) $(MPI_LIBS)
 
 # The MPI's own headers are not ours to lint.
 tidy: $(SHARED)/words.h
-	clang-tidy --quiet $(or $(ONLY),$(wildcard $(patsubst %,mpi/%/*.c,core glue fork preload resident $(FRONTS)))) -- $(LANGUAGE) -DHOST_LIBRARY='""' \
+	clang-tidy --quiet $(or $(ONLY),$(wildcard $(patsubst %,mpi/%/*.c,core glue fork preload resident $(FRONTS)))) -- $(LANGUAGE) \
 		$(patsubst -I%,-isystem%,$(filter -I%,$(MPI_FLAGS)))

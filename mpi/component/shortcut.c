@@ -9,7 +9,7 @@
 #include "../glue/active.h"
 #include "../glue/access.h"
 #include "../glue/passive.h"
-#include "../preload/calls.h"
+#include "../preload/alloc_mem.h"
 
 static struct calls host;
 
@@ -39,10 +39,14 @@ __attribute__((cold, noinline)) static int raise_error(ompi_win_t *win, int clas
 
 FREQUENT_CALLS(SERVE)
 
-const struct calls *shmrma_bind(const struct calls *hosts)
+const struct calls *shmrma_serve(const char *abi, const struct calls *hosts)
 {
+    if (strcmp(abi, ABI) != 0) {
+        return NULL;
+    }
 #define ENTRY(name, ...) .name = (name),
-    static const struct calls ours = {FREQUENT_CALLS(ENTRY)};
+    static struct calls ours = {FREQUENT_CALLS(ENTRY)};
     host = *hosts;
+    take_memory_calls(&ours, hosts);
     return &ours;
 }

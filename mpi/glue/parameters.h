@@ -1,7 +1,16 @@
 /* The parameters of MPI's one-sided operations, whose counts have the type COUNT. */
 #pragma once
 
+#ifdef ANY_MPI
+#include <stdint.h>
+
+/* As wide as in any MPI. On amd64 and arm64 an int travels in the same register or stack slot, so calls pass through. */
+typedef uintptr_t MPI_Comm, MPI_Datatype, MPI_Group, MPI_Info, MPI_Op, MPI_Request, MPI_Win;
+typedef intptr_t MPI_Aint;
+typedef int64_t MPI_Count;
+#else
 #include <mpi.h>
+#endif
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are types */
 #define ORIGIN_PARAMETERS(COUNT) const void *origin, COUNT origin_count, MPI_Datatype origin_type

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stdlib.h>
 #include <string.h>
 
 #define WORDS_FOR_ON "true 1 yes on"
@@ -19,4 +20,10 @@ static inline bool is_one_of(const char *text, const char *words)
         words += length + strspn(words + length, " ");
     }
     return false;
+}
+
+static inline bool setting_is(const char *name, const char *words)
+{
+    const char *value = getenv(name);
+    return value != NULL && is_one_of(value, words);
 }

@@ -7,10 +7,8 @@
  */
 #pragma once
 
-#include <mpi.h>
-#include <stdbool.h>
-
 #include "../glue/parameters.h"
+#include "../resident/pool.h"
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are types and lists */
 #define TRANSFER_CALLS(X, c, COUNT)                                                                                    \
@@ -47,20 +45,15 @@
     X(Win_allocate_shared##c, (MPI_Aint size, UNIT unit, MPI_Info info, MPI_Comm comm, void *base, MPI_Win *win),      \
       (size, unit, info, comm, base, win), handle_open(MPI_WIN_FLAVOR_SHARED, base, size, unit, info, comm, win))
 
-#if MPI_VERSION >= 4
-#define LARGE_OPENING_CALLS(X) SIZED_OPENING_CALLS(X, _c, MPI_Aint)
+/* A host may have the large-count forms although the header of its build has not. */
 #define LARGE_WINDOW_CALLS(X)                                                                                          \
     TRANSFER_CALLS(X, _c, MPI_Count)                                                                                   \
     X(Win_shared_query_c, (MPI_Win win, int rank, MPI_Aint *size, MPI_Aint *unit, void *base),                         \
       (win, rank, size, unit, base), window_shared_query(w, rank, size, unit, base))
-#else
-#define LARGE_OPENING_CALLS(X)
-#define LARGE_WINDOW_CALLS(X)
-#endif
 
 #define OPENING_CALLS(X)                                                                                               \
     SIZED_OPENING_CALLS(X, , int)                                                                                      \
-    LARGE_OPENING_CALLS(X)                                                                                             \
+    SIZED_OPENING_CALLS(X, _c, MPI_Aint)                                                                               \
     X(Win_create_dynamic, (MPI_Info info, MPI_Comm comm, MPI_Win *win), (info, comm, win),                             \
       handle_open(MPI_WIN_FLAVOR_DYNAMIC, &(void *){NULL}, 0, 1, info, comm, win))
 
@@ -111,18 +104,42 @@
     WINDOW_CALLS(X)  \
     X(Win_free, (MPI_Win *win), (win), handle_free(win))
 
+#define MEMORY_CALLS(X)                                                          \
+    X(Alloc_mem, (MPI_Aint size, MPI_Info info, void *base), (size, info, base)) \
+    X(Free_mem, (void *base), (base))
+
+/* The lists below give both names in full: X(field, (parameters), (arguments), plain name, shifted name). */
+#define WITH_NAMES(name, parameters, arguments, ...) (name, parameters, arguments, MPI_##name, PMPI_##name)
+#define EXPANDED(...) __VA_ARGS__
+
+/* Those after the first line serve the Fortran bindings; see fortran.c. */
+#define PROFILED_CALLS(X)                                                                                              \
+    EXPANDED(ALL_CALLS(X WITH_NAMES) MEMORY_CALLS(X WITH_NAMES))                                                       \
+    X(Win_c2f, (MPI_Win win), (win), MPI_Win_c2f, PMPI_Win_c2f)                                                        \
+    X(fortran_get_attr, (void *win, void *key, MPI_Aint *value, void *found, void *error),                             \
+      (win, key, value, found, error), mpi_win_get_attr_, pmpi_win_get_attr_)
+
+#define MPICH_CALLS(X)                                                                                                 \
+    X(mpich_set_attr, (MPI_Win win, int key, void *value, int representation), (win, key, value, representation),      \
+      MPII_Win_set_attr, MPII_Win_set_attr)                                                                            \
+    X(mpich_get_attr, (MPI_Win win, int key, void *value, int *found, int representation),                             \
+      (win, key, value, found, representation), MPII_Win_get_attr, MPII_Win_get_attr)
+
+#define EXPORTED_CALLS(X) PROFILED_CALLS(X) MPICH_CALLS(X)
+
 #define CALL_FIELD(name, parameters, ...) int(*name) parameters;
 /* NOLINTEND(bugprone-macro-parentheses) */
 
+/* Has one layout for all MPIs. A build leaves null what it does not take over. */
 struct calls {
-    ALL_CALLS(CALL_FIELD)
-    bool (*serves)(MPI_Win win);
+    EXPORTED_CALLS(CALL_FIELD)
+    /* The preloaded library gives these with the host's calls. */
+    __typeof__(pool_allocate) *pool_allocate;
+    __typeof__(pool_free) *pool_free;
+    /* A build may give these with its own. */
     void (*host_may_restart)(void);
     void (*before_finalize)(void);
-    void (*expect_attributes)(MPI_Win win);
-    /* Corrects what the host's Fortran binding has found for a key, as C spells it. */
-    void (*correct_fortran_attribute)(MPI_Fint win, int key, MPI_Aint *value);
 };
 
-/* The entry of libshmrma-glue.so, and of the component. It takes the host's calls, and returns its own. */
-__attribute__((visibility("default"))) const struct calls *shmrma_bind(const struct calls *hosts);
+/* The entry of libshmrma-glue.so, and of the component. Returns its calls, or NULL if abi is another version's. */
+__attribute__((visibility("default"))) const struct calls *shmrma_serve(const char *abi, const struct calls *hosts);

@@ -1,200 +1,233 @@
 /*
- * libshmrma-mpi.so, for LD_PRELOAD. It links no MPI, so it does nothing in a process that
- * has none, and an interpreter may load its MPI late. The first call loads the glue.
+ * The library for LD_PRELOAD. It knows no MPI, so it can be in every process, and an interpreter
+ * may load its MPI late. The first window call binds each call for good:
  *
- * With SHORTCUT it is libshmrma-shortcut.so, which leads only the frequent calls to the component.
+ *     MPI_Put -> a profiler, if one follows us -> PMPI_Put -> the build for the host, if there is one -> the host
+ *
+ * It must not define MPI_Init, MPI_Initialized or the like, by which programs probe for an MPI.
  */
+#include <errno.h>
 #include <pthread.h>
-#include <stdint.h>
-#include <unistd.h>
+#include <stdio.h>
+#include <stdlib.h>
 
-#include "../glue/beside.h"
-#include "calls.h"
+#include "../glue/spelling.h"
+#include "builds.h"
+#include "lookup.h"
 
 #define EXPORT __attribute__((visibility("default")))
+#define CALLER __builtin_return_address(0)
+#define LOAD(entry) __atomic_load_n(&(entry), __ATOMIC_ACQUIRE)
+#define STORE(entry, value) __atomic_store_n(&(entry), value, __ATOMIC_RELEASE)
 
-#ifdef SHORTCUT
-#define TAKEN_CALLS FREQUENT_CALLS
-#define SERVER "mca_osc_shmrma.so"
-#else
-#define TAKEN_CALLS ALL_CALLS
-#define SERVER "libshmrma-glue.so"
-#endif
+enum { SUCCESS = 0, SOME_ERROR = 16 }; /* the second is a class in every MPI */
 
-static struct calls calls;
-static void *host_library;
+/* Where the MPI_ and the PMPI_ names lead. */
+static struct calls profiled, direct;
 
-static void *must(void *found, const char *remedy)
+static void *host_mark;
+static const char *untold_reason; /* why the host runs all windows */
+
+/* Stands in for a call that only we define, which a program can reach by a weak symbol or by dlsym. */
+static int undefined_call(void)
 {
-    if (found == NULL) {
-        const char *cause = dlerror();
-        (void)fprintf(stderr, "shmrma: %s%s%s\n", cause != NULL ? cause : "", cause != NULL ? ": " : "", remedy);
-        _exit(EXIT_FAILURE);
-    }
-    return found;
+    (void)fprintf(stderr, "shmrma: the program makes a one-sided or session call that no loaded MPI library defines\n");
+    return SOME_ERROR;
 }
 
-static void *host_symbol(void *library, const char *name)
+static void *next_call(const char *name, const void *caller)
 {
-    return must(dlsym(library, name), "run make mpi with the compiler of this program's MPI");
+    return next_definition(name, caller) ?: (void *)undefined_call;
+}
+
+/* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are lists and names */
+
+/* For what the host lacks when it is bound. Its Fortran library may come later. */
+#define LATE(field, parameters, arguments, plain, shifted)                        \
+    static int late_##field parameters                                            \
+    {                                                                             \
+        return ((__typeof__(direct.field))next_call(#shifted, CALLER))arguments;  \
+    }
+EXPORTED_CALLS(LATE)
+
+/* A profiler that looks the host up with dlsym(RTLD_NEXT) would hand it the engine's windows. */
+static const char *find_bypass(void *scope, const char *plain, const char *shifted)
+{
+    void *outer = next_in_scope(scope, plain);
+    void *inner = next_in_scope(scope, shifted);
+    void *tool = inner != NULL && !in_one_object(inner, host_mark) ? inner : NULL;
+    if (tool == NULL && outer != NULL && !in_one_object(outer, host_mark) && !object_names(outer, shifted)) {
+        tool = outer;
+    }
+    char *reason = NULL;
+    if (tool != NULL && asprintf(&reason, "%s takes %s, and does not pass it on through %s; put it before shmrma in LD_PRELOAD",
+                                 file_of(tool), plain, shifted) < 0) {
+        return "a profiler passes its calls straight to the host";
+    }
+    return reason;
+}
+
+/* Returns the calls that the host's build takes over, or NULL. */
+static const struct calls *find_server(void *scope, const struct calls *hosts)
+{
+    if (setting_is("SHMRMA_DISABLE", WORDS_FOR_ON)) {
+        return NULL;
+    }
+    const char *reason = NULL;
+#define FIND_BYPASS(name, ...) reason = reason ?: find_bypass(scope, "MPI_" #name, "PMPI_" #name);
+    ALL_CALLS(FIND_BYPASS)
+    MEMORY_CALLS(FIND_BYPASS)
+    if (reason != NULL && is_shortcut()) {
+        return NULL;
+    }
+    const struct calls *ours = reason == NULL ? load_build(host_mark, hosts, &reason) : NULL;
+    STORE(untold_reason, ours == NULL ? reason : NULL);
+    return ours;
 }
 
 static void bind_calls(void)
 {
-    host_library = must(dlopen(HOST_LIBRARY, RTLD_LAZY | RTLD_NOLOAD),
-                        "this build is for " HOST_LIBRARY ", and the program uses another MPI; run make mpi with its compiler");
-    struct calls hosts = {0};
-#define FIND(name, ...) hosts.name = host_symbol(host_library, "PMPI_" #name);
-    TAKEN_CALLS(FIND)
-    char path[PATH_MAX];
-    path_beside(path, SERVER);
-    void *glue = must(dlopen(path, RTLD_NOW | RTLD_LOCAL), "run make mpi again for this MPI");
-    const struct calls *ours = ((__typeof__(shmrma_bind) *)host_symbol(glue, "shmrma_bind"))(&hosts);
-    calls.serves = ours->serves;
-    calls.expect_attributes = ours->expect_attributes;
-    calls.correct_fortran_attribute = ours->correct_fortran_attribute;
-#define PUBLISH(name, ...) __atomic_store_n(&calls.name, ours->name, __ATOMIC_RELEASE);
-    TAKEN_CALLS(PUBLISH)
-    PUBLISH(host_may_restart)
-    PUBLISH(before_finalize)
+    void *scope = open_scope(HOST_MARK, host_mark);
+    struct calls hosts = {.pool_allocate = pool_allocate, .pool_free = pool_free};
+#define FIND(field, parameters, arguments, plain, shifted) \
+    hosts.field = next_in_scope(scope, #shifted) ?: (void *)late_##field;
+    EXPORTED_CALLS(FIND)
+
+    static const struct calls none;
+    const struct calls *ours = find_server(scope, &hosts) ?: &none;
+    STORE(direct.host_may_restart, ours->host_may_restart);
+    STORE(direct.before_finalize, ours->before_finalize);
+#define PUBLISH(field, parameters, arguments, plain, shifted)                                             \
+    {                                                                                                     \
+        void *inner = ours->field ?: hosts.field;                                                         \
+        void *outer = next_in_scope(scope, #plain);                                                       \
+        bool is_profiled = outer != NULL && (ours->field == NULL || !in_one_object(outer, hosts.field));  \
+        STORE(direct.field, inner);                                                                       \
+        STORE(profiled.field, is_profiled ? outer : inner);                                               \
+    }
+    EXPORTED_CALLS(PUBLISH)
 }
 
-static void load_glue(void)
+/* Tells whether the process has an MPI, to which the calls are then bound. */
+static bool bind_to_host(const void *caller)
 {
     static pthread_once_t bound = PTHREAD_ONCE_INIT;
-    pthread_once(&bound, bind_calls);
+    void *mark = next_definition(HOST_MARK, caller);
+    if (mark != NULL) {
+        __atomic_compare_exchange_n(&host_mark, &(void *){NULL}, mark, false, __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE);
+        pthread_once(&bound, bind_calls);
+    }
+    return mark != NULL;
 }
 
-/* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are lists */
-#define FORWARD(name, parameters, arguments, ...)                        \
-    static int first_##name parameters                                   \
-    {                                                                    \
-        load_glue();                                                     \
-        return calls.name arguments;                                     \
-    }                                                                    \
-    EXPORT int PMPI_##name parameters                                    \
-    {                                                                    \
-        return __atomic_load_n(&calls.name, __ATOMIC_ACQUIRE) arguments; \
-    }                                                                    \
-    EXPORT int MPI_##name parameters __attribute__((alias("PMPI_" #name)));
+/* One line for the job: all its ranks have the same reason, and there is no MPI to agree through. */
+static void tell_reason(void)
+{
+    const char *reason = __atomic_exchange_n(&untold_reason, NULL, __ATOMIC_ACQ_REL);
+    const char *rank = getenv("OMPI_COMM_WORLD_RANK") ?: getenv("PMIX_RANK") ?: getenv("PMI_RANK") ?: getenv("SLURM_PROCID");
+    if (reason != NULL && (rank == NULL || strcmp(rank, "0") == 0 || setting_is("SHMRMA_VERBOSE", WORDS_FOR_ON))) {
+        (void)fprintf(stderr, "shmrma: all windows are left to the host MPI: %s\n", reason);
+    }
+}
+
+/* Returns where a call leads. Without an MPI that may be a serial stub, which is final only if it is global. */
+static void *first_call(void **entry, const char *name, const void *caller)
+{
+    int error = errno;
+    void *target = NULL;
+    if (bind_to_host(caller)) {
+        target = LOAD(*entry);
+        if (strstr(name, "Win_create") != NULL || strstr(name, "Win_allocate") != NULL) {
+            tell_reason();
+        }
+    } else if ((target = next_global(name)) != NULL) {
+        STORE(*entry, target);
+    } else {
+        target = next_call(name, caller);
+    }
+    errno = error;
+    return target;
+}
+
+#define ENTER(table, field, parameters, arguments, name)                                           \
+    static int first_##name parameters                                                             \
+    {                                                                                              \
+        return ((__typeof__(table.field))first_call((void **)&table.field, #name, CALLER))arguments; \
+    }                                                                                              \
+    EXPORT int name parameters                                                                     \
+    {                                                                                              \
+        return LOAD(table.field) arguments;                                                        \
+    }
+#define ENTER_BOTH(field, parameters, arguments, plain, shifted) \
+    ENTER(profiled, field, parameters, arguments, plain)         \
+    ENTER(direct, field, parameters, arguments, shifted)
+#define ENTER_DIRECT(field, parameters, arguments, plain, shifted) ENTER(direct, field, parameters, arguments, shifted)
+PROFILED_CALLS(ENTER_BOTH)
+MPICH_CALLS(ENTER_DIRECT)
+
+#define FIRST_PROFILED(field, parameters, arguments, plain, shifted) .field = first_##plain,
+#define FIRST_DIRECT(field, parameters, arguments, plain, shifted) .field = first_##shifted,
+static struct calls profiled = {PROFILED_CALLS(FIRST_PROFILED)};
+static struct calls direct = {EXPORTED_CALLS(FIRST_DIRECT)};
+
 /* NOLINTEND(bugprone-macro-parentheses) */
-TAKEN_CALLS(FORWARD)
 
-#define FIRST(name, ...) .name = first_##name,
-static struct calls calls = {TAKEN_CALLS(FIRST)};
+/*
+ * Programs without windows make the calls below too, so these bind nothing. Each goes where it
+ * would have gone from its caller, which may have a serial stub beside another library's MPI.
+ */
 
-/* The host can end and start again only with one of these two calls in between. They load no glue. */
-#if defined(MPI_SESSION_NULL) && !defined(SHORTCUT)
-
-static void *any_hosts_call(const char *name)
+static void run(void (*hook)(void))
 {
-    void *library = dlopen(HOST_LIBRARY, RTLD_LAZY | RTLD_NOLOAD);
-    return host_symbol(library != NULL ? library : RTLD_NEXT, name);
+    if (hook != NULL) {
+        hook();
+    }
 }
 
-static int warn_of_restart(int code)
+/* The host can end and start again only with one of these two calls in between. */
+static int start_session(const char *name, const void *caller, MPI_Info info, uintptr_t handler, void *session)
 {
-    void (*warn)(void) = __atomic_load_n(&calls.host_may_restart, __ATOMIC_ACQUIRE);
-    if (warn != NULL) {
-        warn();
-    }
+    int code = ((int (*)(MPI_Info, uintptr_t, void *))next_call(name, caller))(info, handler, session);
+    run(LOAD(direct.host_may_restart));
     return code;
 }
 
-/* As wide as any MPI's handles, so that a program on another MPI than this build's gets its call through. */
-typedef int init_call(uintptr_t info, uintptr_t handler, void *session);
-EXPORT init_call session_init __asm__("PMPI_Session_init");
-
-int session_init(uintptr_t info, uintptr_t handler, void *session)
+static int end_session(const char *name, const void *caller, void *session)
 {
-    return warn_of_restart(((init_call *)any_hosts_call("PMPI_Session_init"))(info, handler, session));
-}
-
-EXPORT int PMPI_Session_finalize(MPI_Session *session)
-{
-    return warn_of_restart(((__typeof__(PMPI_Session_finalize) *)any_hosts_call(__func__))(session));
-}
-
-EXPORT init_call profiled_session_init __asm__("MPI_Session_init") __attribute__((alias("PMPI_Session_init")));
-EXPORT int MPI_Session_finalize(MPI_Session *session) __attribute__((alias("PMPI_Session_finalize")));
-
-#ifndef OPEN_MPI
-static int finalize_by(int (*finalize)(void))
-{
-    void (*prepare)(void) = __atomic_load_n(&calls.before_finalize, __ATOMIC_ACQUIRE);
-    if (prepare != NULL) {
-        prepare();
-    }
-    return finalize();
-}
-
-EXPORT int PMPI_Finalize(void)
-{
-    return finalize_by(any_hosts_call(__func__));
-}
-
-/* A tool that the program links, such as Darshan, writes its report in its own MPI_Finalize. */
-EXPORT int MPI_Finalize(void)
-{
-    void *next = dlsym(RTLD_NEXT, __func__);
-    return finalize_by(next != NULL ? next : any_hosts_call(__func__));
-}
-#endif
-
-#endif
-
-/* Both MPIs' Fortran bindings read and set attributes without calling MPI_Win_get_attr or MPI_Win_set_attr. */
-#if defined(OPEN_MPI) && !defined(SHORTCUT)
-
-EXPORT void pmpi_win_get_attr_(MPI_Fint *win, MPI_Fint *key, MPI_Aint *value, MPI_Fint *found, MPI_Fint *error)
-{
-    load_glue();
-    void *fortran = dlopen("libmpi_mpifh.so.40", RTLD_LAZY | RTLD_NOLOAD);
-    MPI_Fint code = MPI_SUCCESS;
-    ((__typeof__(pmpi_win_get_attr_) *)host_symbol(fortran != NULL ? fortran : RTLD_NEXT, __func__))(win, key, value, found, &code);
-    if (code == MPI_SUCCESS) {
-        calls.correct_fortran_attribute(*win, *key, value);
-    }
-    if (error != NULL) {
-        *error = code;
-    }
-}
-
-EXPORT __typeof__(pmpi_win_get_attr_) mpi_win_get_attr_ __attribute__((alias("pmpi_win_get_attr_")));
-
-/* Fortran has too many ways to set one, but needs this to name the window. */
-EXPORT MPI_Fint PMPI_Win_c2f(MPI_Win win)
-{
-    load_glue();
-    calls.expect_attributes(win);
-    return ((__typeof__(PMPI_Win_c2f) *)host_symbol(host_library, __func__))(win);
-}
-
-EXPORT __typeof__(PMPI_Win_c2f) MPI_Win_c2f __attribute__((alias("PMPI_Win_c2f")));
-
-#elif !defined(OPEN_MPI)
-
-EXPORT int MPII_Win_set_attr(MPI_Win win, int key, void *value, int representation)
-{
-    load_glue();
-    calls.expect_attributes(win);
-    return ((__typeof__(MPII_Win_set_attr) *)host_symbol(host_library, __func__))(win, key, value, representation);
-}
-
-/* The Fortran key of a predefined attribute is one more than the C key. */
-EXPORT int MPII_Win_get_attr(MPI_Win win, int key, void *value, int *found, int representation)
-{
-    load_glue();
-    bool predefined = key == MPI_WIN_BASE || key == MPI_WIN_SIZE || key == MPI_WIN_DISP_UNIT ||
-                      key == MPI_WIN_CREATE_FLAVOR || key == MPI_WIN_MODEL;
-    if (predefined && calls.serves(win)) { /* for its own windows, the host's MPI_Win_get_attr comes here too */
-        return calls.Win_get_attr(win, key, value, found);
-    }
-    int code = ((__typeof__(MPII_Win_get_attr) *)host_symbol(host_library, __func__))(win, key, value, found, representation);
-    if (code == MPI_SUCCESS) {
-        calls.correct_fortran_attribute((MPI_Fint)win, key - 1, value);
-    }
+    int code = ((int (*)(void *))next_call(name, caller))(session);
+    run(LOAD(direct.host_may_restart));
     return code;
 }
 
-#endif
+/* Under a profiler this runs twice, once inside the other. A program that has only probed for it has nothing to end. */
+static int finalize(const char *name, const void *caller)
+{
+    int (*next)(void) = next_definition(name, caller);
+    if (next == NULL) {
+        return SUCCESS;
+    }
+    run(LOAD(direct.before_finalize));
+    return next();
+}
+
+#define LIFE_CALLS(prefix)                                                           \
+    EXPORT int prefix##Session_init(MPI_Info info, uintptr_t handler, void *session) \
+    {                                                                                \
+        return start_session(__func__, CALLER, info, handler, session);              \
+    }                                                                                \
+    EXPORT int prefix##Session_finalize(void *session)                               \
+    {                                                                                \
+        return end_session(__func__, CALLER, session);                               \
+    }                                                                                \
+    EXPORT int prefix##Finalize(void)                                                \
+    {                                                                                \
+        return finalize(__func__, CALLER);                                           \
+    }
+LIFE_CALLS(MPI_)
+LIFE_CALLS(PMPI_)
+
+/* AddressSanitizer insists on being the first library, lest another replace malloc. This one does not. */
+EXPORT const char *__asan_default_options(void) /* NOLINT(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
+{
+    return "verify_asan_link_order=0";
+}

@@ -1,10 +1,14 @@
 /* Sends each call to the engine or to the host, by its window. */
+#include <string.h>
+
 #include "../glue/active.h"
 #include "../glue/caches.h"
 #include "../glue/access.h"
 #include "../glue/passive.h"
 #include "../glue/progress.h"
+#include "alloc_mem.h"
 #include "declined.h"
+#include "fortran.h"
 #include "handle.h"
 
 static int unwatched(int code, const MPI_Win *win)
@@ -41,24 +45,21 @@ static int unwatched(int code, const MPI_Win *win)
 OPENING_CALLS(SERVE_OPENING)
 WINDOW_CALLS(SERVE_WINDOW)
 
-static bool serves(MPI_Win win)
+const struct calls *shmrma_serve(const char *abi, const struct calls *hosts)
 {
-    return handle_find(&windows, (uintptr_t)win) != NULL;
-}
-
-const struct calls *shmrma_bind(const struct calls *hosts)
-{
+    if (strcmp(abi, ABI) != 0) {
+        return NULL;
+    }
 #define ENTRY(name, ...) .name = (name),
-    static const struct calls ours = {
+    static struct calls ours = {
         .Win_free = handle_free,
-        .serves = serves,
         .host_may_restart = datatypes_distrust_handles,
         .before_finalize = stop_serving_in_host,
-        .expect_attributes = handle_expect_attributes,
-        .correct_fortran_attribute = handle_correct_fortran_attribute,
         OPENING_CALLS(ENTRY) WINDOW_CALLS(ENTRY)
     };
     host = *hosts;
+    take_memory_calls(&ours, hosts);
+    take_fortran_calls(&ours);
     watch_declined_windows();
     return &ours;
 }

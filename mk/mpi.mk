@@ -60,7 +60,8 @@ endif
 
 install-mpi:
 	if [ -d $(BUILD)/lib/shmrma ]; then \
-		mkdir -p "$(DESTDIR)$(PREFIX)/lib" && cp -R --remove-destination $(BUILD)/lib/shmrma "$(DESTDIR)$(PREFIX)/lib"; \
+		mkdir -p "$(DESTDIR)$(PREFIX)/lib" && cp -R --remove-destination $(BUILD)/lib/shmrma "$(DESTDIR)$(PREFIX)/lib" && \
+		cp -R --remove-destination $(BUILD)/share "$(DESTDIR)$(PREFIX)"; \
 	fi
 
 lint-mpi:

@@ -1,6 +1,7 @@
 package adopt
 
 import (
+	"fmt"
 	"slices"
 
 	"golang.org/x/sys/unix"
@@ -24,7 +25,7 @@ func (s *Space) shareAll(l *Lease) (touched bool, err error) {
 			return false, err
 		}
 		if err := l.Segment().Grow(int64(r.End)); err != nil {
-			return false, err
+			return false, fmt.Errorf("a page's offset in the sparse segment is its address, so this needs ulimit -f unlimited: %w", err)
 		}
 		growStackBelow(r.Start)
 	}

@@ -1,8 +1,9 @@
-// Package heap allocates a process's shared memory from one sparse segment, so
-// that descriptors do not grow with windows. Peers reach a block by its offset.
+// Package heap allocates a process's shared memory from one sparse segment, so that descriptors
+// do not grow with windows, and maps that of its peers. Peers reach a block by its offset.
 package heap
 
 import (
+	"errors"
 	"math/bits"
 	"sync"
 	"unsafe"
@@ -17,21 +18,24 @@ import (
 const (
 	// LargestKept is the size up to which freed blocks keep their pages; clearing them beats
 	// a system call and new faults. It is a whole number of pages on every supported kernel.
-	LargestKept = 64 << 10
+	LargestKept = granule
 	growthStep  = 1 << 20
+	// Blocks of this size start at a multiple of it, as the usual transparent huge page does.
+	hugeAlignment = 2 << 20
 )
 
-// Heap hands out blocks whose sizes and offsets are powers of two. Offsets are
-// plentiful and untouched pages cost nothing, so blocks are never split or merged.
+// Heap hands out blocks of two kinds. Alloc's are powers of two, are never merged and stay mapped.
+// AllocData's take their own size, and give back their offsets and addresses when they are freed.
 type Heap struct {
 	*Mapper
 	home   int // NUMA node
 	memory int // of the machine, in bytes
 	huge   hugeHeaps
 
-	mu        sync.Mutex
-	used, end uint64
-	free      [64][]Block
+	mu     sync.Mutex
+	end    uint64 // of the segment
+	unused offsets
+	free   [64][]Block // by class
 }
 
 // Block is zeroed shared memory, aligned to arch.LineSize at least.
@@ -39,7 +43,8 @@ type Block struct {
 	Pointer unsafe.Pointer
 	Offset  uint64
 	Size    int
-	huge    *Heap // which it came from, if it has hugetlb pages
+	mapping *Mapping // which it holds, unless it has a class
+	huge    *Heap    // which it came from, if it has hugetlb pages
 }
 
 // New makes a heap whose pages prefer the NUMA node home, whoever touches them first.
@@ -53,75 +58,155 @@ func New(home int) (*Heap, error) {
 		return nil, err
 	}
 	memory := int(machine.Totalram+machine.Totalswap) * int(machine.Unit)
-	h := &Heap{Mapper: NewMapper(segment), home: home, memory: memory, end: growthStep}
-	h.bringHome(0, h.end)
+	h := &Heap{Mapper: NewMapper(segment), home: home, memory: memory, end: growthStep, unused: allOffsets()}
+	h.bringHome(segment, span{0, h.end})
 	return h, nil
 }
 
 func classOf(size int) int { return bits.Len(uint(max(size, arch.LineSize) - 1)) }
 
-// Alloc returns a block of size bytes.
-func (h *Heap) Alloc(size int) (Block, error) {
+func (h *Heap) check(size int) error {
 	if size < 0 {
-		return Block{}, fault.New(fault.ErrArgument, "a block of %d bytes", size)
+		return fault.New(fault.ErrArgument, "a block of %d bytes", size)
 	}
 	// The kernel would grant this, and kill the process when it touched the pages.
 	if size > h.memory {
-		return Block{}, fault.New(fault.ErrResources, "%d bytes exceed this machine's memory of %d", size, h.memory)
+		return fault.New(fault.ErrResources, "%d bytes exceed this machine's memory of %d", size, h.memory)
+	}
+	return nil
+}
+
+// Alloc returns a block of size bytes in the heap's segment, for the engine's own words.
+func (h *Heap) Alloc(size int) (Block, error) {
+	if err := h.check(size); err != nil {
+		return Block{}, err
 	}
 	class := classOf(size)
 	h.mu.Lock()
-	last := len(h.free[class]) - 1
-	if last < 0 {
-		defer h.mu.Unlock()
-		return h.extend(size, 1<<class)
+	fresh := len(h.free[class]) == 0
+	if fresh {
+		if err := h.refill(class); err != nil {
+			h.mu.Unlock()
+			return Block{}, err
+		}
 	}
+	last := len(h.free[class]) - 1
 	block := h.free[class][last]
 	h.free[class] = h.free[class][:last]
 	h.mu.Unlock()
 	block.Size = size
-	if size <= LargestKept {
+	if size <= LargestKept && !fresh {
 		clear(block.Bytes())
 	}
 	return block, nil
 }
 
-func (h *Heap) extend(size int, span uint64) (Block, error) {
-	offset := (h.used + span - 1) &^ (span - 1)
-	pointer, err := h.Map(offset, int(span))
+// refill cuts a granule into blocks of a class, or adds one that is larger. The lowest comes last.
+func (h *Heap) refill(class int) error {
+	size := uint64(1) << class
+	s, err := h.take(max(size, granule))
+	if err != nil {
+		return err
+	}
+	first, err := h.Map(s.start, int(s.size()))
+	if err != nil {
+		h.unused.giveBack(s)
+		return err
+	}
+	for end := s.size(); end > 0; end -= size {
+		h.free[class] = append(h.free[class], Block{Pointer: unsafe.Add(first, end-size), Offset: s.start + end - size})
+	}
+	return nil
+}
+
+// AllocData returns a block of size bytes for a program. Locate tells which segment has it.
+func (h *Heap) AllocData(size int) (Block, error) {
+	if size <= LargestKept {
+		return h.Alloc(size)
+	}
+	if err := h.check(size); err != nil {
+		return Block{}, err
+	}
+	if size >= smallestLone && loneDescriptors.Load() < mostLoneDescriptors() {
+		if block, err := h.allocLone(size); !errors.Is(err, unix.EMFILE) {
+			return block, err
+		}
+	}
+	block, err := h.allocSpan(size)
+	if errors.Is(err, shm.ErrLimit) { // ulimit -f, which is for each file
+		return h.allocLone(size)
+	}
+	return block, err
+}
+
+func (h *Heap) allocSpan(size int) (Block, error) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	s, err := h.take(roundUp(uint64(size), granule))
 	if err != nil {
 		return Block{}, err
 	}
-	if offset+span > h.end {
-		end := (offset + span + growthStep - 1) &^ (growthStep - 1)
+	mapping, err := h.Hold(s.start, size)
+	if err != nil {
+		h.unused.giveBack(s)
+		return Block{}, err
+	}
+	return Block{Pointer: mapping.At(s.start), Offset: s.start, Size: size, mapping: mapping}, nil
+}
+
+// take returns unused offsets within the segment. It needs the lock.
+func (h *Heap) take(size uint64) (span, error) {
+	alignment := uint64(granule)
+	if size >= hugeAlignment {
+		alignment = hugeAlignment
+	}
+	s := h.unused.take(size, alignment)
+	if s.end > h.end {
+		end := roundUp(s.end, max(growthStep, h.hugePage))
 		if err := h.segment.Grow(int64(end)); err != nil {
-			return Block{}, fault.New(fault.ErrResources, "allocating %d bytes of shared memory: %w", size, err)
+			h.unused.giveBack(s)
+			return span{}, fault.New(fault.ErrResources, "allocating %d bytes of shared memory: %w", size, err)
 		}
-		h.bringHome(h.end, end-h.end)
+		h.bringHome(h.segment, span{h.end, end})
 		h.end = end
 	}
-	h.used = offset + span
-	return Block{Pointer: pointer, Offset: offset, Size: size}, nil
+	return s, nil
 }
 
 // Free makes a block available again. The zero Block is ignored.
 func (h *Heap) Free(block Block) {
-	if block.Pointer == nil {
-		return
-	}
 	if block.huge != nil {
-		h, block.huge = block.huge, nil
+		h = block.huge
 	}
-	class := classOf(block.Size)
-	if block.Size > LargestKept {
-		if h.segment.Discard(int64(block.Offset), 1<<class) != nil {
-			return // not zero, so not fit for reuse
+	switch class := classOf(block.Size); {
+	case block.Pointer == nil:
+	case block.mapping == nil:
+		if block.Size <= LargestKept || h.empty(span{block.Offset, block.Offset + 1<<class}) {
+			h.mu.Lock()
+			h.free[class] = append(h.free[class], block)
+			h.mu.Unlock()
 		}
-		h.bringHome(block.Offset, 1<<class) // undoes Place
+	case block.mapping.Lone():
+		// A peer or a forked child may still have the segment.
+		_ = block.mapping.segment.Discard(0, int64(len(block.mapping.memory)))
+		block.mapping.Release()
+	default:
+		block.mapping.Release()
+		if s := (span{block.Offset, block.Offset + roundUp(uint64(block.Size), granule)}); h.empty(s) {
+			h.mu.Lock()
+			h.unused.giveBack(s)
+			h.mu.Unlock()
+		}
 	}
-	h.mu.Lock()
-	h.free[class] = append(h.free[class], block)
-	h.mu.Unlock()
+}
+
+// empty reports whether a span is zero again, and so fit for reuse.
+func (h *Heap) empty(s span) bool {
+	if h.segment.Discard(int64(s.start), int64(s.size())) != nil {
+		return false
+	}
+	h.bringHome(h.segment, s) // undoes Place
+	return true
 }
 
 // Bytes returns the block's memory.

@@ -23,7 +23,7 @@ func newHeap(t *testing.T) *Heap {
 }
 
 func alloc(t rapid.TB, h *Heap, size int) Block {
-	block, err := h.Alloc(size)
+	block, err := h.AllocData(size)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -56,8 +56,8 @@ func TestBlocksAreZeroedAlignedAndDisjoint(t *testing.T) {
 				if b.Size != size || uintptr(b.Pointer)%arch.LineSize != 0 || !holdsOnly(b.Bytes(), 0) {
 					t.Fatalf("%+v is misaligned or dirty, or not of %d bytes", b, size)
 				}
-				if segment, offset := Locate(uintptr(b.Pointer), size); segment != h.Segment() || offset != b.Offset {
-					t.Fatalf("%+v is found at %d of %v", b, offset, segment)
+				if m, offset := Locate(uintptr(b.Pointer), size); m.Segment() != h.Segment() || offset != b.Offset {
+					t.Fatalf("%+v is found at %d of %v", b, offset, m.Segment())
 				}
 				fill(b.Bytes(), mark(b))
 				live = append(live, b)
@@ -76,7 +76,7 @@ func TestBlocksAreZeroedAlignedAndDisjoint(t *testing.T) {
 }
 
 func TestPeerReachesAnyRangeByItsOffset(t *testing.T) {
-	const tile, reach = 1 << smallestTile, 4096
+	const tile, reach = tileSize, 4096
 	peer := child.Start(t, func(owner child.Conn) {
 		segments, err := shm.Receive(owner.UnixConn)
 		child.Must(t, err)
@@ -95,6 +95,7 @@ func TestPeerReachesAnyRangeByItsOffset(t *testing.T) {
 	for _, r := range []struct{ block, from, size int }{
 		{100, 0, 100},
 		{4 * tile, tile - reach, 2 * reach},
+		{4 * tile, tile - 1, largestTiled},
 		{4 * tile, tile - 1, tile},
 		{4 * tile, 1, 4*tile - 1},
 	} {
@@ -114,10 +115,10 @@ func TestPeerReachesAnyRangeByItsOffset(t *testing.T) {
 func TestLocateKnowsOnlyWhatIsMapped(t *testing.T) {
 	h := newHeap(t)
 	b, private := alloc(t, h, 100), make([]byte, 100)
-	if segment, _ := Locate(uintptr(unsafe.Pointer(&private[0])), len(private)); segment != nil {
+	if m, _ := Locate(uintptr(unsafe.Pointer(&private[0])), len(private)); m != nil {
 		t.Error("private memory has an offset")
 	}
-	if segment, _ := Locate(uintptr(b.Pointer), 1<<40); segment != nil {
+	if m, _ := Locate(uintptr(b.Pointer), 1<<40); m != nil {
 		t.Error("a range that leaves the heap has an offset")
 	}
 }
@@ -150,7 +151,7 @@ func TestRefusalLeavesTheHeapUsable(t *testing.T) {
 		_, err = h.Alloc(-1)
 		child.WantError(t, err, fault.ErrArgument, "-1 bytes")
 		restore := child.Limit(t, unix.RLIMIT_FSIZE, growthStep)
-		_, err = h.Alloc(2 * growthStep)
+		_, err = h.AllocData(2 * growthStep)
 		restore()
 		child.WantError(t, err, fault.ErrResources, "RLIMIT_FSIZE")
 		fill(alloc(t, h, 2*growthStep).Bytes(), 1)

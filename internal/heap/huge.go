@@ -39,7 +39,7 @@ func HugePageSize() (int, error) {
 	return 0, errors.New("the machine has no hugetlb pages (vm.nr_hugepages)")
 }
 
-// AllocHuge is Alloc with hugetlb pages, in a segment of their own. All are taken from the pool
+// AllocHuge is AllocData with hugetlb pages, in a segment of their own. All are taken from the pool
 // at once, so no later access can fail. Each goes to the node of the part in which it
 // starts, and to the heap's if it starts beyond them.
 func (h *Heap) AllocHuge(size, pageSize int, parts ...Part) (Block, error) {
@@ -47,9 +47,11 @@ func (h *Heap) AllocHuge(size, pageSize int, parts ...Part) (Block, error) {
 	if err != nil {
 		return Block{}, err
 	}
-	// Free empties only the blocks above LargestKept.
-	whole := (max(size, LargestKept+1) + pageSize - 1) &^ (pageSize - 1)
-	block, err := huge.Alloc(whole)
+	if err := h.check(size); err != nil {
+		return Block{}, err
+	}
+	whole := int(roundUp(uint64(max(size, 1)), uint64(pageSize)))
+	block, err := huge.allocSpan(whole)
 	if err != nil {
 		return Block{}, err
 	}
@@ -72,14 +74,14 @@ func (h *Heap) hugeHeap(pageSize int) (*Heap, error) {
 		if h.huge.bySize == nil {
 			h.huge.bySize = map[int]*Heap{}
 		}
-		h.huge.bySize[pageSize] = &Heap{Mapper: NewMapper(segment), home: -1, memory: h.memory}
+		h.huge.bySize[pageSize] = &Heap{Mapper: NewMapper(segment), home: -1, unused: allOffsets()}
 	}
 	return h.huge.bySize[pageSize], nil
 }
 
 // populate goes through a throwaway mapping, since a policy for hugetlb pages belongs to the mapping.
 func (h *Heap) populate(block Block, pageSize int, parts []Part) error {
-	alias, err := h.mapTiles(int64(block.Offset), block.Size)
+	alias, err := h.mapSpan(span{block.Offset, block.Offset + uint64(block.Size)})
 	if err != nil {
 		return fmt.Errorf("map %d bytes of huge pages: %w", block.Size, err)
 	}

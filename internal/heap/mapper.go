@@ -1,43 +1,51 @@
 package heap
 
 import (
-	"math/bits"
-	"sync"
+	"slices"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
 
-	"github.com/shmrma/shmrma/internal/fault"
 	"github.com/shmrma/shmrma/shm"
 )
 
-// smallestTile is the log2 of the least address space that one mapping serves.
-const smallestTile = 24
+const (
+	granule = 64 << 10 // whole pages on every supported kernel
 
-// Mapper maps ranges of a sparse segment on demand, and keeps the mappings for the
-// life of the process. An address that it returned therefore never faults or
-// changes meaning, and a new window usually costs no system call.
-//
-// A range is served by the tile of the next power of two in which it starts. A
-// mapping covers two tiles, so it holds any range that starts in the first.
+	// Ranges up to largestTiled share the mapping of the tile in which they start, which is so much longer.
+	tileSize     = 4 << 20
+	largestTiled = 1 << 20
+	// TileSpace is the address space that a tile takes.
+	TileSpace = tileSize + largestTiled
+
+	// mostIdle bounds the mappings of one segment that nobody holds. They stay for the next window.
+	mostIdle = 4 * TileSpace
+)
+
+// Mapper maps ranges of a sparse segment on demand. Small ones share tiles, so a
+// new window usually costs no system call. A large one takes its own size.
 type Mapper struct {
-	segment   *shm.Segment
-	hugeShift int // the log2 of a hugetlb segment's page size, or zero
-	mu        sync.RWMutex
-	tiles     map[tile][]byte
+	segment  *shm.Segment
+	hugePage uint64 // the size of a hugetlb segment's pages, or zero
+
+	mapped    map[span]*Mapping
+	idle      []*Mapping // oldest first
+	idleBytes int
 }
 
-type tile struct {
-	shift uint
-	index uint64
-}
+// A span is a range of offsets.
+type span struct{ start, end uint64 }
+
+func (s span) size() uint64 { return s.end - s.start }
+
+func roundUp(n, powerOfTwo uint64) uint64 { return (n + powerOfTwo - 1) &^ (powerOfTwo - 1) }
 
 // NewMapper takes over segment.
 func NewMapper(segment *shm.Segment) *Mapper {
-	m := &Mapper{segment: segment, tiles: map[tile][]byte{}}
+	m := &Mapper{segment: segment, mapped: map[span]*Mapping{}}
 	var system unix.Statfs_t
 	if unix.Fstatfs(segment.Fd(), &system) == nil && system.Type == unix.HUGETLBFS_MAGIC {
-		m.hugeShift = bits.TrailingZeros64(uint64(system.Bsize))
+		m.hugePage = uint64(system.Bsize)
 	}
 	return m
 }
@@ -45,40 +53,85 @@ func NewMapper(segment *shm.Segment) *Mapper {
 // Segment returns the segment that m maps.
 func (m *Mapper) Segment() *shm.Segment { return m.segment }
 
-// Map returns the local address of the size bytes at offset.
+// Map returns the local address of the size bytes at offset, for the life of the process.
+// It is for the engine's own words, which a late reader must find mapped.
 func (m *Mapper) Map(offset uint64, size int) (unsafe.Pointer, error) {
-	shift := uint(max(smallestTile, m.hugeShift, bits.Len(uint(max(size, 1)-1))))
-	key := tile{shift, offset >> shift}
-	m.mu.RLock()
-	mapping := m.tiles[key]
-	m.mu.RUnlock()
-	if mapping == nil {
-		var err error
-		if mapping, err = m.add(key); err != nil {
-			return nil, fault.New(fault.ErrResources, "mapping %d bytes of shared memory: %w", size, err)
-		}
+	mapping, err := m.hold(m.around(offset, size), true)
+	if err != nil {
+		return nil, err
 	}
-	return unsafe.Pointer(&mapping[offset-key.index<<shift]), nil
+	return mapping.At(offset), nil
 }
 
-func (m *Mapper) add(key tile) ([]byte, error) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if mapping := m.tiles[key]; mapping != nil {
+// Hold returns a mapping of the size bytes at offset, which the caller releases.
+func (m *Mapper) Hold(offset uint64, size int) (*Mapping, error) {
+	return m.hold(m.around(offset, size), false)
+}
+
+func (m *Mapper) around(offset uint64, size int) span {
+	if size <= largestTiled && m.hugePage == 0 {
+		start := offset &^ (tileSize - 1)
+		return span{start, start + TileSpace}
+	}
+	unit := max(granule, m.hugePage)
+	return span{offset &^ (unit - 1), roundUp(offset+uint64(max(size, 1)), unit)}
+}
+
+func (m *Mapper) hold(s span, lasting bool) (*Mapping, error) {
+	mappings.RLock()
+	mapping := m.mapped[s]
+	ready := mapping != nil && mapping.lasting
+	mappings.RUnlock()
+	if ready {
 		return mapping, nil
 	}
-	mapping, err := m.mapTiles(int64(key.index<<key.shift), 2<<key.shift)
-	if err == nil {
-		m.tiles[key] = mapping
-		addExtent(mapping, m.segment, key.index<<key.shift)
+	mappings.Lock()
+	defer mappings.Unlock()
+	if mapping = m.mapped[s]; mapping == nil {
+		memory, err := mapWithRoom(s.size(), func() ([]byte, error) { return m.mapSpan(s) })
+		if err != nil {
+			return nil, err
+		}
+		mapping = &Mapping{memory: memory, offset: s.start, segment: m.segment, mapper: m}
+		m.mapped[s] = mapping
+		mapping.list()
+	} else if index := slices.Index(m.idle, mapping); index >= 0 {
+		m.idle, m.idleBytes = slices.Delete(m.idle, index, index+1), m.idleBytes-len(mapping.memory)
 	}
-	return mapping, err
+	mapping.holders++
+	mapping.lasting = mapping.lasting || lasting
+	return mapping, nil
 }
 
-// mapTiles reserves no huge pages. That is the owner's business, and tiles are mostly holes.
-func (m *Mapper) mapTiles(offset int64, length int) ([]byte, error) {
-	if m.hugeShift == 0 {
-		return m.segment.Map(offset, length)
+// mapSpan reserves no huge pages. That is the owner's business.
+func (m *Mapper) mapSpan(s span) ([]byte, error) {
+	if m.hugePage == 0 {
+		return m.segment.Map(int64(s.start), int(s.size()))
 	}
-	return unix.Mmap(m.segment.Fd(), offset, length, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED|unix.MAP_NORESERVE)
+	return unix.Mmap(m.segment.Fd(), int64(s.start), int(s.size()), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED|unix.MAP_NORESERVE)
+}
+
+// The rest needs the lock.
+
+// retire takes a mapping whose last holder has released it.
+func (m *Mapper) retire(mapping *Mapping) {
+	if len(mapping.memory) > mostIdle {
+		m.remove(mapping)
+		return
+	}
+	m.idle, m.idleBytes = append(m.idle, mapping), m.idleBytes+len(mapping.memory)
+	m.trimIdle(mostIdle)
+}
+
+func (m *Mapper) trimIdle(most int) {
+	for m.idleBytes > most {
+		oldest := m.idle[0]
+		m.idle, m.idleBytes = slices.Delete(m.idle, 0, 1), m.idleBytes-len(oldest.memory)
+		m.remove(oldest)
+	}
+}
+
+func (m *Mapper) remove(mapping *Mapping) {
+	delete(m.mapped, span{mapping.offset, mapping.offset + uint64(len(mapping.memory))})
+	mapping.unmap()
 }

@@ -16,13 +16,15 @@ import (
 //
 // Placement is only a hint. Containers often forbid mbind, and memory works without it.
 
-func (h *Heap) bringHome(offset, size uint64) {
-	if h.home < 0 {
-		return
-	}
-	if alias, err := h.segment.Map(int64(offset), int(size)); err == nil {
-		_ = topology.Prefer(alias, h.home)
-		_ = shm.Unmap(alias)
+// largestAlias bounds the address space that a throwaway mapping takes.
+const largestAlias = 64 << 20
+
+func (h *Heap) bringHome(segment *shm.Segment, s span) {
+	for ; h.home >= 0 && s.start < s.end; s.start += largestAlias {
+		if alias, err := segment.Map(int64(s.start), int(min(s.size(), largestAlias))); err == nil {
+			_ = topology.Prefer(alias, h.home)
+			_ = shm.Unmap(alias)
+		}
 	}
 }
 
@@ -30,12 +32,12 @@ func (h *Heap) bringHome(offset, size uint64) {
 // heap, prefer a NUMA node until it is freed. The block must be larger than LargestKept.
 func Place(part unsafe.Pointer, size, node int) {
 	skip := int(-uintptr(part) % uintptr(os.Getpagesize()))
-	if size -= skip; size <= 0 || node < 0 {
-		return
-	}
-	// From an old size of zero, mremap duplicates a shared mapping.
-	if alias, err := unix.MremapPtr(unsafe.Add(part, skip), 0, nil, uintptr(size), unix.MREMAP_MAYMOVE); err == nil {
-		_ = topology.Prefer(unsafe.Slice((*byte)(alias), size), node)
-		_ = unix.MunmapPtr(alias, uintptr(size))
+	for ; node >= 0 && skip < size; skip += largestAlias {
+		length := min(size-skip, largestAlias)
+		// From an old size of zero, mremap duplicates a shared mapping.
+		if alias, err := unix.MremapPtr(unsafe.Add(part, skip), 0, nil, uintptr(length), unix.MREMAP_MAYMOVE); err == nil {
+			_ = topology.Prefer(unsafe.Slice((*byte)(alias), length), node)
+			_ = unix.MunmapPtr(alias, uintptr(length))
+		}
 	}
 }

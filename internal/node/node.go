@@ -80,6 +80,8 @@ type Node struct {
 	address  *Address
 	onLoss   []func(*Peer)
 	onReport []func(*fault.PeerError)
+
+	matesWithRoom int // what mates was when CheckRoomForMates last passed
 }
 
 var (

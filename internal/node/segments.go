@@ -4,19 +4,13 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"slices"
 	"sync"
-	"time"
-	"unsafe"
 
 	"github.com/shmrma/shmrma/internal/fault"
 	"github.com/shmrma/shmrma/internal/heap"
 	"github.com/shmrma/shmrma/internal/wire"
 	"github.com/shmrma/shmrma/shm"
 )
-
-// refetchTime keeps a process that is out of descriptors from dialing for every operation.
-const refetchTime = time.Second
 
 // SegmentID names one of the segments that a process offers to its node-mates.
 type SegmentID uint32
@@ -26,6 +20,9 @@ const (
 	HeapSegment    SegmentID = iota
 	AdoptedSegment           // offsets are the owner's addresses
 	firstOffered
+
+	// loneSegment marks the ID of a segment that holds one block and goes with it.
+	loneSegment SegmentID = 1 << 31
 )
 
 // Place is where node-mates find some of a process's memory.
@@ -40,7 +37,9 @@ type Locator func(address uintptr, size int) (segment *shm.Segment, offset uint6
 // offers is the owner's side.
 type offers struct {
 	mu       sync.RWMutex
-	segments []*shm.Segment // from firstOffered on
+	segments map[SegmentID]*shm.Segment
+	ids      map[*shm.Segment]SegmentID
+	count    SegmentID // ever made, so that a new one is not taken for an old one
 	locators []Locator
 }
 
@@ -52,16 +51,40 @@ func (n *Node) Offer(segment *shm.Segment) SegmentID {
 	if n.Space != nil && segment == n.Space.Segment() {
 		return AdoptedSegment
 	}
-	n.offers.mu.Lock()
-	defer n.offers.mu.Unlock()
-	index := slices.Index(n.offers.segments, segment)
-	if index < 0 {
-		index, n.offers.segments = len(n.offers.segments), append(n.offers.segments, segment)
-	}
-	return firstOffered + SegmentID(index)
+	id, _ := n.offers.add(segment, 0)
+	return id
 }
 
-// AddLocator tells Locate of shared memory that no heap.Mapper has mapped.
+func (o *offers) add(segment *shm.Segment, mark SegmentID) (id SegmentID, isNew bool) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if id, known := o.ids[segment]; known {
+		return id, false
+	}
+	if o.ids == nil {
+		o.ids, o.segments = map[*shm.Segment]SegmentID{}, map[SegmentID]*shm.Segment{}
+	}
+	id = (firstOffered + o.count) | mark
+	o.ids[segment], o.segments[id] = id, segment
+	o.count++
+	return id, true
+}
+
+// addLone offers a lone segment until its mapping ends.
+func (o *offers) addLone(mapping *heap.Mapping) SegmentID {
+	id, isNew := o.add(mapping.Segment(), loneSegment)
+	if isNew {
+		mapping.AtEnd(func() {
+			o.mu.Lock()
+			defer o.mu.Unlock()
+			delete(o.ids, mapping.Segment())
+			delete(o.segments, id)
+		})
+	}
+	return id
+}
+
+// AddLocator tells Locate of shared memory that package heap has not mapped.
 func (n *Node) AddLocator(locate Locator) {
 	n.offers.mu.Lock()
 	defer n.offers.mu.Unlock()
@@ -70,46 +93,69 @@ func (n *Node) AddLocator(locate Locator) {
 
 // Locate offers memory that is shared already, whether it is this process's or a node-mate's.
 func (n *Node) Locate(address uintptr, size int) (place Place, shared bool) {
-	segment, offset := heap.Locate(address, size)
+	if mapping, offset := heap.Locate(address, size); mapping != nil && mapping.Segment() != nil {
+		if mapping.Lone() {
+			return Place{n.offers.addLone(mapping), offset}, true
+		}
+		return Place{n.Offer(mapping.Segment()), offset}, true
+	}
 	n.offers.mu.RLock()
 	locators := n.offers.locators
 	n.offers.mu.RUnlock() // A locator may wait for a fork, that for a release, and that for Offer.
-	for i := 0; segment == nil && i < len(locators); i++ {
-		segment, offset = locators[i](address, size)
+	for _, locate := range locators {
+		if segment, offset := locate(address, size); segment != nil {
+			return Place{n.Offer(segment), offset}, true
+		}
 	}
-	if segment == nil {
-		return Place{}, false
-	}
-	return Place{n.Offer(segment), offset}, true
+	return Place{}, false
 }
 
 // handOver sends the segment with this ID, or none if there is no such offer.
 func (o *offers) handOver(conn *net.UnixConn, id SegmentID) error {
-	var found []*shm.Segment
-	o.mu.RLock()
-	if index := int(id - firstOffered); index < len(o.segments) {
-		found = append(found, o.segments[index])
+	o.mu.RLock() // keeps a lone segment open; the connection is new, so sending does not wait
+	defer o.mu.RUnlock()
+	if segment := o.segments[id]; segment != nil {
+		return shm.Send(conn, segment)
 	}
-	o.mu.RUnlock()
-	return shm.Send(conn, found...)
+	return shm.Send(conn)
 }
 
 // fetched is a node-mate's side.
 type fetched struct {
-	mappers sync.Map // of SegmentID to *heap.Mapper
-
 	mu      sync.Mutex // held while fetching
-	failure error
-	failed  time.Time
+	mappers sync.Map   // of SegmentID to *heap.Mapper
+	lone    sync.Map   // of SegmentID to *heap.Mapping
 }
 
-// Map returns the local address of size bytes at a Place of the peer's, for the life of the process.
-func (l *Link) Map(place Place, size int) (unsafe.Pointer, error) {
+// Hold returns a mapping of size bytes at a Place of the peer's, which the caller releases.
+func (l *Link) Hold(place Place, size int) (*heap.Mapping, error) {
+	if place.Segment&loneSegment != 0 {
+		return l.holdLone(place.Segment)
+	}
 	mapper, err := l.mapper(place.Segment)
 	if err != nil {
 		return nil, err
 	}
-	return mapper.Map(place.Offset, size)
+	return mapper.Hold(place.Offset, size)
+}
+
+func (l *Link) holdLone(id SegmentID) (*heap.Mapping, error) {
+	f := &l.fetched
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if known, ok := f.lone.Load(id); ok && known.(*heap.Mapping).HoldAgain() {
+		return known.(*heap.Mapping), nil
+	}
+	segment, err := l.fetch(id)
+	if err != nil {
+		return nil, err
+	}
+	mapping, err := heap.MapLone(segment)
+	if err == nil {
+		f.lone.Store(id, mapping)
+		mapping.AtEnd(func() { f.lone.CompareAndDelete(id, mapping) })
+	}
+	return mapping, err
 }
 
 // known returns nil for a segment that this process has not got.
@@ -135,17 +181,21 @@ func (l *Link) mapper(id SegmentID) (*heap.Mapper, error) {
 	if mapper := l.known(id); mapper != nil {
 		return mapper, nil
 	}
-	if f.failure != nil && time.Since(f.failed) < refetchTime {
-		return nil, f.failure
-	}
-	segment, err := l.peer.fetch(id)
+	segment, err := l.fetch(id)
 	if err != nil {
-		f.failure, f.failed = fault.New(fault.ErrResources, "fetching a segment of rank %d: %w", l.peer.Rank, err), time.Now()
-		return nil, f.failure
+		return nil, err
 	}
 	mapper := heap.NewMapper(segment)
 	f.mappers.Store(id, mapper)
 	return mapper, nil
+}
+
+func (l *Link) fetch(id SegmentID) (*shm.Segment, error) {
+	segment, err := l.peer.fetch(id)
+	if err != nil {
+		return nil, fault.New(fault.ErrResources, "fetching a segment of rank %d: %w", l.peer.Rank, err)
+	}
+	return segment, nil
 }
 
 // fetch uses a connection of its own, since the buffer of the lasting one would drop descriptors.

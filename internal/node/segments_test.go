@@ -19,6 +19,13 @@ func linked(t *testing.T, caller, owner *Node) *Link {
 	return link
 }
 
+func hold(t *testing.T, link *Link, place Place, size int) unsafe.Pointer {
+	mapping, err := link.Hold(place, size)
+	must(t, err)
+	t.Cleanup(mapping.Release)
+	return mapping.At(place.Offset)
+}
+
 func TestSegmentsAreFetchedOnFirstUse(t *testing.T) {
 	caller, owner := newNode(t, 0, "socket"), newNode(t, 1, "socket")
 	link := linked(t, caller, owner)
@@ -29,33 +36,42 @@ func TestSegmentsAreFetchedOnFirstUse(t *testing.T) {
 		_, err = unix.Pwrite(segment.Fd(), []byte{value + 1}, offset)
 		must(t, err)
 		id := owner.Offer(segment)
-		there, err := link.Map(Place{id, uint64(offset)}, 1)
-		must(t, err)
+		there := hold(t, link, Place{id, uint64(offset)}, 1)
 		if got := *(*byte)(there); got != value+1 || owner.Offer(segment) != id {
 			t.Errorf("segment %d holds %d, or has a second ID", id, got)
 		}
 	}
-	_, err := link.Map(Place{Segment: 99}, 1)
+	_, err := link.Hold(Place{Segment: 99}, 1)
 	child.WantError(t, err, fault.ErrResources, "offers none with the ID 99")
 	must(t, ping(link.peer))
 }
 
 func TestAPeersHeapIsPassedOn(t *testing.T) {
 	home, owner, caller := newNode(t, 0, "socket"), newNode(t, 1, "socket"), newNode(t, 2, "socket")
-	block, err := home.Heap.Alloc(100)
-	must(t, err)
-	seen, err := linked(t, owner, home).Map(Place{HeapSegment, block.Offset}, 100)
-	must(t, err)
-	place, shared := owner.Locate(uintptr(seen)+10, 90)
-	if !shared {
-		t.Fatal("a peer's heap counts as private")
+	for _, size := range []int{100, 2 << 20, 64 << 20} {
+		block, err := home.Heap.AllocData(size)
+		must(t, err)
+		first, _ := home.Locate(uintptr(block.Pointer), size)
+		seen := hold(t, linked(t, owner, home), first, size)
+		place, shared := owner.Locate(uintptr(seen)+10, 90)
+		if !shared {
+			t.Fatalf("a peer's block of %d bytes counts as private", size)
+		}
+		copy(unsafe.Slice((*byte)(hold(t, linked(t, caller, owner), place, 90)), 90), "passed on")
+		if got := string(block.Bytes()[10:19]); got != "passed on" {
+			t.Errorf("the owner of %d bytes reads %q", size, got)
+		}
 	}
-	there, err := linked(t, caller, owner).Map(place, 90)
+}
+
+func TestAFreedBlockIsNoLongerOffered(t *testing.T) {
+	caller, owner := newNode(t, 0, "socket"), newNode(t, 1, "socket")
+	block, err := owner.Heap.AllocData(64 << 20)
 	must(t, err)
-	copy(unsafe.Slice((*byte)(there), 90), "passed on")
-	if got := string(block.Bytes()[10:19]); got != "passed on" {
-		t.Errorf("the heap's owner reads %q", got)
-	}
+	place, _ := owner.Locate(uintptr(block.Pointer), block.Size)
+	owner.Heap.Free(block)
+	_, err = linked(t, caller, owner).Hold(place, block.Size)
+	child.WantError(t, err, fault.ErrResources, "offers none")
 }
 
 func TestOfferDoesNotWaitForALocator(t *testing.T) {

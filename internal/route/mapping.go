@@ -26,6 +26,10 @@ func (t *Target) canCopy(link *node.Link) bool {
 // mapShared returns the local address of a region on the shm route, and the part of it that
 // may be used there, which holds the size bytes at address. Or it says why there is none.
 func (t *Target) mapShared(link *node.Link, r *region.Region, address uint64, size int) (uintptr, region.Range, error) {
+	return t.mapFor(operations, link, r, address, size)
+}
+
+func (t *Target) mapFor(use use, link *node.Link, r *region.Region, address uint64, size int) (uintptr, region.Range, error) {
 	mapped := t.regions.Mappable(r, address)
 	var base unsafe.Pointer
 	var refusal error
@@ -37,7 +41,7 @@ func (t *Target) mapShared(link *node.Link, r *region.Region, address uint64, si
 	case !t.Window.MustShare && !n.Settings.Routes.Has(settings.Shm):
 		refusal = errShmLeftOut
 	case mapped.Size() > 0 && mapped.Holds(address, size):
-		base, refusal = link.Map(r.Place, r.Size())
+		base, refusal = t.held.hold(link, r, use, t.canCopy(link))
 	case r.State != region.Private:
 		refusal = errRefused
 	default:
@@ -79,14 +83,14 @@ func (t *Target) Share(address uint64) (pointer unsafe.Pointer, size int, refusa
 	if err != nil {
 		return nil, 0, nil, err
 	}
-	base, _, refusal := t.mapShared(link, &r, r.Start, r.Size())
+	base, _, refusal := t.mapFor(pointers, link, &r, r.Start, r.Size())
 	if r.State != region.BornShared && link.Agent != nil && !errors.Is(refusal, errShmLeftOut) {
 		// Asked even of an adopted region: the owner checks that the pages are still its own.
 		if r, refusal, err = t.adopt(link, address); err != nil {
 			return nil, 0, nil, err
 		}
 		if refusal == nil {
-			base, _, refusal = t.mapShared(link, &r, r.Start, r.Size())
+			base, _, refusal = t.mapFor(pointers, link, &r, r.Start, r.Size())
 		}
 	}
 	if refusal == nil {

@@ -86,6 +86,7 @@ type Target struct {
 	queue    queue
 	heat     heat
 	xpmem    attachments
+	held     held
 	mu       sync.Mutex // held to connect, and to write View
 }
 
@@ -265,5 +266,8 @@ func (t *Target) copy(link *node.Link, x *Transfer, adoptable bool) (*wire.Call,
 	return t.send(link.Agent, x)
 }
 
-// Close gives back what the target holds. Mappings of segments stay, for other windows.
-func (t *Target) Close() { t.xpmem.release() }
+// Close gives back what the target holds.
+func (t *Target) Close() {
+	t.xpmem.release()
+	t.held.release()
+}

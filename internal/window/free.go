@@ -19,7 +19,8 @@ const lastBarrier = 1<<62 + 1
 // holdings is a window's part of the heap.
 type holdings struct {
 	control, data heap.Block
-	whole         heap.Block // on rank 0 of a contiguous window
+	whole         heap.Block    // on rank 0 of a contiguous window
+	wholeMapping  *heap.Mapping // on its other ranks
 }
 
 // Free ends any epoch of this rank, waits until no other can touch its memory, and
@@ -119,6 +120,7 @@ func (w *Window) dismantle(alone bool) {
 	for rank := range w.Targets {
 		w.Targets[rank].Close()
 	}
+	w.wholeMapping.Release()
 	if w.regions == nil {
 		return
 	}

@@ -27,10 +27,10 @@ func checkExtent(size, alignment int) error {
 // allocate returns a block, and how far into it size aligned bytes start.
 func allocate(h *heap.Heap, size, alignment int) (block heap.Block, skip int, err error) {
 	if alignment <= arch.LineSize {
-		block, err = h.Alloc(size)
+		block, err = h.AllocData(size)
 		return block, 0, err
 	}
-	block, err = h.Alloc(size + alignment)
+	block, err = h.AllocData(size + alignment)
 	return block, int(-uintptr(block.Pointer) & uintptr(alignment-1)), err
 }
 

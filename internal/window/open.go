@@ -128,6 +128,9 @@ func (o *opening) run() error {
 	if err == nil && o.contiguous {
 		err = o.mapContiguous(node.Place{Segment: acceptances[0].Segment, Offset: acceptances[0].Offset})
 	}
+	if err == nil && o.mapsAtOnce() {
+		err = o.mapParts()
+	}
 	addresses, err := agree(o.comm, uint64(uintptr(o.Window.Base)), err)
 	for rank := 0; err == nil && o.contiguous && rank < len(addresses); rank++ {
 		o.Targets[rank].Address = addresses[rank]
@@ -231,6 +234,11 @@ func (o *opening) accept() (own acceptance, err error) {
 	if _, err := o.self().Connect(); err != nil {
 		return own, err
 	}
+	if o.Hosted {
+		if err := o.Node.CheckRoomForMates(); err != nil {
+			return own, err
+		}
+	}
 	schedule := epoch.Schedule(o.Rank, places)
 	o.Steps = make([]Step, len(schedule))
 	for i, step := range schedule {
@@ -240,6 +248,7 @@ func (o *opening) accept() (own acceptance, err error) {
 		}
 		own.MustDial = own.MustDial || !o.Targets[step.Rank].Peer.Linked()
 	}
+	own.MustDial = own.MustDial || o.mapsAtOnce()
 	o.register()
 	if spansNodes {
 		own.Listener, err = o.Node.Listen()
@@ -271,6 +280,22 @@ func (o *opening) connectNeighbours(dial bool) error {
 	return nil
 }
 
+// mapsAtOnce reports whether a pointer that the flavor promises might later not fit. Now the host can still take over.
+func (o *opening) mapsAtOnce() bool {
+	return o.Hosted && o.MustShare && !o.contiguous && heap.SpaceIsLimited()
+}
+
+func (o *opening) mapParts() error {
+	for rank := range o.Targets {
+		if t := &o.Targets[rank]; t.Size > 0 {
+			if _, _, refusal, err := t.Share(t.Address); refusal != nil || err != nil {
+				return cmp.Or(err, refusal)
+			}
+		}
+	}
+	return nil
+}
+
 func (o *opening) contiguousSize() (total int) {
 	for rank := range o.offers {
 		total = min(total+int(o.offers[rank].Size), 1<<62-1)
@@ -287,7 +312,8 @@ func (o *opening) allocateContiguous() (place node.Place, err error) {
 	}
 	var skip int
 	if o.whole, skip, err = o.allocate(o.contiguousSize(), int(alignment), parts...); err == nil {
-		place, _ = o.Node.Locate(uintptr(o.whole.Pointer)+uintptr(skip), 0)
+		o.Window.Base = unsafe.Add(o.whole.Pointer, skip)
+		place, _ = o.Node.Locate(uintptr(o.Window.Base), 0)
 	}
 	return place, err
 }
@@ -297,9 +323,12 @@ func (o *opening) mapContiguous(place node.Place) error {
 	if err != nil {
 		return err
 	}
-	base, err := link.Map(place, o.contiguousSize()+1) // an empty last part has an address too
-	if err != nil {
-		return err
+	base := o.Window.Base
+	if o.Rank != 0 {
+		if o.wholeMapping, err = link.Hold(place, o.contiguousSize()); err != nil {
+			return err
+		}
+		base = o.wholeMapping.At(place.Offset)
 	}
 	for rank := range o.Targets {
 		t := &o.Targets[rank]

@@ -12,7 +12,7 @@ import (
 )
 
 // Version covers the frames and every layout that processes share.
-const Version = 2
+const Version = 3
 
 var magic = [6]byte{'s', 'h', 'm', 'r', 'm', 'a'}
 

@@ -1,0 +1,101 @@
+package heap
+
+// A segment cannot shrink. So a large block is alone in one, which goes when the block is freed.
+
+import (
+	"sync/atomic"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/shmrma/shmrma/internal/fault"
+	"github.com/shmrma/shmrma/shm"
+)
+
+// smallestLone is a size whose page faults dwarf a peer's fetching of one more descriptor.
+const smallestLone = 32 << 20
+
+// loneDescriptors counts those that are open, of this process's segments and of its peers'.
+var loneDescriptors atomic.Int64
+
+// mostLoneDescriptors keeps descriptors from growing with windows.
+func mostLoneDescriptors() int64 {
+	var limit unix.Rlimit
+	_ = unix.Getrlimit(unix.RLIMIT_NOFILE, &limit) // A failure allows none.
+	return int64(min(limit.Cur/16, 64))
+}
+
+func (h *Heap) allocLone(size int) (Block, error) {
+	// An empty region after the last byte has an address too.
+	whole := roundUp(uint64(size)+1, granule)
+	segment, err := shm.Create("shmrma-block", int64(size))
+	if err != nil {
+		return Block{}, fault.New(fault.ErrResources, "allocating %d bytes of shared memory: %w", size, err)
+	}
+	mapping, err := mapLone(segment, whole, true)
+	if err != nil {
+		return Block{}, err
+	}
+	h.bringHome(segment, span{0, whole})
+	return Block{Pointer: mapping.At(0), Size: size, mapping: mapping}, nil
+}
+
+// MapLone takes over a peer's lone segment, and maps all of it for one holder.
+// The descriptor is kept, for passing the memory on, only while there are plenty.
+func MapLone(segment *shm.Segment) (*Mapping, error) {
+	size, err := segment.Size()
+	if err != nil {
+		segment.Close()
+		return nil, err
+	}
+	return mapLone(segment, roundUp(uint64(size)+1, granule), loneDescriptors.Load() < mostLoneDescriptors()/2)
+}
+
+func mapLone(segment *shm.Segment, size uint64, keepDescriptor bool) (*Mapping, error) {
+	mappings.Lock()
+	defer mappings.Unlock()
+	memory, err := mapWithRoom(size, func() ([]byte, error) { return segment.Map(0, int(size)) })
+	if err != nil {
+		segment.Close()
+		return nil, err
+	}
+	m := &Mapping{memory: memory, holders: 1}
+	if keepDescriptor {
+		m.segment = segment
+		loneDescriptors.Add(1)
+	} else {
+		segment.Close()
+	}
+	m.list()
+	return m, nil
+}
+
+// Lone reports whether m is all of a segment that is closed with m's last release.
+func (m *Mapping) Lone() bool { return m.mapper == nil }
+
+// HoldAgain adds a holder to a lone mapping, unless it has ended.
+func (m *Mapping) HoldAgain() bool {
+	mappings.Lock()
+	defer mappings.Unlock()
+	if m.holders == 0 {
+		return false
+	}
+	m.holders++
+	return true
+}
+
+// AtEnd has f called before a lone mapping's segment is closed. The caller holds m.
+func (m *Mapping) AtEnd(f func()) {
+	mappings.Lock()
+	defer mappings.Unlock()
+	m.atEnd = append(m.atEnd, f)
+}
+
+func (m *Mapping) closeLone() {
+	for _, f := range m.atEnd {
+		f()
+	}
+	if m.segment != nil {
+		m.segment.Close()
+		loneDescriptors.Add(-1)
+	}
+}

@@ -69,7 +69,7 @@ $(SHARED)/words.h: $(GO_SOURCES)
 	GOARCH= go run ./mpi/words -arch $(ARCH) >$@
 
 $(LIB)/libshmrma-engine.so: $(INTERFACES)
-	CC='$(CC)' CGO_ENABLED=1 GOARCH=$(ARCH) go build -buildvcs=false -buildmode=c-shared -ldflags '-X main.abi=$(ABI)' \
+	CC='$(CC)' CGO_ENABLED=1 GOARCH=$(ARCH) go build -trimpath -buildvcs=false -buildmode=c-shared -ldflags '-X main.abi=$(ABI)' \
 		-o $(SHARED)/$(@F) ./mpi/engine
 	install -D $(SHARED)/$(@F) $@
 
@@ -93,7 +93,7 @@ $(WORK)/%.o: mpi/%.c $(wildcard mpi/*/*.h) $(SHARED)/words.h $(WORK)/compiler mp
 
 # Linked without the MPI, so that it serves any with the same binary interface. That MPI's compiler may add a library of its own.
 $(OUT)/libshmrma-glue.so: $(call objects,$(patsubst %,mpi/preload/%.c,serve handle reuse declined fortran alloc_mem)) $(GLUE)
-	$(or $(firstword $(MPI_FLAGS)),$(CC)) $(LINK)
+	$(if $(MPI_LIBS),$(CC),$(or $(firstword $(MPI_FLAGS)),$(CC))) $(LINK)
 
 $(LIB)/libshmrma-mpi.so: $(RESIDENT)
 	@mkdir -p $(@D)

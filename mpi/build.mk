@@ -43,7 +43,7 @@ objects = $(patsubst mpi/%.c,$(WORK)/%.o,$(wildcard $(1)))
 common = $(patsubst mpi/%.c,$(SHARED)/common/%.o,$(wildcard $(1)))
 GLUE := $(call common,mpi/core/*.c mpi/fork/*.c) $(call objects,mpi/glue/*.c)
 # In the process from its start, before any MPI or Go.
-RESIDENT := $(call common,mpi/resident/*.c mpi/fork/*.c $(addprefix mpi/preload/,preload.c builds.c lookup.c))
+RESIDENT := $(call common,mpi/resident/*.c mpi/fork/*.c mpi/glue/presence.c $(addprefix mpi/preload/,preload.c builds.c lookup.c))
 GO_SOURCES := go.mod $(shell find arch cma internal shm xpmem mpi/engine mpi/words \
 	\( -name testing -o -name testdata \) -prune -o \( -name '*.go' -o -name '*.s' \) ! -name '*_test.go' -print)
 

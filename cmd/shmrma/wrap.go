@@ -45,7 +45,7 @@ component is used if it has one, and otherwise its preload library.`,
 
 // wrap returns only on failure.
 func wrap(command []string, name string, preload bool) error {
-	config, err := settings.Load()
+	config, err := settings.LoadHosted()
 	if err != nil {
 		return err
 	}

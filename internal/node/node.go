@@ -100,7 +100,11 @@ func StartHosted(worldRank int, caches adopt.Caches) (*Node, error) {
 	if started != nil {
 		return started, nil
 	}
-	config, err := settings.Load()
+	load := settings.Load
+	if caches != nil {
+		load = settings.LoadHosted
+	}
+	config, err := load()
 	if err != nil {
 		return nil, err
 	}

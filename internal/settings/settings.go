@@ -11,7 +11,7 @@ import (
 	"time"
 )
 
-// Prefix starts the name of every setting. No other variable may start with it.
+// Prefix starts the name of every setting. Outside an MPI, no other variable may start with it.
 const Prefix = "SHMRMA_"
 
 // ErrInvalid is wrapped by every error of this package.
@@ -28,6 +28,7 @@ type Settings struct {
 	Report       bool // mpi/report reads these two by itself
 	ReportJSON   string
 	HostAllocMem bool // the preloaded libraries read it too, without Go
+	Disable      bool // C reads it, and then loads no Go
 	Spin         time.Duration
 	AdoptCost    time.Duration // per MiB, adoption plus release
 	LinkTimeout  time.Duration
@@ -96,6 +97,11 @@ var Table = []Variable{
 		func(s *Settings, text string) (ok bool) { s.HostAllocMem, ok = parseSwitch(text); return ok },
 	},
 	{
+		Prefix + "DISABLE", "0", switchForms,
+		"leave every window and MPI_Alloc_mem to the host MPI",
+		func(s *Settings, text string) (ok bool) { s.Disable, ok = parseSwitch(text); return ok },
+	},
+	{
 		Prefix + "VERBOSE", "0", switchForms,
 		"report each window, route change and refusal on standard error",
 		func(s *Settings, text string) (ok bool) { s.Verbose, ok = parseSwitch(text); return ok },
@@ -149,6 +155,14 @@ var load = sync.OnceValues(func() (Settings, error) { return Parse(os.Environ())
 
 // Load returns the settings of this process. It reads the environment once.
 func Load() (Settings, error) { return load() }
+
+// LoadHosted is Load for a rank of an MPI program, which must not fail over the variables
+// of a site's module file. It skips unknown ones, of which the glue warns once for the job.
+func LoadHosted() (Settings, error) {
+	return Parse(slices.DeleteFunc(os.Environ(), func(entry string) bool {
+		return !slices.ContainsFunc(Table, func(v Variable) bool { return strings.HasPrefix(entry, v.Name+"=") })
+	}))
+}
 
 // Parse reads settings from "NAME=value" entries, of which the last of each name counts.
 // An empty value is the same as none. The error names every entry that is wrong.

@@ -20,6 +20,8 @@
     X(NODES, "nodes", false, "the ranks are on more than one node")                                  \
     X(INFO_KEY, "info_key", false, "the info key shmrma_disable is set")                             \
     X(DISABLED, "disabled", false, "SHMRMA_DISABLE is set")                                          \
+    X(BYPASSED, "bypassed", false, "a rank passes all its calls to the host")                        \
+    X(WORLDS, "worlds", false, "the ranks come from more than one MPI_COMM_WORLD")                   \
     X(ABSENT, "absent", true, "not all ranks run with shmrma")
 
 #define NAME_REASON(name, ...) REASON_##name,
@@ -33,3 +35,9 @@ const char *reason_words(enum reason reason);
  * them speaks for all. detail may be NULL.
  */
 void step_aside(const char *call, enum reason reason, bool speaks, const char *detail);
+
+/* Whether SHMRMA_DISABLE was on when this was first asked. */
+bool is_disabled(void);
+
+/* Names the variables that start with SHMRMA_ and are no settings, once. */
+void warn_of_unknown_variables(void);

@@ -4,17 +4,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-static int64_t this_node, this_build;
+#include "digest.h"
 
-/* Is above 1, which no flag of another build's ballot is. */
-static int64_t digest(const char *text)
-{
-    uint64_t hash = 0;
-    for (; *text != '\0'; text++) {
-        hash = hash * 1099511628211U + (unsigned char)*text;
-    }
-    return (int64_t)(hash >> 1 | 2);
-}
+static int64_t this_node, this_build;
 
 /* Containers on one kernel may still be unable to meet, which the engine finds out. */
 static void identify(void)
@@ -25,8 +17,8 @@ static void identify(void)
         (void)!fgets(boot, sizeof boot, file);
         (void)fclose(file);
     }
-    this_node = digest(boot);
-    this_build = digest(ABI);
+    this_node = (int64_t)digest(boot);
+    this_build = (int64_t)digest(ABI);
 }
 
 struct vote vote_open(MPI_Comm comm)
@@ -38,6 +30,7 @@ struct vote vote_open(MPI_Comm comm)
         .ballot = {.node = this_node, .negated_node = -this_node, .build = this_build, .negated_build = -this_build},
     };
     PMPI_Comm_rank(comm, &v.rank);
+    PMPI_Comm_size(comm, &v.ranks);
     return v;
 }
 

@@ -20,7 +20,7 @@ struct ballot {
 /* One rank's view. After a round, all ranks have failed, or have the same reason, or neither. */
 struct vote {
     MPI_Comm comm;
-    int rank;
+    int rank, ranks;
     struct failure failed;
     enum reason reason;
     bool speaks;  /* this is the lowest rank that had the reason */

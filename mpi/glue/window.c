@@ -6,6 +6,8 @@
 #include "../core/rules.h"
 #include "devices.h"
 #include "host.h"
+#include "members.h"
+#include "presence.h"
 #include "progress.h"
 #include "signals.h"
 #include "tools.h"
@@ -172,16 +174,21 @@ static enum reason reason_of(int cause)
 
 static void open_or_object(struct window *w, struct vote *v, MPI_Info info)
 {
+    if (!members_can_vote(v)) {
+        return;
+    }
     examine(w, v, info);
     if (!vote_round(v)) {
         return;
     }
-    struct shmrma_opening opening = {.comm = &v->comm, .rank = v->rank, .world_rank = world_rank()};
-    PMPI_Comm_size(v->comm, &opening.ranks);
+    struct shmrma_opening opening = {.comm = &v->comm, .rank = v->rank, .ranks = v->ranks, .world_rank = world_rank()};
     if (opening.world_rank < 0) {
         opening.world_rank = opening.rank;
     }
     if (v->ballot.unready) {
+        if (v->rank == 0) {
+            warn_of_unknown_variables();
+        }
         get_ready(w, v, opening.world_rank);
         if (!vote_round(v)) {
             return;
@@ -200,6 +207,9 @@ static void open_or_object(struct window *w, struct vote *v, MPI_Info info)
 int window_open(struct window *w, MPI_Comm comm, MPI_Info info)
 {
     struct vote v = vote_open(comm);
+    if (v.ranks > 1 && presence_joined_elsewhere()) { /* The preload library has left the window to this component. */
+        return LEFT_TO_HOST;
+    }
     open_or_object(w, &v, info);
     int class = v.failed.class;
     if (class != MPI_SUCCESS) {

@@ -25,6 +25,13 @@ bool is_shortcut(void)
     return strstr(basename(file_of(why_not)), "shortcut") != NULL;
 }
 
+bool component_is_loaded(void)
+{
+    char path[PATH_MAX];
+    path_beside(path, "mca_osc_shmrma.so");
+    return dlopen(path, RTLD_LAZY | RTLD_NOLOAD) != NULL;
+}
+
 static bool starts_with(const char *text, const char *start)
 {
     return strncmp(text, start, strlen(start)) == 0;

@@ -188,6 +188,20 @@ int handle_get_group(struct window *w, MPI_Group *group)
     return group == NULL ? refuse_null(w, "MPI_Win_get_group") : PMPI_Group_union(w->group, w->group, group);
 }
 
+/* The kinds of memory are the host's to report. The engine takes no window that may get a kind it cannot serve. */
+static int copy_memory_kinds(const struct window *w, MPI_Info info)
+{
+    static const char key[] = "mpi_memory_alloc_kinds";
+    char kinds[MPI_MAX_INFO_VAL + 1];
+    int found = 0;
+    MPI_Info hosts = MPI_INFO_NULL;
+    if (host.Win_get_info(w->handle, &hosts) == MPI_SUCCESS) {
+        PMPI_Info_get(hosts, key, MPI_MAX_INFO_VAL, kinds, &found);
+        PMPI_Info_free(&hosts);
+    }
+    return found ? PMPI_Info_set(info, key, kinds) : MPI_SUCCESS;
+}
+
 int handle_get_info(struct window *w, MPI_Info *info)
 {
     if (info == NULL) {
@@ -199,7 +213,7 @@ int handle_get_info(struct window *w, MPI_Info *info)
             code = PMPI_Info_set(*info, hint_key(hint), w->hints.values[hint]);
         }
     }
-    return code;
+    return code == MPI_SUCCESS ? copy_memory_kinds(w, *info) : code;
 }
 
 int handle_set_info(struct window *w, MPI_Info info)

@@ -11,6 +11,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "../glue/presence.h"
 #include "../glue/spelling.h"
 #include "builds.h"
 #include "lookup.h"
@@ -71,16 +72,20 @@ static const char *find_bypass(void *scope, const char *plain, const char *shift
 static const struct calls *find_server(void *scope, const struct calls *hosts)
 {
     if (setting_is("SHMRMA_DISABLE", WORDS_FOR_ON)) {
+        presence_decline();
         return NULL;
     }
     const char *reason = NULL;
 #define FIND_BYPASS(name, ...) reason = reason ?: find_bypass(scope, "MPI_" #name, "PMPI_" #name);
     ALL_CALLS(FIND_BYPASS)
     MEMORY_CALLS(FIND_BYPASS)
-    if (reason != NULL && is_shortcut()) {
+    if (reason != NULL && is_shortcut() && component_is_loaded()) {
         return NULL;
     }
     const struct calls *ours = reason == NULL ? load_build(host_mark, hosts, &reason) : NULL;
+    if (ours == NULL) {
+        presence_decline();
+    }
     STORE(untold_reason, ours == NULL ? reason : NULL);
     return ours;
 }
@@ -120,12 +125,13 @@ static bool bind_to_host(const void *caller)
     return mark != NULL;
 }
 
-/* One line for the job: all its ranks have the same reason, and there is no MPI to agree through. */
+/* There is no MPI to agree through, and perhaps only this rank has the reason. */
 static void tell_reason(void)
 {
     const char *reason = __atomic_exchange_n(&untold_reason, NULL, __ATOMIC_ACQ_REL);
-    const char *rank = getenv("OMPI_COMM_WORLD_RANK") ?: getenv("PMIX_RANK") ?: getenv("PMI_RANK") ?: getenv("SLURM_PROCID");
-    if (reason != NULL && (rank == NULL || strcmp(rank, "0") == 0 || setting_is("SHMRMA_VERBOSE", WORDS_FOR_ON))) {
+    const char *rank = getenv("PMI_RANK") ?: getenv("SLURM_PROCID") ?: "0";
+    if (reason != NULL && (setting_is("SHMRMA_VERBOSE", WORDS_FOR_ON) ||
+                           (presence_is_kept() ? presence_is_first_to_say("no_build") : strcmp(rank, "0") == 0))) {
         (void)fprintf(stderr, "shmrma: all windows are left to the host MPI: %s\n", reason);
     }
 }

@@ -3,6 +3,8 @@ package comm
 import (
 	"cmp"
 	"errors"
+	"fmt"
+	"os"
 	"slices"
 	"sync"
 
@@ -65,6 +67,9 @@ func (p *process) join() error {
 	p.rank, p.peers = member.Rank, make([]*node.Peer, member.Size)
 	if p.node, err = node.Start(p.rank); err != nil {
 		return err
+	}
+	if p.rank == 0 && (config.Report || config.ReportJSON != "") {
+		fmt.Fprintln(os.Stderr, "shmrma: only MPI programs give a report; in a Go program, SHMRMA_VERBOSE=1 shows windows, routes and adoptions")
 	}
 	if err := p.meetNeighbours(member); err != nil {
 		return err

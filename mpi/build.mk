@@ -26,7 +26,7 @@ OUT := $(LIB)/$(NAME)
 SHARED := $(BUILD)/mpi
 WORK := $(SHARED)/$(NAME)
 
-LIBRARIES := $(LIB)/libshmrma-mpi.so $(OUT)/libshmrma-mpi.so $(OUT)/libshmrma-glue.so
+LIBRARIES := $(LIB)/libshmrma-mpi.so $(OUT)/libshmrma-mpi.so $(OUT)/libshmrma-glue.so $(OUT)/shmrma-probe
 # The component needs Open MPI's internal headers, which from version 5 on include PMIx's.
 ifneq ($(filter openmpi-4.% openmpi-5.% openmpi-6.%,$(NAME)),)
 INTERNALS := $(addprefix -isystem,$(OPENMPI_HEADERS)) $(patsubst -I%,-idirafter%,$(shell pkg-config --cflags-only-I pmix 2>&-))
@@ -42,8 +42,9 @@ objects = $(patsubst mpi/%.c,$(WORK)/%.o,$(wildcard $(1)))
 # These files include no mpi.h, so one build serves every MPI.
 common = $(patsubst mpi/%.c,$(SHARED)/common/%.o,$(wildcard $(1)))
 GLUE := $(call common,mpi/core/*.c mpi/fork/*.c) $(call objects,mpi/glue/*.c)
+REPORT := $(call common,mpi/report/*.c)
 # In the process from its start, before any MPI or Go.
-RESIDENT := $(call common,mpi/resident/*.c mpi/fork/*.c mpi/glue/presence.c $(addprefix mpi/preload/,preload.c builds.c lookup.c))
+RESIDENT := $(REPORT) $(call common,mpi/resident/*.c mpi/fork/*.c mpi/glue/presence.c $(addprefix mpi/preload/,preload.c builds.c lookup.c))
 GO_SOURCES := go.mod $(shell find arch cma internal shm xpmem mpi/engine mpi/words \
 	\( -name testing -o -name testdata \) -prune -o \( -name '*.go' -o -name '*.s' \) ! -name '*_test.go' -print)
 
@@ -109,10 +110,14 @@ $(BUILD)/share/modulefiles/shmrma: mpi/site/modulefile
 $(BUILD)/share/shmrma/openmpi.conf: mpi/site/openmpi.conf
 	install -D -m 644 $< $@
 
-$(OUT)/mca_osc_shmrma.so: $(call objects,mpi/component/*.c mpi/preload/alloc_mem.c) $(GLUE)
+$(OUT)/mca_osc_shmrma.so: $(call objects,mpi/component/*.c mpi/preload/alloc_mem.c) $(GLUE) $(REPORT)
 	$(MPICC) $(LINK) $(MPI_LIBS)
+
+# For shmrma doctor. LD_LIBRARY_PATH can lead it to another MPI of the family.
+$(OUT)/shmrma-probe: $(WORK)/probe/probe.o
+	$(MPICC) $(LDFLAGS) -o $@ $^ $(MPI_LIBS) -Wl,--enable-new-dtags $(patsubst -L%,-Xlinker -rpath=%,$(filter -L%,$(MPI_FLAGS)))
 
 # The MPI's own headers are not ours to lint.
 tidy: $(SHARED)/words.h
-	clang-tidy --quiet $(or $(ONLY),$(wildcard $(patsubst %,mpi/%/*.c,core glue fork preload resident $(FRONTS)))) -- $(LANGUAGE) \
+	clang-tidy --quiet $(or $(ONLY),$(wildcard $(patsubst %,mpi/%/*.c,core glue fork preload probe report resident $(FRONTS)))) -- $(LANGUAGE) \
 		$(patsubst -I%,-isystem%,$(filter -I%,$(MPI_FLAGS)))

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -22,20 +23,55 @@ import (
 )
 
 func doctorCommand() *cobra.Command {
-	return &cobra.Command{
+	var (
+		name    string
+		preload bool
+	)
+	cmd := &cobra.Command{
 		Use:   "doctor",
 		Short: "Try each route on this machine, and explain what does not work",
 		Long: `Doctor describes this machine, and tries each route between two real processes.
-It fails only if a setting is wrong, or if no route reaches a program's own memory.`,
-		Args: cobra.NoArgs,
+It fails only if a setting is wrong, or if no route reaches a program's own memory.
+
+Under an MPI's launcher it reports once for each node, and adds what a rank gets after
+MPI_Init. It then also fails if a window cannot be made, or a put does not arrive.`,
+		Example: "  shmrma doctor\n  mpiexec -n 2 shmrma doctor",
+		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if _, err := settings.Load(); err != nil {
 				return err
 			}
-			table := tabwriter.NewWriter(cmd.OutOrStdout(), 0, 0, 2, ' ', 0)
-			return errors.Join(describeMachine(table), reportTrials(cmd.Context(), table), reportBuilds(table), table.Flush())
+			if !launchedByMPI() {
+				return examine(cmd, func(io.Writer) error { return nil })
+			}
+			output, err := runProbe(cmd.Context(), name, preload)
+			switch found := readFindings(output); {
+			case errors.Is(err, errNoProbe) && localRank() == "0":
+				return examine(cmd, func(out io.Writer) error {
+					_, err := fmt.Fprintf(out, "\nAfter MPI_Init\n  %v\n", err)
+					return err
+				})
+			case errors.Is(err, errNoProbe):
+				return nil
+			case err != nil || found == nil:
+				return err
+			default:
+				return examine(cmd, found.report)
+			}
 		},
 	}
+	cmd.Flags().StringVar(&name, "mpi", "", "under a launcher: `name` of the build to try, as for wrap")
+	cmd.Flags().BoolVar(&preload, "preload", false, "under a launcher: try the preload library even if the build has a component")
+	return cmd
+}
+
+// examine prints in one piece, so that a launcher keeps the nodes apart.
+func examine(cmd *cobra.Command, reportRank func(io.Writer) error) error {
+	var text bytes.Buffer
+	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
+	err := errors.Join(describeMachine(table), reportTrials(cmd.Context(), table), reportBuilds(table), reportRank(table), table.Flush())
+	_, unwritten := text.WriteTo(cmd.OutOrStdout())
+	return errors.Join(err, unwritten)
 }
 
 func describeMachine(out io.Writer) error {

@@ -54,7 +54,7 @@ func (t trial) launch(ctx context.Context) error {
 	}
 	defer complaints.Close()
 	for rank := range job.Ranks {
-		job.Ranks[rank] = launch.Rank{Output: output, Env: []string{"SHMRMA_ROUTES=" + t.route.String(), "SHMRMA_ADOPT=auto", "SHMRMA_VERBOSE=0"}}
+		job.Ranks[rank] = launch.Rank{Output: output, Env: []string{"SHMRMA_ROUTES=" + t.route.String(), "SHMRMA_ADOPT=auto", "SHMRMA_VERBOSE=0", "SHMRMA_REPORT=0", "SHMRMA_REPORT_JSON="}}
 	}
 	ctx, cancel := context.WithTimeout(ctx, trialTime)
 	defer cancel()

@@ -3,11 +3,13 @@ package adopt
 import (
 	"errors"
 	"fmt"
+	"time"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/shmrma/shmrma/internal/adopt/freeze"
 	"github.com/shmrma/shmrma/internal/adopt/vma"
+	"github.com/shmrma/shmrma/internal/tally"
 )
 
 // forkState lasts from BeforeFork to AfterFork.
@@ -181,5 +183,6 @@ func (s *Space) swapEdges(edges []edge) (done int, err error) {
 	}
 	tell()
 	defer tell()
+	defer tally.Frozen(time.Now())
 	return freeze.Run(s.segment.Fd(), s.maps, swaps...)
 }

@@ -4,8 +4,10 @@
 #include <stdatomic.h>
 
 #include "../glue/caches.h"
+#include "../report/gather.h"
 #include "fit.h"
 #include "info.h"
+#include "report.h"
 
 static ompi_osc_base_component_t component;
 
@@ -49,11 +51,13 @@ static int initialize(bool progress_threads, bool mpi_threads)
             return OMPI_ERR_OUT_OF_RESOURCE;
         }
     }
+    report_watch_host();
     return OMPI_SUCCESS;
 }
 
 static int finalize(void)
 {
+    report_after_finalize();
     return OMPI_SUCCESS;
 }
 

@@ -7,6 +7,8 @@
  */
 #pragma once
 
+#include <stdio.h>
+
 #include "../glue/parameters.h"
 #include "../resident/pool.h"
 
@@ -139,6 +141,7 @@ struct calls {
     /* A build may give these with its own. */
     void (*host_may_restart)(void);
     void (*before_finalize)(void);
+    void (*write_report)(FILE *record);
 };
 
 /* The entry of libshmrma-glue.so, and of the component. Returns its calls, or NULL if abi is another version's. */

@@ -13,6 +13,7 @@
 
 #include "../glue/presence.h"
 #include "../glue/spelling.h"
+#include "../report/gather.h"
 #include "builds.h"
 #include "lookup.h"
 
@@ -73,6 +74,7 @@ static const struct calls *find_server(void *scope, const struct calls *hosts)
 {
     if (setting_is("SHMRMA_DISABLE", WORDS_FOR_ON)) {
         presence_decline();
+        report_bypassed("SHMRMA_DISABLE is set");
         return NULL;
     }
     const char *reason = NULL;
@@ -85,6 +87,7 @@ static const struct calls *find_server(void *scope, const struct calls *hosts)
     const struct calls *ours = reason == NULL ? load_build(host_mark, hosts, &reason) : NULL;
     if (ours == NULL) {
         presence_decline();
+        report_bypassed(reason);
     }
     STORE(untold_reason, ours == NULL ? reason : NULL);
     return ours;
@@ -102,6 +105,7 @@ static void bind_calls(void)
     const struct calls *ours = find_server(scope, &hosts) ?: &none;
     STORE(direct.host_may_restart, ours->host_may_restart);
     STORE(direct.before_finalize, ours->before_finalize);
+    STORE(report_source, ours->write_report);
 #define PUBLISH(field, parameters, arguments, plain, shifted)                                             \
     {                                                                                                     \
         void *inner = ours->field ?: hosts.field;                                                         \
@@ -194,6 +198,9 @@ static void run(void (*hook)(void))
 static int start_session(const char *name, const void *caller, MPI_Info info, uintptr_t handler, void *session)
 {
     int code = ((int (*)(MPI_Info, uintptr_t, void *))next_call(name, caller))(info, handler, session);
+    if (code == SUCCESS && !is_shortcut()) {
+        report_session_starts();
+    }
     run(LOAD(direct.host_may_restart));
     return code;
 }
@@ -213,7 +220,12 @@ static int finalize(const char *name, const void *caller)
         return SUCCESS;
     }
     run(LOAD(direct.before_finalize));
-    return next();
+    if (!is_shortcut()) { /* the component reports by itself */
+        report_before_finalize();
+    }
+    int code = next();
+    report_after_finalize();
+    return code;
 }
 
 #define LIFE_CALLS(prefix)                                                           \

@@ -6,6 +6,7 @@
 #include "../glue/access.h"
 #include "../glue/passive.h"
 #include "../glue/progress.h"
+#include "../glue/tally.h"
 #include "alloc_mem.h"
 #include "declined.h"
 #include "fortran.h"
@@ -54,6 +55,7 @@ const struct calls *shmrma_serve(const char *abi, const struct calls *hosts)
     static struct calls ours = {
         .Win_free = handle_free,
         .host_may_restart = datatypes_distrust_handles,
+        .write_report = tally_write,
         .before_finalize = stop_serving_in_host,
         OPENING_CALLS(ENTRY) WINDOW_CALLS(ENTRY)
     };

@@ -28,6 +28,8 @@ func TestMPI(t *testing.T) {
 			h.on(t, allHosts, "queue", h.testQueue)
 			h.on(t, usualHosts, "litmus", h.testLitmus)
 			h.on(t, allHosts, "fresh_types", h.testFreshTypes)
+			h.on(t, allHosts, "report", h.testReport)
+			h.on(t, usualHosts|openMPI5, "doctor", h.testDoctor)
 			h.on(t, usualHosts, "fortran", h.testFortran)
 			h.on(t, usualHosts, "coarrays", h.testCoarrays)
 			h.on(t, usualHosts, "python", h.testPython)

@@ -10,6 +10,8 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"os"
+	"strconv"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -107,6 +109,9 @@ func (p Process) transfer(trap uintptr, local []byte, remote []Span) error {
 			batch = []Span{{remote[0].Address + uintptr(done), remote[0].Length - done}}
 		}
 		n, errno := p.call(trap, local, batch)
+		if errno == unix.ESRCH {
+			n, errno = p.callAnyThread(trap, local, batch)
+		}
 		if errno != 0 || n == 0 {
 			return p.explain(errno, batch[0].Address)
 		}
@@ -143,6 +148,18 @@ func (p Process) call(trap uintptr, local []byte, remote []Span) (int, unix.Errn
 	n, _, errno := unix.Syscall6(trap, uintptr(p.pid), uintptr(unsafe.Pointer(&vector)), 1,
 		uintptr(unsafe.Pointer(&remote[0])), uintptr(len(remote)), 0)
 	return int(n), errno
+}
+
+// callAnyThread reaches a process that runs on after its main thread has ended.
+func (p Process) callAnyThread(trap uintptr, local []byte, remote []Span) (int, unix.Errno) {
+	threads, _ := os.ReadDir(fmt.Sprintf("/proc/%d/task", p.pid))
+	for _, thread := range threads {
+		id, _ := strconv.Atoi(thread.Name())
+		if n, errno := (Process{id}).call(trap, local, remote); errno != unix.ESRCH {
+			return n, errno
+		}
+	}
+	return 0, unix.ESRCH
 }
 
 func (p Process) explain(errno unix.Errno, address uintptr) error {

@@ -48,7 +48,7 @@ RESIDENT := $(REPORT) $(call common,mpi/resident/*.c mpi/fork/*.c mpi/glue/prese
 GO_SOURCES := go.mod $(shell find arch cma internal shm xpmem mpi/engine mpi/words \
 	\( -name testing -o -name testdata \) -prune -o \( -name '*.go' -o -name '*.s' \) ! -name '*_test.go' -print)
 
-INTERFACES := $(SHARED)/words.h mpi/engine/engine.h mpi/fork/fork.h mpi/resident/pool.h mpi/preload/calls.h
+INTERFACES := $(SHARED)/words.h mpi/engine/engine.h mpi/engine/faults.h mpi/fork/fork.h mpi/resident/pool.h mpi/resident/signals.h mpi/preload/calls.h
 ABI = $(shell cat $(INTERFACES) | sha256sum | cut -c 1-16)
 LANGUAGE = -std=gnu11 -D_GNU_SOURCE -I$(SHARED) $(INTERNALS) -DABI='"$(ABI)"' -Wall -Wextra
 OBJECT = $(LANGUAGE) -fPIC -fvisibility=hidden $(CFLAGS) -c -o $@ $<
@@ -69,10 +69,15 @@ $(SHARED)/words.h: $(GO_SOURCES)
 	@mkdir -p $(@D)
 	GOARCH= go run ./mpi/words -arch $(ARCH) >$@
 
-$(LIB)/libshmrma-engine.so: $(INTERFACES)
-	CC='$(CC)' CGO_ENABLED=1 GOARCH=$(ARCH) go build -trimpath -buildvcs=false -buildmode=c-shared -ldflags '-X main.abi=$(ABI)' \
-		-o $(SHARED)/$(@F) ./mpi/engine
-	install -D $(SHARED)/$(@F) $@
+# Go must send no signals, and keep the stacks on which the program's handlers run.
+GO_SETTINGS := asyncpreemptoff=1,gcshrinkstackoff=1
+
+$(LIB)/libshmrma-engine.so: $(INTERFACES) $(wildcard mpi/engine/*.[ch] mpi/maskable/*.go)
+	CC='$(CC)' CGO_ENABLED=1 GOARCH=$(ARCH) go build -trimpath -buildvcs=false -buildmode=c-shared \
+		-ldflags '-X main.abi=$(ABI) -X runtime.godebugDefault=$(GO_SETTINGS)' -o $(SHARED)/$(@F) ./mpi/engine
+	cp $(SHARED)/$(@F) $(SHARED)/maskable.so
+	GOARCH= go run ./mpi/maskable $(SHARED)/maskable.so
+	install -D $(SHARED)/maskable.so $@
 
 # Another installation of the same version takes over the folder.
 $(WORK)/compiler: always

@@ -24,7 +24,7 @@ func WholeHugePages(start, end uintptr) (uintptr, uintptr) {
 // own. Reading the rest costs none while it is private, but a segment has no zero page.
 func MostlyUntouched(start, end uintptr) bool {
 	const samples, swapped, shared, exclusive = 64, 1 << 62, 1 << 61, 1 << 56
-	fd, err := unix.Open("/proc/self/pagemap", unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	fd, err := unix.Open("/proc/thread-self/pagemap", unix.O_RDONLY|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return false
 	}

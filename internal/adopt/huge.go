@@ -19,7 +19,7 @@ func hugeIn(r vma.Range) (huge []vma.Range) {
 	if start >= end {
 		return nil
 	}
-	fd, err := unix.Open("/proc/self/pagemap", unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	fd, err := unix.Open("/proc/thread-self/pagemap", unix.O_RDONLY|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return nil
 	}

@@ -115,7 +115,7 @@ func (s *Space) makeSmall(m vma.Mapping, own policy) (vma.Mapping, error) {
 // childHasToo tells whether an anonymous page is mapped by another process as well, so that parking would not free it.
 func childHasToo(address uintptr) bool {
 	const present, ofFile, exclusive = 1 << 63, 1 << 61, 1 << 56
-	pagemap, err := os.Open("/proc/self/pagemap")
+	pagemap, err := os.Open("/proc/thread-self/pagemap")
 	if err != nil {
 		return false
 	}

@@ -74,7 +74,7 @@ func (s status) field(name string) []string {
 
 // checkFreezable spares a freeze that could only time out.
 func checkFreezable() (status, error) {
-	text, err := os.ReadFile("/proc/self/status")
+	text, err := os.ReadFile("/proc/thread-self/status")
 	if err != nil {
 		return "", err
 	}

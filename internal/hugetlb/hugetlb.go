@@ -101,7 +101,7 @@ func OpenFaults() (fd int, err error) {
 // EachMapping visits the lines of /proc/self/maps with their page sizes, until visit
 // returns false. The kernel walks the page tables of each, so it is slow.
 func EachMapping(visit func(line string, pageSize uintptr) bool) error {
-	smaps, err := os.Open("/proc/self/smaps")
+	smaps, err := os.Open("/proc/thread-self/smaps")
 	if err != nil {
 		return err
 	}
@@ -129,7 +129,7 @@ func EachMapping(visit func(line string, pageSize uintptr) bool) error {
 // is what libmpg and glibc.malloc.hugetlb=2 give malloc, or zero if it has none.
 func OfMalloc() (size uintptr) {
 	const name = "/anon_hugepage"
-	if maps, _ := os.ReadFile("/proc/self/maps"); !strings.Contains(string(maps), name) {
+	if maps, _ := os.ReadFile("/proc/thread-self/maps"); !strings.Contains(string(maps), name) {
 		return 0
 	}
 	_ = EachMapping(func(line string, pageSize uintptr) bool { // What cannot be read counts as none.

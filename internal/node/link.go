@@ -113,7 +113,7 @@ func (p *Peer) dial(link *Link) (err error) {
 	// The agent counts a connection, and mourns its end, only once it has echoed this byte.
 	var commitment [1]byte
 	if err == nil {
-		_, err = link.conn.Write(commitment[:])
+		err = wire.Send(link.conn, commitment[:])
 	}
 	if err == nil {
 		_, err = io.ReadFull(link.conn, commitment[:])
@@ -166,7 +166,7 @@ func (p *Peer) visit(conn *net.UnixConn, link *Link) error {
 	if !arena.HasJoinedBarriers() {
 		request.LacksBarrier = 1
 	}
-	if _, err := conn.Write(wire.Bytes(&request)); err != nil {
+	if err := wire.Send(conn, wire.Bytes(&request)); err != nil {
 		return err
 	}
 	var reply welcome

@@ -184,7 +184,7 @@ func thisHost() (Host, error) {
 	if err != nil {
 		return Host{}, err
 	}
-	namespace, err := os.Readlink("/proc/self/ns/net")
+	namespace, err := os.Readlink("/proc/thread-self/ns/net")
 	if err != nil && !os.IsNotExist(err) { // a kernel without namespaces has just one
 		return Host{}, err
 	}

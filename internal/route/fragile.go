@@ -3,11 +3,11 @@ package route
 import (
 	"errors"
 	"runtime"
-	"runtime/debug"
 	"strings"
 	"time"
 
 	"github.com/shmrma/shmrma/internal/fault"
+	"github.com/shmrma/shmrma/internal/fragile"
 )
 
 // runFragile runs a transfer on memory that may fault: this process's outside one attachment, or
@@ -18,7 +18,7 @@ func (t *Target) runFragile(x *Transfer, local uintptr, address uint64) error {
 
 // survive turns a fault in work into an error.
 func (t *Target) survive(local uintptr, address uint64, work func(*memory) error) (err error) {
-	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
+	defer fragile.End(fragile.Begin())
 	defer func() {
 		if cause := recover(); cause != nil {
 			err = t.explainFault(cause, local == uintptr(address))

@@ -1,12 +1,12 @@
 package route
 
 import (
-	"runtime/debug"
 	"sync/atomic"
 	"unsafe"
 
 	"github.com/shmrma/shmrma/internal/arena"
 	"github.com/shmrma/shmrma/internal/element"
+	"github.com/shmrma/shmrma/internal/fragile"
 	"github.com/shmrma/shmrma/internal/node"
 	"github.com/shmrma/shmrma/internal/wait"
 	"github.com/shmrma/shmrma/internal/wire"
@@ -41,7 +41,7 @@ func runRequest(l *arena.Lane) (outcome uint8) {
 	operand, result := data[:a.operandSize(size)], data[a.operandSize(size):][:a.resultSize(size)]
 
 	// A region need not be mapped, or writable.
-	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
+	defer fragile.End(fragile.Begin())
 	defer func() { _ = recover() }()
 	outcome = arena.Declined
 	switch values := l.Scratch[:size]; a.Mode {

@@ -119,14 +119,12 @@ func (w *frameWriter) write(h Header, prefix, data []byte) error {
 		w.buffered = append(w.buffered, data...)
 		return nil
 	}
-	_, err := (&net.Buffers{w.buffered, data}).WriteTo(w.conn)
-	return w.sent(err)
+	return w.sent(Send(w.conn, w.buffered, data))
 }
 
 func (w *frameWriter) push() error {
 	if len(w.buffered) == 0 {
 		return nil
 	}
-	_, err := w.conn.Write(w.buffered)
-	return w.sent(err)
+	return w.sent(Send(w.conn, w.buffered))
 }

@@ -58,7 +58,7 @@ func (id Identity) Introduce(conn io.ReadWriter, server Key) error {
 	if err != nil {
 		return err
 	}
-	if _, err := conn.Write(asClient[:]); err != nil {
+	if err := Send(conn, asClient[:]); err != nil {
 		return err
 	}
 	return expect(conn, asServer)
@@ -80,14 +80,14 @@ func (id Identity) Challenge(conn io.ReadWriter, member func(Key) bool) (Key, er
 	if err := expect(conn, asClient); err != nil {
 		return Key{}, err
 	}
-	_, err = conn.Write(asServer[:])
+	err = Send(conn, asServer[:])
 	return theirs.Key, err
 }
 
 func (id Identity) greet(conn io.ReadWriter) (ours, theirs *greeting, err error) {
 	ours, theirs = &greeting{Magic: magic, Version: Version, Key: id.Key()}, new(greeting)
 	rand.Read(ours.Nonce[:])
-	if _, err = conn.Write(Bytes(ours)); err != nil {
+	if err = Send(conn, Bytes(ours)); err != nil {
 		return nil, nil, err
 	}
 	if _, err = io.ReadFull(conn, Bytes(theirs)); err != nil {

@@ -6,11 +6,11 @@
 
 _Thread_local sigjmp_buf *volatile guard_landing;
 
-static void (*relied_on)(int, siginfo_t *, void *);
+static bool (*_Atomic is_handled)(int);
 
-void guard_rely_on(void (*handler)(int, siginfo_t *, void *))
+void guard_rely_on(bool (*handled)(int number))
 {
-    relied_on = handler;
+    is_handled = handled;
 }
 
 void guard_catch(const siginfo_t *info, void *context)
@@ -25,9 +25,7 @@ void guard_catch(const siginfo_t *info, void *context)
 
 static bool reaches_handler(int number, const sigset_t *blocked)
 {
-    struct sigaction action;
-    return relied_on != NULL && !sigismember(blocked, number) && sigaction(number, NULL, &action) == 0 &&
-           action.sa_sigaction == relied_on;
+    return is_handled != NULL && !sigismember(blocked, number) && is_handled(number);
 }
 
 /* Asking takes three system calls, so the answer is kept for one tick of the kernel's clock. */

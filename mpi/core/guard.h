@@ -8,8 +8,8 @@
 /* While this is set, a fault of this thread's jumps there. */
 extern _Thread_local __attribute__((tls_model("initial-exec"), visibility("hidden"))) sigjmp_buf *volatile guard_landing;
 
-/* Names the handler of SIGSEGV and SIGBUS, which must call guard_catch first. */
-void guard_rely_on(void (*handler)(int, siginfo_t *, void *));
+/* handled tells whether a signal has a handler that calls guard_catch first. */
+void guard_rely_on(bool (*handled)(int number));
 
 /* Returns only if the signal is not a guarded fault. */
 void guard_catch(const siginfo_t *info, void *context);

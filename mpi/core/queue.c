@@ -6,9 +6,9 @@
 
 #include <errno.h>
 #include <sched.h>
-#include <sys/uio.h>
 #include <time.h>
 
+#include "cma.h"
 #include "request.h"
 #include "stripe.h"
 #include "transfer.h"
@@ -76,7 +76,7 @@ static bool copy_by_cma(const struct job *job, uintptr_t local, int64_t bytes, b
 {
     struct iovec near = {(void *)local, bytes};
     struct iovec far = {(void *)job->address, bytes};
-    return (write ? process_vm_writev : process_vm_readv)(job->target->pid, &near, 1, &far, 1, 0) == bytes;
+    return cma_copy(job->target->pid, near, &far, 1, write);
 }
 
 static void list_runs(struct walker *far, struct flight *f)

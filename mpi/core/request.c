@@ -1,7 +1,6 @@
 #include "request.h"
 
-#include <sys/uio.h>
-
+#include "cma.h"
 #include "layout.h"
 
 enum { SPANS_PER_CALL = 128 };
@@ -18,7 +17,7 @@ static bool move_by_cma(pid_t owner, const struct arena_run *run, uint32_t runs,
             if (spans < SPANS_PER_CALL && (run < last || i < run->count - 1)) {
                 continue;
             }
-            if ((write ? process_vm_writev : process_vm_readv)(owner, &near, 1, far, spans, 0) != (ssize_t)near.iov_len) {
+            if (!cma_copy(owner, near, far, spans, write)) {
                 return false;
             }
             near = (struct iovec){(char *)near.iov_base + near.iov_len, 0};

@@ -91,7 +91,7 @@ func (c *hostCaches) unpinHere(address, size uintptr) {
 
 // pinned returns how many KiB the process has pinned.
 func pinned() (kib int) {
-	status, _ := os.ReadFile("/proc/self/status")
+	status, _ := os.ReadFile("/proc/thread-self/status")
 	_, rest, _ := strings.Cut(string(status), "\nVmPin:")
 	_, _ = fmt.Sscan(rest, &kib)
 	return kib

@@ -3,7 +3,6 @@
 package main
 
 // #cgo LDFLAGS: -ldl
-// #define _GNU_SOURCE
 // #include <dlfcn.h>
 // #include <stddef.h>
 //

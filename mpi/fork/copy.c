@@ -122,7 +122,7 @@ void copy_segments(const struct shmrma_fork_plan *plans, size_t count)
     char text[1024] = "";
     char line[128] = ""; /* enough for all but the name */
     size_t length = 0;
-    long maps = must(RAW(SYS_openat, AT_FDCWD, "/proc/self/maps", O_RDONLY));
+    long maps = must(RAW(SYS_openat, AT_FDCWD, "/proc/thread-self/maps", O_RDONLY));
     for (long got; (got = must(RAW(SYS_read, maps, text, sizeof text))) > 0;) {
         for (long i = 0; i < got; i++) {
             if (length < sizeof line) {

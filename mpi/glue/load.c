@@ -24,7 +24,7 @@ bool engine_is_loaded(void)
 
 static bool find_calls(void *library)
 {
-    bool found = true;
+    bool found = find_faults(library);
 #define FIND(name, parameters) found &= (engine.name = dlsym(library, "shmrma_" #name)) != NULL;
     SHMRMA_CALLS(FIND)
     SHMRMA_NOTICES(FIND)

@@ -1,144 +1,129 @@
 #include "signals.h"
 
 #include <dlfcn.h>
-#include <link.h>
 #include <pthread.h>
 #include <signal.h>
-#include <stdbool.h>
+#include <stdatomic.h>
 #include <stdint.h>
-#include <time.h>
-#include <ucontext.h>
+#include <unistd.h>
 
 #include "../core/guard.h"
+#include "../engine/faults.h"
 #include "../resident/signals.h"
 
 /* The component may run with neither preloaded library. */
-#pragma weak shmrma_handlers_installed
+#pragma weak shmrma_filter_faults
+
+static const struct shmrma_faults *engine_faults;
+static shmrma_sigaction real_sigaction = sigaction;
+static pid_t process;
 
 /*
- * Go takes over these signals and forwards those that are not its own. A backtrace
- * from the host's handler would then stop at Go's forwarder, so each is routed by
- * the instruction that raised it instead. A guarded access gets its fault before either.
+ * The kernel holds the program's mask and flags, and so applies them. What remains of the
+ * program's action fits one word, which needs no lock: its handler, below two of the flags.
  */
-static const int faults[] = {SIGSEGV, SIGBUS, SIGFPE};
-enum { FAULTS = sizeof faults / sizeof *faults };
+static _Atomic uint64_t programs[NSIG];
+#define TAKES_INFO (UINT64_C(1) << 63)
+#define RESETS (UINT64_C(1) << 62)
+#define HANDLER (RESETS - 1)
 
-static struct sigaction host_actions[NSIG], go_actions[NSIG];
-static uintptr_t go_start, go_end;
-
-static bool has_handler(const struct sigaction *action)
+static void take_default_action(int number, const siginfo_t *info)
 {
-    return action->sa_handler != SIG_DFL && action->sa_handler != SIG_IGN;
+    real_sigaction(number, &(struct sigaction){.sa_handler = SIG_DFL}, NULL);
+    if (info->si_code <= 0) { /* A fault recurs by itself. */
+        (void)raise(number);
+    }
 }
 
-static uintptr_t program_counter(const ucontext_t *context)
-{
-#ifdef __aarch64__
-    return context->uc_mcontext.pc;
-#else
-    return (uintptr_t)context->uc_mcontext.gregs[REG_RIP];
-#endif
-}
-
+/* It ends in a jump, so that a backtrace shows nothing of it. */
 static void route_fault(int number, siginfo_t *info, void *context)
 {
-    if (number != SIGFPE) {
-        guard_catch(info, context);
+    guard_catch(info, context);
+    if (engine_faults->recover(number, info, context)) {
+        return;
     }
-    bool in_go = program_counter(context) - go_start < go_end - go_start;
-    const struct sigaction *action = in_go || !has_handler(&host_actions[number]) ? &go_actions[number] : &host_actions[number];
-    if ((unsigned)action->sa_flags & SA_RESETHAND) {
-        (void)signal(number, SIG_DFL);
-    }
-    if (action->sa_flags & SA_SIGINFO) {
-        action->sa_sigaction(number, info, context);
-    } else {
-        action->sa_handler(number);
-    }
-}
-
-static int find_go_code(struct dl_phdr_info *object, size_t size, void *library)
-{
-    (void)size;
-    if (object->dlpi_addr != ((struct link_map *)library)->l_addr) {
-        return 0;
-    }
-    go_start = object->dlpi_addr;
-    for (int i = 0; i < object->dlpi_phnum; i++) {
-        const ElfW(Phdr) *segment = &object->dlpi_phdr[i];
-        if (segment->p_type == PT_LOAD && (segment->p_flags & PF_X)) {
-            go_end = go_start + segment->p_vaddr + segment->p_memsz;
+    uint64_t action = programs[number];
+    sighandler_t handler = (sighandler_t)(action & HANDLER);
+    if (handler == SIG_DFL || handler == SIG_IGN) {
+        if (handler == SIG_DFL || info->si_code > 0) {
+            take_default_action(number, info);
         }
+        return;
     }
-    return 1;
+    if (action & RESETS) {
+        programs[number] = action & ~HANDLER;
+    }
+    engine_faults->deliver(number, info, context, (shmrma_handler)(action & HANDLER));
 }
 
-static void route_faults(void *library)
+/* Is sigaction for a fault, with route_fault hidden in front. */
+static int routed_sigaction(int number, const struct sigaction *action, struct sigaction *old)
 {
-    struct link_map *map = NULL;
-    dlinfo(library, RTLD_DI_LINKMAP, &map);
-    dl_iterate_phdr(find_go_code, map);
-    for (int i = 0; i < FAULTS; i++) {
-        int number = faults[i];
-        sigaction(number, NULL, &go_actions[number]);
-        if (has_handler(&go_actions[number])) {
-            struct sigaction router = go_actions[number];
-            router.sa_sigaction = route_fault;
-            sigaction(number, &router, NULL);
-        }
+    uint64_t previous = programs[number];
+    struct sigaction routed;
+    /* A child of vfork shares our memory but not our handlers. */
+    if (action != NULL && action->sa_sigaction != route_fault && getpid() == process) {
+        unsigned flags = action->sa_flags;
+        programs[number] = (uintptr_t)action->sa_handler | (flags & SA_SIGINFO ? TAKES_INFO : 0) | (flags & SA_RESETHAND ? RESETS : 0);
+        routed = *action;
+        routed.sa_sigaction = route_fault;
+        routed.sa_flags = (int)((flags & ~SA_RESETHAND) | SA_SIGINFO);
+        action = &routed;
     }
-    guard_rely_on(route_fault);
+    int result = real_sigaction(number, action, old);
+    if (result == 0 && old != NULL && old->sa_sigaction == route_fault) {
+        old->sa_handler = (sighandler_t)(previous & HANDLER);
+        old->sa_flags = (int)((old->sa_flags & ~SA_SIGINFO) | (previous & TAKES_INFO ? SA_SIGINFO : 0) | (previous & RESETS ? SA_RESETHAND : 0));
+    }
+    return result;
 }
 
+static bool is_routed(int number)
+{
+    struct sigaction action;
+    return real_sigaction(number, NULL, &action) == 0 && action.sa_sigaction == route_fault;
+}
+
+static void route(int number)
+{
+    struct sigaction action;
+    real_sigaction(number, NULL, &action);
+    routed_sigaction(number, &action, NULL);
+}
+
+static void route_faults(void)
+{
+    process = getpid();
+    if (shmrma_filter_faults != NULL) {
+        shmrma_filter_faults(routed_sigaction, &real_sigaction);
+    }
+    route(SIGSEGV);
+    route(SIGBUS);
+    guard_rely_on(is_routed);
+}
+
+void catch_faults(bool needed)
+{
+    static pthread_once_t routed = PTHREAD_ONCE_INIT;
+    if (needed || shmrma_filter_faults != NULL) {
+        pthread_once(&routed, route_faults);
+    }
+}
+
+bool find_faults(void *library)
+{
+    engine_faults = dlsym(library, "shmrma_faults");
+    return engine_faults != NULL;
+}
+
+/* Go's threads inherit the mask, and so take no signal that is meant for the program's. */
 void *dlopen_go(const char *path)
 {
-    for (int i = 0; i < FAULTS; i++) {
-        sigaction(faults[i], NULL, &host_actions[faults[i]]);
-    }
-    /* Go's threads inherit this mask, and so take no signal that is meant for the program's. */
     sigset_t all;
     sigset_t before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
     void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
-    if (library != NULL) {
-        route_faults(library);
-    }
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     return library;
-}
-
-static void add_onstack(void)
-{
-    for (int number = 1; number < NSIG; number++) {
-        struct sigaction action;
-        if (sigaction(number, NULL, &action) == 0 && has_handler(&action) && !(action.sa_flags & SA_ONSTACK)) {
-            action.sa_flags |= SA_ONSTACK;
-            sigaction(number, &action, NULL);
-        }
-    }
-}
-
-/* The count misses a handler that is installed past the preloaded library, so it is trusted only briefly. */
-void keep_handlers_off_go_stacks(void)
-{
-    enum { TRUSTED_MS = 10 };
-    static pthread_mutex_t one_inspector = PTHREAD_MUTEX_INITIALIZER;
-    static unsigned inspected;
-    static int64_t trusted_until;
-    if (&shmrma_handlers_installed == NULL) {
-        add_onstack();
-        return;
-    }
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
-    int64_t ms = now.tv_sec * 1000 + now.tv_nsec / 1000000;
-    pthread_mutex_lock(&one_inspector);
-    unsigned installed = shmrma_handlers_installed;
-    if (installed != inspected || ms >= trusted_until) {
-        add_onstack();
-        inspected = installed;
-        trusted_until = ms + TRUSTED_MS;
-    }
-    pthread_mutex_unlock(&one_inspector);
 }

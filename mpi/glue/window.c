@@ -103,7 +103,7 @@ static struct shmrma_outcome enter_engine(struct window *w, MPI_Comm comm, struc
     o->progress = window_drive_host;
     o->host = w;
 
-    keep_handlers_off_go_stacks();
+    catch_faults(w->flavor == MPI_WIN_FLAVOR_CREATE || w->flavor == MPI_WIN_FLAVOR_DYNAMIC);
     /* Unlike a probe, this needs no communicator, which the program may free before the window. */
     PMPI_Grequest_start(query_request, free_request, cancel_request, NULL, &w->never_done);
     struct shmrma_outcome outcome = engine.open(o);

@@ -62,7 +62,7 @@ static bool parse_mapping(char *line, struct range *mapping)
 /* Zeroes the adopted pages in r, and tells whether there are any. Raw calls are no cancellation points. */
 static bool zero_adopted(struct range r)
 {
-    long maps = syscall(SYS_openat, AT_FDCWD, "/proc/self/maps", O_RDONLY | O_CLOEXEC);
+    long maps = syscall(SYS_openat, AT_FDCWD, "/proc/thread-self/maps", O_RDONLY | O_CLOEXEC);
     char text[1024];
     char line[128];
     size_t length = 0;

@@ -74,7 +74,7 @@ void pages_start(void)
 static size_t page_size_at(uintptr_t address)
 {
     static const char field[] = "KernelPageSize:";
-    FILE *smaps = fopen("/proc/self/smaps", "re");
+    FILE *smaps = fopen("/proc/thread-self/smaps", "re");
     if (smaps == NULL) {
         return 0;
     }

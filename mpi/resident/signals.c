@@ -1,16 +1,21 @@
 /*
- * Counts the signal handlers that the program installs, so that a new window need not
- * inspect them all, at a system call each. These functions change nothing else.
+ * Lets the glue keep its handler of faults in front of the program's, and out of sight.
+ * Until it asks, and for all other signals, these functions change nothing.
  */
 #include "signals.h"
 
 #include <dlfcn.h>
-#include <signal.h>
+#include <stdbool.h>
 #include <stddef.h>
 
 #define EXPORT __attribute__((visibility("default")))
 
-EXPORT atomic_uint shmrma_handlers_installed;
+static _Atomic shmrma_sigaction fault_filter;
+
+static bool is_filtered(int number)
+{
+    return (number == SIGSEGV || number == SIGBUS) && fault_filter != NULL;
+}
 
 /* A signal handler may call these, but not dlsym. Another library's constructor may come before ours. */
 #define NEXT(name)                                             \
@@ -23,20 +28,39 @@ EXPORT atomic_uint shmrma_handlers_installed;
 
 NEXT(sigaction)
 
-EXPORT int sigaction(int number, const struct sigaction *action, struct sigaction *old)
+void shmrma_filter_faults(shmrma_sigaction filter, shmrma_sigaction *next)
 {
-    int result = CALL_NEXT(sigaction, sigaction)(number, action, old);
-    shmrma_handlers_installed += action != NULL;
-    return result;
+    *next = CALL_NEXT(sigaction, sigaction);
+    fault_filter = filter;
 }
 
-#define INSTALLER(name)                                              \
-    NEXT(name)                                                       \
-    EXPORT sighandler_t name(int number, sighandler_t handler)       \
-    {                                                                \
-        sighandler_t old = CALL_NEXT(name, signal)(number, handler); \
-        shmrma_handlers_installed++;                                 \
-        return old;                                                  \
+EXPORT int sigaction(int number, const struct sigaction *action, struct sigaction *old)
+{
+    return (is_filtered(number) ? fault_filter : CALL_NEXT(sigaction, sigaction))(number, action, old);
+}
+
+/* The C library knows which flags each installer sets, so it goes first. */
+static sighandler_t install(__typeof__(signal) *installer, int number, sighandler_t handler)
+{
+    if (!is_filtered(number)) {
+        return installer(number, handler);
+    }
+    struct sigaction old;
+    struct sigaction new;
+    fault_filter(number, NULL, &old);
+    if (installer(number, handler) == SIG_ERR) {
+        return SIG_ERR;
+    }
+    fault_filter(number, NULL, &new);
+    fault_filter(number, &new, NULL);
+    return old.sa_handler;
+}
+
+#define INSTALLER(name)                                           \
+    NEXT(name)                                                    \
+    EXPORT sighandler_t name(int number, sighandler_t handler)    \
+    {                                                             \
+        return install(CALL_NEXT(name, signal), number, handler); \
     }
 
 INSTALLER(signal)

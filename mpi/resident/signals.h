@@ -1,6 +1,8 @@
 #pragma once
 
-#include <stdatomic.h>
+#include <signal.h>
 
-/* Rises after each call of sigaction or signal that may have installed a handler. */
-extern __attribute__((visibility("default"))) atomic_uint shmrma_handlers_installed;
+typedef int (*shmrma_sigaction)(int, const struct sigaction *, struct sigaction *);
+
+/* From now on, filter gets the program's calls for SIGSEGV and SIGBUS. It reaches the kernel through *next. */
+__attribute__((visibility("default"))) void shmrma_filter_faults(shmrma_sigaction filter, shmrma_sigaction *next);

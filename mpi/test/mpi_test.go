@@ -18,6 +18,7 @@ func TestMPI(t *testing.T) {
 		t.Run(h.name, func(t *testing.T) {
 			h = h.installed(t, shmrma)
 			h.on(t, allHosts, "c", h.testC)
+			h.on(t, allHosts, "process", h.testProcess)
 			h.on(t, usualHosts, "release", h.testRelease)
 			h.on(t, usualHosts, "forks", h.testForks)
 			h.on(t, usualHosts, "declined", h.testDeclined)

@@ -226,7 +226,7 @@ func (w *workspace) attempt(skipUntouched bool) error {
 	orders.pagemap = -1
 	if skipUntouched && orders.swaps[0].Method == Share {
 		// A process that is not dumpable may not read it, and copies every page.
-		if fd, err := unix.Open("/proc/self/pagemap", unix.O_RDONLY|unix.O_CLOEXEC, 0); err == nil {
+		if fd, err := unix.Open("/proc/thread-self/pagemap", unix.O_RDONLY|unix.O_CLOEXEC, 0); err == nil {
 			defer unix.Close(fd)
 			orders.pagemap = fd
 		}

@@ -10,6 +10,7 @@ import (
 	"runtime"
 	"strconv"
 	"strings"
+	"sync"
 	"syscall"
 	"unsafe"
 
@@ -101,11 +102,28 @@ type Maps struct {
 
 // Open opens the list of this process's mappings.
 func Open() (*Maps, error) {
-	fd, err := unix.Open("/proc/self/maps", unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	m, err := open("/proc/self/maps")
 	if err != nil {
-		return nil, fmt.Errorf("open /proc/self/maps: %w", err)
+		return nil, err
 	}
-	return &Maps{file: os.NewFile(uintptr(fd), "/proc/self/maps")}, nil
+	if n, _ := m.file.ReadAt(m.name[:1], 0); n > 0 {
+		return m, nil
+	}
+	// A C program's main thread has ended. Another thread's list lasts only as long as
+	// that thread, so take one of Go's own, on which a new goroutine runs.
+	_ = m.file.Close()
+	var opened sync.WaitGroup
+	opened.Go(func() { m, err = open("/proc/thread-self/maps") })
+	opened.Wait()
+	return m, err
+}
+
+func open(path string) (*Maps, error) {
+	fd, err := unix.Open(path, unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return nil, fmt.Errorf("open %s: %w", path, err)
+	}
+	return &Maps{file: os.NewFile(uintptr(fd), path)}, nil
 }
 
 // Fd returns the descriptor, for [Query.Find].

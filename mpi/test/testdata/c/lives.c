@@ -1,8 +1,6 @@
 // Windows that follow each other quickly, and so reuse what earlier ones have left.
 #include "cases.h"
 
-#include <signal.h>
-
 static int note_deletion(MPI_Win win, int key, void *deletions, void *state) {
     (void)win, (void)key, (void)state;
     ++*(int *)deletions;
@@ -42,25 +40,4 @@ CASE(windows_inherit_nothing, PORTABLE) {
         EQUAL(deletions, attributes);
     }
     MPI_Win_free_keyval(&key);
-}
-
-static void ignore_signal(int number) {
-    (void)number;
-}
-
-CASE(windows_move_new_signal_handlers_off_the_stack, ENGINE) {
-    struct sigaction before, now;
-    sigaction(SIGUSR2, NULL, &before);
-    for (int round = 0; round < 20; round++) {
-        if (round % 2 == 0) {
-            sigaction(SIGUSR2, &(struct sigaction){.sa_handler = ignore_signal}, NULL);
-        } else {
-            CHECK(signal(SIGUSR2, ignore_signal) != SIG_ERR);
-        }
-        struct window w = open_window(ALLOCATE, 64);
-        sigaction(SIGUSR2, NULL, &now);
-        CHECKF(now.sa_flags & SA_ONSTACK, "round %d", round);
-        close_window(&w);
-    }
-    sigaction(SIGUSR2, &before, NULL);
 }

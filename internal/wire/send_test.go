@@ -6,7 +6,6 @@ import (
 	"errors"
 	"io"
 	"net"
-	"os"
 	"runtime"
 	"testing"
 	"unsafe"
@@ -16,20 +15,9 @@ import (
 	"github.com/shmrma/shmrma/internal/testing/child"
 )
 
-func socketPair(t *testing.T) (ends [2]net.Conn) {
-	fds, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
-	child.Must(t, err)
-	for i, fd := range fds {
-		file := os.NewFile(uintptr(fd), "socket")
-		ends[i], err = net.FileConn(file)
-		child.Must(t, errors.Join(err, file.Close()))
-		t.Cleanup(func() { _ = ends[i].Close() })
-	}
-	return ends
-}
-
 func TestSendOutlastsAFullSocket(t *testing.T) {
-	ends, want := socketPair(t), make([]byte, 3<<20)
+	ends := socketPair(t)
+	want := make([]byte, 3<<20)
 	rand.Read(want)
 	sent := make(chan error, 1)
 	go func() { sent <- errors.Join(Send(ends[0], want[:1<<20+1], nil, want[1<<20+1:], nil), ends[0].Close()) }()

@@ -1,6 +1,6 @@
 # The tests of mpi/test run C, Fortran, coarray and Python programs on both of Debian's MPIs.
 DEBIAN_PACKAGES += gcc gfortran libopenmpi-dev openmpi-bin libmpich-dev mpich libcaf-openmpi-3 libcaf-mpich-3
-DEBIAN_PACKAGES += python3-mpi4py python3-numpy pyflakes3 clang-tidy libjemalloc2
+DEBIAN_PACKAGES += python3-mpi4py python3-numpy pyflakes3 clang-tidy libjemalloc2 environment-modules
 DEPS_TARGETS += mpi4py-for-mpich
 LINT_TARGETS += lint-mpitest
 

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -26,7 +27,8 @@ func wrapCommand() *cobra.Command {
 		Long: `Wrap becomes an unmodified MPI program, with its one-sided calls served by the engine.
 It takes the build of "make mpi" for the MPI that the program links or, for an
 interpreter or a script, the MPI that launched it. That build's Open MPI
-component is used if it has one, and otherwise its preload library.`,
+component is used if it has one, and otherwise its preload library.
+If no build can serve the program, it runs on its MPI alone, and one line says why.`,
 		Example: "  mpiexec -n 4 shmrma wrap ./a.out\n  mpiexec -n 4 shmrma wrap python3 program.py\n  srun -n 4 shmrma wrap --mpi mpich-4.0 ./start.sh",
 		Args:    cobra.ArbitraryArgs,
 		RunE: func(_ *cobra.Command, command []string) error {
@@ -53,23 +55,27 @@ func wrap(command []string, name string, preload bool) error {
 	if err != nil {
 		return err
 	}
-	build, err := chooseBuild(program, name)
-	if err != nil {
+	if err := dropPreloaded(); err != nil {
 		return err
 	}
-	front := "component"
-	if preload || !build.component {
-		front, err = "preload library", build.preload(preloadFile)
-	} else {
-		err = errors.Join(build.enableComponent(), build.preload(shortcutFile))
-	}
-	if err != nil {
+	switch build, err := chooseBuild(program, name); {
+	case errors.Is(err, errCannotServe):
+		if config.Verbose || speaksForTheJob() {
+			fmt.Fprintf(os.Stderr, "shmrma: %v\n", err)
+		}
+	case err != nil:
 		return err
-	}
-	if config.Verbose {
-		fmt.Fprintf(os.Stderr, "shmrma wrap: using the %s in %s\n", front, build.folder)
+	default:
+		if err := build.enable(preload, config.Verbose); err != nil {
+			return err
+		}
 	}
 	return fmt.Errorf("cannot run %s: %w", program, syscall.Exec(program, command, os.Environ()))
+}
+
+// speaksForTheJob picks one of the ranks, which all have the same to say.
+func speaksForTheJob() bool {
+	return cmp.Or(os.Getenv("OMPI_COMM_WORLD_RANK"), os.Getenv("PMIX_RANK"), os.Getenv("PMI_RANK"), os.Getenv("SLURM_PROCID"), "0") == "0"
 }
 
 // findProgram searches as mpiexec does: PATH, then the working directory.
@@ -86,7 +92,32 @@ func findProgram(name string) (string, error) {
 	return path, err
 }
 
-// preload puts the library last, so that a profiler or a sanitizer still sees every call.
+// dropPreloaded takes back what the module file or an outer wrap has chosen.
+func dropPreloaded() error {
+	libraries := strings.FieldsFunc(os.Getenv("LD_PRELOAD"), func(r rune) bool { return r == ':' || r == ' ' })
+	others := slices.DeleteFunc(libraries, func(library string) bool {
+		return filepath.Base(library) == preloadFile || filepath.Base(library) == shortcutFile
+	})
+	if len(others) == 0 {
+		return os.Unsetenv("LD_PRELOAD")
+	}
+	return os.Setenv("LD_PRELOAD", strings.Join(others, ":"))
+}
+
+func (b mpiBuild) enable(preload, verbose bool) error {
+	// The library says this too, unless the program has default options of its own.
+	err := os.Setenv("ASAN_OPTIONS", "verify_asan_link_order=0:"+os.Getenv("ASAN_OPTIONS"))
+	front, file := "preload library", preloadFile
+	if b.component && !preload {
+		front, file, err = "component", shortcutFile, errors.Join(err, b.enableComponent())
+	}
+	if verbose {
+		fmt.Fprintf(os.Stderr, "shmrma wrap: using the %s in %s\n", front, b.folder)
+	}
+	return errors.Join(err, b.preload(file))
+}
+
+// preload puts the library last, so that even a profiler that looks the next one up with dlsym reaches it.
 func (b mpiBuild) preload(file string) error {
 	library := filepath.Join(b.folder, file)
 	if strings.Contains(library, " ") { // a separator in LD_PRELOAD, but not in the search path

@@ -44,32 +44,47 @@ func mpiBuilds() (folder string, builds []mpiBuild, err error) {
 	return folder, builds, nil
 }
 
+// errCannotServe marks what is no reason to keep a program from running on its MPI alone.
+var errCannotServe = errors.New("all windows are left to the host MPI")
+
 // chooseBuild returns the build of the given name, or without one the build that fits the program.
+// If only the running program can tell, the build has no name, and its preload library chooses.
 func chooseBuild(program, name string) (mpiBuild, error) {
 	folder, builds, err := mpiBuilds()
 	if err != nil {
-		return mpiBuild{}, err
+		return mpiBuild{}, fmt.Errorf("%w: %w", errCannotServe, err)
 	}
 	host := hostMPI{name: strings.ToLower(strings.TrimSpace(name)), evidence: "named by --mpi"}
-	if host.name == "" {
+	named := host.name != ""
+	if !named {
 		if host, err = findHost(program); err != nil {
-			return mpiBuild{}, err
+			return mpiBuild{}, fmt.Errorf("%w: %w", errCannotServe, err)
 		}
 	}
 	fitting := slices.DeleteFunc(slices.Clone(builds), func(b mpiBuild) bool { return !host.fits(b.name) })
-	switch {
-	case len(fitting) > 1:
-		return mpiBuild{}, fmt.Errorf("cannot tell which MPI %s uses; name one of %s, as in: shmrma wrap --mpi %s %s",
-			program, buildNames(fitting), fitting[0].name, shellWord(program))
-	case len(fitting) == 0:
-		return mpiBuild{}, fmt.Errorf("no build for %s; %s has %s.\nIn shmrma's source folder, run: %s",
-			host, folder, buildNames(builds), makeCommand(host, folder))
-	case !exists(folder, engineFile):
-		return mpiBuild{}, fmt.Errorf("%s lacks %s.\nIn shmrma's source folder, run: %s", folder, engineFile, makeCommand(host, folder))
-	case strings.Contains(folder, ":"):
-		return mpiBuild{}, fmt.Errorf("the loader cannot search %s, because of the colon; install shmrma elsewhere", folder)
+	missing := func(what string) error {
+		return fmt.Errorf("%s. In shmrma's source folder, run: %s", what, makeCommand(host, folder))
 	}
-	return fitting[0], nil
+	noBuild := missing(fmt.Sprintf("no build for %s; %s has %s", host, folder, buildNames(builds)))
+	switch {
+	case named && len(fitting) > 1:
+		return mpiBuild{}, fmt.Errorf("--mpi %s is ambiguous; name one of %s", name, buildNames(fitting))
+	case named && len(fitting) == 0:
+		return mpiBuild{}, noBuild
+	case !slices.ContainsFunc(builds, host.mayTake):
+		err = noBuild
+	case !exists(folder, engineFile):
+		err = missing(folder + " lacks " + engineFile)
+	case strings.Contains(folder, ":"):
+		err = fmt.Errorf("the loader cannot search %s, because of the colon; install shmrma elsewhere", folder)
+	case len(fitting) == 1:
+		return fitting[0], nil
+	case !exists(folder, preloadFile):
+		err = missing(folder + " lacks " + preloadFile)
+	default:
+		return mpiBuild{folder: folder}, nil
+	}
+	return mpiBuild{}, fmt.Errorf("%w: %w", errCannotServe, err)
 }
 
 func buildNames(builds []mpiBuild) string {

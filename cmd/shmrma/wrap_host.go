@@ -42,6 +42,7 @@ type hostMPI struct {
 	name     string // openmpi-4.1, or only openmpi, or nothing
 	bin      string // the folder of its tools
 	evidence string
+	linked   bool // the rest is a guess
 }
 
 func (h hostMPI) String() string {
@@ -54,6 +55,11 @@ func (h hostMPI) String() string {
 func (h hostMPI) fits(build string) bool {
 	return h.name == "" || build == h.name || strings.HasPrefix(build, h.name+"-") ||
 		strings.HasPrefix(build, h.name+".") || strings.HasPrefix(h.name, build+".")
+}
+
+// mayTake reports whether a build might serve the program. Any for MPICH serves all that are derived from it.
+func (h hostMPI) mayTake(build mpiBuild) bool {
+	return !h.linked || h.fits(build.name) || strings.HasPrefix(h.name, mpich.name) && strings.HasPrefix(build.name, mpich.name)
 }
 
 // compiler prefers Debian's name, mpicc.mpich, since there plain mpicc may be the other family's.
@@ -74,6 +80,7 @@ func (h hostMPI) compiler() string {
 // findHost weighs the evidence, strongest first. Only a linked library is proof, but an interpreter has none.
 func findHost(program string) (hostMPI, error) {
 	if host, err := linkedHost(program, program); host.name != "" || err != nil {
+		host.linked = true
 		return host, err
 	}
 	if host := launchingHost(); host.name != "" {
@@ -92,7 +99,7 @@ func (f mpiFamily) host(version, bin, evidence string) hostMPI {
 	if version == "" && bin != "" {
 		version = f.installedVersion(bin)
 	}
-	return hostMPI{joinList("-", f.name, majorMinor.FindString(version)), bin, evidence}
+	return hostMPI{name: joinList("-", f.name, majorMinor.FindString(version)), bin: bin, evidence: evidence}
 }
 
 // installedVersion asks the tool last, since that loads the whole MPI and can take half a second.
@@ -133,7 +140,7 @@ func linkedHost(program, object string) (hostMPI, error) {
 	for _, match := range listedLibrary.FindAllSubmatch(listing, -1) {
 		library := realPath(string(match[1]))
 		if strings.HasPrefix(filepath.Base(library), "libmpi_abi") {
-			return hostMPI{standardABI, filepath.Join(library, "..", "..", "bin"), "linked by " + object}, nil
+			return hostMPI{name: standardABI, bin: filepath.Join(library, "..", "..", "bin"), evidence: "linked by " + object}, nil
 		}
 		if family, version, ok := readLibrary(library); ok {
 			return family.host(version, family.binNear(filepath.Dir(library)), "linked by "+object), nil

@@ -29,6 +29,7 @@ func install(t *testing.T, rootName string, builds ...string) installation {
 	child.Must(t, err)
 	in.write("bin/shmrma", string(self))
 	in.write("lib/shmrma/"+engineFile, "")
+	in.write("lib/shmrma/"+preloadFile, "")
 	for _, name := range builds {
 		in.write("lib/shmrma/"+name+"/"+preloadFile, "")
 	}
@@ -82,6 +83,9 @@ func debianBuild(t *testing.T, family, macros string) string {
 
 func preloaded(build string) string { return "LD_PRELOAD=LIBS/" + build + "/" + preloadFile + "\n" }
 
+// leftToChoose is the library that picks a build once the program runs.
+const leftToChoose = "LD_PRELOAD=LIBS/" + preloadFile + "\n"
+
 func TestWrapFindsTheMPI(t *testing.T) {
 	const printsPreload = `#include <mpi.h>
 		#include <stdio.h>
@@ -109,12 +113,19 @@ func TestWrapFindsTheMPI(t *testing.T) {
 		in.expect("SLURM_PROCID=0 PMI_RANK=0 PATH="+module+" $wrap /usr/bin/env", 0, want)
 
 		child.Must(t, os.RemoveAll(filepath.Join(in.libs, builds[family])))
-		in.expect("$wrap ./"+family, 1, "no build for "+builds[family]+" (linked by ./"+family+")",
+		if family == "mpich" {
+			in.expect("$wrap ./mpich", 0, leftToChoose)
+			child.Must(t, os.Rename(in.libs+"/mpich-1.0", in.libs+"/hidden-1.0"))
+			child.Must(t, os.Rename(in.libs+"/mpich-9.0", in.libs+"/hidden-9.0"))
+		}
+		in.expect("LD_PRELOAD="+in.libs+"/"+preloadFile+" $wrap ./"+family, 0, "LD_PRELOAD=(null)\n",
+			"shmrma: all windows are left to the host MPI: no build for "+builds[family]+" (linked by ./"+family+")",
 			"make mpi MPICC=/usr/bin/mpicc."+family+" && make install PREFIX="+in.root)
+		in.expect(launchers[family]+"$wrap env", 0, leftToChoose)
 		in.write("lib/shmrma/"+builds[family]+"/"+preloadFile, "")
 	}
 	in.expect("OMPI_COMM_WORLD_RANK=0 OMPI_VERSION=9.0.11 $wrap env", 0, preloaded("openmpi-9.0"))
-	in.expect("MPI_LOCALRANKID=0 $wrap env", 1, "cannot tell", "mpich-1.0, "+builds["mpich"]+", mpich-9.0, as in")
+	in.expect("OMPI_COMM_WORLD_RANK=0 $wrap env", 0, leftToChoose)
 
 	if exec.Command("/usr/bin/python3", "-c", "import mpi4py").Run() != nil {
 		need.Missing(t, "python3-mpi4py is not installed; run `make deps`")
@@ -131,7 +142,7 @@ func TestWrapTakesTheNamedBuild(t *testing.T) {
 	}
 	in.expect("$wrap --mpi openmpi env", 1, "name one of openmpi-4.1, openmpi-4.10, openmpi-5.0")
 	in.expect("$wrap --mpi ../x env", 1, "no build for ../x", "LIBS has mpich-4.0, openmpi-4.1")
-	in.expect("PATH= $wrap /usr/bin/env", 1, "cannot tell", "shmrma wrap --mpi mpich-4.0 /usr/bin/env")
+	in.expect("PATH= $wrap /usr/bin/env", 0, leftToChoose)
 }
 
 func TestWrapKeepsTheUsersEnvironment(t *testing.T) {
@@ -145,6 +156,8 @@ func TestWrapKeepsTheUsersEnvironment(t *testing.T) {
 	in.expect("OMPI_MCA_osc=sm,rdma $wrap --mpi openmpi env", 0, "OMPI_MCA_osc=shmrma,sm,rdma\n")
 	in.expect("OMPI_MCA_osc=^ucx $wrap --mpi openmpi env", 0, "OMPI_MCA_osc=^ucx\n")
 	in.expect("LD_PRELOAD=libm.so.6 $wrap --mpi openmpi --preload env", 0, "LD_PRELOAD=libm.so.6:LIBS/openmpi-4.1/"+preloadFile+"\n")
+	in.expect("LD_PRELOAD='"+in.libs+"/"+preloadFile+" libm.so.6' $wrap --mpi openmpi env", 0, "LD_PRELOAD=libm.so.6:LIBS/openmpi-4.1/"+shortcutFile+"\n")
+	in.expect("ASAN_OPTIONS=detect_leaks=0 $wrap --mpi openmpi env", 0, "ASAN_OPTIONS=verify_asan_link_order=0:detect_leaks=0\n")
 	in.expect("SHMRMA_VERBOSE=1 $wrap --mpi openmpi true", 0, "using the component in LIBS/openmpi-4.1")
 }
 
@@ -162,11 +175,11 @@ func TestWrapExplainsWhatIsWrong(t *testing.T) {
 	in.expect("$wrap", 1, "no program")
 	in.expect("$wrap ./absent", 1, "./absent", "no such file")
 	in.expect("SHMRMA_ROUTES=knem $wrap env", 1, `SHMRMA_ROUTES="knem"`)
-	in.expect("$wrap --mpi mpich env", 1, "colon")
+	in.expect("$wrap --mpi mpich env", 0, "colon", "HOME=")
 	child.Must(t, os.Remove(filepath.Join(in.libs, engineFile)))
-	in.expect("$wrap --mpi mpich env", 1, "lacks "+engineFile, "make mpi")
+	in.expect("$wrap --mpi mpich env", 0, "HOME=", "lacks "+engineFile, "make mpi")
 	child.Must(t, os.RemoveAll(in.libs))
-	in.expect("PATH= $wrap /usr/bin/env", 1, "no build for any MPI; LIBS has none", "make mpi MPICC=/path/to/mpicc")
-	in.compile("gcc", "static", "int PMPI_Init(void) { return 0; } int main(void) { return PMPI_Init(); }")
-	in.expect("$wrap ./static", 1, "statically")
+	in.expect("PATH= $wrap /usr/bin/env", 0, "HOME=", "no build for any MPI; LIBS has none", "make mpi MPICC=/path/to/mpicc")
+	in.compile("gcc", "static", "int PMPI_Init(void) { return 7; } int main(void) { return PMPI_Init(); }")
+	in.expect("$wrap ./static", 7, "statically")
 }

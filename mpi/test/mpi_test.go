@@ -31,11 +31,14 @@ func TestMPI(t *testing.T) {
 			h.on(t, allHosts, "fresh_types", h.testFreshTypes)
 			h.on(t, allHosts, "report", h.testReport)
 			h.on(t, usualHosts|openMPI5, "doctor", h.testDoctor)
+			h.on(t, allHosts, "module", h.testModule)
+			h.on(t, usualHosts, "profilers", h.testProfilers)
 			h.on(t, usualHosts, "fortran", h.testFortran)
 			h.on(t, usualHosts, "coarrays", h.testCoarrays)
 			h.on(t, usualHosts, "python", h.testPython)
 		})
 	}
+	t.Run("without_mpi", func(t *testing.T) { testWithoutMPI(t, shmrma) })
 	t.Run("soft_roce", func(t *testing.T) { testSoftRoCE(t, all, shmrma) })
 }
 

@@ -27,6 +27,9 @@ SHARED := $(BUILD)/mpi
 WORK := $(SHARED)/$(NAME)
 
 LIBRARIES := $(LIB)/libshmrma-mpi.so $(OUT)/libshmrma-mpi.so $(OUT)/libshmrma-glue.so $(OUT)/shmrma-probe
+# The names of the libraries in this MPI's family.
+SONAMES := $(if $(filter mpich-%,$(NAME)),libmpi.so.12 libmpich.so.12,$(if $(filter openmpi-%,$(NAME)),libmpi.so.40,libmpi_abi.so.1))
+LIBRARIES += $(SONAMES:%=$(OUT)/glue-with-%)
 # The component needs Open MPI's internal headers, which from version 5 on include PMIx's.
 ifneq ($(filter openmpi-4.% openmpi-5.% openmpi-6.%,$(NAME)),)
 INTERNALS := $(addprefix -isystem,$(OPENMPI_HEADERS)) $(patsubst -I%,-idirafter%,$(shell pkg-config --cflags-only-I pmix 2>&-))
@@ -100,6 +103,11 @@ $(WORK)/%.o: mpi/%.c $(wildcard mpi/*/*.h) $(SHARED)/words.h $(WORK)/compiler mp
 # Linked without the MPI, so that it serves any with the same binary interface. That MPI's compiler may add a library of its own.
 $(OUT)/libshmrma-glue.so: $(call objects,$(patsubst %,mpi/preload/%.c,serve handle reuse declined fortran alloc_mem)) $(GLUE)
 	$(if $(MPI_LIBS),$(CC),$(or $(firstword $(MPI_FLAGS)),$(CC))) $(LINK)
+
+# Has no code, and only names the glue and a host; see path_of_glue in preload/builds.c.
+$(OUT)/glue-with-%: $(OUT)/libshmrma-glue.so
+	$(CC) -shared -nostdlib -Wl,-soname,$* -o $(WORK)/$* -x c - </dev/null
+	$(CC) -shared -nostdlib -Wl,--no-as-needed,--disable-new-dtags,-rpath,'$$ORIGIN' -o $@ -L$(OUT) -l:$(<F) $(WORK)/$*
 
 $(LIB)/libshmrma-mpi.so: $(RESIDENT)
 	@mkdir -p $(@D)

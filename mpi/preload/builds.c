@@ -63,25 +63,45 @@ static struct host recognise(void *mark)
     if (!is_open_mpi && !object_names(mark, "MPIR_Dup_fn")) { /* which is MPI_DUP_FN in MPICH's interface */
         return (struct host){.name = "an MPI of an unknown kind"};
     }
-    /* An MPI that is derived from Open MPI describes itself by its vendor's version. */
-    const char *version = is_open_mpi ? next_definition("ompi_version_string", mark) : NULL;
     static char text[LONGEST_VERSION_TEXT];
-    if (version == NULL) {
-        ((int (*)(char *, int *))mark)(text, &(int){0});
-        version = text;
+    ((int (*)(char *, int *))mark)(text, &(int){0});
+    const char *version = text;
+    if (is_open_mpi && !starts_with(text, "Open MPI v")) { /* a vendor's, with a version of its own */
+        version = next_for("ompi_version_string", mark) ?: text;
     }
     return versioned(is_open_mpi ? "openmpi-" : "mpich-", version, !is_open_mpi);
 }
 
+static void path_in_build(char path[static PATH_MAX], const char *build, const char *file, const char *suffix)
+{
+    char relative[3 * NAME_MAX];
+    (void)snprintf(relative, sizeof relative, "%s/%s%s", build, file, suffix);
+    path_beside(path, relative);
+}
+
+/*
+ * The glue names no library, so that it fits a whole family. A host that was loaded with RTLD_LOCAL is brought to it
+ * by an empty library that names both. Only one with an unusual name is made global, where it can hide a serial stub.
+ */
+static void path_of_glue(char path[static PATH_MAX], const char *build, void *mark)
+{
+    if (next_global(HOST_MARK) != mark) {
+        path_in_build(path, build, "glue-with-", basename(file_of(mark)));
+        if (access(path, F_OK) == 0) {
+            return;
+        }
+        (void)dlopen(file_of(mark), RTLD_LAZY | RTLD_NOLOAD | RTLD_GLOBAL);
+    }
+    path_in_build(path, build, GLUE, "");
+}
+
 static const struct calls *load(const char *build, void *mark, const struct calls *hosts)
 {
-    char file[2 * NAME_MAX];
     char path[PATH_MAX];
-    (void)snprintf(file, sizeof file, "%s/%s", build, is_shortcut() ? "mca_osc_shmrma.so" : GLUE);
-    path_beside(path, file);
-    /* The glue names no library, so that it fits a whole family. It finds the host among the global symbols. */
-    if (next_global(HOST_MARK) != mark) {
-        (void)dlopen(file_of(mark), RTLD_LAZY | RTLD_NOLOAD | RTLD_GLOBAL);
+    if (is_shortcut()) {
+        path_in_build(path, build, "mca_osc_shmrma.so", "");
+    } else {
+        path_of_glue(path, build, mark);
     }
     void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
     __typeof__(shmrma_serve) *serve = library != NULL ? dlsym(library, "shmrma_serve") : NULL;

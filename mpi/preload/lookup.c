@@ -101,12 +101,57 @@ static bool loaded_file(int index, char file[static PATH_MAX])
     return dl_iterate_phdr(copy_file_name, &(struct listing){index, file}) != 0;
 }
 
+static int count_object(struct dl_phdr_info *object, size_t size, void *count)
+{
+    (void)object, (void)size;
+    ++*(int *)count;
+    return 0;
+}
+
+static int objects_at_start = INT_MAX;
+
+__attribute__((constructor)) static void count_objects_at_start(void)
+{
+    int count = 0;
+    dl_iterate_phdr(count_object, &count);
+    objects_at_start = count;
+}
+
+struct search {
+    const char *file;
+    int index;
+};
+
+static int find_object(struct dl_phdr_info *object, size_t size, void *data)
+{
+    (void)size;
+    struct search *search = data;
+    bool found = strcmp(object->dlpi_name, search->file) == 0;
+    search->index += !found;
+    return found;
+}
+
+static int place_in_load_order(const void *address)
+{
+    struct search search = {file_of(address), 0};
+    dl_iterate_phdr(find_object, &search);
+    return search.index;
+}
+
+/* A library that came after the caller may be global by now: Open MPI's start makes its own so. */
+void *next_for(const char *name, const void *caller)
+{
+    void *global = next_global(name);
+    int place = global != NULL ? place_in_load_order(global) : INT_MAX;
+    if (place < objects_at_start || place < place_in_load_order(caller)) {
+        return global;
+    }
+    return needed_by(file_of(caller), name) ?: global;
+}
+
 void *next_definition(const char *name, const void *caller)
 {
-    void *found = next_global(name);
-    if (found == NULL) {
-        found = needed_by(file_of(caller), name);
-    }
+    void *found = next_for(name, caller);
     char file[PATH_MAX];
     for (int i = 0; found == NULL && loaded_file(i, file); i++) {
         found = needed_by(file, name);
@@ -114,19 +159,15 @@ void *next_definition(const char *name, const void *caller)
     return found;
 }
 
-void *open_scope(const char *name, const void *definition)
+const void *hold_importer(const char *name, const void *definition)
 {
     char file[PATH_MAX];
     for (int i = 0; loaded_file(i, file); i++) {
-        if (needed_by(file, name) == definition) {
-            return open_library(file);
+        void *library = needed_by(file, name) == definition ? open_library(file) : NULL;
+        struct link_map *object = NULL;
+        if (library != NULL && dlinfo(library, RTLD_DI_LINKMAP, &object) == 0) {
+            return object->l_ld;
         }
     }
-    return NULL;
-}
-
-void *next_in_scope(void *scope, const char *name)
-{
-    void *found = next_global(name);
-    return found != NULL || scope == NULL ? found : quietly(dlsym(scope, name));
+    return definition;
 }

@@ -6,14 +6,14 @@
 /* The definition among the global symbols, or NULL. */
 void *next_global(const char *name);
 
-/* The same, or else that of a library loaded with RTLD_LOCAL: one that the caller needs, or failing that any. */
+/* The definition that code at the caller's address would have been bound to, or NULL. It may have been loaded with RTLD_LOCAL. */
+void *next_for(const char *name, const void *caller);
+
+/* The same, or else that of any loaded library: after a tail call, the caller is unknown. */
 void *next_definition(const char *name, const void *caller);
 
-/* Opens the first object that brought in this definition. It lists a profiler, if it needs one, before the MPI. */
-void *open_scope(const char *name, const void *definition);
-
-/* The definition that code in that object gets, or NULL. */
-void *next_in_scope(void *scope, const char *name);
+/* Returns an address in the object that brought in this definition for good, and with it any profiler that it links. */
+const void *hold_importer(const char *name, const void *definition);
 
 /* The file of the object that holds an address, or "". */
 const char *file_of(const void *address);

@@ -24,8 +24,9 @@
 
 enum { SUCCESS = 0, SOME_ERROR = 16 }; /* the second is a class in every MPI */
 
-/* Where the MPI_ and the PMPI_ names lead. */
+/* Where the MPI_ and the PMPI_ names lead. The first use of each entry copies it from its bound twin. */
 static struct calls profiled, direct;
+static struct calls bound_profiled, bound_direct;
 
 static void *host_mark;
 static const char *untold_reason; /* why the host runs all windows */
@@ -53,10 +54,10 @@ static void *next_call(const char *name, const void *caller)
 EXPORTED_CALLS(LATE)
 
 /* A profiler that looks the host up with dlsym(RTLD_NEXT) would hand it the engine's windows. */
-static const char *find_bypass(void *scope, const char *plain, const char *shifted)
+static const char *find_bypass(const void *scope, const char *plain, const char *shifted)
 {
-    void *outer = next_in_scope(scope, plain);
-    void *inner = next_in_scope(scope, shifted);
+    void *outer = next_for(plain, scope);
+    void *inner = next_for(shifted, scope);
     void *tool = inner != NULL && !in_one_object(inner, host_mark) ? inner : NULL;
     if (tool == NULL && outer != NULL && !in_one_object(outer, host_mark) && !object_names(outer, shifted)) {
         tool = outer;
@@ -70,7 +71,7 @@ static const char *find_bypass(void *scope, const char *plain, const char *shift
 }
 
 /* Returns the calls that the host's build takes over, or NULL. */
-static const struct calls *find_server(void *scope, const struct calls *hosts)
+static const struct calls *find_server(const void *scope, const struct calls *hosts)
 {
     if (setting_is("SHMRMA_DISABLE", WORDS_FOR_ON)) {
         presence_decline();
@@ -95,10 +96,10 @@ static const struct calls *find_server(void *scope, const struct calls *hosts)
 
 static void bind_calls(void)
 {
-    void *scope = open_scope(HOST_MARK, host_mark);
+    const void *scope = hold_importer(HOST_MARK, host_mark);
     struct calls hosts = {.pool_allocate = pool_allocate, .pool_free = pool_free};
 #define FIND(field, parameters, arguments, plain, shifted) \
-    hosts.field = next_in_scope(scope, #shifted) ?: (void *)late_##field;
+    hosts.field = next_for(#shifted, scope) ?: (void *)late_##field;
     EXPORTED_CALLS(FIND)
 
     static const struct calls none;
@@ -109,10 +110,10 @@ static void bind_calls(void)
 #define PUBLISH(field, parameters, arguments, plain, shifted)                                             \
     {                                                                                                     \
         void *inner = ours->field ?: hosts.field;                                                         \
-        void *outer = next_in_scope(scope, #plain);                                                       \
+        void *outer = next_for(#plain, scope);                                                       \
         bool is_profiled = outer != NULL && (ours->field == NULL || !in_one_object(outer, hosts.field));  \
-        STORE(direct.field, inner);                                                                       \
-        STORE(profiled.field, is_profiled ? outer : inner);                                               \
+        bound_direct.field = inner;                                                                       \
+        bound_profiled.field = is_profiled ? outer : inner;                                               \
     }
     EXPORTED_CALLS(PUBLISH)
 }
@@ -121,7 +122,7 @@ static void bind_calls(void)
 static bool bind_to_host(const void *caller)
 {
     static pthread_once_t bound = PTHREAD_ONCE_INIT;
-    void *mark = next_definition(HOST_MARK, caller);
+    void *mark = LOAD(host_mark) ?: next_definition(HOST_MARK, caller);
     if (mark != NULL) {
         __atomic_compare_exchange_n(&host_mark, &(void *){NULL}, mark, false, __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE);
         pthread_once(&bound, bind_calls);
@@ -141,12 +142,13 @@ static void tell_reason(void)
 }
 
 /* Returns where a call leads. Without an MPI that may be a serial stub, which is final only if it is global. */
-static void *first_call(void **entry, const char *name, const void *caller)
+static void *first_call(void **entry, void *const *bound, const char *name, const void *caller)
 {
     int error = errno;
     void *target = NULL;
     if (bind_to_host(caller)) {
-        target = LOAD(*entry);
+        target = *bound;
+        STORE(*entry, target);
         if (strstr(name, "Win_create") != NULL || strstr(name, "Win_allocate") != NULL) {
             tell_reason();
         }
@@ -159,14 +161,15 @@ static void *first_call(void **entry, const char *name, const void *caller)
     return target;
 }
 
-#define ENTER(table, field, parameters, arguments, name)                                           \
-    static int first_##name parameters                                                             \
-    {                                                                                              \
-        return ((__typeof__(table.field))first_call((void **)&table.field, #name, CALLER))arguments; \
-    }                                                                                              \
-    EXPORT int name parameters                                                                     \
-    {                                                                                              \
-        return LOAD(table.field) arguments;                                                        \
+#define ENTER(table, field, parameters, arguments, name)                                                \
+    static int first_##name parameters                                                                  \
+    {                                                                                                   \
+        void *target = first_call((void **)&table.field, (void **)&bound_##table.field, #name, CALLER); \
+        return ((__typeof__(table.field))target)arguments;                                              \
+    }                                                                                                   \
+    EXPORT int name parameters                                                                          \
+    {                                                                                                   \
+        return LOAD(table.field) arguments;                                                             \
     }
 #define ENTER_BOTH(field, parameters, arguments, plain, shifted) \
     ENTER(profiled, field, parameters, arguments, plain)         \

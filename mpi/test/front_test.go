@@ -96,6 +96,9 @@ func (h host) testModule(t *testing.T) {
 		puts := h.compile(t, h.mpicc, "puts.so", "-shared", "-fPIC", front("puts.c"), profiler)
 		output := succeed(t, nil, withModule(t, prefix, h.plainly(late, serial, puts)...)...)
 		wantFromBoth(t, output, 0, onTheEngine, allProfiled, "stub gave 103")
+		if h.in(mpich4) { // Open MPI makes itself global
+			wantFromBoth(t, output, 0, "MPI is private")
+		}
 	})
 	h.on(t, openMPI4|mpich4, "without_a_build", func(t *testing.T) {
 		other := h.buildsOf(t, map[hostSet]string{openMPI4: "mpich-4.*", mpich4: "openmpi-4.*"}[h.kind])[0]
@@ -193,7 +196,7 @@ func testWithoutMPI(t *testing.T, shmrma string) {
 		{[]string{h.compile(t, "gcc", "probe", front("probe.c"), "-ldl")}, "found 0, ended with 0, no error\n"},
 		{[]string{h.compile(t, "gcc", "shared", front("serial.c"), stubs)}, stubbed},
 		{[]string{h.compile(t, "gcc", "static", front("serial.c"), front("stubs.c"), "-rdynamic")}, stubbed},
-		{[]string{h.compile(t, "gcc", "late", front("late.c"), "-ldl"), library("serial.so", front("serial.c"), stubs)}, stubbed},
+		{[]string{h.compile(t, "gcc", "late", front("late.c"), "-ldl"), library("serial.so", front("serial.c"), stubs)}, stubbed + "MPI is private\n"},
 		{[]string{"grep", "-c", "-m1", "libshmrma-mpi", "/proc/self/maps"}, "1\n"},
 	} {
 		if got := succeed(t, nil, withModule(t, prefix, c.command...)...); got != c.want {

@@ -1,16 +1,18 @@
-// Loads libraries privately, as Python does, and then runs the main of each.
+// Loads libraries privately, as Python does, and runs the main of each in turn.
+#define _GNU_SOURCE
 #include <dlfcn.h>
 #include <stdio.h>
 
 int main(int count, char **libraries) {
-    for (int i = 1; i < count; i++) {
-        if (dlopen(libraries[i], RTLD_NOW | RTLD_LOCAL) == NULL) {
-            return puts(dlerror()), 1;
-        }
-    }
     int status = 0;
     for (int i = 1; i < count; i++) {
-        status |= ((int (*)(void))dlsym(dlopen(libraries[i], RTLD_NOW | RTLD_NOLOAD), "main"))();
+        void *library = dlopen(libraries[i], RTLD_NOW | RTLD_LOCAL);
+        if (library == NULL) {
+            puts(dlerror());
+            return 1;
+        }
+        status |= ((int (*)(void))dlsym(library, "main"))();
     }
+    printf("MPI is %s\n", dlsym(RTLD_DEFAULT, "MPI_Init") != NULL ? "global" : "private");
     return status;
 }

@@ -60,7 +60,7 @@ func wrap(command []string, name string, preload bool) error {
 	}
 	switch build, err := chooseBuild(program, name); {
 	case errors.Is(err, errCannotServe):
-		if config.Verbose || speaksForTheJob() {
+		if config.Verbose || speaksForTheJob() && !config.Disable {
 			fmt.Fprintf(os.Stderr, "shmrma: %v\n", err)
 		}
 	case err != nil:

@@ -23,7 +23,6 @@ var routes = [route.Count]struct {
 }
 
 // remedies go by a part of the reason, which has crossed processes as text. The first that fits counts.
-// Many reasons name their own remedy, and have no row.
 var remedies = []struct{ of, part, remedy string }{
 	{"cma", "SHMRMA_ROUTES", "add cma to SHMRMA_ROUTES"},
 	{"cma", "", "set kernel.yama.ptrace_scope=0, or give the container SYS_PTRACE"},
@@ -54,8 +53,10 @@ func Remedy(of, reason string) string {
 // Each adviser returns a line, or nothing.
 var advisers = []func(*Job) string{adviseMissingRanks, adviseCopies, adviseFreezes, adviseNodes}
 
-// notable is the share of the ranks' time from which a cost is worth advice.
-const notable = 0.01
+// notable tells whether a cost is worth advice.
+func (j *Job) notable(cost time.Duration) bool {
+	return j.share(cost) >= 0.01 && cost >= 100*time.Millisecond
+}
 
 func adviseMissingRanks(j *Job) string {
 	if j.Reporting == j.Ranks {
@@ -67,7 +68,7 @@ func adviseMissingRanks(j *Job) string {
 
 func adviseCopies(j *Job) string {
 	copied := j.total(false).Time
-	if j.share(copied) < notable {
+	if !j.notable(copied) {
 		return ""
 	}
 	remedy := bornShared
@@ -78,7 +79,7 @@ func adviseCopies(j *Job) string {
 }
 
 func adviseFreezes(j *Job) string {
-	if j.share(j.Adoption.Frozen) < notable {
+	if !j.notable(j.Adoption.Frozen) {
 		return ""
 	}
 	return fmt.Sprintf("freezes took %s of the run; %s, or keep windows longer", percent(j.share(j.Adoption.Frozen)), bornShared)

@@ -82,7 +82,7 @@ func Frozen(since time.Time) {
 
 // particulars are the parts of a reason that differ between ranks or attempts.
 var particulars = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`\[?0x[0-9a-f]+(?:(?:-|, ?)(?:0x)?[0-9a-f]+\b[)\]]?)?|(PID |pid |process |has |of )\d+\b`)
+	return regexp.MustCompile(`0x[0-9a-f]+(?:-0x[0-9a-f]+)?|(PID |pid |process |has |segment of )\d+\b`)
 })
 
 // Refused counts a refusal, unless reason is nil. Those that differ only in addresses and sizes count as one kind.

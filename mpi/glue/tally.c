@@ -38,6 +38,7 @@ static pthread_mutex_t lists = PTHREAD_MUTEX_INITIALIZER;
 static struct window_count *window_counts;
 static struct thread_count *thread_counts;
 
+static bool counting;
 static pthread_key_t own_count;
 static int64_t clock_cost_ns = INT64_MAX;
 
@@ -53,29 +54,17 @@ static void give_up_count(void *count)
     RELEASE(((struct thread_count *)count)->taken, false);
 }
 
-static void prepare(void)
+static void decide(void)
 {
-    for (int i = 0; i < SAMPLE_PERIOD; i++) {
+    counting = report_is_wanted() && pthread_key_create(&own_count, give_up_count) == 0;
+    for (int i = 0; counting && i < SAMPLE_PERIOD; i++) {
         int64_t start = now();
         int64_t cost = now() - start;
         clock_cost_ns = cost < clock_cost_ns ? cost : clock_cost_ns;
     }
-    if (pthread_key_create(&own_count, give_up_count) != 0) {
-        clock_cost_ns = -1;
-    }
 }
 
 /* Making a window is too quick to search the environment each time. */
-static bool counting;
-
-static void decide(void)
-{
-    if (report_is_wanted()) {
-        prepare();
-        counting = clock_cost_ns >= 0;
-    }
-}
-
 static bool is_counting(void)
 {
     static pthread_once_t decided = PTHREAD_ONCE_INIT;

@@ -6,12 +6,11 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-static uint64_t digest(uint64_t hash, const char *text)
+#include "../glue/digest.h"
+
+static uint64_t mix(uint64_t id, const char *text)
 {
-    for (; text != NULL && *text != '\0'; text++) {
-        hash = (hash ^ (unsigned char)*text) * 1099511628211U;
-    }
-    return hash * 1099511628211U;
+    return 31 * id + digest(text != NULL ? text : "");
 }
 
 /* The number in the first of the variables that is set. */
@@ -44,7 +43,7 @@ static uint64_t id_from_hydra(void)
     char *argument = NULL;
     size_t room = 0;
     for (bool names_job = false; getdelim(&argument, &room, '\0', arguments) > 0;) {
-        id = names_job ? digest(id + 1, argument) : id;
+        id = names_job ? mix(id, argument) : id;
         names_job = strcmp(argument, "--control-port") == 0 || strcmp(argument, "--pgid") == 0;
     }
     free(argument);
@@ -66,8 +65,9 @@ static uint64_t id_from_variables(void)
         {"SLURM_STEP_ID", "SLURM_JOB_ID"},
     };
     for (size_t i = 0; i < sizeof ids / sizeof *ids; i++) {
-        if (getenv(ids[i].name) != NULL) {
-            return digest(digest(1, getenv(ids[i].name)), getenv(ids[i].qualifier));
+        const char *value = getenv(ids[i].name);
+        if (value != NULL) {
+            return mix(digest(value), getenv(ids[i].qualifier));
         }
     }
     return 0;
@@ -87,7 +87,7 @@ struct job this_job(void)
     if (job.id == 0 || job.rank < 0) { /* The children of an unknown launcher can still meet, node by node. */
         char node[64] = "";
         (void)gethostname(node, sizeof node - 1);
-        job.id = digest(job.rank < 0 ? getpid() : getppid(), node);
+        job.id = mix(job.rank < 0 ? getpid() : getppid(), node);
         job.on_one_node = true;
     }
     return job;

@@ -10,8 +10,7 @@
 
 static inline bool report_wants_text(void)
 {
-    const char *value = getenv("SHMRMA_REPORT");
-    return value != NULL && is_one_of(value, WORDS_FOR_ON);
+    return setting_is("SHMRMA_REPORT", WORDS_FOR_ON);
 }
 
 /* Writes the path that a variable holds, without the spaces around it, and returns whether there is one. */

@@ -150,5 +150,5 @@ int main(int argc, char **argv) {
         usleep(200000); // the others must not report without it
     }
     MPI_Finalize();
-    _exit(0);
+    return 0;
 }

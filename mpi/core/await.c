@@ -47,6 +47,20 @@ static bool try_yield(int64_t time)
     return true;
 }
 
+/*
+ * A rank that waits or hangs spends its time here and not in Go, so handlers and debuggers find its own stack.
+ * Ordering: as in wait.Until, the kernel rereads the word after the sleeper has counted itself.
+ */
+static void take_nap(const struct shmrma_nap *nap)
+{
+    int64_t end = now() + nap->ns;
+    struct timespec deadline = {end / 1000000000, end % 1000000000};
+    __atomic_fetch_add(nap->sleepers, 1, __ATOMIC_SEQ_CST);
+    syscall(SYS_futex, nap->word, FUTEX_WAIT_BITSET, nap->seen, &deadline, NULL, nap->mask);
+    __atomic_fetch_sub(nap->sleepers, 1, __ATOMIC_SEQ_CST);
+    __atomic_fetch_sub((int32_t *)nap->idle, 1, __ATOMIC_SEQ_CST);
+}
+
 static void end_round(struct epochs *e, struct waiting *w)
 {
     e->drive_host(e->host);
@@ -60,6 +74,9 @@ static void end_round(struct epochs *e, struct waiting *w)
     } else {
         w->spins = false;
         w->hopeless = engine.nap(e->words, &w->nap);
+        if (w->hopeless.cause == SHMRMA_OK) {
+            take_nap(&w->nap);
+        }
     }
 }
 

@@ -143,12 +143,13 @@ struct shmrma_share {
     int64_t size, unit;
 };
 
-/* One sleep on a shared word, as wait.Nap. It fails at once if a rank's loss has made the wait hopeless. */
+/* One sleep on a shared word, which the engine plans, as wait.BeginNap. That fails at once if a rank's loss has made the wait hopeless. */
 struct shmrma_nap {
     uint32_t *word, *sleepers;
     uint32_t mask, seen;
     uint64_t fence;  /* the number of the fence that waits, or 0 */
-    int64_t last_ns; /* the engine's, between the naps of one wait; 0 at first */
+    int64_t ns;      /* returned, and kept between the naps of one wait; 0 at first */
+    uintptr_t idle;  /* returned: the address of an int32_t to lower after the sleep */
 };
 
 /* Each returns a struct shmrma_outcome. */

@@ -23,8 +23,8 @@ func shmrma_nap(w unsafe.Pointer, n *C.struct_shmrma_nap) C.struct_shmrma_outcom
 	if err := windowAt(w).Hopeless(uint64(n.fence)); err != nil {
 		return outcome(err)
 	}
-	word := wait.Word{Value: (*uint32)(n.word), Sleepers: (*uint32)(n.sleepers), Mask: uint32(n.mask)}
-	n.last_ns = C.int64_t(wait.Nap(word, uint32(n.seen), time.Duration(n.last_ns)))
+	nap, idle := wait.BeginNap(time.Duration(n.ns))
+	n.ns, n.idle = C.int64_t(nap), C.uintptr_t(uintptr(unsafe.Pointer(idle)))
 	return outcome(nil)
 }
 

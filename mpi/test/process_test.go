@@ -7,7 +7,8 @@ import (
 )
 
 const processCases = "process_keeps_its_state process_keeps_signals_blocked process_runs_handlers_amid_calls " +
-	"process_jumps_out_of_faults process_handles_a_bad_origin process_sees_no_fault_of_the_agent process_runs_fibers"
+	"process_jumps_out_of_faults process_handles_a_bad_origin process_shows_where_it_waits " +
+	"process_sees_no_fault_of_the_agent process_runs_fibers"
 
 // runToThreadsEnd runs the cases, and then one in which the main thread calls pthread_exit.
 func (h host) runToThreadsEnd(t *testing.T, env, cases, ending string, before ...string) {

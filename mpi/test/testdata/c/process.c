@@ -1,4 +1,4 @@
-// The program cannot tell that Go is there. All of this holds on a host alone.
+// The program cannot tell that Go is there.
 #include "cases.h"
 
 #include <dirent.h>
@@ -35,6 +35,7 @@ struct state {
     sigset_t mask;
     stack_t stack;
     struct rlimit descriptors;
+    unsigned float_traps;
 };
 
 static struct state state_now(void) {
@@ -45,6 +46,9 @@ static struct state state_now(void) {
     pthread_sigmask(SIG_BLOCK, NULL, &s.mask);
     sigaltstack(NULL, &s.stack);
     getrlimit(RLIMIT_NOFILE, &s.descriptors);
+#ifdef __x86_64__
+    s.float_traps = __builtin_ia32_stmxcsr() >> 7;
+#endif
     return s;
 }
 
@@ -70,6 +74,7 @@ static void expect_state(const struct state *want, bool but_for_fault_handlers) 
     CHECK(same_signals(&got.mask, &want->mask));
     CHECK(got.stack.ss_sp == want->stack.ss_sp && got.stack.ss_flags == want->stack.ss_flags);
     EQUAL(got.descriptors.rlim_cur, want->descriptors.rlim_cur);
+    EQUAL(got.float_traps, want->float_traps);
 }
 
 static void live(enum flavor flavor) {
@@ -109,6 +114,11 @@ CASE(process_keeps_its_state, THREADS | NAMED) {
     limit.rlim_cur = limit.rlim_max > DESCRIPTORS + 1 ? DESCRIPTORS : limit.rlim_max - 2;
     setrlimit(RLIMIT_NOFILE, &limit);
     sigaction(SIGUSR2, &(struct sigaction){.sa_handler = use_much_stack}, NULL);
+#ifdef __x86_64__
+    enum { INVALID = 0x80, DIVISION = 0x200, OVERFLOW = 0x400 };
+    unsigned usual = __builtin_ia32_stmxcsr();
+    __builtin_ia32_ldmxcsr(usual & ~(INVALID | DIVISION | OVERFLOW)); // as gfortran -ffpe-trap does
+#endif
     struct state before = state_now();
     live(ALLOCATE);
     expect_state(&before, false);
@@ -123,6 +133,9 @@ CASE(process_keeps_its_state, THREADS | NAMED) {
         pthread_create(&thread, NULL, live_in_thread, stacks[i]);
         pthread_join(thread, NULL);
     }
+#ifdef __x86_64__
+    __builtin_ia32_ldmxcsr(usual);
+#endif
 }
 
 // Whether a thread would take a signal is in its mask, however the kernel's choice falls.
@@ -282,6 +295,60 @@ CASE(process_handles_a_bad_origin, NAMED) {
     close_window(&w);
     MPI_Type_free(&type);
     catch_segv(hosts);
+}
+
+static void trace(int number) {
+    void *frames[64];
+    bool complete = false;
+    (void)number;
+    for (int i = backtrace(frames, COUNT(frames)); i-- > 0;) {
+        complete |= frames[i] == wanted_frame;
+    }
+    traced = complete ? traced + 1 : 0;
+    handled++;
+}
+
+enum { TRACES_IN_A_ROW = 10 };
+
+static void *quit_until_traced(void *victim) {
+    for (int tries = 0; tries < 2000 && traced < TRACES_IN_A_ROW; tries++) {
+        usleep(tries == 0 ? 50000 : 1500); // first outlast the wait's spinning
+        int before = handled;
+        pthread_kill(*(pthread_t *)victim, SIGQUIT);
+        while (handled == before) {
+            usleep(100);
+        }
+    }
+    MPI_Send(NULL, 0, MPI_INT, 1, 0, MPI_COMM_WORLD);
+    return NULL;
+}
+
+__attribute__((noinline)) static void hang_in_fence(MPI_Win win) {
+    wanted_frame = __builtin_return_address(0);
+    MPI_Win_fence(0, win);
+    barrier();
+}
+
+// As when a user asks a job that hangs where it is.
+CASE(process_shows_where_it_waits, THREADS | NAMED) {
+    struct window w = open_window(ALLOCATE, 64);
+    if (rank == 0) {
+        pthread_t self = pthread_self(), thread;
+        backtrace(&wanted_frame, 1); // loads the unwinder
+        sighandler_t before = signal(SIGQUIT, trace);
+        traced = 0;
+        pthread_create(&thread, NULL, quit_until_traced, &self);
+        hang_in_fence(w.win);
+        pthread_join(thread, NULL);
+        signal(SIGQUIT, before);
+        EQUAL(traced, TRACES_IN_A_ROW);
+    } else {
+        if (rank == 1) {
+            MPI_Recv(NULL, 0, MPI_INT, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+        }
+        hang_in_fence(w.win);
+    }
+    close_window(&w);
 }
 
 // Rank 1 waits outside MPI, so a thread of Go's takes these scattered puts, and their faults.

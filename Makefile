@@ -8,10 +8,19 @@ DEBIAN_PACKAGES :=
 DEPS_TARGETS :=
 LINT_TARGETS :=
 
-GOLANGCI_VERSION := v2.15.0
-GOLANGCI_LINT = $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/shmrma/golangci-lint-$(GOLANGCI_VERSION)/golangci-lint
+CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/shmrma
+MICROMAMBA := $(shell command -v micromamba)
 
-.PHONY: all test lint lint-go deps debian-packages install dist clean
+# Installs the packages $(2) in the folder $(1), one folder at a time, since they share a cache of packages.
+# A folder without the mark is left from an interrupted attempt.
+conda_install = $(if $(MICROMAMBA),@mkdir -p $(CACHE) && flock $(CACHE)/conda.lock sh -c 'test -e $(1)/.complete || \
+	{ rm -rf $(1) && micromamba create -y -q -p $(1) -c conda-forge $(2) && touch $(1)/.complete; }',\
+	@echo "$(2) needs micromamba; what depends on it will be skipped")
+
+GOLANGCI_VERSION := v2.15.0
+GOLANGCI_LINT = $(CACHE)/golangci-lint-$(GOLANGCI_VERSION)/golangci-lint
+
+.PHONY: all test lint lint-go deps debian-packages install clean
 
 all:
 	CGO_ENABLED=0 go build -trimpath -o $(BUILD)/bin/ $(COMMANDS:%=./cmd/%)
@@ -43,16 +52,5 @@ debian-packages:
 install: all install-mpi
 	install -D -t "$(DESTDIR)$(PREFIX)/bin" $(COMMANDS:%=$(BUILD)/bin/%)
 
-dist: dist-amd64 dist-arm64
-
-# The source comes along, because `make mpi` must run against the site's own MPI.
-dist-%:
-	rm -rf dist/shmrma-$(VERSION)-linux-$*
-	mkdir -p dist/shmrma-$(VERSION)-linux-$*/src
-	GOARCH=$* $(MAKE) all BUILD=dist/shmrma-$(VERSION)-linux-$*
-	git archive HEAD | tar -x -C dist/shmrma-$(VERSION)-linux-$*/src
-	git archive HEAD README.md docs | tar -x -C dist/shmrma-$(VERSION)-linux-$*
-	tar -C dist --remove-files -czf dist/shmrma-$(VERSION)-linux-$*.tar.gz shmrma-$(VERSION)-linux-$*
-
 clean:
-	rm -rf $(BUILD) dist
+	rm -rf $(BUILD) $(DIST)

@@ -9,7 +9,6 @@ LINT_TARGETS += lint-mpi mpi-arm64
 FOR_MPI = $(MAKE) --no-print-directory -f mpi/build.mk
 STRICT := CFLAGS='-O2 -Werror'
 
-CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/shmrma
 MPICH5 := $(CACHE)/mpich-5
 OPENMPI5 := $(CACHE)/openmpi-5
 ARM64_MPIS := $(CACHE)/mpis-arm64
@@ -17,7 +16,7 @@ ARM64_LIB := /usr/lib/aarch64-linux-gnu
 ARM64_INCLUDE := $(addprefix -isystem$(ARM64_MPIS)/usr/,include include/aarch64-linux-gnu)
 FOR_ARM64 = $(FOR_MPI) BUILD=$(BUILD)/arm64 ARCH=arm64 CC=aarch64-linux-gnu-gcc $(STRICT)
 
-.PHONY: mpi mpi-arm64 mpis-for-arm64 newer-mpis install-mpi lint-mpi
+.PHONY: mpi mpi-arm64 mpis-for-arm64 newer-mpis mpich-5 openmpi-5 install-mpi lint-mpi
 
 mpi:
 	+@$(FOR_MPI) BUILD='$(BUILD)' MPICC='$(MPICC)'
@@ -45,18 +44,14 @@ $(ARM64_MPIS):
 	mv $@.new/root $@
 	rm -rf $@.new
 
-# One install at a time, since they share a cache of packages. A folder without the mark is from an interrupted one.
-conda_install = mkdir -p $(CACHE) && flock $(CACHE)/conda.lock \
-	sh -c 'test -e $(1)/.complete || { rm -rf $(1) && micromamba create -y -q -p $(1) -c conda-forge $(2) && touch $(1)/.complete; }'
-
 # Debian 12 has neither Open MPI 5 nor the standard ABI.
-newer-mpis:
-ifneq ($(shell command -v micromamba),)
+newer-mpis: mpich-5 openmpi-5
+
+mpich-5:
 	$(call conda_install,$(MPICH5),mpich=5.0)
+
+openmpi-5:
 	$(call conda_install,$(OPENMPI5),openmpi=5.0)
-else
-	@echo "MPICH 5 and Open MPI 5 need micromamba; their tests will be skipped"
-endif
 
 install-mpi:
 	if [ -d $(BUILD)/lib/shmrma ]; then \

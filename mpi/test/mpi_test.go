@@ -39,6 +39,7 @@ func TestMPI(t *testing.T) {
 		})
 	}
 	t.Run("without_mpi", func(t *testing.T) { testWithoutMPI(t, shmrma) })
+	t.Run("ready_made", func(t *testing.T) { testReadyMade(t, all) })
 	t.Run("soft_roce", func(t *testing.T) { testSoftRoCE(t, all, shmrma) })
 }
 

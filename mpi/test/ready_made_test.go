@@ -1,0 +1,98 @@
+package test
+
+import (
+	"bytes"
+	"debug/elf"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+	"runtime"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/shmrma/shmrma/internal/testing/child"
+	"github.com/shmrma/shmrma/internal/testing/need"
+)
+
+// testReadyMade checks what `make dist` packs, and runs it where neither Go nor a compiler can be found.
+func testReadyMade(t *testing.T, hosts []host) {
+	if *mpiccFlag != "" {
+		t.Skip("is independent of -mpicc")
+	}
+	need.Program(t, "micromamba")
+	build, prefix := t.TempDir(), filepath.Join(t.TempDir(), "moved")
+	portable := "portable-" + runtime.GOARCH
+	succeed(t, nil, need.Program(t, "make"), "-j2", "-C", repository, "BUILD="+build, portable)
+	child.Must(t, os.RemoveAll(filepath.Join(build, portable, "mpi")))
+	child.Must(t, os.Rename(filepath.Join(build, portable), prefix))
+
+	source, err := filepath.Abs(repository)
+	child.Must(t, err)
+	cache, err := os.UserCacheDir()
+	child.Must(t, err)
+	libraries := 0
+	child.Must(t, filepath.WalkDir(prefix, func(path string, entry fs.DirEntry, err error) error {
+		if err != nil || entry.IsDir() {
+			return err
+		}
+		content, err := os.ReadFile(path)
+		for _, folder := range []string{source + "/mpi/", source + "\x00", build, cache} {
+			// Only at the start of a string: a short folder, such as /src/, is also the middle of other paths.
+			if bytes.Contains(content, []byte("\x00"+folder)) {
+				t.Errorf("%s mentions %q", path, folder)
+			}
+		}
+		if filepath.Ext(path) == ".so" {
+			libraries++
+			wantPortable(t, path)
+		}
+		return err
+	}))
+	if libraries == 0 {
+		t.Fatal("no library was built")
+	}
+
+	for _, h := range hosts {
+		h.on(t, mpich4|mpich5|standardABI, h.name, func(t *testing.T) { // libmpich.so.12, libmpi.so.12 and libmpi_abi.so.1
+			h = h.installed(t, prefix+"/bin/shmrma")
+			program := h.compile(t, h.mpicc, "cases", "-Wno-deprecated-declarations",
+				"testdata/c/main.c", "testdata/c/support.c", "testdata/c/dynamic.c")
+			output := succeed(t, nil, slices.Concat(h.mpiexec, []string{"-n", "2", "env", "PATH=" + prefix + "/bin", "SHMRMA_VERBOSE=1",
+				"shmrma", "wrap", program, "dynamic"})...)
+			wantIn(t, output, "PASS dynamic", "shmrma: rank 1: window 0x")
+		})
+	}
+}
+
+// wantPortable requires a library to need only glibc 2.28, and the calls that every MPI 3 has.
+func wantPortable(t *testing.T, path string) {
+	file, err := elf.Open(path)
+	child.Must(t, err)
+	defer file.Close()
+	for _, tag := range []elf.DynTag{elf.DT_NEEDED, elf.DT_RPATH, elf.DT_RUNPATH} {
+		values, err := file.DynString(tag)
+		child.Must(t, err)
+		for _, value := range values {
+			if !partOfGlibc.MatchString(value) {
+				t.Errorf("%s has %v %s", path, tag, value)
+			}
+		}
+	}
+	symbols, err := file.DynamicSymbols()
+	child.Must(t, err)
+	for _, s := range symbols {
+		required := s.Section == elf.SHN_UNDEF && elf.ST_BIND(s.Info) != elf.STB_WEAK
+		ofMPI := strings.HasPrefix(s.Name, "PMPI_") && !sinceMPI4.MatchString(s.Name)
+		if required && !ofMPI && !oldGlibc.MatchString(s.Version) {
+			t.Errorf("%s needs %s %s", path, s.Name, s.Version)
+		}
+	}
+}
+
+var (
+	partOfGlibc = regexp.MustCompile(`^(lib(c|dl|m|pthread|resolv|rt)|ld-linux[\w-]*)\.so\.\d$`)
+	oldGlibc    = regexp.MustCompile(`^GLIBC_2\.(1?\d|2[0-8])(\.\d+)?$`)
+	sinceMPI4   = regexp.MustCompile(`_c$|_Session_|_from_group|Info_get_string|Info_create_env`)
+)

@@ -20,7 +20,8 @@ PORTABLE_CC = $(TARGET_GCC) --sysroot=$(SYSROOT) -nostdinc -isystem$(shell $(TAR
 	-ffile-prefix-map=$(CURDIR)=. -ffile-prefix-map=$(CACHE)=cache -ffile-prefix-map=$(PORTABLE)=build
 PORTABLE = $(BUILD)/portable-$*
 # The libraries link no MPI, and both headers are the same for amd64 and arm64.
-for_abi = $(FOR_MPI) BUILD=$(PORTABLE) ARCH=$* CC='$(PORTABLE_CC)' MPICC='$(PORTABLE_CC) -idirafter $(MPICH5)/include $(1)' MPI_LIBS=-lc
+for_abi = $(FOR_MPI) BUILD=$(PORTABLE) ARCH=$* CC='$(PORTABLE_CC)' MPICC='$(PORTABLE_CC) -idirafter $(MPICH5)/include $(1)' \
+	MPI_LIBS=-lc HEADER_ONLY=yes
 
 ARCHIVE = shmrma-$(VERSION)-linux-$*
 

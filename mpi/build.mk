@@ -26,7 +26,9 @@ OUT := $(LIB)/$(NAME)
 SHARED := $(BUILD)/mpi
 WORK := $(SHARED)/$(NAME)
 
-LIBRARIES := $(LIB)/libshmrma-mpi.so $(OUT)/libshmrma-mpi.so $(OUT)/libshmrma-glue.so $(OUT)/shmrma-probe
+LIBRARIES := $(LIB)/libshmrma-mpi.so $(OUT)/libshmrma-mpi.so $(OUT)/libshmrma-glue.so
+# The probe is a program, which a build from the header alone cannot link.
+LIBRARIES += $(if $(HEADER_ONLY),,$(OUT)/shmrma-probe)
 # The names of the libraries in this MPI's family.
 SONAMES := $(if $(filter mpich-%,$(NAME)),libmpi.so.12 libmpich.so.12,$(if $(filter openmpi-%,$(NAME)),libmpi.so.40,libmpi_abi.so.1))
 LIBRARIES += $(SONAMES:%=$(OUT)/glue-with-%)

@@ -44,7 +44,7 @@ func testReadyMade(t *testing.T, hosts []host) {
 				t.Errorf("%s mentions %q", path, folder)
 			}
 		}
-		if filepath.Ext(path) == ".so" {
+		if filepath.Ext(path) == ".so" { // as opposed to the empty glue-with-*
 			libraries++
 			wantPortable(t, path)
 		}
@@ -84,7 +84,7 @@ func wantPortable(t *testing.T, path string) {
 	child.Must(t, err)
 	for _, s := range symbols {
 		required := s.Section == elf.SHN_UNDEF && elf.ST_BIND(s.Info) != elf.STB_WEAK
-		ofMPI := strings.HasPrefix(s.Name, "PMPI_") && !sinceMPI4.MatchString(s.Name)
+		ofMPI := strings.HasPrefix(s.Name, "PMPI_") && !sinceMPI4.MatchString(s.Name) || s.Name == "MPIR_Dup_fn" // MPI_COMM_DUP_FN
 		if required && !ofMPI && !oldGlibc.MatchString(s.Version) {
 			t.Errorf("%s needs %s %s", path, s.Name, s.Version)
 		}

@@ -11,6 +11,7 @@ static void progress(void (*call)(void *), void *host) { call(host); }
 import "C"
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"unsafe"
@@ -51,7 +52,7 @@ func shmrma_open(o *C.struct_shmrma_opening) C.struct_shmrma_outcome {
 	err := w.Open(hostComm{o}, window.Config{
 		Flavor: window.Flavor(o.flavor), Base: pointer(o.base), Size: int(o.size), Unit: int(o.unit),
 		Alignment: int(o.alignment), Noncontiguous: bool(o.noncontiguous), Adoption: &adoption,
-		HugePages: hugePages, Host: host, Invalid: invalid,
+		HugePages: hugePages, Host: host, Invalid: cmp.Or(invalid, checkDescriptors(int64(o.ranks)-1)),
 	})
 	if err == nil {
 		w.CedeEpochs()

@@ -36,6 +36,10 @@ func (h host) testProcess(t *testing.T) {
 		})
 	}
 	h.on(t, usualHosts, "first_window_after_main", func(t *testing.T) { h.runToThreadsEnd(t, "", "", "process_outlives_main") })
+	h.on(t, usualHosts, "few_descriptors", func(t *testing.T) {
+		wantIn(t, succeed(t, nil, h.launch(2, h.cases(t), "process_with_few_descriptors_uses_the_host")...),
+			"PASS process_with_few", "2 ranks may need 105 descriptors each, and ulimit -n is 104")
+	})
 	h.on(t, usualHosts, "crash_in_go", func(t *testing.T) {
 		output, err := execute(t, []string{"SHMRMA_ROUTES=socket"},
 			h.launch(2, h.cases(t), "process_handles_a_bad_origin", "process_crashes_on_a_bad_origin")...)

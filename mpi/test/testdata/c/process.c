@@ -428,6 +428,19 @@ CASE(process_crashes_on_a_bad_origin, NAMED) {
     accumulate_forbidden(&w, every_other());
 }
 
+// It must make the process's first window.
+CASE(process_with_few_descriptors_uses_the_host, ENGINE | NAMED) {
+    struct rlimit usual;
+    getrlimit(RLIMIT_NOFILE, &usual);
+    setrlimit(RLIMIT_NOFILE, &(struct rlimit){rank == 1 ? 104 : usual.rlim_cur, usual.rlim_max});
+    struct window w = open_window_with(ALLOCATE, 64, MPI_INFO_NULL);
+    CHECK(!served(w.win));
+    pass_ranks_round(&w);
+    close_window(&w);
+    setrlimit(RLIMIT_NOFILE, &usual);
+    live(ALLOCATE);
+}
+
 static void say_exit_ran(void) {
     printf("exit handlers ran on rank %d\n", rank);
 }

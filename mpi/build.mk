@@ -134,5 +134,5 @@ $(OUT)/shmrma-probe: $(WORK)/probe/probe.o
 
 # The MPI's own headers are not ours to lint.
 tidy: $(SHARED)/words.h
-	clang-tidy --quiet $(or $(ONLY),$(wildcard $(patsubst %,mpi/%/*.c,core glue fork preload probe report resident $(FRONTS)))) -- $(LANGUAGE) \
+	clang-tidy --quiet $(or $(ONLY),$(wildcard $(patsubst %,mpi/%/*.c,core engine glue fork preload probe report resident $(FRONTS)))) -- $(LANGUAGE) \
 		$(patsubst -I%,-isystem%,$(filter -I%,$(MPI_FLAGS)))

@@ -279,7 +279,7 @@ CASE(process_handles_a_bad_origin, NAMED) {
     backtrace(&wanted_frame, 1); // loads the unwinder
     struct sigaction hosts = catch_segv((struct sigaction){.sa_handler = trace_and_allow});
     MPI_Datatype type = every_other();
-    struct window w = open_window(ALLOCATE, 2 * ELEMENTS * sizeof(double));
+    struct window w = open_window(ALLOCATE, sizeof(double) * 2 * ELEMENTS);
     handled = traced = 0;
     MPI_Win_lock_all(0, w.win);
     for (int round = 0; round < ROUNDS; round++) {
@@ -301,7 +301,7 @@ static void trace(int number) {
     void *frames[64];
     bool complete = false;
     (void)number;
-    for (int i = backtrace(frames, COUNT(frames)); i-- > 0;) {
+    for (int i = backtrace(frames, COUNT(frames)); i-- > 0;) { // NOLINT(bugprone-signal-handler): as crash handlers do
         complete |= frames[i] == wanted_frame;
     }
     traced = complete ? traced + 1 : 0;
@@ -421,7 +421,7 @@ CASE(process_runs_fibers, NAMED) {
 
 CASE(process_crashes_on_a_bad_origin, NAMED) {
     live(CREATE);
-    struct window w = open_window(ALLOCATE, 2 * ELEMENTS * sizeof(double));
+    struct window w = open_window(ALLOCATE, sizeof(double) * 2 * ELEMENTS);
     forbidden = mmap(NULL, 1, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     setrlimit(RLIMIT_CORE, &(struct rlimit){0});
     MPI_Win_lock_all(0, w.win);

@@ -49,7 +49,7 @@ common = $(patsubst mpi/%.c,$(SHARED)/common/%.o,$(wildcard $(1)))
 GLUE := $(call common,mpi/core/*.c mpi/fork/*.c) $(call objects,mpi/glue/*.c)
 REPORT := $(call common,mpi/report/*.c)
 # In the process from its start, before any MPI or Go.
-RESIDENT := $(REPORT) $(call common,mpi/resident/*.c mpi/fork/*.c mpi/glue/presence.c $(addprefix mpi/preload/,preload.c builds.c lookup.c))
+RESIDENT := $(REPORT) $(call common,mpi/resident/*.c mpi/site/launcher.c mpi/fork/*.c mpi/glue/presence.c $(addprefix mpi/preload/,preload.c builds.c lookup.c))
 GO_SOURCES := go.mod $(shell find arch cma internal shm xpmem mpi/engine mpi/words \
 	\( -name testing -o -name testdata \) -prune -o \( -name '*.go' -o -name '*.s' \) ! -name '*_test.go' -print)
 
@@ -64,7 +64,7 @@ LINK = -shared -pthread -Wl,-z,nodelete -Wl,--as-needed $(LDFLAGS) -o $@ $^ -ldl
 .PHONY: all libraries tidy always
 .DELETE_ON_ERROR:
 
-all: $(LIB)/libshmrma-engine.so libraries $(BUILD)/share/modulefiles/shmrma $(BUILD)/share/shmrma/openmpi.conf
+all: $(LIB)/libshmrma-engine.so libraries $(BUILD)/share/modulefiles/shmrma $(LIB)/shmrma-agent
 	@:
 
 libraries: $(LIBRARIES)
@@ -122,8 +122,9 @@ $(OUT)/libshmrma-mpi.so $(OUT)/libshmrma-shortcut.so: $(LIB)/libshmrma-mpi.so $(
 $(BUILD)/share/modulefiles/shmrma: mpi/site/modulefile
 	install -D -m 644 $< $@
 
-$(BUILD)/share/shmrma/openmpi.conf: mpi/site/openmpi.conf
-	install -D -m 644 $< $@
+$(LIB)/shmrma-agent: $(call common,mpi/site/agent.c)
+	@mkdir -p $(@D)
+	$(CC) $(LDFLAGS) -o $@ $^ -ldl
 
 $(OUT)/mca_osc_shmrma.so: $(call objects,mpi/component/*.c mpi/preload/alloc_mem.c) $(GLUE) $(REPORT)
 	$(MPICC) $(LINK) $(MPI_LIBS)
@@ -134,5 +135,5 @@ $(OUT)/shmrma-probe: $(WORK)/probe/probe.o
 
 # The MPI's own headers are not ours to lint.
 tidy: $(SHARED)/words.h
-	clang-tidy --quiet $(or $(ONLY),$(wildcard $(patsubst %,mpi/%/*.c,core engine glue fork preload probe report resident $(FRONTS)))) -- $(LANGUAGE) \
+	clang-tidy --quiet $(or $(ONLY),$(wildcard $(patsubst %,mpi/%/*.c,core engine glue fork preload probe report resident site $(FRONTS)))) -- $(LANGUAGE) \
 		$(patsubst -I%,-isystem%,$(filter -I%,$(MPI_FLAGS)))

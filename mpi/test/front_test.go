@@ -18,6 +18,28 @@ const (
 	allProfiled = "profiled 10 puts, 1 window, 2 calls for memory, 0 for sessions missed"
 )
 
+// localSSH logs in to 127.0.0.2 as ssh would, with a new environment.
+const localSSH = `#!/bin/sh
+while [ "$1" != 127.0.0.2 ]; do shift || exit; done
+shift
+echo logged in >&2
+exec env -i HOME="$HOME" PATH=/usr/bin:/bin sh -c "$*"
+`
+
+// inOwnNetwork runs a command in a namespace that leads nowhere. Open MPI 5's daemons refuse to use loopback.
+func inOwnNetwork(t *testing.T, command ...string) []string {
+	need.Root(t, "make namespaces")
+	need.Program(t, "ip")
+	unshare := []string{need.Program(t, "unshare"), "--net", "sh", "-ec", `ip link add v0 type veth peer name v1
+		ip address add 192.0.2.1/24 dev v0
+		for link in lo v0 v1; do ip link set $link up; done
+		exec "$@"`, "sh"}
+	if output, err := execute(t, nil, append(unshare, "true")...); err != nil {
+		need.Missing(t, "cannot make a network: "+output)
+	}
+	return append(unshare, command...)
+}
+
 func front(source string) string { return "testdata/front/" + source }
 
 func prefixOf(shmrma string) string { return filepath.Dir(filepath.Dir(shmrma)) }
@@ -74,14 +96,15 @@ func (h host) testModule(t *testing.T) {
 
 	h.on(t, openMPI4|openMPI5|mpich4, "over_ssh", func(t *testing.T) {
 		ssh := filepath.Join(t.TempDir(), "ssh")
-		const script = "#!/bin/sh\nwhile [ \"$1\" != 127.0.0.2 ]; do shift || exit; done; shift\necho logged in >&2\nexec env -i PATH=/usr/bin:/bin sh -c \"$*\"\n"
-		child.Must(t, os.WriteFile(ssh, []byte(script), 0o755))
+		child.Must(t, os.WriteFile(ssh, []byte(localSSH), 0o755))
 		options := map[hostSet][]string{
-			openMPI4: {"--mca", "plm_rsh_agent", ssh, "--mca", "oob_tcp_if_include", "lo", "-x", "UCX_TLS"},
-			openMPI5: {"--prtemca", "plm_ssh_agent", ssh, "--prtemca", "prte_if_include", "lo", "-x", "UCX_TLS"},
-			mpich4:   {"-launcher", "ssh", "-launcher-exec", ssh, "-localhost", "127.0.0.1"},
+			openMPI4: {"--mca", "plm_rsh_agent", ssh, "--mca", "mca_base_env_list", "UCX_TLS", "--path", h.folder},
+			openMPI5: {"--prtemca", "plm_ssh_agent", ssh, "-x", "UCX_TLS", "--path", h.folder},
+			mpich4:   {"-launcher", "ssh", "-launcher-exec", ssh, "-localhost", "127.0.0.1", "-wdir", h.folder},
 		}[h.kind]
-		output := succeed(t, nil, withModule(t, prefix, h.plainly(append(options, "-host", "127.0.0.2:2", program)...)...)...)
+		name := map[hostSet]string{mpich4: "./"}[h.kind] + filepath.Base(program)
+		launch := withModule(t, prefix, h.plainly(append(options, "-host", "127.0.0.2:2", name)...)...)
+		output := succeed(t, nil, inOwnNetwork(t, launch...)...)
 		wantIn(t, output, "logged in")
 		wantFromBoth(t, output, 0, onTheEngine)
 	})
@@ -208,7 +231,7 @@ func testWithoutMPI(t *testing.T, shmrma string) {
 		site := t.TempDir()
 		child.Must(t, os.Mkdir(site+"/shmrma", 0o755))
 		child.Must(t, os.Symlink(prefix+"/share/modulefiles/shmrma", site+"/shmrma/1.0"))
-		const script = `for verb in load unload; do eval "$("$0" sh $verb shmrma/1.0)"; echo "[$LD_PRELOAD]"; done; printenv PATH OMPI_MCA_mca_base_envar_file_prefix || true`
+		const script = `for verb in load unload; do eval "$("$0" sh $verb shmrma/1.0)"; echo "[$LD_PRELOAD]"; done; printenv PATH`
 		got := succeed(t, []string{"MODULEPATH=" + site, "LD_PRELOAD=libm.so.6"}, "sh", "-c", script, moduleCommand(t))
 		resolved, err := filepath.EvalSymlinks(prefix)
 		child.Must(t, err)

@@ -107,12 +107,13 @@ func dropPreloaded() error {
 func (b mpiBuild) enable(preload, verbose bool) error {
 	// The library says this too, unless the program has default options of its own.
 	err := os.Setenv("ASAN_OPTIONS", "verify_asan_link_order=0:"+os.Getenv("ASAN_OPTIONS"))
-	front, file := "preload library", preloadFile
+	front, file, proviso := "preload library", preloadFile, ""
 	if b.component && !preload {
 		front, file, err = "component", shortcutFile, errors.Join(err, b.enableComponent())
+		proviso = ", unless the MCA parameter osc excludes it"
 	}
 	if verbose {
-		fmt.Fprintf(os.Stderr, "shmrma wrap: using the %s in %s\n", front, b.folder)
+		fmt.Fprintf(os.Stderr, "shmrma wrap: using the %s in %s%s\n", front, b.folder, proviso)
 	}
 	return errors.Join(err, b.preload(file))
 }

@@ -153,7 +153,7 @@ func TestWrapKeepsTheUsersEnvironment(t *testing.T) {
 	in.expect("PATH= $wrap /usr/bin/env", 0, path+"LIBS/openmpi-4.1:SYS_DEFAULT:USER_DEFAULT\n")
 	in.expect("$wrap --mpi openmpi env", 0, "LD_PRELOAD=LIBS/openmpi-4.1/"+shortcutFile+"\n")
 	in.expect(path+"/mine $wrap --mpi openmpi env $wrap --mpi openmpi env", 0, path+"LIBS/openmpi-4.1:/mine\n")
-	in.expect("OMPI_MCA_osc=sm,rdma $wrap --mpi openmpi env", 0, "OMPI_MCA_osc=shmrma,sm,rdma\n")
+	in.expect("OMPI_MCA_osc=sm,rdma $wrap --mpi openmpi env", 0, "OMPI_MCA_osc=sm,rdma\n")
 	in.expect("OMPI_MCA_osc=^ucx $wrap --mpi openmpi env", 0, "OMPI_MCA_osc=^ucx\n")
 	in.expect("LD_PRELOAD=libm.so.6 $wrap --mpi openmpi --preload env", 0, "LD_PRELOAD=libm.so.6:LIBS/openmpi-4.1/"+preloadFile+"\n")
 	in.expect("LD_PRELOAD='"+in.libs+"/"+preloadFile+" libm.so.6' $wrap --mpi openmpi env", 0, "LD_PRELOAD=libm.so.6:LIBS/openmpi-4.1/"+shortcutFile+"\n")

@@ -4,6 +4,7 @@
 #include <stdatomic.h>
 
 #include "../glue/caches.h"
+#include "../glue/presence.h"
 #include "../report/gather.h"
 #include "fit.h"
 #include "info.h"
@@ -61,16 +62,22 @@ static int finalize(void)
     return OMPI_SUCCESS;
 }
 
-static void tell_of_misfit(MPI_Comm comm)
+/* Peers that have the component must not wait for this rank's vote. A window of one rank may be the preload library's handle. */
+static void abstain(MPI_Comm comm)
+{
+    int ranks = 0;
+    if (PMPI_Comm_size(comm, &ranks) == MPI_SUCCESS && ranks > 1) {
+        presence_decline();
+    }
+}
+
+static void abstain_as_misfit(MPI_Comm comm)
 {
     static atomic_bool known;
-    int rank = 0;
-    if (comm != NULL && comm != MPI_COMM_NULL) {
-        PMPI_Comm_rank(comm, &rank);
-    }
-    if (!atomic_exchange(&known, true) && rank == 0) {
+    if (!atomic_exchange(&known, true) && presence_is_first_to_say("misfit")) {
         say("mca_osc_shmrma.so is ignored: %s", misfit());
     }
+    abstain(comm);
 }
 
 /* Only a collective can tell whether the engine serves a window, so select_window decides. */
@@ -78,7 +85,7 @@ static int query(ompi_win_t *win, void **base, size_t size, osc_unit unit, MPI_C
 {
     (void)win, (void)base, (void)size, (void)unit, (void)flavor;
     if (misfit() != NULL) {
-        tell_of_misfit(comm);
+        abstain_as_misfit(comm);
         return -1;
     }
     MPI_Info keys = info_borrow(info);
@@ -155,53 +162,68 @@ static ompi_osc_base_component_t component = {
 /* By an alias, or the references above could bind to another build that Open MPI has loaded. */
 extern __attribute__((visibility("default"), alias("component"))) ompi_osc_base_component_t mca_osc_shmrma_component;
 
+static bool is_our_name(const char *name)
+{
+    return strcmp(name, component.osc_version.mca_component_name) == 0;
+}
+
 static bool is_excluded(void)
 {
-    bool includes = true, named = false;
+    bool includes = true;
+    bool named = false;
     char **names = NULL;
     mca_base_component_parse_requested(ompi_osc_base_framework.framework_selection, &includes, &names);
     for (char **name = names; name != NULL && *name != NULL; name++) {
-        named |= strcmp(*name, component.osc_version.mca_component_name) == 0;
+        named |= is_our_name(*name);
     }
     opal_argv_free(names);
     return named && !includes;
 }
 
-static void enter(opal_list_t *components)
+/* Returns false if the component is to stay out. */
+static bool enter(opal_list_t *components)
 {
-    mca_base_component_list_item_t *item = NULL, *entry = NULL;
+    mca_base_component_list_item_t *item = NULL;
+    mca_base_component_list_item_t *entry = NULL;
     OPAL_LIST_FOREACH(item, components, mca_base_component_list_item_t) {
-        if (strcmp(item->cli_component->mca_component_name, component.osc_version.mca_component_name) == 0) {
+        if (is_our_name(item->cli_component->mca_component_name)) {
             entry = item;
         }
     }
     if (entry != NULL && entry->cli_component == &component.osc_version) {
-        return;
+        return true;
     }
     if (is_excluded()) {
         if (verbose()) {
             say("the window is left to the host MPI: the MCA parameter osc is %s", ompi_osc_base_framework.framework_selection);
         }
-        return;
+        return false;
     }
     if (register_parameters() != OMPI_SUCCESS || initialize(false, false) != OMPI_SUCCESS) {
-        return;
+        return false;
     }
     if (entry == NULL) {
         entry = OBJ_NEW(mca_base_component_list_item_t);
         opal_list_append(components, &entry->super);
     }
     entry->cli_component = &component.osc_version; /* in place of any other build's */
+    return true;
 }
 
 void component_join(MPI_Comm comm)
 {
     static pthread_mutex_t joining = PTHREAD_MUTEX_INITIALIZER;
+    if (comm == NULL || comm == MPI_COMM_NULL) { /* for the host to report */
+        return;
+    }
     if (misfit() != NULL) {
-        tell_of_misfit(comm);
+        abstain_as_misfit(comm);
     } else if (mca_base_framework_is_open(&ompi_osc_base_framework)) {
         pthread_mutex_lock(&joining);
-        enter(&ompi_osc_base_framework.framework_components);
+        bool entered = enter(&ompi_osc_base_framework.framework_components);
         pthread_mutex_unlock(&joining);
+        if (!entered) {
+            abstain(comm);
+        }
     }
 }

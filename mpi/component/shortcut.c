@@ -4,12 +4,11 @@
  */
 #include "module.h"
 
-#include <ompi/errhandler/errhandler.h>
-
 #include "../glue/active.h"
 #include "../glue/access.h"
 #include "../glue/passive.h"
 #include "../preload/alloc_mem.h"
+#include "fit.h"
 
 static struct calls host;
 
@@ -35,9 +34,16 @@ __attribute__((cold, noinline)) static int raise_error(ompi_win_t *win, int clas
         int class = action;                                                                  \
         return likely(class == MPI_SUCCESS) ? class : raise_error(win, class, "MPI_" #name); \
     }
+#define OPEN(name, parameters, arguments, ...) \
+    static int name parameters                 \
+    {                                          \
+        component_join(comm);                  \
+        return host.name arguments;            \
+    }
 /* NOLINTEND(bugprone-macro-parentheses) */
 
 FREQUENT_CALLS(SERVE)
+OPENING_CALLS(OPEN)
 
 const struct calls *shmrma_serve(const char *abi, const struct calls *hosts)
 {
@@ -45,8 +51,12 @@ const struct calls *shmrma_serve(const char *abi, const struct calls *hosts)
         return NULL;
     }
 #define ENTRY(name, ...) .name = (name),
-    static struct calls ours = {FREQUENT_CALLS(ENTRY)};
+    static struct calls ours = {OPENING_CALLS(ENTRY) FREQUENT_CALLS(ENTRY)};
+    static const struct calls unable_to_read_windows = {OPENING_CALLS(ENTRY)};
     host = *hosts;
+    if (misfit() != NULL) {
+        return &unable_to_read_windows;
+    }
     take_memory_calls(&ours, hosts);
     return &ours;
 }

@@ -28,7 +28,9 @@ program windows
   call reused_datatypes()
   call allocated_array()
   call attached_array()
+#ifndef HOSTS_ALLOC_MEM
   call array_from_alloc_mem()
+#endif
   call attributes_end_with_their_window()
   call MPI_Finalize(e)
   if (rank == 0) print '(a)', 'PASS windows'

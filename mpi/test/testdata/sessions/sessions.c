@@ -1,4 +1,4 @@
-// usage: sessions in_turn | within_world
+// usage: sessions in_turn | within_world | once
 // Sessions come and go, with datatypes that are freed and others that are not.
 #include <mpi.h>
 #include <stdio.h>
@@ -60,6 +60,7 @@ static void in_a_session(int first_step, MPI_Datatype older) {
 
 int main(int argc, char **argv) {
     int within_world = argc > 1 && strcmp(argv[1], "within_world") == 0;
+    int sessions = argc > 1 && strcmp(argv[1], "once") == 0 ? 1 : 3;
     MPI_Datatype older = MPI_DATATYPE_NULL;
 #if defined(MPICH_NUMVERSION) && MPICH_NUMVERSION < 40100000
     if (!within_world) {
@@ -71,7 +72,7 @@ int main(int argc, char **argv) {
         MPI_Init(&argc, &argv);
         older = spaced(1);
     }
-    for (int step = 10; step < 13; step++) {
+    for (int step = 10; step < 10 + sessions; step++) {
         in_a_session(step, older);
     }
     if (within_world) {

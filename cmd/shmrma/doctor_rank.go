@@ -14,6 +14,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/shmrma/shmrma/internal/report"
+	"github.com/shmrma/shmrma/internal/settings"
 )
 
 // findings are what mpi/probe has printed on the first rank of a node.
@@ -128,8 +129,10 @@ func (t *windowTrial) verdict() (text, remedy string) {
 		return "works; the route is then " + t.route, ""
 	case t.facts["pointer"] == "0":
 		return "no: " + t.reason, report.Remedy("adoption", t.reason)
+	case t.facts["served"] != "1" && t.reason == "" && disabled():
+		return "left to the host: SHMRMA_DISABLE is set", ""
 	case t.facts["served"] != "1":
-		return "left to the host: " + cmp.Or(t.reason, "the engine is not loaded, or is turned off"), ""
+		return "left to the host: " + cmp.Or(t.reason, "the MPI has not loaded the engine"), ""
 	case t.route == "socket":
 		_, noCMA, _ := strings.Cut(t.reason, "cma: ")
 		return "served by socket; cma: " + noCMA, report.Remedy("cma", noCMA)
@@ -137,4 +140,9 @@ func (t *windowTrial) verdict() (text, remedy string) {
 		return "served by cma, unless it is adopted", ""
 	}
 	return "served by " + cmp.Or(t.route, "shm"), ""
+}
+
+func disabled() bool {
+	config, _ := settings.Load() // doctor has checked them
+	return config.Disable
 }

@@ -7,13 +7,17 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
 )
 
+// mpi/report/gather.c gives these names.
 const recordSuffix = ".record"
+
+var jobFolder = regexp.MustCompile(`^\.shmrma-report-[0-9a-f]{16}`)
 
 // Deliver gives the report on the ranks' files in a folder, and removes them and it.
 // What goes wrong on the way is a line in the text.
@@ -35,6 +39,7 @@ func Deliver(folder string, text io.Writer) error {
 		return errors.Join(fmt.Errorf("no rank has left a record in %s", folder), unread)
 	}
 	_ = os.Remove(folder) // It stays if it holds anything else.
+	sweep(filepath.Dir(folder))
 	job, lines := sum.Job(), ""
 	if job.Wish.Text {
 		lines = job.Text()
@@ -49,6 +54,20 @@ func Deliver(folder string, text io.Writer) error {
 	}
 	_, err = io.WriteString(text, lines)
 	return err
+}
+
+// sweep removes the folders of jobs that were killed long ago.
+func sweep(place string) {
+	const longestJob = 30 * 24 * time.Hour
+	entries, _ := os.ReadDir(place)
+	for _, entry := range entries {
+		var info unix.Stat_t
+		path := filepath.Join(place, entry.Name())
+		if jobFolder.MatchString(entry.Name()) && unix.Lstat(path, &info) == nil &&
+			int(info.Uid) == os.Geteuid() && time.Since(time.Unix(info.Mtim.Unix())) > longestJob {
+			_ = os.RemoveAll(path) // The next report tries again.
+		}
+	}
 }
 
 func (s *Sum) take(path string) error {

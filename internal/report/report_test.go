@@ -2,11 +2,13 @@ package report
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -92,5 +94,19 @@ func TestJSONAloneIntoAFolder(t *testing.T) {
 	var job Job
 	if err := json.Unmarshal(data, &job); err != nil || job.Version != Version || job.Program != "a\"\nb" || strings.Contains(string(data), "null") {
 		t.Errorf("%v in:\n%s", err, data)
+	}
+}
+
+func TestOnlyOldJobsAreSwept(t *testing.T) {
+	place := t.TempDir()
+	for name, days := range map[string]int{".shmrma-report-0000000000000001": 31, ".shmrma-report-0000000000000002": 29, "thesis": 31} {
+		then, path := time.Now().AddDate(0, 0, -days), filepath.Join(place, name)
+		if err := errors.Join(os.MkdirAll(path+"/running", 0o700), os.Chtimes(path, then, then)); err != nil {
+			t.Fatal(err)
+		}
+	}
+	sweep(place)
+	if left, _ := os.ReadDir(place); len(left) != 2 || !strings.HasSuffix(left[0].Name(), "2") {
+		t.Errorf("left %v", left)
 	}
 }

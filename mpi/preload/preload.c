@@ -6,6 +6,7 @@
  *
  * It must not define MPI_Init, MPI_Initialized or the like, by which programs probe for an MPI.
  */
+#include <dlfcn.h>
 #include <errno.h>
 #include <pthread.h>
 #include <stdio.h>
@@ -14,6 +15,7 @@
 #include "../glue/presence.h"
 #include "../glue/spelling.h"
 #include "../report/gather.h"
+#include "../report/record.h"
 #include "builds.h"
 #include "lookup.h"
 
@@ -107,6 +109,9 @@ static void bind_calls(void)
     STORE(direct.host_may_restart, ours->host_may_restart);
     STORE(direct.before_finalize, ours->before_finalize);
     STORE(report_source, ours->write_report);
+    if (!is_shortcut()) {
+        report_host_is_loaded();
+    }
 #define PUBLISH(field, parameters, arguments, plain, shifted)                                             \
     {                                                                                                     \
         void *inner = ours->field ?: hosts.field;                                                         \
@@ -195,6 +200,18 @@ static void run(void (*hook)(void))
     if (hook != NULL) {
         hook();
     }
+}
+
+__attribute__((constructor)) static void report_linked_host(void)
+{
+    int error = errno;
+    if (report_is_wanted() && !is_shortcut()) {
+        if (next_global(HOST_MARK) != NULL) {
+            report_host_is_loaded();
+        }
+        (void)dlerror();
+    }
+    errno = error;
 }
 
 /* The host can end and start again only with one of these two calls in between. */

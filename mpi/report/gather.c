@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include "../glue/beside.h"
+#include "../glue/digest.h"
 #include "job.h"
 #include "record.h"
 
@@ -21,6 +22,7 @@ void (*report_source)(FILE *record);
 
 static pthread_mutex_t one_at_a_time = PTHREAD_MUTEX_INITIALIZER;
 static enum { NOT_YET, ARRIVED, GONE } state;
+static bool is_rank; /* it has used its MPI, unlike a tool that only links one */
 static bool has_sessions;
 static pid_t owner; /* a forked child has no part in the report */
 static struct job job;
@@ -146,9 +148,11 @@ static void leave(void)
     pthread_mutex_lock(&one_at_a_time);
     if (state == ARRIVED && place_marker()) {
         char path[PATH_MAX];
-        write_record();
+        if (is_rank) {
+            write_record();
+        }
         unlink(in_folder(path, "running/", name, ""));
-        if (rmdir(in_folder(path, "running", "", "")) == 0) {
+        if (rmdir(in_folder(path, "running", "", "")) == 0 && rmdir(folder) != 0) {
             (void)snprintf(path, sizeof path, "%s-%s", folder, name);
             if (rename(folder, path) == 0) {
                 deliver(path);
@@ -168,8 +172,10 @@ static const char *join(void)
         return "ulimit -f leaves no room for a rank's counts"; /* and writing them would raise SIGXFSZ */
     }
     (void)gethostname(node, sizeof node - 1);
-    /* The address tells the two fronts of one process apart. */
-    (void)snprintf(name, sizeof name, "%ld-%s-%d-%" PRIxPTR, job.rank, node, getpid(), (uintptr_t)&state);
+    /* The library tells the two fronts of one process apart. After an exec, the name is the same. */
+    Dl_info library = {.dli_fname = ""};
+    (void)dladdr(&state, &library);
+    (void)snprintf(name, sizeof name, "%ld-%s-%d-%" PRIx64, job.rank, node, getpid(), digest(library.dli_fname));
     if (!meet()) {
         return "none of /dev/shm, /tmp and the working folder can be written";
     }
@@ -178,21 +184,26 @@ static const char *join(void)
     return NULL;
 }
 
-static void arrive(bool by_session)
+enum occasion { LOADING, SESSION, FINALIZING };
+
+static void arrive(enum occasion occasion)
 {
     if (!report_is_wanted()) {
         return;
     }
     int programs_error = errno;
     pthread_mutex_lock(&one_at_a_time);
-    if (by_session) {
+    is_rank |= occasion != LOADING;
+    if (occasion == SESSION) {
         __atomic_store_n(&has_sessions, true, __ATOMIC_RELAXED);
     }
     if (state == NOT_YET) {
         job = this_job();
+    }
+    if (state == NOT_YET && (is_rank || job.rank >= 0)) { /* without a launcher there is nobody to meet */
         const char *obstacle = join();
-        state = obstacle == NULL ? ARRIVED : GONE;
-        if (obstacle != NULL && job.rank <= 0) {
+        state = obstacle == NULL ? ARRIVED : is_rank ? GONE : NOT_YET;
+        if (state == GONE && job.rank <= 0) {
             (void)fprintf(stderr, "shmrma: no report: %s\n", obstacle);
         }
     }
@@ -200,14 +211,21 @@ static void arrive(bool by_session)
     errno = programs_error;
 }
 
+void report_host_is_loaded(void)
+{
+    if (getenv("OMPI_COMM_WORLD_RANK") == NULL) {
+        arrive(LOADING);
+    }
+}
+
 void report_before_finalize(void)
 {
-    arrive(false);
+    arrive(FINALIZING);
 }
 
 void report_session_starts(void)
 {
-    arrive(true);
+    arrive(SESSION);
 }
 
 void report_after_finalize(void)

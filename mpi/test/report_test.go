@@ -32,13 +32,25 @@ func (h host) testReport(t *testing.T) {
 	}
 	for name, front := range fronts {
 		t.Run(name, func(t *testing.T) { h.testCounts(t, append(front, program, "work")) })
-		h.on(t, mpich4|newerHosts, name+"_sessions", func(t *testing.T) {
+		h.on(t, mpich4|openMPI5, name+"_sessions", func(t *testing.T) {
 			wantMatches(t, succeed(t, on, h.launch(2, append(front, program, "sessions")...)...), "report on", `: 2 ranks`, `shm +2,008 `)
 		})
 	}
-	t.Run("no_window", func(t *testing.T) {
+	h.on(t, usualHosts, "no_window", func(t *testing.T) {
 		output := succeed(t, append(on, "SHMRMA_REPORT_JSON=/proc/none/report"), h.launch(3, program, "idle")...)
 		wantMatches(t, output, "report on", `: 3 ranks on 1 node`, "no window was made", "cannot write SHMRMA_REPORT_JSON: .*/proc/none/report")
+	})
+	h.on(t, mpich5, "no_barrier_at_the_end", func(t *testing.T) {
+		output := succeed(t, append(on, "MPIR_CVAR_CH4_NETMOD=ofi", "FI_PROVIDER=shm"), h.launch(3, program, "idle")...)
+		wantMatches(t, output, "report on", ": 3 ranks")
+	})
+	h.on(t, mpich4, "disabled", func(t *testing.T) {
+		output := succeed(t, append(on, "SHMRMA_DISABLE=1"), h.launch(2, program, "allocate")...)
+		wantMatches(t, output, "report on", "2 ranks left everything to the host MPI: SHMRMA_DISABLE")
+	})
+	h.on(t, usualHosts, "one_rank_without_the_engine", func(t *testing.T) {
+		command := slices.Concat(h.mpiexec, []string{"-n", "1", program, "allocate", ":", "-n", "1", h.shmrma, "wrap", program, "allocate"})
+		wantMatches(t, succeed(t, on, command...), "report on", "1 of 2 ranks", `1 left \(allocate\): not all ranks run with shmrma`)
 	})
 	h.on(t, usualHosts, "only_one_rank", func(t *testing.T) {
 		command := slices.Concat(h.launch(1, program, "work"), []string{":", "-n", "1", "env", on[0], h.shmrma, "wrap", program, "work"})

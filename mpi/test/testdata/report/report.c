@@ -1,4 +1,4 @@
-// usage: report work | idle | sessions | spawn
+// usage: report work | allocate | idle | sessions | spawn
 // Makes a known number of windows and operations, on two ranks.
 #include <mpi.h>
 #include <pthread.h>
@@ -144,6 +144,10 @@ int main(int argc, char **argv) {
         use_created("shmrma_adopt", "never");
         use_created("shmrma_disable", "true");
         adopt();
+    } else if (strcmp(argv[1], "allocate") == 0) {
+        void *base;
+        MPI_Win_allocate(8, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &base, &allocated);
+        MPI_Win_free(&allocated);
     } else if (strcmp(argv[1], "spawn") == 0) {
         spawn(argv[0]);
     } else if (rank == 1) {

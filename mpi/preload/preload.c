@@ -96,12 +96,20 @@ static const struct calls *find_server(const void *scope, const struct calls *ho
     return ours;
 }
 
+/* Intel MPI 2021.13 has MPI_Accumulate_c, but not under its PMPI_ name. */
+static void *hosts_call(const void *scope, const char *plain, const char *shifted)
+{
+    void *outer = next_for(plain, scope);
+    void *unshifted = outer != NULL && in_one_object(outer, host_mark) ? outer : NULL;
+    return next_for(shifted, scope) ?: unshifted;
+}
+
 static void bind_calls(void)
 {
     const void *scope = hold_importer(HOST_MARK, host_mark);
     struct calls hosts = {.pool_allocate = pool_allocate, .pool_free = pool_free};
 #define FIND(field, parameters, arguments, plain, shifted) \
-    hosts.field = next_for(#shifted, scope) ?: (void *)late_##field;
+    hosts.field = hosts_call(scope, #plain, #shifted) ?: (void *)late_##field;
     EXPORTED_CALLS(FIND)
 
     static const struct calls none;

@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "guest.h"
+#include "room.h"
 
 /* Held while a thread is made, so that own_threads never exceeds those that the kernel lists. */
 static pthread_mutex_t counting = PTHREAD_MUTEX_INITIALIZER;
@@ -24,8 +25,8 @@ struct start {
 static void *run_own_thread(void *allocated)
 {
     struct start start = *(struct start *)allocated;
-    free(allocated);
     guest_thread.is_gos = true;
+    free(allocated);
     mask_float_traps();
     void *result = start.routine(start.argument);
     pthread_mutex_lock(&counting);
@@ -36,8 +37,6 @@ static void *run_own_thread(void *allocated)
 
 /* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the linker's names */
 
-__typeof__(pthread_create) __real_pthread_create;
-
 INTERNAL int __wrap_pthread_create(pthread_t *thread, const pthread_attr_t *attributes, void *(*routine)(void *), void *argument)
 {
     struct start *start = malloc(sizeof *start);
@@ -46,7 +45,7 @@ INTERNAL int __wrap_pthread_create(pthread_t *thread, const pthread_attr_t *attr
     }
     *start = (struct start){routine, argument};
     pthread_mutex_lock(&counting);
-    int error = __real_pthread_create(thread, attributes, run_own_thread, start);
+    int error = create_thread(thread, attributes, run_own_thread, start);
     own_threads += error == 0;
     pthread_mutex_unlock(&counting);
     if (error != 0) {

@@ -9,6 +9,7 @@
 #include "caches.h"
 #include "declined.h"
 #include "protocol.h"
+#include "room.h"
 #include "signals.h"
 #include "tools.h"
 
@@ -39,6 +40,10 @@ static struct failure load(int rank)
     path_beside(path, "../libshmrma-engine.so");
     /* If the component and the preload library are both in use, the first prepares the process. */
     if (library == NULL && (library = dlopen(path, RTLD_NOW | RTLD_NOLOAD)) == NULL) {
+        struct failure cramped = room_for_go();
+        if (cramped.class != MPI_SUCCESS) {
+            return cramped;
+        }
         library = dlopen_go(path);
         handles_forks = true;
     }

@@ -24,6 +24,7 @@ func TestMPI(t *testing.T) {
 			h.on(t, usualHosts, "forks", h.testForks)
 			h.on(t, usualHosts, "declined", h.testDeclined)
 			h.on(t, usualHosts, "alloc_mem", h.testAllocMem)
+			h.on(t, usualHosts, "limits", h.testLimits)
 			h.on(t, usualHosts, "hugetlb", h.testHugetlb)
 			h.on(t, usualHosts, "parts", h.testParts)
 			h.on(t, allHosts, "unattached", h.testUnattached)

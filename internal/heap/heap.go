@@ -58,7 +58,7 @@ func New(home int) (*Heap, error) {
 		return nil, err
 	}
 	memory := int(machine.Totalram+machine.Totalswap) * int(machine.Unit)
-	h := &Heap{Mapper: NewMapper(segment), home: home, memory: memory, end: growthStep, unused: allOffsets()}
+	h := &Heap{Mapper: NewHeapMapper(segment), home: home, memory: memory, end: growthStep, unused: allOffsets()}
 	h.bringHome(segment, span{0, h.end})
 	return h, nil
 }

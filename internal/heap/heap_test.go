@@ -76,11 +76,11 @@ func TestBlocksAreZeroedAlignedAndDisjoint(t *testing.T) {
 }
 
 func TestPeerReachesAnyRangeByItsOffset(t *testing.T) {
-	const tile, reach = tileSize, 4096
+	const tile, reach = 4 << 20, 4096
 	peer := child.Start(t, func(owner child.Conn) {
 		segments, err := shm.Receive(owner.UnixConn)
 		child.Must(t, err)
-		m := NewMapper(segments[0])
+		m := NewHeapMapper(segments[0])
 		for size := owner.Hear(); size > 0; size = owner.Hear() {
 			p, err := m.Map(uint64(owner.Hear()), int(size))
 			child.Must(t, err)
@@ -95,7 +95,7 @@ func TestPeerReachesAnyRangeByItsOffset(t *testing.T) {
 	for _, r := range []struct{ block, from, size int }{
 		{100, 0, 100},
 		{4 * tile, tile - reach, 2 * reach},
-		{4 * tile, tile - 1, largestTiled},
+		{4 * tile, tile - 1, TileSpace - tile},
 		{4 * tile, tile - 1, tile},
 		{4 * tile, 1, 4*tile - 1},
 	} {

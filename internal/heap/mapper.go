@@ -9,23 +9,29 @@ import (
 	"github.com/shmrma/shmrma/shm"
 )
 
-const (
-	granule = 64 << 10 // whole pages on every supported kernel
+const granule = 64 << 10 // whole pages on every supported kernel
 
-	// Ranges up to largestTiled share the mapping of the tile in which they start, which is so much longer.
-	tileSize     = 4 << 20
-	largestTiled = 1 << 20
-	// TileSpace is the address space that a tile takes.
-	TileSpace = tileSize + largestTiled
+// A tiling says how small ranges share mappings. A tile is mapped beyond its end, for those that start near it.
+type tiling struct {
+	size, mapped uint64
+	mostIdle     int // bytes of mappings that nobody holds, which stay for the next window
+}
 
-	// mostIdle bounds the mappings of one segment that nobody holds. They stay for the next window.
-	mostIdle = 4 * TileSpace
+// TileSpace is the address space that a tile of a heap takes.
+const TileSpace = 5 << 20
+
+var (
+	// A process maps some of the heap of every node-mate that it meets.
+	heapTiling = tiling{size: 4 << 20, mapped: TileSpace, mostIdle: 4 * TileSpace}
+	// An operation that spans attachments is fastest if they lie in one mapping.
+	wideTiling = tiling{size: 16 << 20, mapped: 20 << 20, mostIdle: 40 << 20}
 )
 
 // Mapper maps ranges of a sparse segment on demand. Small ones share tiles, so a
 // new window usually costs no system call. A large one takes its own size.
 type Mapper struct {
 	segment  *shm.Segment
+	tiling   tiling
 	hugePage uint64 // the size of a hugetlb segment's pages, or zero
 
 	mapped    map[span]*Mapping
@@ -41,8 +47,13 @@ func (s span) size() uint64 { return s.end - s.start }
 func roundUp(n, powerOfTwo uint64) uint64 { return (n + powerOfTwo - 1) &^ (powerOfTwo - 1) }
 
 // NewMapper takes over segment.
-func NewMapper(segment *shm.Segment) *Mapper {
-	m := &Mapper{segment: segment, mapped: map[span]*Mapping{}}
+func NewMapper(segment *shm.Segment) *Mapper { return newMapper(segment, wideTiling) }
+
+// NewHeapMapper is NewMapper for the segment of a Heap.
+func NewHeapMapper(segment *shm.Segment) *Mapper { return newMapper(segment, heapTiling) }
+
+func newMapper(segment *shm.Segment, t tiling) *Mapper {
+	m := &Mapper{segment: segment, tiling: t, mapped: map[span]*Mapping{}}
 	var system unix.Statfs_t
 	if unix.Fstatfs(segment.Fd(), &system) == nil && system.Type == unix.HUGETLBFS_MAGIC {
 		m.hugePage = uint64(system.Bsize)
@@ -69,9 +80,9 @@ func (m *Mapper) Hold(offset uint64, size int) (*Mapping, error) {
 }
 
 func (m *Mapper) around(offset uint64, size int) span {
-	if size <= largestTiled && m.hugePage == 0 {
-		start := offset &^ (tileSize - 1)
-		return span{start, start + TileSpace}
+	start := offset &^ (m.tiling.size - 1)
+	if tile := (span{start, start + m.tiling.mapped}); m.hugePage == 0 && offset+uint64(size) <= tile.end {
+		return tile
 	}
 	unit := max(granule, m.hugePage)
 	return span{offset &^ (unit - 1), roundUp(offset+uint64(max(size, 1)), unit)}
@@ -115,12 +126,12 @@ func (m *Mapper) mapSpan(s span) ([]byte, error) {
 
 // retire takes a mapping whose last holder has released it.
 func (m *Mapper) retire(mapping *Mapping) {
-	if len(mapping.memory) > mostIdle {
+	if len(mapping.memory) > m.tiling.mostIdle {
 		m.remove(mapping)
 		return
 	}
 	m.idle, m.idleBytes = append(m.idle, mapping), m.idleBytes+len(mapping.memory)
-	m.trimIdle(mostIdle)
+	m.trimIdle(m.tiling.mostIdle)
 }
 
 func (m *Mapper) trimIdle(most int) {

@@ -199,7 +199,7 @@ func (l *Link) mapSegments(segments []*shm.Segment, visitor uint32) error {
 	if len(segments) == 0 {
 		return fault.New(fault.ErrProtocol, "the peer sent no heap")
 	}
-	l.Heap = heap.NewMapper(segments[0])
+	l.Heap = heap.NewHeapMapper(segments[0])
 	if len(segments) > 1 {
 		l.adopted = heap.NewMapper(segments[1])
 	}

@@ -272,6 +272,12 @@ static struct chunk *extend(struct store *store, size_t size, size_t alignment, 
     return c;
 }
 
+static bool space_is_limited(void)
+{
+    struct rlimit limit;
+    return getrlimit(RLIMIT_AS, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY;
+}
+
 /* Shared pages cost more to touch than malloc's, so even an outsized block is kept if it comes back again and again. */
 static void learn_from_miss(size_t size)
 {
@@ -280,7 +286,7 @@ static void learn_from_miss(size_t size)
     if (kept.limit < USUAL_KEPT) {
         kept.limit = least(kept.limit + missed, USUAL_KEPT);
     }
-    if (missed == USUAL_KEPT && size > kept.limit && size <= pool_most_kept && ++kept.outsized == 2) {
+    if (missed == USUAL_KEPT && size > kept.limit && size <= pool_most_kept && !space_is_limited() && ++kept.outsized == 2) {
         kept.outsized = 0;
         kept.limit = least(kept.limit + size, pool_most_kept);
     }

@@ -72,7 +72,7 @@ static void use_window(enum flavor flavor, bool on_the_engine) {
 
 // Touches only the last byte.
 static void use_large_window(enum flavor flavor, MPI_Aint size, MPI_Info info) {
-    const long slack = 100 * MIB; // what is kept for the next window
+    const long slack = 128 * MIB; // what is kept for the next window
     long space = mapped_segments(), files = file_sizes(), allocated = ranks * size;
     char *base, mine = (char)(1 + rank);
     MPI_Win win;

@@ -247,13 +247,17 @@ static void reap(void)
     }
 }
 
+/* ThreadSanitizer stands in for clone, and takes every call for a fork. */
+__typeof__(clone) __clone; /* NOLINT(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
+
 static bool attach(bool name_to_yama)
 {
     uint64_t all = UINT64_MAX; /* None of the program's handlers may run in the helper. */
     uint64_t mask = 0;
     stage = STARTED;
     RAW(SYS_rt_sigprocmask, SIG_SETMASK, &all, &mask, sizeof mask);
-    tracer = clone(trace, tracer_stack + STACK_SIZE, CLONE_VM | CLONE_FILES | CLONE_CHILD_CLEARTID, NULL, NULL, NULL, &stage);
+    int flags = CLONE_VM | CLONE_FILES | CLONE_CHILD_CLEARTID | CLONE_UNTRACED; /* or gdb takes it for a thread */
+    tracer = __clone(trace, tracer_stack + STACK_SIZE, flags, NULL, NULL, NULL, &stage);
     RAW(SYS_rt_sigprocmask, SIG_SETMASK, &mask, NULL, sizeof mask);
     if (tracer < 0) {
         return false;

@@ -221,3 +221,42 @@ func TestYamaSettingIsKept(t *testing.T) {
 		wantOpen(true)
 	})
 }
+
+// A debugger may attach at any time, and strace -p to one thread only. SIGSTOP would end its session.
+func TestATracedThreadRefusesTheSwapWithoutASignal(t *testing.T) {
+	needTracing(t)
+	owner := child.Start(t, func(parent child.Conn) {
+		memory := newBuffer(t, os.Getpagesize())
+		continued := make(chan os.Signal, 1)
+		signal.Notify(continued, unix.SIGCONT)
+		go func() {
+			runtime.LockOSThread()
+			var all unix.Sigset_t // so that it never stops for its tracer
+			all.Val[0] = ^uint64(0)
+			must(t, unix.PthreadSigmask(unix.SIG_BLOCK, &all, nil))
+			parent.Tell(uintptr(unix.Gettid()))
+			select {}
+		}()
+		parent.Hear()
+		if err := memory.run(memory.next()); err == nil || !strings.Contains(err.Error(), "traced") {
+			t.Errorf("the swap gave %v", err)
+		}
+		if signal.Stop(continued); len(continued) > 0 {
+			t.Error("the program got SIGCONT")
+		}
+		parent.Tell(0)
+		parent.Hear()
+	})
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	thread := int(owner.Hear())
+	must(t, unix.PtraceSeize(thread))
+	owner.Tell(0)
+	owner.Hear()
+	must(t, unix.PtraceInterrupt(thread))
+	_, err := unix.Wait4(thread, nil, unix.WALL, nil)
+	must(t, err)
+	must(t, unix.PtraceDetach(thread))
+	owner.Tell(0)
+	owner.Wait()
+}

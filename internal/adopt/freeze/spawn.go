@@ -111,7 +111,7 @@ func (w *workspace) awaitNaming() {
 func spawn(stack uintptr) (pid int, errno syscall.Errno) {
 	all, previous := ^uint64(0), uint64(0)
 	_, _, _ = syscall.RawSyscall6(unix.SYS_RT_SIGPROCMASK, unix.SIG_SETMASK, uintptr(unsafe.Pointer(&all)), uintptr(unsafe.Pointer(&previous)), 8, 0, 0)
-	flags := uintptr(unix.CLONE_VM | unix.CLONE_FILES)
+	flags := uintptr(unix.CLONE_VM | unix.CLONE_FILES | unix.CLONE_UNTRACED) // A debugger must not follow it.
 	if orders.caller = 0; orders.way != byNamedTracing {
 		orders.caller, _ = call(unix.SYS_GETTID, 0, 0, 0, 0)
 		flags |= unix.CLONE_VFORK

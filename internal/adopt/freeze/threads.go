@@ -81,6 +81,26 @@ func (w *workspace) state(tid uintptr) byte {
 	return 0
 }
 
+// hasTracer tells whether a process traces the thread.
+//
+//go:nosplit
+//go:norace
+func (w *workspace) hasTracer(tid uintptr) bool {
+	const field = "\nTracerPid:\t"
+	length, matched := readFile(w, tid, "status"), 0
+	for at := range length {
+		switch {
+		case matched == len(field):
+			return w.text[at] != '0'
+		case w.text[at] == field[matched]:
+			matched++
+		default:
+			matched = 0
+		}
+	}
+	return false
+}
+
 // statField finds a field of a thread's stat file, numbered as in proc(5), from
 // the third on. It returns nil and sets errno if the file cannot be read.
 //

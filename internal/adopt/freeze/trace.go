@@ -45,6 +45,9 @@ func (w *workspace) seize(tid uintptr) step {
 	case state == 'Z', state == 'X':
 		return none
 	}
+	if w.hasTracer(tid) {
+		return traced // SIGSTOP would stop a debugger's session.
+	}
 	// Reading this file takes the same right as tracing, but no seccomp filter or other tracer bears on it.
 	if w.readThreadFile(tid, "personality"); w.errno == unix.EPERM {
 		return unauthorised

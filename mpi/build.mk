@@ -77,10 +77,11 @@ $(SHARED)/words.h: $(GO_SOURCES)
 # Go must send no signals, and keep the stacks on which the program's handlers run.
 GO_SETTINGS := asyncpreemptoff=1,gcshrinkstackoff=1
 
+# The section that is removed names a script in Go's sources, about which gdb warns at length.
 $(LIB)/libshmrma-engine.so: $(INTERFACES) $(wildcard mpi/engine/*.[ch] mpi/maskable/*.go)
 	CC='$(CC)' CGO_ENABLED=1 GOARCH=$(ARCH) go build -trimpath -buildvcs=false -buildmode=c-shared \
 		-ldflags '-X main.abi=$(ABI) -X runtime.godebugDefault=$(GO_SETTINGS)' -o $(SHARED)/$(@F) ./mpi/engine
-	cp $(SHARED)/$(@F) $(SHARED)/maskable.so
+	$$($(CC) -print-prog-name=objcopy) --remove-section=.debug_gdb_scripts $(SHARED)/$(@F) $(SHARED)/maskable.so
 	GOARCH= go run ./mpi/maskable $(SHARED)/maskable.so
 	install -D $(SHARED)/maskable.so $@
 

@@ -17,8 +17,14 @@ type forkState struct {
 	stopper  *freeze.Stopper
 	gated    bool
 	borrowed []edge
-	withheld []vma.Range // from the child, for want of a copy
+	withheld []Withheld
 	scratch  []vma.Range // to unmap
+}
+
+// Withheld is adopted pages that a forked child is born without, and must copy from their segment.
+type Withheld struct {
+	vma.Mapping
+	Segment int
 }
 
 // An edge is adopted pages that also hold bytes of no buffer.
@@ -62,17 +68,20 @@ func (f *forkState) closeStopper() {
 // Until AfterFork, other threads of this process and peers do not see each
 // other's writes there.
 //
-// After an error the parent is still safe, but the child lacks some pages.
+// After an error the parent is still safe, but the child lacks the pages that Withheld lists.
 func (s *Space) BorrowEdges() error {
 	s.fork.closeStopper()
 	s.gate.Lock()
 	s.fork.gated = true
 	if err := s.borrowEdges(); err != nil {
 		s.withholdEdges()
-		return fmt.Errorf("the forked child lacks adopted pages, and will crash if it touches them: %w", err)
+		return fmt.Errorf("the forked child lacks adopted pages until its fork handlers run, and will crash if it touches them before: %w", err)
 	}
 	return nil
 }
+
+// Withheld is valid between BorrowEdges and AfterFork.
+func (s *Space) Withheld() []Withheld { return s.fork.withheld }
 
 // AfterFork shares borrowed pages again, with what this process and its peers
 // have written meanwhile. After an error, peers no longer reach those pages.
@@ -84,8 +93,8 @@ func (s *Space) AfterFork() error {
 	}
 	defer s.gate.Unlock()
 	err := s.returnEdges()
-	for _, r := range s.fork.withheld {
-		advise(r, unix.MADV_DOFORK)
+	for _, w := range s.fork.withheld {
+		advise(w.Range, unix.MADV_DOFORK)
 	}
 	for _, r := range s.fork.scratch {
 		unmap(r)
@@ -109,7 +118,7 @@ func (s *Space) withholdEdges() {
 		for _, m := range mappings {
 			if s.owns(m) {
 				advise(m.Range, unix.MADV_DONTFORK)
-				s.fork.withheld = append(s.fork.withheld, m.Range)
+				s.fork.withheld = append(s.fork.withheld, Withheld{m, s.segmentOf(m).Fd()})
 			}
 		}
 	}

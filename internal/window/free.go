@@ -25,11 +25,61 @@ type holdings struct {
 
 // Free ends any epoch of this rank, waits until no other can touch its memory, and
 // makes that memory private again. The window is gone even if Free returns an error.
-func (w *Window) Free() error {
-	old := atomic.SwapUint32(&w.Epoch, Freed)
-	if old&Freed != 0 {
+func (w *Window) Free() error { return w.free(w.checkBarrier) }
+
+// FreeOrPause is Free for a caller that takes long waits upon itself. If it returns a counter, it must
+// be called again once that has reached the goal, or Hopeless(goal) has returned an error.
+func (w *Window) FreeOrPause() (awaited *wait.Counter, goal uint64, err error) {
+	const patience = 16 // checks, of which there is one before each nap
+	checks := 0
+	err = w.free(func() error {
+		lost := w.checkBarrier()
+		if checks++; lost == nil && checks > patience {
+			return errPaused
+		}
+		return lost
+	})
+	if w.paused != nil {
+		return w.paused.steps[0].Counter, lastBarrier, nil
+	}
+	return nil, 0, err
+}
+
+var errPaused = errors.New("paused")
+
+// A departure is a Free under way.
+type departure struct {
+	failed, lost error
+	fences       uint64
+	steps        []Step // that remain of the farewell
+}
+
+func (w *Window) free(check func() error) error {
+	var d departure
+	if w.paused != nil {
+		d, w.paused = *w.paused, nil
+	} else if old := atomic.SwapUint32(&w.Epoch, Freed); old&Freed == 0 {
+		d = w.depart(old)
+	} else {
 		return w.Live()
 	}
+	if d.lost == nil {
+		err := w.farewell(&d, check)
+		if errors.Is(err, errPaused) {
+			w.paused = new(d)
+			return nil
+		}
+		d.lost = err
+	}
+	if d.lost != nil {
+		w.lose(w.lost.Load(), d.fences+1)
+	}
+	w.dismantle(d.lost == nil || w.leave())
+	return cmp.Or(d.lost, d.failed)
+}
+
+// depart finishes with the other ranks' memory. old is the epoch that was open.
+func (w *Window) depart(old uint32) departure {
 	atomic.StoreUint32(&w.Exposure, 0)
 	failed := w.completeAll()
 	for rank := range w.Targets {
@@ -40,24 +90,17 @@ func (w *Window) Free() error {
 	}
 	w.takeBack()
 	close(w.leaving)
-	lost, fences := w.lossError(), atomic.SwapUint64(&w.Barriers, lastBarrier)
-	if lost == nil {
-		lost = w.farewell()
-	}
-	if lost != nil {
-		w.lose(w.lost.Load(), fences+1)
-	}
-	w.dismantle(lost == nil || w.leave())
-	return cmp.Or(lost, failed)
+	return departure{failed, w.lossError(), atomic.SwapUint64(&w.Barriers, lastBarrier), w.Steps}
 }
 
 // farewell is a barrier that no fence's signal satisfies. After a loss, one rank may
 // have an error and be here, while another is in a fence and will use the window again.
-func (w *Window) farewell() error {
-	for _, step := range w.Steps {
+func (w *Window) farewell(d *departure, check func() error) error {
+	for ; len(d.steps) > 0; d.steps = d.steps[1:] {
+		step := d.steps[0]
 		switch t := &w.Targets[step.Rank]; {
 		case step.Wait:
-			watch := wait.Watch{Check: w.checkBarrier, Progress: w.progress, NoSpin: t.Control == nil}
+			watch := wait.Watch{Check: check, Progress: w.progress, NoSpin: t.Control == nil}
 			if err := step.Counter.Await(lastBarrier, watch); err != nil {
 				return err
 			}

@@ -68,6 +68,7 @@ type Window struct {
 
 	regions  *region.Registry
 	progress func()
+	paused   *departure // see FreeOrPause
 	holdings
 	handedOut handedOut
 	losses

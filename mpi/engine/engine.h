@@ -152,13 +152,19 @@ struct shmrma_nap {
     uintptr_t idle;  /* returned: the address of an int32_t to lower after the sleep */
 };
 
+/* Is set if free must be called again, once this wait_counter has reached the goal or the wait is hopeless. */
+struct shmrma_pause {
+    void *counter;
+    uint64_t goal;
+};
+
 /* Each returns a struct shmrma_outcome. */
 #define SHMRMA_CALLS(X)                                                                  \
     X(start, (char *abi, char **environment, int rank, struct shmrma_caches *caches,     \
               struct shmrma_machine *machine))                                           \
     X(define, (struct shmrma_recipe *recipe, struct shmrma_type *type))                  \
     X(open, (struct shmrma_opening *opening))                                            \
-    X(free, (void *window))                                                              \
+    X(free, (void *window, struct shmrma_pause *pause))                                  \
     X(attach, (void *window, uintptr_t base, int64_t size))                              \
     X(detach, (void *window, uintptr_t base))                                            \
     X(shared_query, (void *window, int rank, struct shmrma_share *share))                \
@@ -178,7 +184,7 @@ struct shmrma_nap {
     X(report, (char **record)) /* JSON, from malloc */ \
     X(unpin, (void))                                   \
     X(before_fork, (struct shmrma_fork_plan *plan))    \
-    X(borrow_for_fork, (void))                         \
+    X(borrow_for_fork, (struct shmrma_fork_plan *plan))\
     X(after_fork, (void))
 
 #define SHMRMA_DECLARE_CALL(name, parameters) struct shmrma_outcome shmrma_##name parameters;

@@ -9,6 +9,7 @@ import "C"
 import (
 	"fmt"
 	"os"
+	"runtime"
 	"slices"
 	"unsafe"
 
@@ -19,6 +20,9 @@ import (
 
 // descriptors is C memory, for the child to read. One fork runs at a time.
 var descriptors *C.int
+
+// pinner keeps the list of withheld pages in Go's heap, since malloc's may be among them.
+var pinner runtime.Pinner
 
 //export shmrma_before_fork
 func shmrma_before_fork(plan *C.struct_shmrma_fork_plan) {
@@ -43,14 +47,25 @@ func shmrma_before_fork(plan *C.struct_shmrma_fork_plan) {
 }
 
 //export shmrma_borrow_for_fork
-func shmrma_borrow_for_fork() {
+func shmrma_borrow_for_fork(plan *C.struct_shmrma_fork_plan) {
 	n := node.Running()
 	warn(n, n.Space.BorrowEdges())
+	var withheld []C.struct_shmrma_withheld
+	for _, w := range n.Space.Withheld() {
+		withheld = append(withheld, C.struct_shmrma_withheld{
+			start: C.uintptr_t(w.Start), size: C.uintptr_t(w.Size()), protection: C.int(w.Access.Protection()), segment: C.int(w.Segment),
+		})
+	}
+	if len(withheld) > 0 {
+		pinner.Pin(&withheld[0])
+		plan.withheld, plan.withheld_count = &withheld[0], C.size_t(len(withheld))
+	}
 }
 
 //export shmrma_after_fork
 func shmrma_after_fork() {
 	C.free(unsafe.Pointer(descriptors))
+	pinner.Unpin()
 	if n := node.Running(); n.Space != nil {
 		warn(n, n.Space.AfterFork())
 	}

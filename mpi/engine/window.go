@@ -66,9 +66,11 @@ func shmrma_open(o *C.struct_shmrma_opening) C.struct_shmrma_outcome {
 // After an error the window is gone, but C may read its words until a second call.
 //
 //export shmrma_free
-func shmrma_free(w unsafe.Pointer) C.struct_shmrma_outcome {
+func shmrma_free(w unsafe.Pointer, pause *C.struct_shmrma_pause) C.struct_shmrma_outcome {
 	defer caches.enter()()
-	if err := windowAt(w).Free(); err != nil && !errors.Is(err, fault.ErrFreed) {
+	awaited, goal, err := windowAt(w).FreeOrPause()
+	pause.counter, pause.goal = unsafe.Pointer(awaited), C.uint64_t(goal)
+	if awaited != nil || err != nil && !errors.Is(err, fault.ErrFreed) {
 		return outcome(err)
 	}
 	reclaim(w)

@@ -116,9 +116,21 @@ static void replace_if_planned(struct mapping m, const struct shmrma_fork_plan *
     }
 }
 
+static void copy_withheld(const struct shmrma_fork_plan *plan)
+{
+    for (size_t i = 0; i < plan->withheld_count; i++) {
+        const struct shmrma_withheld *w = &plan->withheld[i];
+        struct mapping m = {.start = (long)w->start, .size = (long)w->size, .offset = (long)w->start, .protection = w->protection};
+        replace(&m, w->segment, false);
+    }
+}
+
 /* The kernel's list is right even if another thread unmapped or moved a buffer just before the fork. */
 void copy_segments(const struct shmrma_fork_plan *plans, size_t count)
 {
+    for (size_t p = 0; p < count; p++) {
+        copy_withheld(&plans[p]);
+    }
     char text[1024] = "";
     char line[128] = ""; /* enough for all but the name */
     size_t length = 0;

@@ -52,7 +52,7 @@ void fork_prepare(void)
     }
     for (size_t i = 0; i < client_count; i++) {
         if (plans[i].segment_count > 0 && clients[i].borrow != NULL) {
-            clients[i].borrow();
+            clients[i].borrow(&plans[i]);
         }
     }
     if (pipe2(copied, O_CLOEXEC) != 0) {

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "../core/await.h"
 #include "../core/rules.h"
 #include "devices.h"
 #include "host.h"
@@ -227,10 +228,23 @@ int window_open(struct window *w, MPI_Comm comm, MPI_Info info)
     return class;
 }
 
+/* A long wait for the other ranks is C's, so that a debugger shows the program's call. */
+static struct shmrma_outcome free_in_engine(struct window *w)
+{
+    for (struct shmrma_pause pause = {0};;) {
+        struct shmrma_outcome outcome = engine.free(w->words, &pause);
+        if (pause.counter == NULL) {
+            return outcome;
+        }
+        struct epochs naps_only = {.words = w->words, .drive_host = window_drive_host, .host = w};
+        free(await_counter(&naps_only, pause.counter, pause.goal, pause.goal).text); /* The engine will report a loss. */
+    }
+}
+
 struct failure window_close(struct window *w)
 {
     struct shmrma_outcome ended = epochs_close(&w->epochs);
-    struct failure failed = failure_of(first_failure(engine.free(w->words), ended));
+    struct failure failed = failure_of(first_failure(free_in_engine(w), ended));
     if (failed.class == MPI_SUCCESS) {
         end_request(w);
         PMPI_Group_free(&w->group);

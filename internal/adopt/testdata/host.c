@@ -48,6 +48,12 @@ static int segment;
 static bool traced;
 static atomic_uint *thread_rounds; /* on a page that is not adopted */
 
+static void borrow(struct shmrma_fork_plan *plan)
+{
+    (void)plan;
+    engine_borrow();
+}
+
 static void before_fork(struct shmrma_fork_plan *plan)
 {
     plan->segments = &segment;
@@ -282,7 +288,7 @@ int main(int count, char **arguments)
     if (peer == 0) {
         run_peer(go[0]);
     }
-    CHECK(shmrma_fork_join(&(struct shmrma_fork_client){.before = before_fork, .after = engine_after_fork, .borrow = engine_borrow}) == 0);
+    CHECK(shmrma_fork_join(&(struct shmrma_fork_client){.before = before_fork, .after = engine_after_fork, .borrow = borrow}) == 0);
 
     CHECK(sigaction(SIGRTMIN, &(struct sigaction){.sa_handler = count_signal, .sa_flags = SA_RESTART | SA_ONSTACK}, NULL) == 0);
     pthread_t thread, self = pthread_self(), failing;

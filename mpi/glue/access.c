@@ -3,6 +3,7 @@
 #include "../core/order.h"
 #include "../core/queue.h"
 #include "predefined.h"
+#include "sanitizer.h"
 #include "tally.h"
 
 struct data {
@@ -101,6 +102,7 @@ __attribute__((noinline)) static struct shmrma_outcome transfer_elsewhere(struct
 
 __attribute__((noinline)) static struct shmrma_outcome transfer_counted(struct window *w, struct shmrma_transfer x)
 {
+    sanitizer_check(&x);
     return tally_transfer(w, &x, transfer_elsewhere);
 }
 

@@ -6,6 +6,7 @@
 
 #include "../core/transfer.h"
 #include "../report/record.h"
+#include "sanitizer.h"
 
 enum {
     /* Reading the clock takes longer than a short mapped operation, so one in so many of those is timed for all. */
@@ -54,9 +55,10 @@ static void give_up_count(void *count)
     RELEASE(((struct thread_count *)count)->taken, false);
 }
 
+/* A sanitizer needs to see every operation too. */
 static void decide(void)
 {
-    counting = report_is_wanted() && pthread_key_create(&own_count, give_up_count) == 0;
+    counting = (report_is_wanted() || sanitizer_is_present()) && pthread_key_create(&own_count, give_up_count) == 0;
     for (int i = 0; counting && i < SAMPLE_PERIOD; i++) {
         int64_t start = now();
         int64_t cost = now() - start;

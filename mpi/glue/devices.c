@@ -7,9 +7,13 @@
 #include <unistd.h>
 
 #include "failure.h"
+#include "tools.h"
 
 bool cpu_can_touch(const void *address)
 {
+    if (running_valgrind() != NO_VALGRIND) {
+        return true; /* It would answer in the kernel's place, and complain. */
+    }
     enum { NO_ACTION = 99 }; /* rejected only after the kernel has read the mask */
     uintptr_t word = (uintptr_t)address & ~(uintptr_t)7;
     return syscall(SYS_rt_sigprocmask, NO_ACTION, word, NULL, sizeof word) == 0 || errno != EFAULT;

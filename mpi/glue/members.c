@@ -124,9 +124,26 @@ static void call_roll_under_sessions(struct vote *v)
 /* Of an attribute that a communicator gets once all its ranks have joined. */
 static int all_joined = MPI_KEYVAL_INVALID;
 
+/* Leak checkers would report the key. Open MPI leaves the world's attributes, which refer to it. */
+static int free_key(MPI_Comm self, int key, void *value, void *state)
+{
+    (void)self, (void)key, (void)value, (void)state;
+    int on_world = false;
+    PMPI_Comm_get_attr(MPI_COMM_WORLD, all_joined, &(void *){NULL}, &on_world);
+    if (on_world) {
+        PMPI_Comm_delete_attr(MPI_COMM_WORLD, all_joined);
+    }
+    return PMPI_Comm_free_keyval(&all_joined);
+}
+
 static void make_key(void)
 {
-    PMPI_Comm_create_keyval(MPI_COMM_DUP_FN, MPI_COMM_NULL_DELETE_FN, &all_joined, NULL);
+    int at_finalize = MPI_KEYVAL_INVALID;
+    if (PMPI_Comm_create_keyval(MPI_COMM_DUP_FN, MPI_COMM_NULL_DELETE_FN, &all_joined, NULL) == MPI_SUCCESS &&
+        PMPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, free_key, &at_finalize, NULL) == MPI_SUCCESS) {
+        PMPI_Comm_set_attr(MPI_COMM_SELF, at_finalize, NULL);
+        PMPI_Comm_free_keyval(&at_finalize);
+    }
 }
 
 static void call_roll_once(struct vote *v)
@@ -134,7 +151,10 @@ static void call_roll_once(struct vote *v)
     static pthread_once_t made = PTHREAD_ONCE_INIT;
     pthread_once(&made, make_key);
     int known = false;
-    PMPI_Comm_get_attr(v->comm, all_joined, &(void *){NULL}, &known);
+    bool has_key = all_joined != MPI_KEYVAL_INVALID; /* A later callback of MPI_Finalize may make a window. */
+    if (has_key) {
+        PMPI_Comm_get_attr(v->comm, all_joined, &(void *){NULL}, &known);
+    }
     if (known) {
         return;
     }
@@ -142,7 +162,7 @@ static void call_roll_once(struct vote *v)
     PMPI_Comm_group(MPI_COMM_WORLD, &world);
     call_roll(v, world);
     PMPI_Group_free(&world);
-    if (v->reason == NO_REASON) {
+    if (v->reason == NO_REASON && has_key) {
         PMPI_Comm_set_attr(v->comm, all_joined, NULL);
     }
 }

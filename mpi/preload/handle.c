@@ -1,6 +1,7 @@
 #include "handle.h"
 
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -19,6 +20,15 @@ struct handle {
 
 /* The communicator of all other handles. */
 static MPI_Comm common = MPI_COMM_NULL;
+static atomic_int open_handles;
+
+/* Leak checkers would report it. A later callback of MPI_Finalize may still use a window that is open. */
+static void free_common(void)
+{
+    if (open_handles == 0) {
+        PMPI_Comm_free(&common);
+    }
+}
 
 static struct handle *handle_of(struct window *w)
 {
@@ -75,7 +85,7 @@ static struct failure make_handle(struct window *w, MPI_Comm comm)
     if (*self == MPI_COMM_NULL) {
         code = make_self(comm, self);
         if (code == MPI_SUCCESS && self == &common) {
-            reuse_until_finalize();
+            reuse_until_finalize(free_common);
         }
     }
     MPI_Win win = MPI_WIN_NULL;
@@ -106,6 +116,7 @@ static void discard(struct handle *h)
         PMPI_Comm_free(&h->self);
     }
     free(h);
+    open_handles--;
 }
 
 int handle_open(int flavor, void *base, MPI_Aint size, MPI_Aint unit, MPI_Info info, MPI_Comm comm, MPI_Win *win)
@@ -117,6 +128,7 @@ int handle_open(int flavor, void *base, MPI_Aint size, MPI_Aint unit, MPI_Info i
         return LEFT_TO_HOST;
     }
     struct handle *h = allocate(1, sizeof *h);
+    open_handles++;
     struct window *w = &h->window;
     h->self = MPI_COMM_NULL;
     *w = (struct window){.handle = reuse_take(), .make_handle = make_handle, .flavor = flavor, .size = size, .unit = unit};

@@ -10,6 +10,7 @@ enum { MOST_KEPT = 16 };
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static MPI_Win kept[MOST_KEPT];
 static int count, room;
+static void (*after_freeing)(void);
 
 static void set_room(int windows)
 {
@@ -25,11 +26,16 @@ static int free_kept(MPI_Comm comm, int key, void *value, void *state)
     for (MPI_Win win = reuse_take(); win != MPI_WIN_NULL; win = reuse_take()) {
         host.Win_free(&win);
     }
+    after_freeing();
     return MPI_SUCCESS;
 }
 
-void reuse_until_finalize(void)
+void reuse_until_finalize(void (*then)(void))
 {
+    if (after_freeing != NULL) { /* for a window that is made within MPI_Finalize */
+        return;
+    }
+    after_freeing = then;
     int key = MPI_KEYVAL_INVALID;
     if (PMPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, free_kept, &key, NULL) == MPI_SUCCESS) {
         set_room(PMPI_Comm_set_attr(MPI_COMM_SELF, key, NULL) == MPI_SUCCESS ? MOST_KEPT : 0);

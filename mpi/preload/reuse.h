@@ -7,8 +7,8 @@
 #include <mpi.h>
 #include <stdbool.h>
 
-/* Has MPI_Finalize free what is kept. It is called once, before the others. */
-void reuse_until_finalize(void);
+/* Has MPI_Finalize free what is kept, and then call a function. It is called before the others. */
+void reuse_until_finalize(void (*then)(void));
 
 /* Returns one that looks new, or MPI_WIN_NULL. */
 MPI_Win reuse_take(void);

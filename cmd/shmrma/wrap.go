@@ -35,6 +35,7 @@ If no build can serve the program, it runs on its MPI alone, and one line says w
 			if len(command) == 0 {
 				return errors.New("no program to wrap; for example: mpiexec -n 4 shmrma wrap ./a.out")
 			}
+			warnOfValgrind()
 			return wrap(command, name, preload)
 		},
 	}

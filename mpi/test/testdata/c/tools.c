@@ -1,6 +1,7 @@
 // Programs for tools_test.go, which runs them under sanitizers, valgrind, perf, gdb and strace.
 #include "cases.h"
 
+#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
@@ -94,8 +95,9 @@ CASE(tools_see_a_correct_program, NAMED) {
     }
     struct traffic t = {0};
     MPI_Alloc_mem(BYTES, MPI_INFO_NULL, &t.w.base);
+    MPI_Win_create(t.w.base, BYTES, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &t.w.win); // on undefined bytes
     memset(t.w.base, 0, BYTES);
-    MPI_Win_create(t.w.base, BYTES, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &t.w.win);
+    barrier();
     run_rounds(&t, 5);
     check_traffic(&t);
     MPI_Win_free(&t.w.win);
@@ -128,43 +130,40 @@ CASE(tools_that_forbid_adoption_lose_nothing, ENGINE | NAMED) {
     close_window(&t.w);
 }
 
-// The test attaches to rank 0 when it has printed its PID, and makes each file in $TOOLS_FOLDER to let it go on.
-static void run_until_told(struct traffic *t, const char *word) {
+// The test attaches to the PID that rank 0 prints, and makes files in $TOOLS_FOLDER to let the job go on.
+static bool is_told(const char *word) {
     char path[4096];
     snprintf(path, sizeof path, "%s/%s", getenv("TOOLS_FOLDER"), word);
-    do {
-        run_rounds(t, 20);
-        usleep(1000);
-    } while (!on_every_rank(access(path, F_OK) == 0));
+    usleep(1000);
+    return access(path, F_OK) == 0;
+}
+
+static void hold_back_others(const char *word) {
+    while (rank != 0 && !is_told(word)) {
+    }
 }
 
 CASE(tools_attach_to_a_hot_window, ENGINE | NAMED) {
+    prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY); // gdb is no ancestor, which Yama may demand
     struct traffic t = {.w = open_window(CREATE, BYTES)};
+    struct window other = open_window(ALLOCATE, BYTES);
     run_until_adopted(&t);
     if (rank == 0) {
         printf("attach to %d\n", getpid());
         fflush(stdout);
     }
-    run_until_told(&t, "attached");
+    hold_back_others("seen_in_fence");
+    pass_ranks_round(&other);
+    hold_back_others("seen_in_free");
+    close_window(&other);
+    do {
+        run_rounds(&t, 20);
+    } while (!on_every_rank(is_told("attached")));
     check_traffic(&t);
     check_fork(&t);
+    run_rounds(&t, 20);
+    check_traffic(&t);
     close_window(&t.w);
-}
-
-// Rank 0 waits in a fence for a rank that waits for the test.
-CASE(tools_find_a_waiting_rank, ENGINE | NAMED) {
-    struct window w = open_window(CREATE, BYTES);
-    char path[4096];
-    snprintf(path, sizeof path, "%s/found", getenv("TOOLS_FOLDER"));
-    if (rank == 0) {
-        printf("attach to %d\n", getpid());
-        fflush(stdout);
-    }
-    while (rank != 0 && access(path, F_OK) != 0) {
-        usleep(1000);
-    }
-    pass_ranks_round(&w);
-    close_window(&w);
 }
 
 __attribute__((noinline)) static void spin_after_adoption(void) {
@@ -178,23 +177,69 @@ CASE(tools_sample_across_adoption, ENGINE | NAMED) {
     struct traffic t = {.w = open_window(CREATE, BYTES)};
     run_until_adopted(&t);
     spin_after_adoption();
-    run_rounds(&t, 50000);
+    int64_t nothing = 0, old;
+    MPI_Win_lock_all(0, t.w.win);
+    for (clock_t end = clock() + CLOCKS_PER_SEC / 10; clock() < end;) {
+        for (int i = 0; i < 10000; i++) {
+            MPI_Fetch_and_op(&nothing, &old, MPI_INT64_T, right, 0, MPI_SUM, t.w.win);
+        }
+    }
+    MPI_Win_unlock_all(t.w.win);
     check_traffic(&t);
     close_window(&t.w);
 }
 
-__attribute__((noinline)) static void write_past(void *buffer) { ((volatile char *)buffer)[BYTES] = 1; }
-
-// With a sanitizer that goes on after a report, there are three.
+// Only rank 0 errs, since the others may run unchecked.
 CASE(tools_report_overflows, NAMED) {
     struct traffic t = {.w = open_window_with(CREATE, BYTES, MPI_INFO_NULL)};
     if (served(t.w.win)) {
         run_until_adopted(&t);
     }
-    write_past(t.w.base);
+    ((volatile char *)t.w.base)[BYTES - (rank != 0)] = 1;
     close_window(&t.w);
     void *block;
     MPI_Alloc_mem(BYTES, MPI_INFO_NULL, &block);
-    ((volatile char *)block)[BYTES] = 1;
+    ((volatile char *)block)[BYTES - (rank != 0)] = 1;
     MPI_Free_mem(block);
+}
+
+// Each buffer is a byte too short.
+CASE(tools_report_short_buffers, ENGINE | NAMED) {
+    struct window w = open_window(ALLOCATE, BYTES);
+    char *word = zeroes(7), *rows = zeroes(799);
+    MPI_Datatype ends;
+    MPI_Type_vector(2, 1, 99, MPI_INT64_T, &ends);
+    MPI_Type_commit(&ends);
+    MPI_Win_fence(0, w.win);
+    if (rank == 0) {
+        MPI_Get(word, 1, MPI_INT64_T, right, 0, 1, MPI_INT64_T, w.win);
+        MPI_Accumulate(rows, 1, ends, right, 8, 2, MPI_INT64_T, MPI_SUM, w.win);
+        MPI_Put(word, 1, MPI_INT64_T, MPI_PROC_NULL, 0, 1, MPI_INT64_T, w.win); // is correct
+    }
+    MPI_Win_fence(0, w.win);
+    MPI_Type_free(&ends);
+    free(word);
+    free(rows);
+    close_window(&w);
+}
+
+static int make_a_window(MPI_Comm self, int key, void *value, void *state) {
+    (void)self, (void)key, (void)value, (void)state;
+    struct window w = open_window(CREATE, BYTES);
+    pass_ranks_round(&w);
+    if (*(int *)w.base == 100 + left && served(w.win) && rank == 0) {
+        puts("served within MPI_Finalize");
+    }
+    close_window(&w);
+    return MPI_SUCCESS;
+}
+
+// The engine tidies up for leak checkers in MPI_Finalize, before this callback.
+CASE(tools_tidying_leaves_finalize_its_windows, ENGINE | NAMED) {
+    int key;
+    MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, make_a_window, &key, NULL);
+    MPI_Comm_set_attr(MPI_COMM_SELF, key, NULL);
+    MPI_Comm_free_keyval(&key);
+    struct window w = open_window(CREATE, BYTES);
+    close_window(&w);
 }

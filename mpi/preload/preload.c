@@ -24,6 +24,16 @@
 #define LOAD(entry) __atomic_load_n(&(entry), __ATOMIC_ACQUIRE)
 #define STORE(entry, value) __atomic_store_n(&(entry), value, __ATOMIC_RELEASE)
 
+/*
+ * Around an atomic load, GCC copies the arguments on the stack, as 64 bits where the caller may just
+ * have stored 32, which stalls the processor. On x86 every load acquires.
+ */
+#ifdef __x86_64__
+#define LOAD_CALL(entry) (*(__typeof__(entry) volatile *)&(entry))
+#else
+#define LOAD_CALL LOAD
+#endif
+
 enum { SUCCESS = 0, SOME_ERROR = 16 }; /* the second is a class in every MPI */
 
 /* Where the MPI_ and the PMPI_ names lead. The first use of each entry copies it from its bound twin. */
@@ -182,7 +192,7 @@ static void *first_call(void **entry, void *const *bound, const char *name, cons
     }                                                                                                   \
     EXPORT int name parameters                                                                          \
     {                                                                                                   \
-        return LOAD(table.field) arguments;                                                             \
+        return LOAD_CALL(table.field) arguments;                                                        \
     }
 #define ENTER_BOTH(field, parameters, arguments, plain, shifted) \
     ENTER(profiled, field, parameters, arguments, plain)         \

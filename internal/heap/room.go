@@ -37,7 +37,7 @@ func CheckRoom(size uint64) error {
 
 // spaceInUse returns zero if it cannot tell.
 func spaceInUse() uint64 {
-	text, _ := os.ReadFile("/proc/self/statm")
+	text, _ := os.ReadFile("/proc/thread-self/statm")
 	first, _, _ := strings.Cut(string(text), " ")
 	pages, _ := strconv.ParseUint(first, 10, 64)
 	return pages * uint64(os.Getpagesize())

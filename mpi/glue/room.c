@@ -28,11 +28,11 @@ static struct failure check_descriptors(void)
     return unused == DESCRIPTORS ? NO_FAILURE : failure(MPI_ERR_OTHER, "ulimit -n leaves %d descriptors, and it wants %d", unused, DESCRIPTORS);
 }
 
-/* Returns a field of /proc/self/statm in bytes, or the most possible if it cannot. */
+/* Returns a field of /proc/thread-self/statm in bytes, or the most possible if it cannot. */
 static rlim_t in_use(int field)
 {
     char text[256] = "";
-    int file = open("/proc/self/statm", O_RDONLY | O_CLOEXEC);
+    int file = open("/proc/thread-self/statm", O_RDONLY | O_CLOEXEC);
     if (file < 0) {
         return RLIM_INFINITY;
     }

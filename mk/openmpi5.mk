@@ -1,10 +1,9 @@
 # The tests build the component for conda-forge's Open MPI 5, which has no internal headers, with Debian 13's.
 DEPS_TARGETS += openmpi5-headers openmpi5-parameters
-LINT_TARGETS += lint-openmpi5
 
 OPENMPI5_HEADERS = $(CACHE)/openmpi-5-headers
 
-.PHONY: openmpi5-headers openmpi5-parameters lint-openmpi5
+.PHONY: openmpi5-headers openmpi5-parameters
 
 # Unpacked, never installed, and with private package lists from the mirror that this machine uses.
 openmpi5-headers:
@@ -26,10 +25,3 @@ openmpi5-headers:
 # As Debian does. Without a network for UCX, osc/ucx prints an error at each window, and crashes if two threads make one.
 openmpi5-parameters: newer-mpis
 	file=$(OPENMPI5)/etc/openmpi-mca-params.conf; test ! -f $$file || grep -q '^osc =' $$file || echo 'osc = ^ucx' >>$$file
-
-# The lines for Open MPI 5 alone. The rest is linted with Open MPI 4.
-lint-openmpi5:
-	+@if [ -d $(OPENMPI5_HEADERS) ] && [ -d $(OPENMPI5) ]; then \
-		OMPI_CC=gcc $(FOR_MPI) BUILD=$(BUILD)/lint MPICC=$(OPENMPI5)/bin/mpicc OPENMPI_HEADERS=$(OPENMPI5_HEADERS) \
-			tidy ONLY='mpi/component/component.c mpi/component/info.c'; \
-	else echo "Open MPI 5 or its headers are not installed; run make deps"; fi

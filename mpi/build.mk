@@ -26,9 +26,7 @@ OUT := $(LIB)/$(NAME)
 SHARED := $(BUILD)/mpi
 WORK := $(SHARED)/$(NAME)
 
-LIBRARIES := $(LIB)/libshmrma-mpi.so $(OUT)/libshmrma-mpi.so $(OUT)/libshmrma-glue.so
-# The probe is a program, which a build from the header alone cannot link.
-LIBRARIES += $(if $(HEADER_ONLY),,$(OUT)/shmrma-probe)
+LIBRARIES := $(LIB)/libshmrma-mpi.so $(OUT)/libshmrma-mpi.so $(OUT)/libshmrma-glue.so $(OUT)/shmrma-probe
 # The names of the libraries in this MPI's family.
 SONAMES := $(if $(filter mpich-%,$(NAME)),libmpi.so.12 libmpich.so.12,$(if $(filter openmpi-%,$(NAME)),libmpi.so.40,libmpi_abi.so.1))
 LIBRARIES += $(SONAMES:%=$(OUT)/glue-with-%)
@@ -132,7 +130,13 @@ $(OUT)/mca_osc_shmrma.so: $(call objects,mpi/component/*.c mpi/preload/alloc_mem
 
 # For shmrma doctor. LD_LIBRARY_PATH can lead it to another MPI of the family.
 $(OUT)/shmrma-probe: $(WORK)/probe/probe.o
-	$(MPICC) $(LDFLAGS) -o $@ $^ $(MPI_LIBS) -Wl,--enable-new-dtags $(patsubst -L%,-Xlinker -rpath=%,$(filter -L%,$(MPI_FLAGS)))
+ifdef HEADER_ONLY # A library of empty calls stands in for the MPI's while linking.
+	readelf -sW $< | sed -n 's/.* UND \(MPI_.*\)/void \1(void) {}/p' | \
+		$(CC) -shared -nostdlib -Wl,-soname,$(firstword $(SONAMES)) -o $(WORK)/probe/host.so -x c -
+	$(CC) $(LDFLAGS) -o $@ $< $(WORK)/probe/host.so
+else
+	$(MPICC) $(LDFLAGS) -o $@ $< $(MPI_LIBS) -Wl,--enable-new-dtags $(patsubst -L%,-Xlinker -rpath=%,$(filter -L%,$(MPI_FLAGS)))
+endif
 
 # The MPI's own headers are not ours to lint.
 tidy: $(SHARED)/words.h

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -8,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 )
@@ -16,6 +18,8 @@ const (
 	probeFile = "shmrma-probe"
 	// probeTime allows for the start of a large job. It ends the wait for ranks that run no doctor.
 	probeTime = 5 * time.Minute
+	// loaderFailed is the exit status of a program that lacks a library.
+	loaderFailed = 127
 )
 
 // launchedByMPI tells whether this process is a rank that may call MPI_Init. A shell that srun has started is none.
@@ -37,26 +41,58 @@ func runProbe(ctx context.Context, name string, preload bool) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	build, err := chooseBuild(self, name)
+	program, libraries, err := findProbe(self, name)
 	if err != nil {
 		return "", fmt.Errorf("%w: %w", errNoProbe, err)
 	}
-	if !exists(build.folder, probeFile) {
-		return "", fmt.Errorf("%w: %s has no %s; run make mpi again", errNoProbe, build.folder, probeFile)
-	}
-	line := []string{filepath.Join(build.folder, probeFile)}
+	line := []string{program}
 	// Under a site's module, a program gets the engine without wrap.
 	if !strings.Contains(os.Getenv("LD_PRELOAD"), preloadFile) {
-		line = []string{self, "wrap", "--mpi", build.name, fmt.Sprint("--preload=", preload), line[0]}
+		line = []string{self, "wrap", "--mpi=" + name, fmt.Sprint("--preload=", preload), program}
 	}
 	ctx, cancel := context.WithTimeout(ctx, probeTime)
 	defer cancel()
 	probe := exec.CommandContext(ctx, line[0], line[1:]...)
-	probe.Env = append(os.Environ(), "SHMRMA_VERBOSE=1", "OMPI_MCA_osc_shmrma_verbose=1", "SHMRMA_REPORT=0", "SHMRMA_REPORT_JSON=")
+	probe.Env = append(os.Environ(), "SHMRMA_VERBOSE=1", "OMPI_MCA_osc_shmrma_verbose=1", "SHMRMA_REPORT=0", "SHMRMA_REPORT_JSON=",
+		"LD_LIBRARY_PATH="+joinList(":", os.Getenv("LD_LIBRARY_PATH"), libraries))
 	probe.WaitDelay = time.Second // a daemon of the MPI's may keep the pipe
 	output, err := probe.CombinedOutput()
+	if probe.ProcessState.ExitCode() == loaderFailed {
+		return "", fmt.Errorf("%w: %s; put the MPI's libraries into LD_LIBRARY_PATH, or run make mpi", errNoProbe, bytes.TrimSpace(output))
+	}
 	if err != nil && !errors.Is(err, exec.ErrWaitDelay) {
 		return string(output), fmt.Errorf("an MPI program fails on this rank (%w):\n%s", cmp.Or(ctx.Err(), err), output)
 	}
 	return string(output), nil
+}
+
+// findProbe also returns the folder of the host's libraries, if the probe was built without them.
+func findProbe(self, name string) (program, libraries string, err error) {
+	build, err := chooseBuild(self, name)
+	if err != nil {
+		return "", "", err
+	}
+	host, err := findHost(self)
+	if err != nil {
+		return "", "", err
+	}
+	if build.name == "" {
+		_, builds, _ := mpiBuilds() // chooseBuild has read them
+		host.linked = true          // only the launcher's own MPI can join its job
+		builds = slices.DeleteFunc(builds, func(b mpiBuild) bool { return !host.mayTake(b) })
+		if len(builds) == 0 {
+			return "", "", fmt.Errorf("no build for %s; run make mpi with its compiler, or name a build with --mpi", host)
+		}
+		if len(builds) > 1 && host.name == "" {
+			return "", "", fmt.Errorf("cannot tell which MPI to try; name one of %s with --mpi", buildNames(builds))
+		}
+		build = builds[len(builds)-1] // a ready-made build sorts after those for one version
+	}
+	if !exists(build.folder, probeFile) {
+		return "", "", fmt.Errorf("%s has no %s; run make mpi again", build.folder, probeFile)
+	}
+	if strings.HasSuffix(build.name, "-abi") && host.bin != "" {
+		libraries = filepath.Join(host.bin, "..", "lib")
+	}
+	return filepath.Join(build.folder, probeFile), libraries, nil
 }

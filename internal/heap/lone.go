@@ -14,6 +14,17 @@ import (
 // smallestLone is a size whose page faults dwarf a peer's fetching of one more descriptor.
 const smallestLone = 32 << 20
 
+// LoneName labels a lone segment in /proc.
+const LoneName = "shmrma-block"
+
+// An offset in a lone segment has its holder's descriptor above these bits, or zero if that does not fit.
+const loneOffsetBits = 44
+
+// SplitLone returns the parts of an offset that Locate gave for a lone segment.
+func SplitLone(located uint64) (descriptor int, offset uint64) {
+	return int(located >> loneOffsetBits), located & (1<<loneOffsetBits - 1)
+}
+
 // loneDescriptors counts those that are open, of this process's segments and of its peers'.
 var loneDescriptors atomic.Int64
 
@@ -27,7 +38,7 @@ func mostLoneDescriptors() int64 {
 func (h *Heap) allocLone(size int) (Block, error) {
 	// An empty region after the last byte has an address too.
 	whole := roundUp(uint64(size)+1, granule)
-	segment, err := shm.Create("shmrma-block", int64(size))
+	segment, err := shm.Create(LoneName, int64(size))
 	if err != nil {
 		return Block{}, fault.New(fault.ErrResources, "allocating %d bytes of shared memory: %w", size, err)
 	}
@@ -61,6 +72,9 @@ func mapLone(segment *shm.Segment, size uint64, keepDescriptor bool) (*Mapping, 
 	m := &Mapping{memory: memory, holders: 1}
 	if keepDescriptor {
 		m.segment = segment
+		if fd := uint64(segment.Fd()); fd < 1<<(64-loneOffsetBits) {
+			m.offset = fd << loneOffsetBits
+		}
 		loneDescriptors.Add(1)
 	} else {
 		segment.Close()

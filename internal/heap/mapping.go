@@ -31,6 +31,10 @@ func (m *Mapping) end() uintptr   { return m.start() + uintptr(len(m.memory)) }
 
 // At returns the local address of an offset in the segment.
 func (m *Mapping) At(offset uint64) unsafe.Pointer {
+	if m.Lone() {
+		_, offset = SplitLone(offset)
+		return unsafe.Pointer(&m.memory[offset])
+	}
 	return unsafe.Pointer(&m.memory[offset-m.offset])
 }
 

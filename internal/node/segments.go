@@ -4,7 +4,11 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"os"
+	"strings"
 	"sync"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/shmrma/shmrma/internal/fault"
 	"github.com/shmrma/shmrma/internal/heap"
@@ -130,7 +134,7 @@ type fetched struct {
 // Hold returns a mapping of size bytes at a Place of the peer's, which the caller releases.
 func (l *Link) Hold(place Place, size int) (*heap.Mapping, error) {
 	if place.Segment&loneSegment != 0 {
-		return l.holdLone(place.Segment)
+		return l.holdLone(place, size)
 	}
 	mapper, err := l.mapper(place.Segment)
 	if err != nil {
@@ -139,16 +143,18 @@ func (l *Link) Hold(place Place, size int) (*heap.Mapping, error) {
 	return mapper.Hold(place.Offset, size)
 }
 
-func (l *Link) holdLone(id SegmentID) (*heap.Mapping, error) {
-	f := &l.fetched
+func (l *Link) holdLone(place Place, size int) (*heap.Mapping, error) {
+	id, f := place.Segment, &l.fetched
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if known, ok := f.lone.Load(id); ok && known.(*heap.Mapping).HoldAgain() {
 		return known.(*heap.Mapping), nil
 	}
-	segment, err := l.fetch(id)
+	segment, err := l.takeLone(place, size)
 	if err != nil {
-		return nil, err
+		if segment, err = l.fetch(id); err != nil {
+			return nil, err
+		}
 	}
 	mapping, err := heap.MapLone(segment)
 	if err == nil {
@@ -156,6 +162,32 @@ func (l *Link) holdLone(id SegmentID) (*heap.Mapping, error) {
 		mapping.AtEnd(func() { f.lone.CompareAndDelete(id, mapping) })
 	}
 	return mapping, err
+}
+
+// takeLone copies the peer's descriptor, which Linux 5.6 allows where it allows CMA. Asking
+// the agent takes milliseconds if that must wait for the core of a rank that spins.
+func (l *Link) takeLone(place Place, size int) (*shm.Segment, error) {
+	theirs, offset := heap.SplitLone(place.Offset)
+	if l.NoCMA != nil || theirs == 0 || l.peer.Err() != nil {
+		return nil, errors.ErrUnsupported
+	}
+	process, err := unix.PidfdOpen(l.CMA.PID(), 0)
+	if err != nil {
+		return nil, err
+	}
+	defer unix.Close(process)
+	fd, err := unix.PidfdGetfd(process, theirs, 0)
+	if err != nil {
+		return nil, err
+	}
+	defer unix.Close(fd)
+	// The number has another file if the block was freed while its region was read.
+	var file unix.Stat_t
+	if name, _ := os.Readlink(fmt.Sprint("/proc/self/fd/", fd)); !strings.Contains(name, heap.LoneName) ||
+		unix.Fstat(fd, &file) != nil || uint64(file.Size) < offset+uint64(size) {
+		return nil, errors.ErrUnsupported
+	}
+	return shm.Open(fd)
 }
 
 // known returns nil for a segment that this process has not got.

@@ -76,6 +76,18 @@ static int make_self(MPI_Comm comm, MPI_Comm *self)
     return code != MPI_SUCCESS ? code : PMPI_Comm_set_errhandler(*self, MPI_ERRORS_RETURN);
 }
 
+/*
+ * Open MPI's osc/sm, the cheapest, makes shared windows, and its other components the other
+ * flavors. MPICH crashes if it runs out of handles while it makes a shared one.
+ */
+static int make_empty_window(MPI_Comm self, MPI_Win *win)
+{
+    if (host_is_open_mpi() && host.Win_allocate_shared(0, 1, MPI_INFO_NULL, self, &(void *){NULL}, win) == MPI_SUCCESS) {
+        return MPI_SUCCESS;
+    }
+    return host.Win_create(NULL, 0, 1, MPI_INFO_NULL, self, win);
+}
+
 static struct failure make_handle(struct window *w, MPI_Comm comm)
 {
     static pthread_mutex_t one_collective = PTHREAD_MUTEX_INITIALIZER;
@@ -90,9 +102,7 @@ static struct failure make_handle(struct window *w, MPI_Comm comm)
     }
     MPI_Win win = MPI_WIN_NULL;
     if (code == MPI_SUCCESS) {
-        /* Open MPI may have no component for another flavor on one process. MPICH crashes if it runs out of handles in that one. */
-        code = host_is_open_mpi() ? host.Win_allocate_shared(0, 1, MPI_INFO_NULL, *self, &(void *){NULL}, &win)
-                                  : host.Win_create(NULL, 0, 1, MPI_INFO_NULL, *self, &win);
+        code = make_empty_window(*self, &win);
     }
     pthread_mutex_unlock(&one_collective);
     if (code == MPI_SUCCESS) {

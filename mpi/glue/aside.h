@@ -22,7 +22,7 @@
     X(DISABLED, "disabled", false, "SHMRMA_DISABLE is set")                                          \
     X(BYPASSED, "bypassed", false, "a rank passes all its calls to the host")                        \
     X(WORLDS, "worlds", false, "the ranks come from more than one MPI_COMM_WORLD")                   \
-    X(ABSENT, "absent", true, "not all ranks run with shmrma")
+    X(ABSENT, "absent", true, "not all ranks have the engine")
 
 #define NAME_REASON(name, ...) REASON_##name,
 enum reason { NO_REASON, REASONS(NAME_REASON) REASON_COUNT };

@@ -91,6 +91,9 @@ static bool has_mark(int rank, enum presence mark)
 static void open_folder(void)
 {
     int low = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (low < 0 && errno == ENOENT) {
+        low = open("/dev", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    }
     int high = fcntl(low, F_DUPFD_CLOEXEC, LOWEST_DESCRIPTOR);
     if (high >= 0) {
         close(low);

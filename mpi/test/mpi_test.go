@@ -23,6 +23,7 @@ func TestMPI(t *testing.T) {
 			h.on(t, usualHosts, "release", h.testRelease)
 			h.on(t, usualHosts, "forks", h.testForks)
 			h.on(t, usualHosts, "declined", h.testDeclined)
+			h.on(t, allHosts, "aside", h.testAside)
 			h.on(t, usualHosts, "alloc_mem", h.testAllocMem)
 			h.on(t, usualHosts, "limits", h.testLimits)
 			h.on(t, usualHosts, "hugetlb", h.testHugetlb)

@@ -1,7 +1,6 @@
 // Whatever keeps the engine from a window, the program runs.
 #include "cases.h"
 
-#include <fcntl.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -58,6 +57,11 @@ CASE(aside_from_every_window, NAMED) {
     CHECK(!use_a_window_on(MPI_COMM_WORLD));
 }
 
+CASE(aside_from_the_world, NAMED) {
+    CHECK(!use_a_window_on(MPI_COMM_WORLD));
+    CHECK(!use_a_window_on(MPI_COMM_WORLD));
+}
+
 CASE(aside_from_the_last_rank, NAMED) {
     MPI_Comm others;
     MPI_Comm_split(MPI_COMM_WORLD, right == 0, 0, &others);
@@ -79,18 +83,17 @@ CASE(aside_without_go, NAMED) {
     MPI_Free_mem(memory);
 }
 
-// The engine allocates in a file, and the host's one-rank window needs none.
-CASE(aside_while_a_resource_lacks, NAMED) {
+// Only the last rank lacks them, and only for a while.
+CASE(aside_while_descriptors_lack, NAMED) {
     CHECK(use_a_window_on(MPI_COMM_SELF));
     struct rlimit usual;
     getrlimit(RLIMIT_NOFILE, &usual);
-    setrlimit(RLIMIT_NOFILE, &(struct rlimit){0, usual.rlim_max});
-    MPI_Win win;
-    char *huge;
-    MPI_Win_allocate(1L << 30, 1, MPI_INFO_NULL, MPI_COMM_SELF, &huge, &win);
+    setrlimit(RLIMIT_NOFILE, &(struct rlimit){right == 0 ? 0 : usual.rlim_cur, usual.rlim_max});
+    struct window w = open_window_with(DYNAMIC, 8, info_of("no_locks", "false"));
     setrlimit(RLIMIT_NOFILE, &usual);
-    huge[0] = 1;
-    MPI_Win_free(&win);
+    CHECK(!served(w.win));
+    pass_ranks_round(&w);
+    close_window(&w);
     CHECK(use_a_window_on(MPI_COMM_WORLD));
 }
 
@@ -144,8 +147,7 @@ CASE(aside_from_other_worlds, NAMED) {
         MPI_Comm_spawn("/bin/sh", (char *[]){"-c", getenv("SPAWN"), NULL}, 1, MPI_INFO_NULL, 0, MPI_COMM_WORLD, &inter, MPI_ERRCODES_IGNORE);
     }
     use_windows_across(inter, child);
-    bool served_here = use_a_window_on(MPI_COMM_WORLD);
-    CHECK(child || served_here);
+    EQUAL(use_a_window_on(MPI_COMM_WORLD), getenv("LD_PRELOAD") != NULL);
 
     char port[MPI_MAX_PORT_NAME] = "";
     if (child) {

@@ -6,14 +6,14 @@
 
 #ifdef MPI_SESSION_NULL
 
-static int wrong;
+static int wrong, rank;
 
 // Uses the type often enough that its handle is remembered.
 static void expect_step(MPI_Win win, MPI_Datatype type, int step) {
     for (int use = 0; use < 400; use++) {
         int got[2] = {-1, -1};
-        MPI_Get(got, 2, MPI_INT, 0, 0, 1, type, win);
-        MPI_Win_flush(0, win);
+        MPI_Get(got, 2, MPI_INT, rank, 0, 1, type, win);
+        MPI_Win_flush(rank, win);
         if (got[1] != step && wrong++ == 0) {
             printf("a step of %d got %d\n", step, got[1]);
         }
@@ -34,10 +34,11 @@ static void in_a_session(int first_step, MPI_Datatype older) {
     MPI_Win win;
     int *words;
     MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &session);
-    MPI_Group_from_session_pset(session, "mpi://SELF", &group);
+    MPI_Group_from_session_pset(session, "mpi://WORLD", &group);
     MPI_Comm_create_from_group(group, "sessions", MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &comm);
+    MPI_Comm_rank(comm, &rank);
     MPI_Win_allocate(64 * sizeof(int), sizeof(int), MPI_INFO_NULL, comm, &words, &win);
-    MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 0, 0, win);
+    MPI_Win_lock(MPI_LOCK_EXCLUSIVE, rank, 0, win);
     for (int i = 0; i < 64; i++) {
         words[i] = i;
     }
@@ -51,7 +52,7 @@ static void in_a_session(int first_step, MPI_Datatype older) {
     if (older != MPI_DATATYPE_NULL) {
         expect_step(win, older, 1);
     }
-    MPI_Win_unlock(0, win);
+    MPI_Win_unlock(rank, win);
     MPI_Win_free(&win);
     MPI_Comm_free(&comm);
     MPI_Group_free(&group);

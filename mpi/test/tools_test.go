@@ -135,7 +135,7 @@ func (s setup) testPerf(t *testing.T, program string) {
 		return []string{perf, "record", "--no-buildid", "-e", "cpu-clock:u", "-F", "999", "-o", filepath.Join(folder, file)}
 	}
 	if output, err := execute(t, nil, append(record("trial"), "true")...); err != nil {
-		t.Skipf("this machine does not let perf record: %v\n%s", err, output)
+		need.Hardware(t, "this machine does not let perf record: "+output)
 	}
 	wantIn(t, succeed(t, nil, s.job(record("0"), record("1"), program, sampledProgram)...), "PASS "+sampledProgram)
 	for _, file := range []string{"0", "1"} {

@@ -137,9 +137,10 @@ func install(t *testing.T, hosts []host) string {
 	build, prefix := t.TempDir(), t.TempDir()
 	runMake := []string{need.Program(t, "make"), "-j2", "-C", repository, "BUILD=" + build}
 	for _, h := range hosts {
-		if _, err := exec.LookPath(h.mpicc); err == nil { // otherwise its subtest says what is missing
-			succeed(t, nil, slices.Concat(runMake, []string{"mpi", "MPICC=" + h.mpicc}, h.build)...)
+		if _, err := exec.LookPath(h.mpicc); err != nil && h.in(newerHosts) {
+			continue // its subtest says what is missing
 		}
+		succeed(t, nil, slices.Concat(runMake, []string{"mpi", "MPICC=" + need.Program(t, h.mpicc)}, h.build)...)
 	}
 	succeed(t, nil, append(runMake, "install", "PREFIX="+prefix)...)
 	child.Must(t, os.RemoveAll(build))

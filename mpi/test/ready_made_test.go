@@ -22,6 +22,11 @@ func testReadyMade(t *testing.T, hosts []host) {
 		t.Skip("is independent of -mpicc")
 	}
 	need.Program(t, "micromamba")
+	cache, err := os.UserCacheDir()
+	child.Must(t, err)
+	if _, err := os.Stat(filepath.Join(cache, "shmrma", "glibc-2.28-"+runtime.GOARCH)); err != nil {
+		need.Missing(t, "glibc 2.28 is not installed; run `make deps`")
+	}
 	build, prefix := t.TempDir(), filepath.Join(t.TempDir(), "moved")
 	portable := "portable-" + runtime.GOARCH
 	succeed(t, nil, need.Program(t, "make"), "-j2", "-C", repository, "BUILD="+build, portable)
@@ -29,8 +34,6 @@ func testReadyMade(t *testing.T, hosts []host) {
 	child.Must(t, os.Rename(filepath.Join(build, portable), prefix))
 
 	source, err := filepath.Abs(repository)
-	child.Must(t, err)
-	cache, err := os.UserCacheDir()
 	child.Must(t, err)
 	libraries := 0
 	child.Must(t, filepath.WalkDir(prefix, func(path string, entry fs.DirEntry, err error) error {

@@ -36,6 +36,7 @@ func TestMPI(t *testing.T) {
 			h.on(t, usualHosts|openMPI5, "doctor", h.testDoctor)
 			h.on(t, allHosts, "module", h.testModule)
 			h.on(t, usualHosts, "profilers", h.testProfilers)
+			h.on(t, mpich4, "missing_name", h.testMissingName)
 			h.on(t, usualHosts|openMPI5, "fortran", h.testFortran)
 			h.on(t, openMPI4|mpich4, "tools", h.testTools)
 			h.on(t, usualHosts, "coarrays", h.testCoarrays)

@@ -21,6 +21,9 @@ func TestQueue(t *testing.T)     { check(t, "queue.pml") }
 func TestFenceOnOneNUMANode(t *testing.T)  { check(t, "fence.pml", schedule(0, 0, 0)...) }
 func TestFenceOnTwoNUMANodes(t *testing.T) { check(t, "fence.pml", schedule(0, 1, 1)...) }
 
+func TestSpanningFence(t *testing.T) { check(t, "span_fence.pml") }
+func TestSpanningLock(t *testing.T)  { check(t, "span_lock.pml") }
+
 // schedule defines the engine's own barrier for ranks on the given NUMA nodes.
 func schedule(nodes ...int) (definitions []string) {
 	const mostSteps = 4

@@ -7,11 +7,15 @@ LINT_TARGETS += lint-peer
 MPICCS ?= $(shell for name in mpicc.openmpi mpicc.mpich mpicc; do command -v $$name; done)
 COMPARE ?=
 
-.PHONY: compare lint-peer
+.PHONY: compare compare-nodes lint-peer
 
 compare: all
 	for compiler in $(MPICCS); do $(MAKE) mpi MPICC="$$compiler" || exit; done
 	go run ./bench/compare --bin $(BUILD)/bin $(COMPARE) $(MPICCS)
 
+# Windows that span two nodes; see docs/performance.md.
+compare-nodes: all
+	for compiler in $(MPICCS); do $(MAKE) mpi MPICC="$$compiler" && SHMRMA=$(BUILD)/bin/shmrma bench/nodes/compare "$$compiler" || exit; done
+
 lint-peer:
-	$(firstword $(MPICCS) mpicc) -O2 -Wall -Wextra -Werror -fsyntax-only bench/compare/peer/*.c
+	$(firstword $(MPICCS) mpicc) -O2 -Wall -Wextra -Werror -fsyntax-only bench/compare/peer/*.c bench/nodes/*.c

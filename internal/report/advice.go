@@ -10,16 +10,25 @@ import (
 	"github.com/shmrma/shmrma/internal/settings"
 )
 
+type routeKind int
+
+const (
+	mapped routeKind = iota // an operation is a load, a store or an atomic instruction
+	copied
+	hosted // by the host's own window, where one spans nodes
+)
+
 // routes has a row for each value by which C counts.
-var routes = [route.Count]struct {
-	name   string
-	mapped bool // an operation is a load, a store or an atomic instruction
+var routes = [route.Count + 1]struct {
+	name string
+	kind routeKind
 }{
-	settings.Shm:    {settings.Shm.String(), true},
-	settings.XPMEM:  {settings.XPMEM.String(), true},
-	settings.CMA:    {settings.CMA.String(), false},
-	settings.Socket: {settings.Socket.String(), false},
-	settings.TCP:    {settings.TCP.String(), false},
+	settings.Shm:    {settings.Shm.String(), mapped},
+	settings.XPMEM:  {settings.XPMEM.String(), mapped},
+	settings.CMA:    {settings.CMA.String(), copied},
+	settings.Socket: {settings.Socket.String(), copied},
+	settings.TCP:    {settings.TCP.String(), copied},
+	route.Count:     {"host", hosted},
 }
 
 // remedies go by a part of the reason, which has crossed processes as text. The first that fits counts.
@@ -51,7 +60,7 @@ func Remedy(of, reason string) string {
 }
 
 // Each adviser returns a line, or nothing.
-var advisers = []func(*Job) string{adviseMissingRanks, adviseCopies, adviseFreezes, adviseNodes}
+var advisers = []func(*Job) string{adviseMissingRanks, adviseCopies, adviseFreezes, adviseAsking}
 
 // notable tells whether a cost is worth advice.
 func (j *Job) notable(cost time.Duration) bool {
@@ -67,15 +76,15 @@ func adviseMissingRanks(j *Job) string {
 }
 
 func adviseCopies(j *Job) string {
-	copied := j.total(false).Time
-	if !j.notable(copied) {
+	took := j.total(copied).Time
+	if !j.notable(took) {
 		return ""
 	}
 	remedy := bornShared
 	if len(j.Refusals) == 0 {
 		remedy += ", or try SHMRMA_ADOPT=always"
 	}
-	return fmt.Sprintf("copy routes took %s of the run; %s", percent(j.share(copied)), remedy)
+	return fmt.Sprintf("copy routes took %s of the run; %s", percent(j.share(took)), remedy)
 }
 
 func adviseFreezes(j *Job) string {
@@ -85,18 +94,11 @@ func adviseFreezes(j *Job) string {
 	return fmt.Sprintf("freezes took %s of the run; %s, or keep windows longer", percent(j.share(j.Adoption.Frozen)), bornShared)
 }
 
-func adviseNodes(j *Job) string {
-	if !slices.ContainsFunc(j.Windows, func(w Windows) bool { return w.Reason == "nodes" }) {
-		return ""
-	}
-	return "the engine serves windows within a node, as on a communicator split by MPI_COMM_TYPE_SHARED"
-}
-
-// total sums up the mapped routes, or the others.
-func (j *Job) total(mapped bool) (sum Traffic) {
+// total sums up the routes of some kinds.
+func (j *Job) total(kinds ...routeKind) (sum Traffic) {
 	for _, r := range routes {
 		for _, t := range j.Routes {
-			if t.Route == r.name && r.mapped == mapped {
+			if t.Route == r.name && slices.Contains(kinds, r.kind) {
 				sum = Traffic{"", sum.Operations + t.Operations, sum.Bytes + t.Bytes, sum.Time + t.Time}
 			}
 		}

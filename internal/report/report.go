@@ -14,6 +14,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/shmrma/shmrma/internal/settings"
 	"github.com/shmrma/shmrma/internal/tally"
 )
 
@@ -32,6 +33,7 @@ type Job struct {
 	Bypassed  []Bypass      `json:"bypassed"`
 	Windows   []Windows     `json:"windows"`
 	Routes    []Traffic     `json:"routes"`
+	Unadopted []Unadopted   `json:"unadopted"`
 	tally.Events
 	Advice []string `json:"advice"`
 
@@ -85,6 +87,7 @@ type record struct {
 		Route int `json:"route"` // an index into routes
 		Traffic
 	} `json:"traffic"`
+	Unadopted *Unadopted `json:"unadopted"`
 	tally.Events
 }
 
@@ -110,13 +113,14 @@ type Sum struct {
 	processes []process
 	windows   map[Kind]windowCount
 	traffic   [len(routes)]Traffic
+	unadopted map[int]Unadopted
 	events    tally.Events
 }
 
 // Add reads one rank's file. After an error, what came before it still counts.
 func (s *Sum) Add(file io.Reader) error {
 	if s.windows == nil {
-		s.windows = map[Kind]windowCount{}
+		s.windows, s.unadopted = map[Kind]windowCount{}, map[int]Unadopted{}
 	}
 	for decoder := json.NewDecoder(file); ; {
 		var r record
@@ -138,6 +142,9 @@ func (s *Sum) Add(file io.Reader) error {
 			}
 			sum := s.traffic[t.Route]
 			s.traffic[t.Route] = Traffic{routes[t.Route].name, sum.Operations + t.Operations, sum.Bytes + t.Bytes, sum.Time + t.Time}
+		}
+		if u := r.Unadopted; u != nil {
+			s.unadopted[u.Window] = s.unadopted[u.Window].plus(*u)
 		}
 		s.events.Add(r.Events)
 	}
@@ -162,6 +169,8 @@ func (s *Sum) Job() *Job {
 			j.Routes = append(j.Routes, t)
 		}
 	}
+	config, _ := settings.LoadHosted() // The engine reports a wrong setting, once it is asked to start.
+	j.Unadopted = weigh(s.unadopted, config.AdoptCost)
 	j.Adoption, j.Refusals = s.events.Adoption, append([]tally.Refusal{}, s.events.Refusals...)
 	slices.SortStableFunc(j.Refusals, func(a, b tally.Refusal) int { return cmp.Compare(b.Count, a.Count) })
 	for i, r := range j.Refusals {

@@ -56,7 +56,6 @@ shmrma: adopted 8.0 KiB in 2 ranges; frozen 4 times, for 600ms in all and at mos
 shmrma: cma refused 2 times: access?denied; remedy: set kernel.yama.ptrace_scope=0, or give the container SYS_PTRACE
 shmrma: advice: copy routes took 10.0% of the run; take the memory from MPI_Win_allocate or MPI_Alloc_mem
 shmrma: advice: freezes took 3.0% of the run; take the memory from MPI_Win_allocate or MPI_Alloc_mem, or keep windows longer
-shmrma: advice: the engine serves windows within a node, as on a communicator split by MPI_COMM_TYPE_SHARED
 `
 	if got != want {
 		t.Errorf("got:\n%s", got)

@@ -79,12 +79,12 @@ func (j *Job) routeLines() []string {
 		}
 		return nil
 	}
-	mapped, copied := j.total(true), j.total(false)
+	direct, all := j.total(mapped), j.total(mapped, copied, hosted)
 	const row = "  %-7s %15s %10s %15s %11s"
 	lines := []string{
 		fmt.Sprintf("%s of the operations and %s of the bytes went straight to shared memory",
-			percent(float64(mapped.Operations)/float64(mapped.Operations+copied.Operations)),
-			percent(float64(mapped.Bytes)/float64(max(mapped.Bytes+copied.Bytes, 1)))),
+			percent(float64(direct.Operations)/float64(all.Operations)),
+			percent(float64(direct.Bytes)/float64(max(all.Bytes, 1)))),
 		fmt.Sprintf(row, "route", "operations", "bytes", "time (sampled)", "of the run"),
 	}
 	for _, t := range j.Routes {

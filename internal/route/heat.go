@@ -114,3 +114,6 @@ func (h *heat) forgetSmallDebts() {
 		maps.DeleteFunc(h.debts, func(_ block, debt time.Duration) bool { return debt < small })
 	}
 }
+
+// AdoptionCost estimates the time to adopt and release a range.
+func AdoptionCost(perMiB time.Duration, size int) time.Duration { return adoptionCost(perMiB, size) }

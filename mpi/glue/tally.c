@@ -14,6 +14,8 @@ enum {
     LONGEST_SAMPLED = 4096,
     /* A sample that takes longer has lost its core or met a page fault, and stands only for itself. */
     SLOWEST_SAMPLE_NS = 20000,
+    /* A process's later windows that span nodes are counted as one. */
+    SPANS_APART = 32,
 };
 
 struct window_count {
@@ -24,20 +26,30 @@ struct window_count {
     int64_t joined, led;
 };
 
+struct traffic {
+    int64_t operations, bytes, time_ns;
+};
+
+struct tally_span {
+    int64_t private_ranges, private_bytes;
+    struct traffic unasked;
+};
+
 /* Only its thread writes it. It outlives the thread, and then serves another. */
 struct thread_count {
     struct thread_count *next;
     bool taken;
     uint32_t random;
-    struct traffic {
-        int64_t operations, bytes, time_ns;
-    } routes[ROUTE_COUNT];
+    int64_t begun_ns; /* of an operation on a window that spans nodes */
+    struct traffic routes[ROUTE_COUNT + 1]; /* the last is the host */
     char apart[256]; /* from the cache lines of the next */
 };
 
 static pthread_mutex_t lists = PTHREAD_MUTEX_INITIALIZER;
 static struct window_count *window_counts;
 static struct thread_count *thread_counts;
+static struct tally_span spans[SPANS_APART + 1];
+static int spans_used;
 
 static bool counting;
 static pthread_key_t own_count;
@@ -67,7 +79,7 @@ static void decide(void)
 }
 
 /* Making a window is too quick to search the environment each time. */
-static bool is_counting(void)
+bool tally_is_wanted(void)
 {
     static pthread_once_t decided = PTHREAD_ONCE_INIT;
     pthread_once(&decided, decide);
@@ -76,7 +88,7 @@ static bool is_counting(void)
 
 void tally_window(const char *call, enum reason reason, bool leads, const char *detail)
 {
-    if (!is_counting()) {
+    if (!tally_is_wanted()) {
         return;
     }
     pthread_mutex_lock(&lists);
@@ -99,7 +111,7 @@ void tally_window(const char *call, enum reason reason, bool leads, const char *
 
 void tally_open(struct window *w)
 {
-    w->counted = is_counting();
+    w->counted = tally_is_wanted();
     if (w->counted) {
         w->targets = allocate(w->ranks, sizeof *w->targets);
     }
@@ -188,6 +200,74 @@ struct shmrma_outcome tally_transfer(struct window *w, const struct shmrma_trans
     return outcome;
 }
 
+struct tally_span *tally_span_open(void)
+{
+    pthread_mutex_lock(&lists);
+    spans_used += spans_used <= SPANS_APART;
+    struct tally_span *t = &spans[spans_used - 1];
+    pthread_mutex_unlock(&lists);
+    return t;
+}
+
+static void add_shared(int64_t *sum, int64_t amount)
+{
+    __atomic_fetch_add(sum, amount, __ATOMIC_RELAXED);
+}
+
+void tally_span_private(struct tally_span *t, int64_t bytes)
+{
+    add_shared(&t->private_ranges, bytes > 0);
+    add_shared(&t->private_bytes, bytes);
+}
+
+void tally_span_begin(void)
+{
+    count_of_thread()->begun_ns = now();
+}
+
+/* Gives 0 if nothing was begun. */
+static int64_t end(struct thread_count *count)
+{
+    int64_t took = count->begun_ns != 0 ? now() - count->begun_ns - clock_cost_ns : 0;
+    count->begun_ns = 0;
+    return took > 0 ? took : 0;
+}
+
+void tally_span_operation(struct tally_span *t, enum tally_way way, int64_t bytes)
+{
+    struct thread_count *count = count_of_thread();
+    int64_t took = end(count);
+    if (bytes <= 0) {
+        return;
+    }
+    struct traffic *traffic = &count->routes[way == WAY_UNASKED ? WAY_HOST : way];
+    add(&traffic->operations, 1);
+    add(&traffic->bytes, bytes);
+    add(&traffic->time_ns, took);
+    if (way == WAY_UNASKED) {
+        add_shared(&t->unasked.operations, 1);
+        add_shared(&t->unasked.bytes, bytes);
+        add_shared(&t->unasked.time_ns, took);
+    }
+}
+
+void tally_span_flush(struct tally_span *t)
+{
+    add_shared(&t->unasked.time_ns, end(count_of_thread()));
+}
+
+static void write_spans(FILE *record)
+{
+    for (int i = 0; i < spans_used; i++) {
+        const struct tally_span *t = &spans[i];
+        (void)fprintf(record,
+                      "{\"unadopted\":{\"window\":%d,\"and_later\":%s,\"ranges\":%" PRId64 ",\"size\":%" PRId64 ",\"operations\":%" PRId64
+                      ",\"bytes\":%" PRId64 ",\"time_ns\":%" PRId64 "}}\n",
+                      i + 1, i == SPANS_APART ? "true" : "false", PEEK(t->private_ranges), PEEK(t->private_bytes), PEEK(t->unasked.operations),
+                      PEEK(t->unasked.bytes), PEEK(t->unasked.time_ns));
+    }
+}
+
 void tally_write(FILE *record)
 {
     pthread_mutex_lock(&lists);
@@ -200,7 +280,7 @@ void tally_write(FILE *record)
         record_text(record, "detail", count->detail);
         (void)fprintf(record, "\"served\":%s,\"joined\":%" PRId64 ",\"led\":%" PRId64 "}}\n", served ? "true" : "false", count->joined, count->led);
     }
-    for (int route = 0; route < ROUTE_COUNT; route++) {
+    for (int route = 0; route <= ROUTE_COUNT; route++) {
         struct traffic sum = {0};
         for (const struct thread_count *count = thread_counts; count != NULL; count = count->next) {
             sum.operations += PEEK(count->routes[route].operations);
@@ -210,6 +290,7 @@ void tally_write(FILE *record)
         (void)fprintf(record, "{\"traffic\":{\"route\":%d,\"operations\":%" PRId64 ",\"bytes\":%" PRId64 ",\"time_ns\":%" PRId64 "}}\n", route,
                       sum.operations, sum.bytes, sum.time_ns);
     }
+    write_spans(record);
     pthread_mutex_unlock(&lists);
     if (engine_is_loaded()) {
         char *events = NULL;

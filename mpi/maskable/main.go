@@ -1,4 +1,5 @@
-// Command maskable edits the engine's shared library so that Go's threads keep signals blocked.
+// Command maskable edits the engine's shared library to suit a C program's signals: Go's threads
+// keep them blocked, and Go's code may be interrupted by their handlers.
 //
 // Each thread of Go's unblocks the signals that the runtime's table marks, by a raw system
 // call as it starts. It would then take a SIGCHLD, SIGPROF or SIGRTMIN that the program has
@@ -41,7 +42,18 @@ func edit(path string) error {
 	if err != nil {
 		return err
 	}
-	table, err := findTable(library)
+	file, err := elf.NewFile(bytes.NewReader(library))
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(keepSignalsBlocked(file, library), moveStackFirst(file, library)); err != nil {
+		return err
+	}
+	return os.WriteFile(path, library, 0o755)
+}
+
+func keepSignalsBlocked(file *elf.File, library []byte) error {
+	table, err := findTable(file, library)
 	if err != nil {
 		return err
 	}
@@ -57,15 +69,11 @@ func edit(path string) error {
 			binary.LittleEndian.PutUint32(entry, flags&^unblocks)
 		}
 	}
-	return os.WriteFile(path, library, 0o755)
+	return nil
 }
 
 // findTable returns the part of library that holds runtime.sigtable.
-func findTable(library []byte) ([]byte, error) {
-	file, err := elf.NewFile(bytes.NewReader(library))
-	if err != nil {
-		return nil, err
-	}
+func findTable(file *elf.File, library []byte) ([]byte, error) {
 	symbols, err := file.Symbols()
 	if err != nil {
 		return nil, fmt.Errorf("%w; strip the library after the build", err)

@@ -16,6 +16,7 @@ enum needs {
     POINTERS = 2, // a route that maps memory
     THREADS = 4,  // MPI_THREAD_MULTIPLE
     NAMED = 8,    // a launch of its own: it runs only when named in full
+    SPANNING = 16, // ranks on several nodes
 };
 
 void add_case(const char *name, void (*body)(void), unsigned needs);
@@ -35,12 +36,15 @@ bool check_equal(long long got, long long want, const char *file, int line, cons
 #define COUNT(array) ((int)(sizeof(array) / sizeof((array)[0])))
 
 extern int rank, ranks, left, right;
-extern bool bare, pointers;
+extern bool bare, pointers, spanning;
 
 enum flavor { CREATE, ALLOCATE, DYNAMIC, SHARED };
-#define EACH_FLAVOR(flavor) for (enum flavor flavor = CREATE; (flavor) <= (pointers ? SHARED : DYNAMIC); (flavor)++)
+// Across nodes, an allocate window is the host's alone.
+#define EACH_FLAVOR(flavor)                                                                        \
+    for (enum flavor flavor = CREATE; (flavor) <= (pointers ? SHARED : DYNAMIC); (flavor) += spanning ? DYNAMIC : 1)
 
 enum { MAX_RANKS = 16 };
+extern int node_of[MAX_RANKS]; // the first rank with the same host name; only with --spanning
 
 // A window of zeroes over MPI_COMM_WORLD, with a displacement unit of one byte.
 struct window {
@@ -56,7 +60,9 @@ void close_window(struct window *w);
 MPI_Win create_window(void *base, MPI_Aint bytes, int unit, MPI_Comm comm); // on the engine
 
 bool served(MPI_Win win);
-#define SERVED(win) CHECKF(bare || served(win), "the engine does not serve this window")
+bool is_left_to_host(MPI_Win win); // by design
+#define SERVED(win) CHECKF(served(win) || is_left_to_host(win), "the engine does not serve this window")
+void expect_shared_memory(struct window *w); // between node-mates; is collective, outside epochs
 
 MPI_Info info_of(const char *key, const char *value);
 const char *info_value(MPI_Win win, const char *key); // NULL if absent; valid until the next call

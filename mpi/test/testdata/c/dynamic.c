@@ -11,7 +11,7 @@ static MPI_Aint address_at_right(void *mine) {
 CASE(dynamic_tiny_attachments, ENGINE) {
     enum { CELLS = 2000 };
     struct window w = open_window(DYNAMIC, 4);
-    int *cells = zeroes(CELLS * sizeof(int)), spanning[3] = {0};
+    int *cells = zeroes(CELLS * sizeof(int)), across[3] = {0};
     for (int i = 0; i < CELLS; i++) {
         MPI_Win_attach(w.win, &cells[i], sizeof(int));
     }
@@ -22,9 +22,9 @@ CASE(dynamic_tiny_attachments, ENGINE) {
         MPI_Win_flush_local(right, w.win);
     }
     MPI_Win_flush(right, w.win);
-    MPI_Get(spanning, 3, MPI_INT, right, at + 40, 3, MPI_INT, w.win);
+    MPI_Get(across, 3, MPI_INT, right, at + 40, 3, MPI_INT, w.win);
     MPI_Win_unlock_all(w.win);
-    CHECK(spanning[0] == 10 && spanning[2] == 12);
+    CHECK(across[0] == 10 && across[2] == 12);
     barrier();
     for (int i = 0; i < CELLS; i++) {
         MPI_Win_detach(w.win, &cells[i]);

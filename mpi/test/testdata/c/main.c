@@ -1,4 +1,4 @@
-// usage: cases [--bare] [--no-pointers] [--threads] [PREFIX | -PREFIX]...
+// usage: cases [--bare] [--no-pointers] [--spanning] [--threads] [PREFIX | -PREFIX]...
 #include "cases.h"
 
 #include <stdarg.h>
@@ -6,7 +6,8 @@
 #include <unistd.h>
 
 int rank, ranks, left, right;
-bool bare, pointers;
+int node_of[MAX_RANKS];
+bool bare, pointers, spanning;
 
 enum { SECONDS_PER_CASE = 100, MESSAGES_PER_CASE = 8 };
 
@@ -109,9 +110,27 @@ static bool run(const struct test_case *c) {
     return !failed;
 }
 
+static void find_nodes(void) {
+    static char names[MAX_RANKS][256];
+    gethostname(names[rank], sizeof *names - 1);
+    MPI_Allgather(MPI_IN_PLACE, 0, MPI_DATATYPE_NULL, names, sizeof *names, MPI_CHAR, MPI_COMM_WORLD);
+    int strangers = 0;
+    for (int peer = 0; peer < ranks; peer++) {
+        while (strcmp(names[node_of[peer]], names[peer]) != 0) {
+            node_of[peer]++;
+        }
+        strangers += node_of[peer] != 0;
+    }
+    if (strangers == 0 || strangers == ranks - 1) {
+        fprintf(stderr, "--spanning needs two nodes, and a node-mate for rank 0\n");
+        exit(2);
+    }
+}
+
 int main(int argc, char **argv) {
     bare = has_flag(argv, "--bare");
-    pointers = !has_flag(argv, "--no-pointers");
+    spanning = has_flag(argv, "--spanning");
+    pointers = !spanning && !has_flag(argv, "--no-pointers");
     int level;
     MPI_Init_thread(&argc, &argv, has_flag(argv, "--threads") ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE, &level);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
@@ -122,8 +141,12 @@ int main(int argc, char **argv) {
     }
     left = (rank + ranks - 1) % ranks;
     right = (rank + 1) % ranks;
+    if (spanning) {
+        find_nodes();
+    }
 
-    unsigned lacking = (bare ? ENGINE : 0) | (pointers ? 0 : POINTERS) | (level == MPI_THREAD_MULTIPLE ? 0 : THREADS);
+    unsigned lacking = (bare ? ENGINE : 0) | (pointers ? 0 : POINTERS) | (spanning ? 0 : SPANNING) |
+                       (level == MPI_THREAD_MULTIPLE ? 0 : THREADS);
     bool passed = true;
     for (int i = 0; i < case_count; i++) {
         if (!(cases[i].needs & lacking) && chosen(&cases[i], argv + 1)) {

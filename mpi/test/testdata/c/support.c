@@ -32,6 +32,35 @@ const char *info_value(MPI_Win win, const char *key) {
 
 bool served(MPI_Win win) { return info_value(win, "shmrma_adopt") != NULL; }
 
+bool is_left_to_host(MPI_Win win) {
+    if (bare || !spanning) {
+        return bare;
+    }
+    int *flavor, found, here = 0;
+    MPI_Win_get_attr(win, MPI_WIN_CREATE_FLAVOR, &flavor, &found);
+    for (int peer = 0; peer < ranks; peer++) {
+        here += node_of[peer] == node_of[rank];
+    }
+    return *flavor == MPI_WIN_FLAVOR_ALLOCATE || here == 1;
+}
+
+// Only a load has its result when MPI_Get returns: by messages it takes a reply from the target.
+void expect_shared_memory(struct window *w) {
+    barrier();
+    MPI_Win_lock_all(MPI_MODE_NOCHECK, w->win);
+    for (int peer = 0; peer < ranks && !is_left_to_host(w->win); peer++) {
+        if (peer != rank && node_of[peer] == node_of[rank]) {
+            char got[2] = {0, 1};
+            MPI_Get(&got[0], 1, MPI_CHAR, peer, w->at[peer], 1, MPI_CHAR, w->win);
+            MPI_Get(&got[1], 1, MPI_CHAR, peer, w->at[peer], 1, MPI_CHAR, w->win);
+            CHECKF(served(w->win) && got[0] == got[1], "a get from node-mate %d, in flavor %d, was no load", peer, w->flavor);
+            MPI_Win_flush(peer, w->win);
+        }
+    }
+    MPI_Win_unlock_all(w->win);
+    barrier();
+}
+
 MPI_Group group_of(int count, const int *members) {
     MPI_Group world, group;
     MPI_Comm_group(MPI_COMM_WORLD, &world);
@@ -83,6 +112,9 @@ struct window open_window(enum flavor flavor, MPI_Aint bytes) {
 }
 
 void close_window(struct window *w) {
+    if (spanning) {
+        expect_shared_memory(w);
+    }
     if (w->flavor == DYNAMIC) {
         barrier();
         MPI_Win_detach(w->win, w->base);

@@ -129,6 +129,14 @@ func (t *windowTrial) verdict() (text, remedy string) {
 		return "works; the route is then " + t.route, ""
 	case t.facts["pointer"] == "0":
 		return "no: " + t.reason, report.Remedy("adoption", t.reason)
+	case t.facts["served"] == "1" && t.facts["mate"] == "1":
+		return "served by " + cmp.Or(t.route, "shm") + " among node-mates, and by the host beyond", ""
+	case t.facts["served"] == "1" && t.facts["mate"] == "0":
+		return "served by the host, as node-mates cannot map the memory", ""
+	case t.facts["mate"] == "1":
+		return "left to the host; MPI_Win_shared_query gives node-mates' memory", ""
+	case t.facts["mate"] == "0":
+		return "left to the host, which does not map node-mates' memory", ""
 	case t.facts["served"] != "1" && t.reason == "" && disabled():
 		return "left to the host: SHMRMA_DISABLE is set", ""
 	case t.facts["served"] != "1":

@@ -1,6 +1,6 @@
 /*
  * shmrma-probe, an ordinary MPI program that `shmrma doctor` runs in place of each rank. It makes a
- * window of each flavor within every node. The first rank there writes its findings on standard
+ * window of each flavor within every node, and two across them. A node's first rank writes its findings on standard
  * error, as "probe KEY VALUE", so that they stay in order with the engine's lines.
  */
 #include <mpi.h>
@@ -16,7 +16,7 @@ enum { BUFFER_BYTES = 8 << 20, WINDOW_BYTES = 4096 };
 
 enum memory { ALLOCATE, SHARED, ALLOC_MEM, MALLOC, ATTACHED };
 
-static bool speaks;
+static bool speaks, has_engine;
 
 __attribute__((format(printf, 2, 3))) static void tell(const char *key, const char *format, ...)
 {
@@ -135,7 +135,8 @@ static void try_adoption(struct ring ring, MPI_Win win, int *own)
     check_put(ring, win, own, 0);
 }
 
-static void try_window(const char *name, enum memory memory, struct ring ring, int *own)
+/* mate is a node-mate's rank if the ring spans nodes and there is one, and otherwise MPI_PROC_NULL. */
+static void try_window(const char *name, enum memory memory, struct ring ring, int *own, int mate)
 {
     MPI_Win win = MPI_WIN_NULL;
     tell("trial", "%s", name);
@@ -147,6 +148,7 @@ static void try_window(const char *name, enum memory memory, struct ring ring, i
         return;
     }
     bool served = is_served(win);
+    has_engine |= served;
     tell("served", "%d", served);
     MPI_Aint disp = 0;
     if (memory == ATTACHED) {
@@ -157,6 +159,13 @@ static void try_window(const char *name, enum memory memory, struct ring ring, i
     check_put(ring, win, own, disp);
     if (memory == MALLOC && served && ring.next != ring.rank) {
         try_adoption(ring, win, own);
+    }
+    /* Without the engine, the host may fail the call or give a wrong answer. */
+    if (mate != MPI_PROC_NULL && (served || (memory == ALLOCATE && has_engine))) {
+        MPI_Aint size = 0;
+        MPI_Win_set_errhandler(win, MPI_ERRORS_RETURN);
+        code = MPI_Win_shared_query(win, mate, &size, &(int){0}, &(void *){NULL});
+        tell("mate", "%d", code == MPI_SUCCESS && size > 0);
     }
     MPI_Win_free(&win);
 }
@@ -196,14 +205,18 @@ int main(int argc, char **argv)
 
     int *block = NULL;
     MPI_Alloc_mem(WINDOW_BYTES, MPI_INFO_NULL, &block);
-    try_window("allocate", ALLOCATE, node, NULL);
-    try_window("shared", SHARED, node, NULL);
-    try_window("create, MPI_Alloc_mem", ALLOC_MEM, node, block);
-    try_window("dynamic, malloc", ATTACHED, node, (int *)middle);
-    try_window("create, malloc", MALLOC, node, (int *)middle);
+    try_window("allocate", ALLOCATE, node, NULL, MPI_PROC_NULL);
+    try_window("shared", SHARED, node, NULL, MPI_PROC_NULL);
+    try_window("create, MPI_Alloc_mem", ALLOC_MEM, node, block, MPI_PROC_NULL);
+    try_window("dynamic, malloc", ATTACHED, node, (int *)middle, MPI_PROC_NULL);
+    try_window("create, malloc", MALLOC, node, (int *)middle, MPI_PROC_NULL);
     if (ranks_here < ranks) {
         MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
-        try_window("across nodes", ALLOCATE, world, NULL);
+        int mate = world.rank;
+        MPI_Sendrecv_replace(&mate, 1, MPI_INT, node.previous, 0, node.next, 0, comm, MPI_STATUS_IGNORE);
+        mate = mate != world.rank ? mate : MPI_PROC_NULL;
+        try_window("across nodes", ALLOC_MEM, world, block, mate);
+        try_window("across nodes, allocate", ALLOCATE, world, NULL, mate);
     }
     tell_libraries();
     MPI_Free_mem(block);

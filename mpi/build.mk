@@ -44,7 +44,7 @@ endif
 objects = $(patsubst mpi/%.c,$(WORK)/%.o,$(wildcard $(1)))
 # These files include no mpi.h, so one build serves every MPI.
 common = $(patsubst mpi/%.c,$(SHARED)/common/%.o,$(wildcard $(1)))
-GLUE := $(call common,mpi/core/*.c mpi/fork/*.c) $(call objects,mpi/glue/*.c)
+GLUE := $(call common,mpi/core/*.c mpi/fork/*.c) $(call objects,mpi/glue/*.c mpi/span/*.c)
 REPORT := $(call common,mpi/report/*.c)
 # In the process from its start, before any MPI or Go.
 RESIDENT := $(REPORT) $(call common,mpi/resident/*.c mpi/site/launcher.c mpi/fork/*.c mpi/glue/presence.c $(addprefix mpi/preload/,preload.c builds.c lookup.c))
@@ -102,7 +102,7 @@ $(WORK)/%.o: mpi/%.c $(wildcard mpi/*/*.h) $(SHARED)/words.h $(WORK)/compiler mp
 	$(COMPILE)
 
 # Linked without the MPI, so that it serves any with the same binary interface. That MPI's compiler may add a library of its own.
-$(OUT)/libshmrma-glue.so: $(call objects,$(patsubst %,mpi/preload/%.c,serve handle reuse declined fortran alloc_mem)) $(GLUE)
+$(OUT)/libshmrma-glue.so: $(call objects,$(patsubst %,mpi/preload/%.c,serve handle reuse declined spanning fortran alloc_mem)) $(GLUE)
 	$(if $(MPI_LIBS),$(CC),$(or $(firstword $(MPI_FLAGS)),$(CC))) $(LINK)
 
 # Has no code, and only names the glue and a host; see path_of_glue in preload/builds.c.
@@ -140,5 +140,5 @@ endif
 
 # The MPI's own headers are not ours to lint.
 tidy: $(SHARED)/words.h
-	clang-tidy --quiet $(or $(ONLY),$(wildcard $(patsubst %,mpi/%/*.c,core engine glue fork preload probe report resident site $(FRONTS)))) -- $(LANGUAGE) \
+	clang-tidy --quiet $(or $(ONLY),$(wildcard $(patsubst %,mpi/%/*.c,core engine glue fork preload probe report resident site span $(FRONTS)))) -- $(LANGUAGE) \
 		$(patsubst -I%,-isystem%,$(filter -I%,$(MPI_FLAGS)))

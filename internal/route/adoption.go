@@ -30,7 +30,7 @@ const (
 )
 
 func (t *Target) adoptable(link *node.Link, r *region.Region) bool {
-	return r.State.Adoptable() && link.Agent != nil && t.Window.Node.Settings.Routes.Has(settings.Shm)
+	return r.State.Adoptable() && link.Agent != nil && !t.Window.MappedOnly && t.Window.Node.Settings.Routes.Has(settings.Shm)
 }
 
 func (t *Target) adoptFrame(what uint8, args ...uint64) wire.Header {

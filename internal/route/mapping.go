@@ -16,6 +16,7 @@ import (
 var (
 	errNotAdopted = errors.New("the region has not been adopted yet")
 	errRefused    = errors.New("the owner does not adopt the region")
+	errUnmapped   = errors.New("the memory is not mapped")
 	errOtherNode  = errors.New("the rank is on another node")
 )
 
@@ -84,7 +85,7 @@ func (t *Target) Share(address uint64) (pointer unsafe.Pointer, size int, refusa
 		return nil, 0, nil, err
 	}
 	base, _, refusal := t.mapFor(pointers, link, &r, r.Start, r.Size())
-	if r.State != region.BornShared && link.Agent != nil && !errors.Is(refusal, errShmLeftOut) {
+	if r.State != region.BornShared && link.Agent != nil && !t.Window.MappedOnly && !errors.Is(refusal, errShmLeftOut) {
 		// Asked even of an adopted region: the owner checks that the pages are still its own.
 		if r, refusal, err = t.adopt(link, address); err != nil {
 			return nil, 0, nil, err

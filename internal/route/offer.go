@@ -94,12 +94,7 @@ func (t *Target) grantCredit(link *node.Link, r *region.Region, x *Transfer) int
 	if !t.Window.Hosted || link.Agent == nil || link.NoCMA != nil {
 		return 0
 	}
-	if _, listed := t.Copied.Search(r.Start, uint64(r.Size())); !listed {
-		t.mu.Lock()
-		atomic.StoreInt32(&t.PID, int32(link.CMA.PID()))
-		t.Copied.add(Span{Size: uint64(r.Size()), Start: r.Start, Current: r.Current, Generation: r.Generation}, false)
-		t.mu.Unlock()
-	}
+	t.listCopied(link, r)
 	grant := uint32(EndlessCredit)
 	if t.adoptable(link, r) {
 		t.sampling.Store(true)
@@ -112,4 +107,16 @@ func (t *Target) grantCredit(link *node.Link, r *region.Region, x *Transfer) int
 		return 0
 	}
 	return max(0, int(before)-int(left)) / (1 + x.Size/CreditUnit)
+}
+
+func (t *Target) listCopied(link *node.Link, r *region.Region) {
+	if _, listed := t.Copied.Search(r.Start, uint64(r.Size())); listed {
+		return
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if link.NoCMA == nil {
+		atomic.StoreInt32(&t.PID, int32(link.CMA.PID()))
+	}
+	t.Copied.add(Span{Size: uint64(r.Size()), Start: r.Start, Current: r.Current, Generation: r.Generation}, false)
 }

@@ -35,6 +35,10 @@ type Window struct {
 	Lenient   bool   // operations on a dynamic window may reach memory that is not attached
 	Attention uint32 // the union of its Targets'
 
+	// MappedOnly refuses, with nothing done, an operation that needs a copy route, and asks for no adoption.
+	// Copied then lists the regions that were refused.
+	MappedOnly bool
+
 	queueing      sync.Mutex
 	queuedTargets int
 }
@@ -196,6 +200,10 @@ func (t *Target) Do(x *Transfer) (*wire.Call, error) {
 	if mapped, err := t.runByXPMEM(link, &r, x); mapped {
 		return nil, err
 	}
+	if t.Window.MappedOnly {
+		t.listCopied(link, &r)
+		return nil, errUnmapped
+	}
 	// The owner's addresses reach adopted and private parts alike, under the same stripes.
 	copies := 1 + t.grantCredit(link, &r, x)*3/4 // one of C's takes that much of the time
 	if !t.adoptable(link, &r) || r.Asked() {
@@ -244,6 +252,9 @@ func (t *Target) verify(x *Transfer, check func([]layout.Run) error) error {
 
 // copy takes a route that needs no mapping.
 func (t *Target) copy(link *node.Link, x *Transfer, adoptable bool) (*wire.Call, error) {
+	if t.Window.MappedOnly {
+		return nil, errUnmapped
+	}
 	if link.Agent == nil {
 		return nil, t.runFragile(x, 0, 0)
 	}

@@ -34,9 +34,10 @@ type Comm interface {
 
 // Host is the MPI inside which a window runs.
 type Host struct {
-	WorldRank int
-	Lenient   bool   // it carries out operations on memory that is not attached
-	Progress  func() // called by waits, on the thread that waits
+	WorldRank  int
+	Lenient    bool   // it carries out operations on memory that is not attached
+	MappedOnly bool   // it has a window of its own over the same bytes; see route.Window
+	Progress   func() // called by waits, on the thread that waits
 }
 
 // Config is one rank's arguments to Open. Only Flavor must be equal on all.
@@ -88,7 +89,7 @@ func (w *Window) Open(comm Comm, config Config) error {
 	o := opening{Window: w, Config: config, comm: comm}
 	w.Rank, w.Flavor, w.Dynamic, w.MustShare = comm.Rank(), config.Flavor, config.Flavor == Dynamic, config.Flavor == Shared
 	if config.Host != nil {
-		w.Hosted, w.progress = true, config.Host.Progress
+		w.Hosted, w.MappedOnly, w.progress = true, config.Host.MappedOnly, config.Host.Progress
 	}
 	countOpenings(1)
 	defer countOpenings(-1)

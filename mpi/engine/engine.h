@@ -72,6 +72,7 @@ struct shmrma_opening {
     int64_t size, unit, alignment;
     bool noncontiguous;
     bool lenient; /* the host carries out operations on memory that is not attached */
+    bool mapped_only; /* a transfer on memory that cannot be mapped fails, and nothing is adopted on demand */
     char *adoption;
     char *huge_pages; /* empty leaves it to the setting */
 

@@ -41,7 +41,8 @@ func windowAt(p unsafe.Pointer) *window.Window { return (*window.Window)(p) }
 func shmrma_open(o *C.struct_shmrma_opening) C.struct_shmrma_outcome {
 	defer caches.enter()()
 	progress, context := o.progress, o.host
-	host := &window.Host{WorldRank: int(o.world_rank), Lenient: bool(o.lenient), Progress: func() { C.progress(progress, context) }}
+	host := &window.Host{WorldRank: int(o.world_rank), Lenient: bool(o.lenient), MappedOnly: bool(o.mapped_only)}
+	host.Progress = func() { C.progress(progress, context) }
 	adoption, invalid := settings.ParseAdoption(C.GoString(o.adoption))
 	var hugePages *settings.HugePages
 	if text := C.GoString(o.huge_pages); text != "" && invalid == nil {

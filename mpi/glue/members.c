@@ -5,8 +5,10 @@
 #include <stdlib.h>
 #include <time.h>
 
+#include "comm_key.h"
 #include "failure.h"
 #include "host.h"
+#include "mates.h"
 #include "presence.h"
 
 enum {
@@ -30,13 +32,19 @@ static void judge_roll(void)
     roll_is_complete = presence_is_kept() && start_waits_for_node();
 }
 
+static bool has_complete_roll(void)
+{
+    static pthread_once_t judged = PTHREAD_ONCE_INIT;
+    pthread_once(&judged, judge_roll);
+    return roll_is_complete;
+}
+
 static long number_in(const char *variable)
 {
     const char *text = getenv(variable);
     return text != NULL ? strtol(text, NULL, 10) : 0;
 }
 
-/* This only words the reason. */
 static bool job_has_one_node(MPI_Group world)
 {
     int size = 0;
@@ -60,11 +68,10 @@ static enum presence await_answer(MPI_Comm comm, int rank)
     return presence;
 }
 
-static void call_roll(struct vote *v, MPI_Group world)
+static void call_roll(void *vote, MPI_Group world)
 {
-    static pthread_once_t judged = PTHREAD_ONCE_INIT;
-    pthread_once(&judged, judge_roll);
-    if (!roll_is_complete && v->ranks > MOST_ON_A_NODE) {
+    struct vote *v = vote;
+    if (!has_complete_roll() && v->ranks > MOST_ON_A_NODE) {
         return;
     }
     MPI_Group group = MPI_GROUP_NULL;
@@ -92,6 +99,64 @@ static void call_roll(struct vote *v, MPI_Group world)
     PMPI_Group_free(&group);
 }
 
+/* Returns the world's ranks that have the engine on this node, which stay the same. */
+static const int *loaded_here(MPI_Group world, int *count)
+{
+    static pthread_mutex_t one_caller = PTHREAD_MUTEX_INITIALIZER;
+    static int *ranks;
+    static int found;
+    pthread_mutex_lock(&one_caller);
+    if (ranks == NULL) {
+        int size = 0;
+        PMPI_Group_size(world, &size);
+        ranks = allocate(size, sizeof *ranks);
+        for (int rank = 0; rank < size; rank++) {
+            if (presence_of(rank) != PRESENCE_UNSEEN) {
+                ranks[found++] = rank;
+            }
+        }
+    }
+    pthread_mutex_unlock(&one_caller);
+    *count = found;
+    return ranks;
+}
+
+static int ascending(const void *a, const void *b)
+{
+    return *(const int *)a - *(const int *)b;
+}
+
+struct neighbours {
+    MPI_Comm comm;
+    int count, *ranks;
+};
+
+static void find_neighbours(void *into, MPI_Group world)
+{
+    struct neighbours *n = into;
+    if (job_has_one_node(world)) {
+        return;
+    }
+    int loaded = 0;
+    const int *in_world = loaded_here(world, &loaded);
+    MPI_Group group = MPI_GROUP_NULL;
+    PMPI_Comm_group(n->comm, &group);
+    n->ranks = allocate(loaded + 1, sizeof *n->ranks);
+    PMPI_Group_translate_ranks(world, loaded, in_world, group, n->ranks);
+    int size = 0;
+    PMPI_Group_size(group, &size);
+    PMPI_Group_free(&group);
+    for (int i = 0; i < loaded; i++) {
+        size -= n->ranks[i] != MPI_UNDEFINED;
+    }
+    for (int i = 0; i < loaded && size > 0; i++) {
+        if (n->ranks[i] != MPI_UNDEFINED && await_answer(n->comm, in_world[i]) == PRESENCE_JOINED) {
+            n->ranks[n->count++] = n->ranks[i];
+        }
+    }
+    qsort(n->ranks, n->count, sizeof *n->ranks, ascending);
+}
+
 #ifdef MPI_SESSION_NULL
 
 /* Another MPI with this ABI may lack them, and then always has a world. */
@@ -99,51 +164,45 @@ static void call_roll(struct vote *v, MPI_Group world)
 #pragma weak PMPI_Session_finalize
 #pragma weak PMPI_Group_from_session_pset
 
-static void call_roll_under_sessions(struct vote *v)
+#endif
+
+static void with_world(void (*use)(void *state, MPI_Group world), void *state)
 {
-    MPI_Session session = MPI_SESSION_NULL;
     MPI_Group world = MPI_GROUP_NULL;
+    if (world_rank() >= 0) {
+        PMPI_Comm_group(MPI_COMM_WORLD, &world);
+        use(state, world);
+        PMPI_Group_free(&world);
+        return;
+    }
+#ifdef MPI_SESSION_NULL
+    MPI_Session session = MPI_SESSION_NULL;
     if (PMPI_Group_from_session_pset != NULL && PMPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_RETURN, &session) == MPI_SUCCESS) {
         if (PMPI_Group_from_session_pset(session, "mpi://WORLD", &world) == MPI_SUCCESS) {
-            call_roll(v, world);
+            use(state, world);
             PMPI_Group_free(&world);
         }
         PMPI_Session_finalize(&session);
     }
-}
-
-#else
-
-static void call_roll_under_sessions(struct vote *v)
-{
-    (void)v;
-}
-
 #endif
+}
+
+int members_on_this_node(MPI_Comm comm, int **ranks)
+{
+    struct neighbours n = {.comm = comm};
+    if (has_complete_roll()) {
+        with_world(find_neighbours, &n);
+    }
+    *ranks = n.ranks;
+    return n.count;
+}
 
 /* Of an attribute that a communicator gets once all its ranks have joined. */
 static int all_joined = MPI_KEYVAL_INVALID;
 
-/* Leak checkers would report the key. Open MPI leaves the world's attributes, which refer to it. */
-static int free_key(MPI_Comm self, int key, void *value, void *state)
-{
-    (void)self, (void)key, (void)value, (void)state;
-    int on_world = false;
-    PMPI_Comm_get_attr(MPI_COMM_WORLD, all_joined, &(void *){NULL}, &on_world);
-    if (on_world) {
-        PMPI_Comm_delete_attr(MPI_COMM_WORLD, all_joined);
-    }
-    return PMPI_Comm_free_keyval(&all_joined);
-}
-
 static void make_key(void)
 {
-    int at_finalize = MPI_KEYVAL_INVALID;
-    if (PMPI_Comm_create_keyval(MPI_COMM_DUP_FN, MPI_COMM_NULL_DELETE_FN, &all_joined, NULL) == MPI_SUCCESS &&
-        PMPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, free_key, &at_finalize, NULL) == MPI_SUCCESS) {
-        PMPI_Comm_set_attr(MPI_COMM_SELF, at_finalize, NULL);
-        PMPI_Comm_free_keyval(&at_finalize);
-    }
+    make_comm_key(&all_joined, MPI_COMM_DUP_FN, MPI_COMM_NULL_DELETE_FN);
 }
 
 static void call_roll_once(struct vote *v)
@@ -158,10 +217,11 @@ static void call_roll_once(struct vote *v)
     if (known) {
         return;
     }
-    MPI_Group world = MPI_GROUP_NULL;
-    PMPI_Comm_group(MPI_COMM_WORLD, &world);
-    call_roll(v, world);
-    PMPI_Group_free(&world);
+    if (mates_are_known(v->comm)) {
+        vote_object(v, REASON_NODES, NULL);
+        return;
+    }
+    with_world(call_roll, v);
     if (v->reason == NO_REASON && has_key) {
         PMPI_Comm_set_attr(v->comm, all_joined, NULL);
     }
@@ -180,7 +240,7 @@ bool members_can_vote(struct vote *v)
     } else if (world_rank() >= 0) {
         call_roll_once(v);
     } else {
-        call_roll_under_sessions(v);
+        with_world(call_roll, v);
     }
     return v->reason == NO_REASON;
 }

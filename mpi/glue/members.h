@@ -8,3 +8,9 @@
  * a reason. It may wait for the others, but sends no message.
  */
 bool members_can_vote(struct vote *v);
+
+/*
+ * If comm reaches beyond this node, gives its ranks here that have joined, in order, and all
+ * of those get the same list. Otherwise, or if there is no telling, returns 0. The caller frees it.
+ */
+int members_on_this_node(MPI_Comm comm, int **ranks);

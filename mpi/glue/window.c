@@ -7,6 +7,7 @@
 #include "../core/rules.h"
 #include "devices.h"
 #include "host.h"
+#include "mates.h"
 #include "members.h"
 #include "presence.h"
 #include "progress.h"
@@ -85,6 +86,11 @@ static const struct flavor *flavor_of(const struct window *w)
     return flavor;
 }
 
+const char *window_opening_call(const struct window *w)
+{
+    return flavor_of(w)->call;
+}
+
 static struct shmrma_outcome enter_engine(struct window *w, MPI_Comm comm, struct shmrma_opening *o)
 {
     char *adoption = w->hints.values[HINT_ADOPT];
@@ -98,6 +104,7 @@ static struct shmrma_outcome enter_engine(struct window *w, MPI_Comm comm, struc
     o->alignment = strtoll(w->hints.values[HINT_ALIGNMENT], NULL, 10);
     o->noncontiguous = hint_is_true(&w->hints, HINT_NONCONTIGUOUS);
     o->lenient = !host_is_open_mpi();
+    o->mapped_only = w->beside_host;
     o->adoption = adoption;
     o->huge_pages = w->hints.values[HINT_HUGE_PAGES];
     o->allgather = allgather;
@@ -120,7 +127,7 @@ static struct shmrma_outcome enter_engine(struct window *w, MPI_Comm comm, struc
     if (w->flavor != MPI_WIN_FLAVOR_CREATE) {
         w->base = (void *)o->base;
     }
-    if (w->flavor == MPI_WIN_FLAVOR_CREATE || w->dynamic) {
+    if ((w->flavor == MPI_WIN_FLAVOR_CREATE || w->dynamic) && !w->beside_host) {
         serve_while_waiting(&w->targets[o->rank]);
     }
     PMPI_Comm_group(comm, &w->group);
@@ -131,6 +138,11 @@ static struct shmrma_outcome enter_engine(struct window *w, MPI_Comm comm, struc
         w->ascending[rank] = rank;
     }
     return outcome;
+}
+
+static bool lacks_handle(const struct window *w)
+{
+    return w->handle == MPI_WIN_NULL && !w->beside_host;
 }
 
 /* What a rank knows without the engine. */
@@ -147,7 +159,7 @@ static void examine(struct window *w, struct vote *v, MPI_Info info)
         vote_object(v, REASON_VALGRIND, NULL);
     }
     v->ballot.gpu = may_pass_gpu_memory(info);
-    v->ballot.unready = v->ballot.gpu || !engine_is_loaded() || w->handle == MPI_WIN_NULL;
+    v->ballot.unready = v->ballot.gpu || !engine_is_loaded() || lacks_handle(w);
 }
 
 static void get_ready(struct window *w, struct vote *v, int rank_in_messages)
@@ -157,7 +169,7 @@ static void get_ready(struct window *w, struct vote *v, int rank_in_messages)
         vote_object(v, REASON_NO_ENGINE, failed.text);
     } else if (v->ballot.gpu && engine.machine.gpu_buffers) {
         vote_object(v, REASON_GPU, NULL);
-    } else if (w->handle == MPI_WIN_NULL && (failed = w->make_handle(w, v->comm)).class != MPI_SUCCESS) {
+    } else if (lacks_handle(w) && (failed = w->make_handle(w, v->comm)).class != MPI_SUCCESS) {
         vote_object(v, REASON_NO_HANDLE, failed.text);
     }
 }
@@ -175,9 +187,6 @@ static enum reason reason_of(int cause)
 
 static void open_or_object(struct window *w, struct vote *v, MPI_Info info)
 {
-    if (!members_can_vote(v)) {
-        return;
-    }
     examine(w, v, info);
     if (!vote_round(v)) {
         return;
@@ -211,7 +220,12 @@ int window_open(struct window *w, MPI_Comm comm, MPI_Info info)
     if (v.ranks > 1 && presence_joined_elsewhere()) { /* The preload library has left the window to this component. */
         return LEFT_TO_HOST;
     }
-    open_or_object(w, &v, info);
+    if (members_can_vote(&v)) {
+        open_or_object(w, &v, info);
+    } else if (mates_may_serve(w->flavor, comm)) { /* span_open says what becomes of it */
+        free(v.detail);
+        return LEFT_TO_HOST;
+    }
     int class = v.failed.class;
     if (class != MPI_SUCCESS) {
         MPI_Errhandler handler = MPI_ERRHANDLER_NULL;
@@ -226,6 +240,12 @@ int window_open(struct window *w, MPI_Comm comm, MPI_Info info)
     }
     free(v.detail);
     return class;
+}
+
+void window_open_beside_host(struct window *w, struct vote *v, MPI_Info info)
+{
+    w->beside_host = true;
+    open_or_object(w, v, info);
 }
 
 /* A long wait for the other ranks is C's, so that a debugger shows the program's call. */

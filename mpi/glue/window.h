@@ -10,6 +10,7 @@
 #include "failure.h"
 #include "hints.h"
 #include "load.h"
+#include "vote.h"
 #include "words.h"
 
 struct window;
@@ -23,6 +24,8 @@ struct window {
     struct epochs epochs;
 
     bool counted; /* for the job's report; targets is then blank */
+
+    bool beside_host; /* it is a node's part of a window that spans nodes, and has no handle */
 
     MPI_Win handle; /* set by the front: beforehand, or else by make_handle, which is not collective */
     handle_maker *make_handle;
@@ -44,6 +47,11 @@ enum { LEFT_TO_HOST = -1 };
  * create window, base. An error is for the caller to raise on comm.
  */
 int window_open(struct window *w, MPI_Comm comm, MPI_Info info);
+
+/* Is window_open for a node's part of a window that spans nodes. The vote tells how it went, and nobody has been told. */
+void window_open_beside_host(struct window *w, struct vote *v, MPI_Info info);
+
+const char *window_opening_call(const struct window *w);
 
 /* Is collective. After an error it may be called again, and then succeeds. */
 struct failure window_close(struct window *w);

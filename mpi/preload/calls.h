@@ -41,11 +41,14 @@
 
 #define SIZED_OPENING_CALLS(X, c, UNIT)                                                                                \
     X(Win_create##c, (void *base, MPI_Aint size, UNIT unit, MPI_Info info, MPI_Comm comm, MPI_Win *win),               \
-      (base, size, unit, info, comm, win), handle_open(MPI_WIN_FLAVOR_CREATE, &base, size, unit, info, comm, win))     \
+      (base, size, unit, info, comm, win),                                                                             \
+      handle_open(MPI_WIN_FLAVOR_CREATE, &base, size, unit, info, comm, win, &span))                                   \
     X(Win_allocate##c, (MPI_Aint size, UNIT unit, MPI_Info info, MPI_Comm comm, void *base, MPI_Win *win),             \
-      (size, unit, info, comm, base, win), handle_open(MPI_WIN_FLAVOR_ALLOCATE, base, size, unit, info, comm, win))    \
+      (size, unit, info, comm, base, win),                                                                             \
+      handle_open(MPI_WIN_FLAVOR_ALLOCATE, base, size, unit, info, comm, win, &span))                                  \
     X(Win_allocate_shared##c, (MPI_Aint size, UNIT unit, MPI_Info info, MPI_Comm comm, void *base, MPI_Win *win),      \
-      (size, unit, info, comm, base, win), handle_open(MPI_WIN_FLAVOR_SHARED, base, size, unit, info, comm, win))
+      (size, unit, info, comm, base, win),                                                                             \
+      handle_open(MPI_WIN_FLAVOR_SHARED, base, size, unit, info, comm, win, &span))
 
 /* A host may have the large-count forms although the header of its build has not. */
 #define LARGE_WINDOW_CALLS(X)                                                                                          \
@@ -57,7 +60,7 @@
     SIZED_OPENING_CALLS(X, , int)                                                                                      \
     SIZED_OPENING_CALLS(X, _c, MPI_Aint)                                                                               \
     X(Win_create_dynamic, (MPI_Info info, MPI_Comm comm, MPI_Win *win), (info, comm, win),                             \
-      handle_open(MPI_WIN_FLAVOR_DYNAMIC, &(void *){NULL}, 0, 1, info, comm, win))
+      handle_open(MPI_WIN_FLAVOR_DYNAMIC, &(void *){NULL}, 0, 1, info, comm, win, &span))
 
 #define FREQUENT_CALLS(X)                                                                                              \
     TRANSFER_CALLS(X, , int)                                                                                           \

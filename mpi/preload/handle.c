@@ -129,7 +129,7 @@ static void discard(struct handle *h)
     open_handles--;
 }
 
-int handle_open(int flavor, void *base, MPI_Aint size, MPI_Aint unit, MPI_Info info, MPI_Comm comm, MPI_Win *win)
+int handle_open(int flavor, void *base, MPI_Aint size, MPI_Aint unit, MPI_Info info, MPI_Comm comm, MPI_Win *win, struct span **span)
 {
     /* With these arguments there is no collective to fail together in, so the host reports them. */
     int is_inter = 0;
@@ -146,7 +146,9 @@ int handle_open(int flavor, void *base, MPI_Aint size, MPI_Aint unit, MPI_Info i
     int class = window_open(w, comm, info);
     if (class != MPI_SUCCESS) {
         discard(h);
-        if (class != LEFT_TO_HOST) {
+        if (class == LEFT_TO_HOST) {
+            *span = span_open(flavor, flavor == MPI_WIN_FLAVOR_CREATE ? *(void **)base : NULL, size, unit, info, comm);
+        } else {
             *win = MPI_WIN_NULL;
             PMPI_Comm_call_errhandler(comm, class);
         }

@@ -6,13 +6,14 @@
 
 #include "../glue/handles.h"
 #include "../glue/window.h"
+#include "../span/span.h"
 #include "calls.h"
 
 extern __attribute__((visibility("hidden"))) struct calls host;
 extern __attribute__((visibility("hidden"))) struct handle_map windows;
 
-/* base is read for a create window, and otherwise written. Returns LEFT_TO_HOST, or an error code. */
-int handle_open(int flavor, void *base, MPI_Aint size, MPI_Aint unit, MPI_Info info, MPI_Comm comm, MPI_Win *win);
+/* base is read for a create window, and otherwise written. Returns an error code, or LEFT_TO_HOST and perhaps a span. */
+int handle_open(int flavor, void *base, MPI_Aint size, MPI_Aint unit, MPI_Info info, MPI_Comm comm, MPI_Win *win, struct span **span);
 int handle_free(MPI_Win *win);
 
 /* Forgets any served window that had the handle, which the host has just given to one of its own. */

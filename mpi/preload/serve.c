@@ -11,6 +11,7 @@
 #include "declined.h"
 #include "fortran.h"
 #include "handle.h"
+#include "spanning.h"
 
 static int unwatched(int code, const MPI_Win *win)
 {
@@ -27,12 +28,14 @@ static int unwatched(int code, const MPI_Win *win)
         if (caches_are_making_a_window(info)) {                             \
             return unwatched(host.name arguments, win);                     \
         }                                                                   \
+        struct span *span = NULL;                                           \
         int code = action;                                                  \
         if (code != LEFT_TO_HOST) {                                         \
             return code;                                                    \
         }                                                                   \
         struct declined *memory = declined_open();                          \
-        return note_declined(memory, host.name arguments, win);             \
+        code = note_declined(memory, host.name arguments, win);             \
+        return note_spanning(span, code, win);                              \
     }
 
 #define SERVE_WINDOW(name, parameters, arguments, action)         \
@@ -63,5 +66,6 @@ const struct calls *shmrma_serve(const char *abi, const struct calls *hosts)
     take_memory_calls(&ours, hosts);
     take_fortran_calls(&ours);
     watch_declined_windows();
+    watch_spanning_windows();
     return &ours;
 }

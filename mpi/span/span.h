@@ -36,6 +36,7 @@ struct span_host {
     int (*sync)(MPI_Win win);
     int (*attach)(MPI_Win win, void *base, MPI_Aint size);
     int (*detach)(MPI_Win win, const void *base);
+    int (*get)(RESULT_PARAMETERS(int), TARGET_PARAMETERS(int), MPI_Win win); /* to make it take a lock */
     /* Runs the window's error handler for an error of ours. Is NULL if returning the class does that. */
     int (*raise)(MPI_Win win, int class);
 };
@@ -52,7 +53,7 @@ void span_bind(struct span *s, const struct span_host *host, MPI_Win win, bool u
 /* The host has freed its window, or failed to make it. Is collective like span_open. */
 void span_close(struct span *s);
 
-/* The value of the info key shmrma_adopt. */
+/* The value of the info key shmrma_adopt, or NULL if the span only counts operations for the report. */
 const char *span_adoption(const struct span *s);
 
 /* These return false with nothing done if the operation is the host's, as is every wrong one. */

@@ -1,0 +1,130 @@
+#include "mates.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+
+#include "../core/base.h"
+#include "aside.h"
+#include "comm_key.h"
+#include "failure.h"
+#include "host.h"
+#include "members.h"
+#include "presence.h"
+
+static int key = MPI_KEYVAL_INVALID;
+
+static void discard(struct mates *m)
+{
+    if (m->comm != MPI_COMM_NULL) {
+        PMPI_Comm_free(&m->comm);
+    }
+    free(m->ranks);
+    free(m);
+}
+
+static int forget(MPI_Comm comm, int unused, void *mates, void *state)
+{
+    (void)comm, (void)unused, (void)state;
+    discard(mates);
+    return MPI_SUCCESS;
+}
+
+static void make_key(void)
+{
+    make_comm_key(&key, MPI_COMM_NULL_COPY_FN, forget);
+}
+
+static struct mates *recall(MPI_Comm comm)
+{
+    struct mates *m = NULL;
+    int found = false;
+    if (ACQUIRE(key) != MPI_KEYVAL_INVALID) {
+        PMPI_Comm_get_attr(comm, key, &m, &found);
+    }
+    return found ? m : NULL;
+}
+
+static void keep(struct mates *m, MPI_Comm comm)
+{
+    static pthread_once_t made = PTHREAD_ONCE_INIT;
+    if (world_rank() >= 0) {
+        pthread_once(&made, make_key);
+        m->kept = key != MPI_KEYVAL_INVALID && PMPI_Comm_set_attr(comm, key, m) == MPI_SUCCESS;
+    }
+}
+
+bool mates_are_known(MPI_Comm comm)
+{
+    return recall(comm) != NULL;
+}
+
+struct mates *mates_find(int flavor, MPI_Comm comm)
+{
+    int size = 0;
+    if ((flavor != MPI_WIN_FLAVOR_CREATE && flavor != MPI_WIN_FLAVOR_DYNAMIC) || PMPI_Comm_size(comm, &size) != MPI_SUCCESS ||
+        size == 1 || is_disabled() || presence_joined_elsewhere() || presence_join() != PRESENCE_JOINED) {
+        return NULL;
+    }
+    struct mates *m = recall(comm);
+    if (m == NULL) {
+        m = allocate(1, sizeof *m);
+        m->comm = MPI_COMM_NULL;
+        m->count = members_on_this_node(comm, &m->ranks);
+        if (m->count > 0) {
+            keep(m, comm);
+        }
+    }
+    if (m->count > 1) {
+        return m;
+    }
+    mates_done(m);
+    return NULL;
+}
+
+void mates_done(struct mates *m)
+{
+    if (m != NULL && !m->kept) {
+        discard(m);
+    }
+}
+
+bool mates_may_serve(int flavor, MPI_Comm comm)
+{
+    struct mates *m = mates_find(flavor, comm);
+    bool found = m != NULL;
+    mates_done(m);
+    return found;
+}
+
+/*
+ * Open MPI sends this call's messages on comm with the tag itself, where a receive of the program's with
+ * MPI_ANY_TAG would take them. Its inner call accepts a negative tag, which no such receive matches.
+ */
+static int create_group(MPI_Comm comm, MPI_Group group, MPI_Comm *made)
+{
+    enum { TAG = 0x5eeb, UNUSED_BY_COLLECTIVES = -5 };
+    int (*inner)(MPI_Comm, MPI_Group, int, MPI_Comm *) = NULL;
+#ifdef OPEN_MPI
+    inner = host_find("ompi_comm_create_group");
+#endif
+    return inner != NULL ? inner(comm, group, UNUSED_BY_COLLECTIVES, made) : PMPI_Comm_create_group(comm, group, TAG, made);
+}
+
+int mates_connect(struct mates *m, MPI_Comm comm)
+{
+    if (m->comm != MPI_COMM_NULL) {
+        return MPI_SUCCESS;
+    }
+    MPI_Group all = MPI_GROUP_NULL;
+    MPI_Group here = MPI_GROUP_NULL;
+    PMPI_Comm_group(comm, &all);
+    PMPI_Group_incl(all, m->count, m->ranks, &here);
+    MPI_Comm made = MPI_COMM_NULL;
+    int code = create_group(comm, here, &made);
+    PMPI_Group_free(&here);
+    PMPI_Group_free(&all);
+    if (code == MPI_SUCCESS) {
+        m->comm = made;
+    }
+    return code;
+}

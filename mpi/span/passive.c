@@ -1,0 +1,176 @@
+/* Locks, which are H's alone, and flushes, which skip H if it has nothing to complete. */
+#include "../core/order.h"
+#include "state.h"
+
+int span_hold_lock(struct span *s, struct mate *m)
+{
+    if (!PEEK(m->locked) || is_open(m)) {
+        return MPI_SUCCESS;
+    }
+    char byte = 0;
+    int code = s->host->get(&byte, 1, MPI_BYTE, m->rank, 0, 1, MPI_BYTE, s->win);
+    if (code != MPI_SUCCESS) {
+        return code;
+    }
+    __atomic_fetch_add(&m->backlog.issued, 1, __ATOMIC_RELEASE);
+    return span_flush(s, m->rank);
+}
+
+/* This also ends what a fence had opened. A lock must protect the program's own loads and stores from its return on. */
+static int note_locked(struct span *s, struct mate *m, int assertions)
+{
+    bool held = (assertions & MPI_MODE_NOCHECK) || m->rank == s->rank;
+    RELEASE(m->opens_at, held ? 0 : ACQUIRE(m->backlog.issued) + 1);
+    RELEASE(m->locked, true);
+    return PEEK(m->has_pointer) ? span_hold_lock(s, m) : MPI_SUCCESS;
+}
+
+static void note_unlocked(struct mate *m)
+{
+    if (PEEK(m->locked)) {
+        RELEASE(m->opens_at, NEVER);
+        RELEASE(m->locked, false);
+    }
+}
+
+int span_lock(struct span *s, int type, int rank, int assertions)
+{
+    int code = s->host->lock(type, rank, assertions, s->win);
+    if (code != MPI_SUCCESS || rank == MPI_PROC_NULL) {
+        return code;
+    }
+    __atomic_fetch_add(&s->locks, 1, __ATOMIC_ACQUIRE);
+    struct mate *m = mate_at(s, rank);
+    return m != NULL ? note_locked(s, m, assertions) : code;
+}
+
+int span_unlock(struct span *s, int rank)
+{
+    struct mate *m = mate_at(s, rank);
+    if (m != NULL) {
+        order_everything();
+    }
+    int code = s->host->unlock(rank, s->win);
+    if (code == MPI_SUCCESS && rank != MPI_PROC_NULL) {
+        __atomic_fetch_sub(&s->locks, 1, __ATOMIC_RELAXED);
+        if (m != NULL) {
+            note_unlocked(m);
+        }
+    }
+    return code;
+}
+
+int span_lock_all(struct span *s, int assertions)
+{
+    int code = s->host->lock_all(assertions, s->win);
+    if (code != MPI_SUCCESS) {
+        return code;
+    }
+    __atomic_fetch_add(&s->locks, 1, __ATOMIC_ACQUIRE);
+    for (int i = 0; i < s->count; i++) {
+        int noted = note_locked(s, &s->mates[i], assertions);
+        code = code != MPI_SUCCESS ? code : noted;
+    }
+    return code;
+}
+
+int span_unlock_all(struct span *s)
+{
+    order_everything();
+    int code = s->host->unlock_all(s->win);
+    if (code == MPI_SUCCESS) {
+        RELEASE(s->locks, 0);
+        for (int i = 0; i < s->count; i++) {
+            note_unlocked(&s->mates[i]);
+        }
+    }
+    return code;
+}
+
+/* Whether a flush of the mate is right, and has nothing of H's to complete. */
+FAST_PATH bool is_settled(const struct span *s, const struct mate *m)
+{
+    return likely(PEEK(m->locked)) && likely(ACQUIRE(m->backlog.issued) == ACQUIRE(m->backlog.flushed)) && likely(s->served);
+}
+
+static bool all_are_settled(const struct span *s)
+{
+    return ACQUIRE(s->all) == CLEAN && PEEK(s->locks) > 0 && s->served;
+}
+
+/* Of two flushes that end out of order, the later may lower the count, which only costs another. */
+__attribute__((noinline)) static int flush_in_host(struct span *s, struct mate *m)
+{
+    uint64_t issued = ACQUIRE(m->backlog.issued);
+    bool avoidable = s->tally != NULL && !__atomic_exchange_n(&m->needs_host, false, __ATOMIC_RELAXED) && issued != PEEK(m->backlog.flushed);
+    if (avoidable) {
+        tally_span_begin();
+    }
+    int code = s->host->flush(m->rank, s->win);
+    if (avoidable) {
+        tally_span_flush(s->tally);
+    }
+    if (code == MPI_SUCCESS) {
+        RELEASE(m->backlog.flushed, issued);
+    }
+    return code;
+}
+
+/* A rank that polls may be the only one who can land a put from another node, so count_poll drives the host. */
+int span_flush(struct span *s, int rank)
+{
+    struct mate *m = mate_at(s, rank);
+    if (m == NULL) {
+        return s->host->flush(rank, s->win);
+    }
+    order_after_stores();
+    return is_settled(s, m) ? count_poll(&s->window.epochs) : flush_in_host(s, m);
+}
+
+int span_flush_local(struct span *s, int rank)
+{
+    const struct mate *m = mate_at(s, rank);
+    order_after_loads();
+    return m != NULL && is_settled(s, m) ? count_poll(&s->window.epochs) : s->host->flush_local(rank, s->win);
+}
+
+/*
+ * Ordering: an operation stores DIRTY after H has it, over the mark of any flush that may have
+ * missed it. So the word is CLEAN only once a flush that began after them all has ended.
+ */
+__attribute__((noinline)) static int flush_all_in_host(struct span *s)
+{
+    uint64_t issued[s->count];
+    uintptr_t mark = (uintptr_t)issued; /* no other thread's */
+    __atomic_exchange_n(&s->all, mark, __ATOMIC_ACQ_REL);
+    for (int i = 0; i < s->count; i++) {
+        issued[i] = PEEK(s->mates[i].locked) ? ACQUIRE(s->mates[i].backlog.issued) : 0;
+    }
+    int code = s->host->flush_all(s->win);
+    for (int i = 0; i < s->count && code == MPI_SUCCESS; i++) {
+        if (issued[i] > PEEK(s->mates[i].backlog.flushed)) {
+            RELEASE(s->mates[i].backlog.flushed, issued[i]);
+        }
+    }
+    __atomic_compare_exchange_n(&s->all, &mark, code == MPI_SUCCESS ? CLEAN : DIRTY, false, __ATOMIC_RELEASE, __ATOMIC_RELAXED);
+    return code;
+}
+
+int span_flush_all(struct span *s)
+{
+    order_after_stores();
+    return all_are_settled(s) ? count_poll(&s->window.epochs) : flush_all_in_host(s);
+}
+
+int span_flush_local_all(struct span *s)
+{
+    order_after_loads();
+    return all_are_settled(s) ? count_poll(&s->window.epochs) : s->host->flush_local_all(s->win);
+}
+
+int span_sync(struct span *s)
+{
+    order_everything();
+    int code = s->host->sync(s->win);
+    return code == MPI_SUCCESS && s->served ? count_poll(&s->window.epochs) : code;
+}

@@ -134,7 +134,8 @@ static int select_window(ompi_win_t *win, void **base, size_t size, osc_unit uni
     struct declined *memory = declined_open();
     int code = let_others_compete(win, base, size, unit, comm, info, flavor, model);
     if (code == OMPI_SUCCESS) {
-        declined_opened(memory, win, flavor != MPI_WIN_FLAVOR_DYNAMIC ? *base : NULL, (MPI_Aint)size);
+        void *own = flavor != MPI_WIN_FLAVOR_DYNAMIC ? *base : NULL;
+        declined_opened(memory, win, own, (MPI_Aint)size, parts_open(flavor, own, (MPI_Aint)size, unit, comm));
         watch_window(win, memory);
     } else {
         declined_close(memory);

@@ -37,6 +37,13 @@ static int detach(ompi_win_t *win, const void *base)
     return code;
 }
 
+/* Open MPI has checked the rank. */
+static int shared_query(ompi_win_t *win, int rank, size_t *size, osc_unit *unit, void *base)
+{
+    struct parts *parts = declined_parts(watched_of(win)->memory);
+    return _Generic(*unit, int: parts_query_int, MPI_Aint: parts_query)(parts, rank, (MPI_Aint *)size, unit, base) ? OMPI_SUCCESS : MPI_ERR_ARG;
+}
+
 static int free_window(ompi_win_t *win)
 {
     struct watched *w = watched_of(win);
@@ -57,4 +64,7 @@ void watch_window(ompi_win_t *win, struct declined *memory)
     win->w_osc_module->osc_win_attach = attach;
     win->w_osc_module->osc_win_detach = detach;
     win->w_osc_module->osc_free = free_window;
+    if (declined_parts(memory) != NULL) {
+        win->w_osc_module->osc_win_shared_query = shared_query;
+    }
 }

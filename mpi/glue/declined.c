@@ -15,6 +15,7 @@ struct region {
 
 struct declined {
     uintptr_t handle;
+    struct parts *parts;
     LIST_HEAD(, region) regions; /* newest first */
     LIST_ENTRY(declined) link;
 };
@@ -53,8 +54,9 @@ struct declined *declined_open(void)
     return d;
 }
 
-void declined_opened(struct declined *d, MPI_Win win, const void *base, MPI_Aint size)
+void declined_opened(struct declined *d, MPI_Win win, const void *base, MPI_Aint size, struct parts *parts)
 {
+    d->parts = parts;
     pthread_mutex_lock(&one_change);
     struct region *everything = LIST_FIRST(&d->regions);
     add(d, (uintptr_t)base, size);
@@ -62,6 +64,11 @@ void declined_opened(struct declined *d, MPI_Win win, const void *base, MPI_Aint
     d->handle = (uintptr_t)win;
     pthread_mutex_unlock(&one_change);
     declined_show(d);
+}
+
+struct parts *declined_parts(const struct declined *d)
+{
+    return d != NULL ? d->parts : NULL;
 }
 
 void declined_hide(struct declined *d)
@@ -109,6 +116,7 @@ void declined_close(struct declined *d)
     declined_hide(d);
     LIST_REMOVE(d, link);
     pthread_mutex_unlock(&one_change);
+    parts_close(d->parts);
     free(d);
 }
 

@@ -6,13 +6,18 @@
 
 #include <mpi.h>
 
+#include "parts.h"
+
 struct declined;
 
 /* Comes before the host makes the window, and covers all memory: its peers may start before it tells us the base. */
 struct declined *declined_open(void);
 
-/* The host has made the window over these bytes. */
-void declined_opened(struct declined *d, MPI_Win win, const void *base, MPI_Aint size);
+/* The host has made the window over these bytes. Takes over parts. */
+void declined_opened(struct declined *d, MPI_Win win, const void *base, MPI_Aint size, struct parts *parts);
+
+/* d may be NULL. */
+struct parts *declined_parts(const struct declined *d);
 
 /* Returns NULL for any other window. */
 struct declined *declined_find(MPI_Win win);

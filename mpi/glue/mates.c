@@ -58,11 +58,11 @@ bool mates_are_known(MPI_Comm comm)
     return recall(comm) != NULL;
 }
 
-struct mates *mates_find(int flavor, MPI_Comm comm)
+struct mates *mates_of(MPI_Comm comm)
 {
     int size = 0;
-    if ((flavor != MPI_WIN_FLAVOR_CREATE && flavor != MPI_WIN_FLAVOR_DYNAMIC) || PMPI_Comm_size(comm, &size) != MPI_SUCCESS ||
-        size == 1 || is_disabled() || presence_joined_elsewhere() || presence_join() != PRESENCE_JOINED) {
+    if (PMPI_Comm_size(comm, &size) != MPI_SUCCESS || size == 1 || is_disabled() || presence_joined_elsewhere() ||
+        presence_join() != PRESENCE_JOINED) {
         return NULL;
     }
     struct mates *m = recall(comm);
@@ -74,7 +74,17 @@ struct mates *mates_find(int flavor, MPI_Comm comm)
             keep(m, comm);
         }
     }
-    if (m->count > 1) {
+    if (m->count > 0) {
+        return m;
+    }
+    mates_done(m);
+    return NULL;
+}
+
+struct mates *mates_find(int flavor, MPI_Comm comm)
+{
+    struct mates *m = flavor == MPI_WIN_FLAVOR_CREATE || flavor == MPI_WIN_FLAVOR_DYNAMIC ? mates_of(comm) : NULL;
+    if (m != NULL && m->count > 1) {
         return m;
     }
     mates_done(m);

@@ -11,6 +11,9 @@ struct mates {
     bool kept;     /* on the communicator */
 };
 
+/* Returns NULL unless comm spans nodes. This rank may be the only one. */
+struct mates *mates_of(MPI_Comm comm);
+
 /* Returns NULL unless several ranks here could serve their part of such a window. All of those agree. */
 struct mates *mates_find(int flavor, MPI_Comm comm);
 void mates_done(struct mates *m);

@@ -34,7 +34,7 @@ static int unwatched(int code, const MPI_Win *win)
             return code;                                                    \
         }                                                                   \
         struct declined *memory = declined_open();                          \
-        code = note_declined(memory, host.name arguments, win);             \
+        code = note_declined(memory, host.name arguments, comm, win);       \
         return note_spanning(span, code, win);                              \
     }
 

@@ -46,7 +46,7 @@ func (o *opening) handOutAllocation() {
 // unpinForAdoption ends the idle registrations of a create window's memory now, while
 // the program is in the library. It may be elsewhere when a peer asks for a pointer.
 func (o *opening) unpinForAdoption() {
-	if o.Node.Caches == nil {
+	if o.Node.Caches == nil || o.MappedOnly {
 		return
 	}
 	base := uintptr(o.Window.Base)

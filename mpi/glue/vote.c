@@ -61,7 +61,8 @@ bool vote_round(struct vote *v)
     struct ballot *b = &v->ballot;
     b->class = v->failed.class;
     b->objection = objection(v->reason, v->rank);
-    int code = PMPI_Allreduce(MPI_IN_PLACE, b, sizeof *b / sizeof(int64_t), MPI_INT64_T, MPI_MAX, v->comm);
+    size_t bytes = v->among_mates ? sizeof *b : offsetof(struct ballot, mappable);
+    int code = PMPI_Allreduce(MPI_IN_PLACE, b, (int)(bytes / sizeof(int64_t)), MPI_INT64_T, MPI_MAX, v->comm);
     if (v->failed.class == MPI_SUCCESS && code != MPI_SUCCESS) {
         v->failed = failure(MPI_ERR_OTHER, "MPI_Allreduce failed with error code %d", code);
     } else if (v->failed.class == MPI_SUCCESS && b->class != MPI_SUCCESS) {

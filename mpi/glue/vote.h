@@ -15,12 +15,14 @@ struct ballot {
     int64_t node, negated_node;
     int64_t build, negated_build;
     int64_t gpu;
+    int64_t mappable; /* a rank has such memory; only node-mates send this */
 };
 
 /* One rank's view. After a round, all ranks have failed, or have the same reason, or neither. */
 struct vote {
     MPI_Comm comm;
     int rank, ranks;
+    bool among_mates; /* on their part of a window that spans nodes */
     struct failure failed;
     enum reason reason;
     bool speaks;  /* this is the lowest rank that had the reason */

@@ -188,7 +188,7 @@ static enum reason reason_of(int cause)
 static void open_or_object(struct window *w, struct vote *v, MPI_Info info)
 {
     examine(w, v, info);
-    if (!vote_round(v)) {
+    if (!vote_round(v) || (v->among_mates && !v->ballot.mappable)) {
         return;
     }
     struct shmrma_opening opening = {.comm = &v->comm, .rank = v->rank, .ranks = v->ranks, .world_rank = world_rank()};
@@ -244,7 +244,7 @@ int window_open(struct window *w, MPI_Comm comm, MPI_Info info)
 
 void window_open_beside_host(struct window *w, struct vote *v, MPI_Info info)
 {
-    w->beside_host = true;
+    w->beside_host = v->among_mates = true;
     open_or_object(w, v, info);
 }
 

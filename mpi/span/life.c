@@ -49,13 +49,13 @@ static struct vote open_among(struct mates *mates, struct window *w, MPI_Info in
         return (struct vote){.reason = REASON_RESOURCES, .speaks = true, .detail = failure_text("the host MPI gives no communicator")};
     }
     struct vote v = vote_open(mates->comm);
-    int worthwhile = has_mappable_memory(w, info);
-    PMPI_Allreduce(MPI_IN_PLACE, &worthwhile, 1, MPI_INT, MPI_LOR, mates->comm);
-    if (!worthwhile) {
-        v.reason = REASON_NODES;
-        return v;
-    }
+    v.ballot.mappable = has_mappable_memory(w, info);
     window_open_beside_host(w, &v, info);
+    if (!v.ballot.mappable) {
+        free(v.detail);
+        free(v.failed.text);
+        return (struct vote){.reason = REASON_NODES};
+    }
     if (v.failed.class != MPI_SUCCESS) { /* Other nodes go on, so it is for the host to fail or not. */
         free(v.detail);
         v = (struct vote){.reason = REASON_ARGUMENTS, .speaks = true, .detail = v.failed.text};

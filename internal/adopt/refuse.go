@@ -88,12 +88,17 @@ func checkFreezable() (status, error) {
 	return s, nil
 }
 
-// checkSwappable finds the refusals that last, before any work is done for a swap.
-func (s *Space) checkSwappable(r vma.Range) error {
+// checkSwappable finds the refusals that last, before any work is done to swap some mappings, which are in order.
+func (s *Space) checkSwappable(mappings ...vma.Mapping) error {
 	if _, err := checkFreezable(); err != nil {
 		return err
 	}
-	return cmp.Or(s.lent.check(r), s.holders.Check(r))
+	for _, m := range mappings {
+		if err := s.lent.check(m.Range); err != nil {
+			return err
+		}
+	}
+	return s.holders.Check(vma.Range{Start: mappings[0].Start, End: mappings[len(mappings)-1].End})
 }
 
 // swapUnlessHeld is how every adoption and release swaps pages.

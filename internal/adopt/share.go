@@ -17,8 +17,8 @@ func (s *Space) shareAll(l *Lease) (touched bool, err error) {
 		return false, err
 	}
 	r := l.pages()
-	if slices.ContainsFunc(mappings, func(m vma.Mapping) bool { return !s.owns(m) }) {
-		if err := s.checkSwappable(r); err != nil {
+	if private := slices.DeleteFunc(slices.Clone(mappings), s.owns); len(private) > 0 {
+		if err := s.checkSwappable(private...); err != nil {
 			return false, err
 		}
 		if err := s.budget.spend(s.maps); err != nil {

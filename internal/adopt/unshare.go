@@ -28,7 +28,7 @@ func (s *Space) eachMapping(r vma.Range, match func(*page) bool, visit func(vma.
 }
 
 func (s *Space) unshare(m vma.Mapping, own policy) error {
-	if err := s.checkSwappable(m.Range); err != nil {
+	if err := s.checkSwappable(m); err != nil {
 		return err
 	}
 	if h := s.hugeOwner(m); h != nil {

@@ -2,9 +2,11 @@
 #include "../core/order.h"
 #include "state.h"
 
+/* Ordering: one thread may lock while another queries. Each has set its flag, and after the barrier one sees both. */
 int span_hold_lock(struct span *s, struct mate *m)
 {
-    if (!PEEK(m->locked) || is_open(m)) {
+    order_everything();
+    if (!PEEK(m->locked) || !PEEK(m->has_pointer) || is_open(m)) {
         return MPI_SUCCESS;
     }
     char byte = 0;
@@ -22,7 +24,7 @@ static int note_locked(struct span *s, struct mate *m, int assertions)
     bool held = (assertions & MPI_MODE_NOCHECK) || m->rank == s->rank;
     RELEASE(m->opens_at, held ? 0 : ACQUIRE(m->backlog.issued) + 1);
     RELEASE(m->locked, true);
-    return PEEK(m->has_pointer) ? span_hold_lock(s, m) : MPI_SUCCESS;
+    return held ? MPI_SUCCESS : span_hold_lock(s, m);
 }
 
 static void note_unlocked(struct mate *m)
@@ -67,6 +69,7 @@ int span_lock_all(struct span *s, int assertions)
         return code;
     }
     __atomic_fetch_add(&s->locks, 1, __ATOMIC_ACQUIRE);
+    s->locked_all = true;
     for (int i = 0; i < s->count; i++) {
         int noted = note_locked(s, &s->mates[i], assertions);
         code = code != MPI_SUCCESS ? code : noted;
@@ -80,6 +83,7 @@ int span_unlock_all(struct span *s)
     int code = s->host->unlock_all(s->win);
     if (code == MPI_SUCCESS) {
         RELEASE(s->locks, 0);
+        s->locked_all = false;
         for (int i = 0; i < s->count; i++) {
             note_unlocked(&s->mates[i]);
         }
@@ -127,11 +131,23 @@ int span_flush(struct span *s, int rank)
     return is_settled(s, m) ? count_poll(&s->window.epochs) : flush_in_host(s, m);
 }
 
+/*
+ * Whether a whole flush would prove a lock that is likely to last. A program that
+ * flushes only locally, as one of gets may, would otherwise never reach shared memory.
+ */
+static bool flush_would_open(const struct span *s, const struct mate *m)
+{
+    return s->locked_all && s->served && !is_open(m) && PEEK(m->backlog.issued) >= PEEK(m->opens_at);
+}
+
 int span_flush_local(struct span *s, int rank)
 {
-    const struct mate *m = mate_at(s, rank);
+    struct mate *m = mate_at(s, rank);
     order_after_loads();
-    return m != NULL && is_settled(s, m) ? count_poll(&s->window.epochs) : s->host->flush_local(rank, s->win);
+    if (m != NULL && is_settled(s, m)) {
+        return count_poll(&s->window.epochs);
+    }
+    return m != NULL && flush_would_open(s, m) ? flush_in_host(s, m) : s->host->flush_local(rank, s->win);
 }
 
 /*
@@ -165,7 +181,15 @@ int span_flush_all(struct span *s)
 int span_flush_local_all(struct span *s)
 {
     order_after_loads();
-    return all_are_settled(s) ? count_poll(&s->window.epochs) : s->host->flush_local_all(s->win);
+    if (all_are_settled(s)) {
+        return count_poll(&s->window.epochs);
+    }
+    for (int i = 0; i < s->count; i++) {
+        if (flush_would_open(s, &s->mates[i])) {
+            return flush_all_in_host(s);
+        }
+    }
+    return s->host->flush_local_all(s->win);
 }
 
 int span_sync(struct span *s)

@@ -54,6 +54,7 @@ struct span {
 
     uintptr_t all;          /* CLEAN, DIRTY, or the mark of a flush of all ranks that is under way */
     int locks;              /* that this rank has open */
+    bool locked_all;
     bool served;            /* otherwise there is no E, and the span only counts for the report */
     bool unasked;           /* adoption is neither asked for nor forbidden */
     bool unified, counted;
@@ -83,5 +84,5 @@ FAST_PATH bool is_open(const struct mate *m)
 /* Returns the class of an outcome of E's, after raising it. */
 int span_report(struct span *s, const char *call, struct shmrma_outcome outcome);
 
-/* Waits until H holds a lock that it may have put off. Returns H's code. */
+/* Waits until H holds a lock that it may have put off, if the program has a pointer to the mate's memory. Returns H's code. */
 int span_hold_lock(struct span *s, struct mate *m);

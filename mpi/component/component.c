@@ -9,6 +9,7 @@
 #include "fit.h"
 #include "info.h"
 #include "report.h"
+#include "spanning.h"
 
 static ompi_osc_base_component_t component;
 
@@ -108,6 +109,34 @@ static int let_others_compete(ompi_win_t *win, void **base, size_t size, osc_uni
     return code;
 }
 
+static int leave_to_host(ompi_win_t *win, void **base, size_t size, osc_unit unit, MPI_Comm comm, opal_info_t *info,
+                         int flavor, int *model)
+{
+    MPI_Info keys = info_borrow(info);
+    struct span *span = span_open(flavor, flavor == MPI_WIN_FLAVOR_CREATE ? *base : NULL, (MPI_Aint)size, unit, keys, comm);
+    info_return(keys);
+    struct declined *memory = declined_open();
+    int code = let_others_compete(win, base, size, unit, comm, info, flavor, model);
+    if (code == OMPI_SUCCESS) {
+        void *own = flavor != MPI_WIN_FLAVOR_DYNAMIC ? *base : NULL;
+        declined_opened(memory, win, own, (MPI_Aint)size, parts_open(flavor, own, (MPI_Aint)size, unit, comm));
+        watch_window(win, memory);
+        if (span != NULL) {
+            spanning_take(win, span, *model);
+        }
+    } else {
+        declined_close(memory);
+        if (span != NULL) {
+            span_close(span);
+        }
+    }
+    if (code == OMPI_ERR_NOT_SUPPORTED) {
+        say("no other osc component takes a window that shmrma leaves to the host; "
+            "allow one, as in --mca osc shmrma,sm,rdma");
+    }
+    return code;
+}
+
 static int select_window(ompi_win_t *win, void **base, size_t size, osc_unit unit, MPI_Comm comm, opal_info_t *info,
                          int flavor, int *model)
 {
@@ -131,20 +160,7 @@ static int select_window(ompi_win_t *win, void **base, size_t size, osc_unit uni
     if (class != LEFT_TO_HOST) {
         return class;
     }
-    struct declined *memory = declined_open();
-    int code = let_others_compete(win, base, size, unit, comm, info, flavor, model);
-    if (code == OMPI_SUCCESS) {
-        void *own = flavor != MPI_WIN_FLAVOR_DYNAMIC ? *base : NULL;
-        declined_opened(memory, win, own, (MPI_Aint)size, parts_open(flavor, own, (MPI_Aint)size, unit, comm));
-        watch_window(win, memory);
-    } else {
-        declined_close(memory);
-    }
-    if (code == OMPI_ERR_NOT_SUPPORTED) {
-        say("no other osc component takes a window that shmrma leaves to the host; "
-            "allow one, as in --mca osc shmrma,sm,rdma");
-    }
-    return code;
+    return leave_to_host(win, base, size, unit, comm, info, flavor, model);
 }
 
 static ompi_osc_base_component_t component = {

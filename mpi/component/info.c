@@ -1,5 +1,7 @@
 #include "info.h"
 
+#include "spanning.h"
+
 #if OMPI_MAJOR_VERSION >= 5
 
 /* The info is the window's own copy, which is no MPI object. */
@@ -52,16 +54,31 @@ static osc_text change_hint(opal_infosubscriber_t *win, osc_text key, osc_text v
     return hint_change(&window_of((ompi_win_t *)win)->hints, key, value);
 }
 
+static void publish(ompi_win_t *win, enum hint hint, const char *value, opal_key_interest_callback_t *change)
+{
+    if (value == NULL || value[0] == '\0') {
+        return;
+    }
+    opal_info_set(win->super.s_info, hint_key(hint), value);
+    if (can_subscribe(hint_key(hint))) {
+        opal_infosubscribe_subscribe(&win->super, (osc_text)hint_key(hint), (osc_text)value, change);
+    }
+}
+
 void info_publish(ompi_win_t *win)
 {
     for (enum hint hint = 0; hint < HINTS; hint++) {
-        char *value = window_of(win)->hints.values[hint];
-        if (value[0] == '\0') {
-            continue;
-        }
-        opal_info_set(win->super.s_info, hint_key(hint), value);
-        if (can_subscribe(hint_key(hint))) {
-            opal_infosubscribe_subscribe(&win->super, (osc_text)hint_key(hint), value, change_hint);
-        }
+        publish(win, hint, window_of(win)->hints.values[hint], change_hint);
     }
+}
+
+static osc_text keep_adoption(opal_infosubscriber_t *win, osc_text key, osc_text value)
+{
+    (void)key, (void)value;
+    return (osc_text)span_adoption(spanning_span_of((ompi_win_t *)win));
+}
+
+void info_publish_adoption(ompi_win_t *win)
+{
+    publish(win, HINT_ADOPT, span_adoption(spanning_span_of(win)), keep_adoption);
 }

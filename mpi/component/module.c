@@ -17,12 +17,21 @@ int front_done_request(struct window *w, MPI_Request *request)
     return MPI_SUCCESS;
 }
 
-static int free_window(ompi_win_t *win)
+int raise_error(ompi_win_t *win, int class, const char *call)
 {
-    /* MPI_Finalize frees leaked windows itself, when other ranks may have gone. */
+    OMPI_ERRHANDLER_RETURN(class, win, class, call);
+}
+
+bool is_freed_by_finalize(void)
+{
     int finalized = 0;
     PMPI_Finalized(&finalized);
-    int class = finalized ? MPI_SUCCESS : window_fail(window_of(win), "MPI_Win_free", window_close(window_of(win)));
+    return finalized != 0;
+}
+
+static int free_window(ompi_win_t *win)
+{
+    int class = is_freed_by_finalize() ? MPI_SUCCESS : window_fail(window_of(win), "MPI_Win_free", window_close(window_of(win)));
     if (class == MPI_SUCCESS) {
         free(win->w_osc_module);
     }

@@ -18,6 +18,12 @@ static inline struct window *window_of(ompi_win_t *win)
     return &((struct module *)win->w_osc_module)->window;
 }
 
+/* Runs the window's error handler, as a binding would, and returns the error's class. */
+__attribute__((cold)) int raise_error(ompi_win_t *win, int class, const char *call);
+
+/* MPI_Finalize frees leaked windows itself, when other ranks may have gone. */
+bool is_freed_by_finalize(void);
+
 /*
  * Enters the component among those that Open MPI chooses from, even if it is not on the component
  * path or a list in the parameter osc leaves it out. Call it before Open MPI makes a window on comm.

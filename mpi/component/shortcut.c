@@ -9,6 +9,7 @@
 #include "../glue/passive.h"
 #include "../preload/alloc_mem.h"
 #include "fit.h"
+#include "spanning.h"
 
 static struct calls host;
 
@@ -16,11 +17,6 @@ static struct calls host;
 FAST_PATH bool is_ours(const ompi_win_t *win)
 {
     return likely(win != NULL) && likely(win->w_osc_module != NULL) && likely(win->w_osc_module->osc_put == module_entries.osc_put);
-}
-
-__attribute__((cold, noinline)) static int raise_error(ompi_win_t *win, int class, const char *call)
-{
-    OMPI_ERRHANDLER_RETURN(class, win, class, call);
 }
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are lists */
@@ -57,6 +53,7 @@ const struct calls *shmrma_serve(const char *abi, const struct calls *hosts)
     if (misfit() != NULL) {
         return &unable_to_read_windows;
     }
+    spanning_shorten(&host);
     take_memory_calls(&ours, hosts);
     return &ours;
 }

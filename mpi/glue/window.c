@@ -149,6 +149,10 @@ static bool lacks_handle(const struct window *w)
 static void examine(struct window *w, struct vote *v, MPI_Info info)
 {
     v->failed = check_arguments(w, info);
+    if (w->beside_host && v->failed.class != MPI_SUCCESS) { /* Other nodes go on, so it is for the host to fail or not. */
+        vote_object(v, REASON_ARGUMENTS, v->failed.text);
+        v->failed = NO_FAILURE;
+    }
     if (hint_is_true(&w->hints, HINT_DISABLE)) {
         vote_object(v, REASON_INFO_KEY, NULL);
     }

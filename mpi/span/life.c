@@ -56,9 +56,9 @@ static struct vote open_among(struct mates *mates, struct window *w, MPI_Info in
         free(v.failed.text);
         return (struct vote){.reason = REASON_NODES};
     }
-    if (v.failed.class != MPI_SUCCESS) { /* Other nodes go on, so it is for the host to fail or not. */
+    if (v.failed.class != MPI_SUCCESS) {
         free(v.detail);
-        v = (struct vote){.reason = REASON_ARGUMENTS, .speaks = true, .detail = v.failed.text};
+        v = (struct vote){.reason = REASON_ENGINE_FAILED, .speaks = true, .detail = v.failed.text};
     }
     return v;
 }

@@ -159,7 +159,13 @@ func (s *Sum) Job() *Job {
 			kind.Words += ": " + count.detail
 		}
 		// If the leaders do not report, the windows that one rank has joined are still known.
-		j.Windows = append(j.Windows, Windows{kind, max(count.led, count.mostJoined)})
+		// But a rank that is alone on its node leaves to the host what the other nodes may serve.
+		if kind.Reason != "nodes" || j.Reporting < j.Ranks {
+			count.led = max(count.led, count.mostJoined)
+		}
+		if count.led > 0 {
+			j.Windows = append(j.Windows, Windows{kind, count.led})
+		}
 	}
 	slices.SortFunc(j.Windows, func(a, b Windows) int {
 		return cmp.Or(cmp.Compare(b.Count, a.Count), cmp.Compare(a.Call, b.Call), cmp.Compare(a.Reason, b.Reason))

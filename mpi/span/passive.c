@@ -102,18 +102,31 @@ static bool all_are_settled(const struct span *s)
     return ACQUIRE(s->all) == CLEAN && PEEK(s->locks) > 0 && s->served;
 }
 
+/* These time a flush for the report, if asking for adoption would have spared the host all that it has to flush. */
+static bool begin_flush(const struct span *s, bool pending, bool needs_host)
+{
+    bool avoidable = s->tally != NULL && pending && !needs_host;
+    if (avoidable) {
+        tally_span_begin();
+    }
+    return avoidable;
+}
+
+static int end_flush(const struct span *s, bool avoidable, int code)
+{
+    if (avoidable) {
+        tally_span_flush(s->tally);
+    }
+    return code;
+}
+
 /* Of two flushes that end out of order, the later may lower the count, which only costs another. */
 __attribute__((noinline)) static int flush_in_host(struct span *s, struct mate *m)
 {
     uint64_t issued = ACQUIRE(m->backlog.issued);
-    bool avoidable = s->tally != NULL && !__atomic_exchange_n(&m->needs_host, false, __ATOMIC_RELAXED) && issued != PEEK(m->backlog.flushed);
-    if (avoidable) {
-        tally_span_begin();
-    }
-    int code = s->host->flush(m->rank, s->win);
-    if (avoidable) {
-        tally_span_flush(s->tally);
-    }
+    bool avoidable = s->tally != NULL &&
+                     begin_flush(s, issued != PEEK(m->backlog.flushed), __atomic_exchange_n(&m->needs_host, false, __ATOMIC_RELAXED));
+    int code = end_flush(s, avoidable, s->host->flush(m->rank, s->win));
     if (code == MPI_SUCCESS) {
         RELEASE(m->backlog.flushed, issued);
     }
@@ -137,17 +150,26 @@ int span_flush(struct span *s, int rank)
  */
 static bool flush_would_open(const struct span *s, const struct mate *m)
 {
-    return s->locked_all && s->served && !is_open(m) && PEEK(m->backlog.issued) >= PEEK(m->opens_at);
+    return s->locked_all && !is_open(m) && PEEK(m->backlog.issued) >= PEEK(m->opens_at);
+}
+
+__attribute__((noinline)) static int flush_local_in_host(struct span *s, const struct mate *m)
+{
+    bool avoidable = begin_flush(s, PEEK(m->backlog.issued) != PEEK(m->backlog.flushed), PEEK(m->needs_host));
+    return end_flush(s, avoidable, s->host->flush_local(m->rank, s->win));
 }
 
 int span_flush_local(struct span *s, int rank)
 {
     struct mate *m = mate_at(s, rank);
     order_after_loads();
-    if (m != NULL && is_settled(s, m)) {
+    if (m == NULL) {
+        return s->host->flush_local(rank, s->win);
+    }
+    if (is_settled(s, m)) {
         return count_poll(&s->window.epochs);
     }
-    return m != NULL && flush_would_open(s, m) ? flush_in_host(s, m) : s->host->flush_local(rank, s->win);
+    return flush_would_open(s, m) ? flush_in_host(s, m) : flush_local_in_host(s, m);
 }
 
 /*
@@ -158,11 +180,12 @@ __attribute__((noinline)) static int flush_all_in_host(struct span *s)
 {
     uint64_t issued[s->count];
     uintptr_t mark = (uintptr_t)issued; /* no other thread's */
-    __atomic_exchange_n(&s->all, mark, __ATOMIC_ACQ_REL);
+    bool pending = __atomic_exchange_n(&s->all, mark, __ATOMIC_ACQ_REL) != CLEAN;
     for (int i = 0; i < s->count; i++) {
         issued[i] = PEEK(s->mates[i].locked) ? ACQUIRE(s->mates[i].backlog.issued) : 0;
     }
-    int code = s->host->flush_all(s->win);
+    bool avoidable = s->tally != NULL && begin_flush(s, pending, __atomic_exchange_n(&s->needs_host, false, __ATOMIC_RELAXED));
+    int code = end_flush(s, avoidable, s->host->flush_all(s->win));
     for (int i = 0; i < s->count && code == MPI_SUCCESS; i++) {
         if (issued[i] > PEEK(s->mates[i].backlog.flushed)) {
             RELEASE(s->mates[i].backlog.flushed, issued[i]);
@@ -178,6 +201,12 @@ int span_flush_all(struct span *s)
     return all_are_settled(s) ? count_poll(&s->window.epochs) : flush_all_in_host(s);
 }
 
+__attribute__((noinline)) static int flush_local_all_in_host(struct span *s)
+{
+    bool avoidable = begin_flush(s, PEEK(s->all) != CLEAN, PEEK(s->needs_host));
+    return end_flush(s, avoidable, s->host->flush_local_all(s->win));
+}
+
 int span_flush_local_all(struct span *s)
 {
     order_after_loads();
@@ -189,7 +218,7 @@ int span_flush_local_all(struct span *s)
             return flush_all_in_host(s);
         }
     }
-    return s->host->flush_local_all(s->win);
+    return flush_local_all_in_host(s);
 }
 
 int span_sync(struct span *s)

@@ -66,6 +66,7 @@ struct span {
     struct mate *mates; /* by their ranks in E */
 
     struct tally_span *tally; /* NULL unless a report is wanted */
+    bool needs_host;          /* it has had an operation, since a flush of all ranks, that adoption would not spare it */
     uint64_t shared, passed;  /* operations, if counted */
 };
 

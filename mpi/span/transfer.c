@@ -65,11 +65,19 @@ static bool transfer_in_engine(struct span *s, struct shmrma_transfer *x)
 }
 
 /* Returns false. */
+static bool begin(const struct span *s)
+{
+    if (unlikely(s->tally != NULL)) {
+        tally_span_begin();
+    }
+    return false;
+}
+
+/* Returns false. */
 static bool note_unmapped(const struct span *s)
 {
     if (s->tally != NULL && s->unasked) {
         passes_unasked = true;
-        tally_span_begin();
     }
     return false;
 }
@@ -88,6 +96,9 @@ __attribute__((noinline)) static void count_passed(struct span *s, struct mate *
     __atomic_fetch_add(&s->passed, 1, __ATOMIC_RELAXED);
     if (s->tally != NULL) {
         tally_span_operation(s->tally, passes_unasked ? WAY_UNASKED : WAY_HOST, bytes);
+        if (!passes_unasked) {
+            RELEASE(s->needs_host, true);
+        }
         if (m != NULL && !passes_unasked) {
             RELEASE(m->needs_host, true);
         }
@@ -98,6 +109,7 @@ __attribute__((noinline)) static void count_passed(struct span *s, struct mate *
 /* Takes a mate whose epoch is open. */
 __attribute__((noinline)) static bool transfer(ORIGIN_PARAMETERS(MPI_Count), TARGET_PARAMETERS(MPI_Count), struct span *s, uint8_t mode)
 {
+    begin(s);
     if (!s->unified) {
         return false;
     }
@@ -131,7 +143,7 @@ bool span_put(PUT_PARAMETERS, struct span *s)
 {
     const struct mate *m = mate_at(s, rank);
     if (m == NULL || unlikely(!is_open(m))) {
-        return false;
+        return begin(s);
     }
     struct spot spot;
     int64_t bytes = 0;
@@ -148,7 +160,7 @@ bool span_get(GET_PARAMETERS, struct span *s)
 {
     const struct mate *m = mate_at(s, rank);
     if (m == NULL || unlikely(!is_open(m))) {
-        return false;
+        return begin(s);
     }
     struct spot spot;
     struct lease lease = {0};

@@ -65,7 +65,8 @@ func refreshSettings(environment **C.char) (err error) {
 		name, _, _ := strings.Cut(entry, "=")
 		current[name] = ""
 	}
-	for ; *environment != nil; environment = (**C.char)(unsafe.Add(unsafe.Pointer(environment), unsafe.Sizeof(*environment))) {
+	// After clearenv there is no list.
+	for ; environment != nil && *environment != nil; environment = (**C.char)(unsafe.Add(unsafe.Pointer(environment), unsafe.Sizeof(*environment))) {
 		name, value, _ := strings.Cut(C.GoString(*environment), "=")
 		current[name] = value
 	}

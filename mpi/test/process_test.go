@@ -36,6 +36,9 @@ func (h host) testProcess(t *testing.T) {
 		})
 	}
 	h.on(t, usualHosts, "first_window_after_main", func(t *testing.T) { h.runToThreadsEnd(t, "", "", "process_outlives_main") })
+	if h.in(usualHosts) {
+		h.run(t, cRun{"no_environment", 2, "", "process_clears_its_environment"})
+	}
 	h.on(t, usualHosts, "few_descriptors", func(t *testing.T) {
 		wantIn(t, succeed(t, nil, h.launch(2, h.cases(t), "process_with_few_descriptors_uses_the_host")...),
 			"PASS process_with_few", "2 ranks may need 105 descriptors each, and ulimit -n is 104")

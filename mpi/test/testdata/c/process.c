@@ -441,6 +441,14 @@ CASE(process_with_few_descriptors_uses_the_host, ENGINE | NAMED) {
     live(ALLOCATE);
 }
 
+// It must make the process's first window.
+CASE(process_clears_its_environment, NAMED) {
+    char **usual = environ;
+    environ = NULL; // as clearenv leaves it
+    live(ALLOCATE);
+    environ = usual;
+}
+
 static void say_exit_ran(void) {
     printf("exit handlers ran on rank %d\n", rank);
 }

@@ -27,8 +27,11 @@ static long number(const char *const *variables, long otherwise)
 
 #define FIRST_OF(...) ((const char *const[]){__VA_ARGS__, NULL})
 
-/* MPICH's Hydra tells the job only to its proxy, which holds the other end of PMI_FD or else is our parent. */
-static uint64_t id_from_hydra(void)
+/*
+ * MPICH's Hydra tells the job only to its proxy, which holds the other end of PMI_FD or else is our parent.
+ * The port comes round again, and the folder that a killed job has left would swallow the later one's report.
+ */
+static uint64_t id_from_hydra(bool on_one_node)
 {
     struct ucred proxy = {.pid = getppid()};
     socklen_t size = sizeof proxy;
@@ -48,7 +51,8 @@ static uint64_t id_from_hydra(void)
     }
     free(argument);
     (void)fclose(arguments);
-    return id;
+    const char *batch_job = getenv("SLURM_JOB_ID") ?: getenv("PBS_JOBID") ?: getenv("LSB_JOBID");
+    return id != 0 ? mix(id, on_one_node ? path : batch_job) : 0;
 }
 
 /* An MPI's own launcher comes before the batch system, inside which it may run several jobs at once. */
@@ -82,7 +86,7 @@ struct job this_job(void)
     };
     long here = number(FIRST_OF("OMPI_COMM_WORLD_LOCAL_SIZE", "MPI_LOCALNRANKS"), -1);
     job.on_one_node = here >= 0 ? here == job.ranks : number(FIRST_OF("SLURM_STEP_NUM_NODES"), 0) == 1;
-    job.id = getenv("MPI_LOCALRANKID") != NULL ? id_from_hydra() : 0;
+    job.id = getenv("MPI_LOCALRANKID") != NULL ? id_from_hydra(job.on_one_node) : 0;
     job.id = job.id != 0 ? job.id : id_from_variables();
     if (job.id == 0 || job.rank < 0) { /* The children of an unknown launcher can still meet, node by node. */
         char node[64] = "";

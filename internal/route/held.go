@@ -24,13 +24,16 @@ const (
 	remapTime = time.Second
 	// bytesPerLook is how much new mapping pays for one look at whether an old one is still needed.
 	bytesPerLook = 4 << 10
+	// lingerTime outlasts an operation that a thread began before the detach. Those take no lock, and leave no trace.
+	lingerTime = 10 * time.Second
 )
 
 // held is the mappings that a Target keeps: each until Close, or until its region is seen to be detached.
 type held struct {
 	mu       sync.Mutex
 	mappings map[regionKey]heldMapping
-	looks    int // that the next sweep may take
+	retired  map[*heap.Mapping]time.Time // of detached regions, each held once, and since when
+	looks    int                         // that the next sweep may take
 	refusal  error
 	refused  time.Time
 }
@@ -47,13 +50,14 @@ type heldMapping struct {
 }
 
 // hold returns the local address of a region's Place. If canCopy, operations can do without.
-func (h *held) hold(link *node.Link, r *region.Region, use use, canCopy bool) (unsafe.Pointer, error) {
+// If lenient, another thread's operation may meet a detach.
+func (h *held) hold(link *node.Link, r *region.Region, use use, canCopy, lenient bool) (unsafe.Pointer, error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	key := regionKey{r.Current, r.Generation, r.Place}
 	known, ok := h.mappings[key]
 	if !ok {
-		h.sweep(r.Size())
+		h.sweep(r.Size(), lenient, time.Now())
 		var err error
 		if use == operations && canCopy {
 			known.Mapping, err = h.mapIfAffordable(link, r)
@@ -88,17 +92,32 @@ func (h *held) mapIfAffordable(link *node.Link, r *region.Region) (mapping *heap
 }
 
 // sweep releases the mappings of detached regions, before size more bytes are mapped.
-func (h *held) sweep(size int) {
-	if h.looks += 2 + size/bytesPerLook; h.looks < len(h.mappings) {
+func (h *held) sweep(size int, linger bool, now time.Time) {
+	if h.looks += 2 + size/bytesPerLook; h.looks < len(h.mappings)+len(h.retired) {
 		return
 	}
 	h.looks = 0
 	for key, mapping := range h.mappings {
 		if mapping.use == operations && atomic.LoadUint64(key.current) != key.generation {
-			mapping.Release()
+			h.retire(mapping.Mapping, now)
 			delete(h.mappings, key)
 		}
 	}
+	for mapping, since := range h.retired {
+		if !linger || now.Sub(since) > lingerTime {
+			mapping.Release()
+			delete(h.retired, mapping)
+		}
+	}
+}
+
+func (h *held) retire(mapping *heap.Mapping, now time.Time) {
+	if _, again := h.retired[mapping]; again {
+		mapping.Release()
+	} else if h.retired == nil {
+		h.retired = map[*heap.Mapping]time.Time{}
+	}
+	h.retired[mapping] = now
 }
 
 func (h *held) release() {
@@ -107,5 +126,8 @@ func (h *held) release() {
 	for _, mapping := range h.mappings {
 		mapping.Release()
 	}
-	h.mappings = nil
+	for mapping := range h.retired {
+		mapping.Release()
+	}
+	h.mappings, h.retired = nil, nil
 }

@@ -42,7 +42,7 @@ func (t *Target) mapFor(use use, link *node.Link, r *region.Region, address uint
 	case !t.Window.MustShare && !n.Settings.Routes.Has(settings.Shm):
 		refusal = errShmLeftOut
 	case mapped.Size() > 0 && mapped.Holds(address, size):
-		base, refusal = t.held.hold(link, r, use, t.canCopy(link))
+		base, refusal = t.held.hold(link, r, use, t.canCopy(link), t.Window.Lenient)
 	case r.State != region.Private:
 		refusal = errRefused
 	default:

@@ -128,12 +128,16 @@ $(LIB)/shmrma-agent: $(call common,mpi/site/agent.c)
 $(OUT)/mca_osc_shmrma.so: $(call objects,mpi/component/*.c mpi/preload/alloc_mem.c) $(GLUE) $(REPORT)
 	$(MPICC) $(LINK) $(MPI_LIBS)
 
+# A library of empty calls, with the name $(1), stands in for the MPI's while $(2) is linked.
+link_probe = readelf -sW $< | sed -n 's/.* UND \(MPI_.*\)/void \1(void) {}/p' | \
+	$(CC) -shared -nostdlib -Wl,-soname,$(1) -o $(WORK)/probe/host.so -x c - && \
+	$(CC) $(LDFLAGS) -o $(2) $< $(WORK)/probe/host.so
+
 # For shmrma doctor. LD_LIBRARY_PATH can lead it to another MPI of the family.
 $(OUT)/shmrma-probe: $(WORK)/probe/probe.o
-ifdef HEADER_ONLY # A library of empty calls stands in for the MPI's while linking.
-	readelf -sW $< | sed -n 's/.* UND \(MPI_.*\)/void \1(void) {}/p' | \
-		$(CC) -shared -nostdlib -Wl,-soname,$(firstword $(SONAMES)) -o $(WORK)/probe/host.so -x c -
-	$(CC) $(LDFLAGS) -o $@ $< $(WORK)/probe/host.so
+ifdef HEADER_ONLY
+	$(call link_probe,$(firstword $(SONAMES)),$@)
+	$(if $(filter libmpich.so.12,$(SONAMES)),$(call link_probe,libmpich.so.12,$@-libmpich))
 else
 	$(MPICC) $(LDFLAGS) -o $@ $< $(MPI_LIBS) -Wl,--enable-new-dtags $(patsubst -L%,-Xlinker -rpath=%,$(filter -L%,$(MPI_FLAGS)))
 endif

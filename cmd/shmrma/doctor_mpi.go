@@ -16,6 +16,8 @@ import (
 
 const (
 	probeFile = "shmrma-probe"
+	// debianSuffix marks the ready-made probe for libmpich.so.12, which is Debian's name for libmpi.so.12.
+	debianSuffix = "-libmpich"
 	// probeTime allows for the start of a large job. It ends the wait for ranks that run no doctor.
 	probeTime = 5 * time.Minute
 	// loaderFailed is the exit status of a program that lacks a library.
@@ -45,6 +47,16 @@ func runProbe(ctx context.Context, name string, preload bool) (string, error) {
 	if err != nil {
 		return "", fmt.Errorf("%w: %w", errNoProbe, err)
 	}
+	output, err := startProbe(ctx, self, program, libraries, name, preload)
+	if errors.Is(err, errNoProbe) && exists(program+debianSuffix) {
+		if output, err := startProbe(ctx, self, program+debianSuffix, libraries, name, preload); !errors.Is(err, errNoProbe) {
+			return output, err
+		}
+	}
+	return output, err
+}
+
+func startProbe(ctx context.Context, self, program, libraries, name string, preload bool) (string, error) {
 	line := []string{program}
 	// Under a site's module, a program gets the engine without wrap.
 	if !strings.Contains(os.Getenv("LD_PRELOAD"), preloadFile) {

@@ -65,7 +65,7 @@ func testReadyMade(t *testing.T, hosts []host) {
 			output := succeed(t, nil, slices.Concat(h.mpiexec, []string{"-n", "2", "env", "PATH=" + prefix + "/bin", "SHMRMA_VERBOSE=1",
 				"shmrma", "wrap", program, "dynamic"})...)
 			wantIn(t, output, "PASS dynamic", "shmrma: rank 1: window 0x")
-			h.on(t, mpich5, "doctor", h.testDoctor)
+			h.on(t, mpich4|mpich5, "doctor", h.testDoctor)
 		})
 	}
 }

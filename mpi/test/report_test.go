@@ -50,7 +50,7 @@ func (h host) testReport(t *testing.T) {
 	})
 	h.on(t, usualHosts, "one_rank_without_the_engine", func(t *testing.T) {
 		command := slices.Concat(h.mpiexec, []string{"-n", "1", program, "allocate", ":", "-n", "1", h.shmrma, "wrap", program, "allocate"})
-		wantMatches(t, succeed(t, on, command...), "report on", "1 of 2 ranks", `1 left \(allocate\): not all ranks run with shmrma`)
+		wantMatches(t, succeed(t, on, command...), "report on", "1 of 2 ranks", `1 left \(allocate\): not all ranks have the engine`)
 	})
 	h.on(t, usualHosts, "only_one_rank", func(t *testing.T) {
 		command := slices.Concat(h.launch(1, program, "work"), []string{":", "-n", "1", "env", on[0], h.shmrma, "wrap", program, "work"})

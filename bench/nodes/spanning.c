@@ -19,12 +19,11 @@ enum { ORIGIN = 0, MATE = 1, REMOTE = 2, RANKS = 4, BATCHES = 15, WINDOWS = 31, 
 enum { BYTES = ROW * ROW * sizeof(int64_t) };
 static const double BATCH_NS = 2e6;
 
-static int rank, target;
+static int rank, target, beside, above;
 static MPI_Win win;
 static int64_t *grid, value, fetched;
 static MPI_Group neighbours;
 static MPI_Datatype column;
-static bool crosses_nodes;
 
 static double now(void) {
     struct timespec t;
@@ -123,31 +122,31 @@ static void time_operations(MPI_Comm node) {
     MPI_Win_free(&win);
 }
 
-/* The ranks form a periodic 2 x 2 grid: columns go to the node-mate, and rows to the other node. */
+/* The ranks form a periodic grid. Each puts two edges of its part into the halo of a neighbour. */
 static void exchange(void) {
     grid[ROW + 1] = ++value * RANKS + rank;
     MPI_Win_post(neighbours, 0, win);
     MPI_Win_start(neighbours, 0, win);
-    MPI_Put(&grid[ROW + 1], 1, column, rank ^ MATE, ROW + SIDE + 1, 1, column, win);
-    MPI_Put(&grid[ROW + SIDE], 1, column, rank ^ MATE, ROW, 1, column, win);
-    if (crosses_nodes) {
-        MPI_Put(&grid[ROW + 1], SIDE, MPI_INT64_T, rank ^ REMOTE, (SIDE + 1) * ROW + 1, SIDE, MPI_INT64_T, win);
-        MPI_Put(&grid[SIDE * ROW + 1], SIDE, MPI_INT64_T, rank ^ REMOTE, 1, SIDE, MPI_INT64_T, win);
-    }
+    MPI_Put(&grid[ROW + 1], 1, column, beside, ROW + SIDE + 1, 1, column, win);
+    MPI_Put(&grid[ROW + SIDE], 1, column, beside, ROW, 1, column, win);
+    MPI_Put(&grid[ROW + 1], SIDE, MPI_INT64_T, above, (SIDE + 1) * ROW + 1, SIDE, MPI_INT64_T, win);
+    MPI_Put(&grid[SIDE * ROW + 1], SIDE, MPI_INT64_T, above, 1, SIDE, MPI_INT64_T, win);
     MPI_Win_complete(win);
     MPI_Win_wait(win);
-    check(grid[ROW + SIDE + 1] == value * RANKS + (rank ^ MATE), "column");
-    check(!crosses_nodes || grid[(SIDE + 1) * ROW + 1] == value * RANKS + (rank ^ REMOTE), "row");
+    check(beside == MPI_PROC_NULL || grid[ROW + SIDE + 1] == value * RANKS + beside, "column");
+    check(above == MPI_PROC_NULL || grid[(SIDE + 1) * ROW + 1] == value * RANKS + above, "row");
 }
 
-static void halo_cell(const char *cell, bool both_nodes) {
+/* The ranks that get the columns and the rows are this one's with these bits flipped. 0 means none. */
+static void halo_cell(const char *cell, int columns_to, int rows_to) {
+    beside = columns_to ? rank ^ columns_to : MPI_PROC_NULL;
+    above = rows_to ? rank ^ rows_to : MPI_PROC_NULL;
+    bool both_nodes = (columns_to | rows_to) & REMOTE, needed = both_nodes || rank < REMOTE;
     MPI_Group world;
     MPI_Comm_group(MPI_COMM_WORLD, &world);
     MPI_Group_incl(world, both_nodes ? 2 : 1, (int[]){rank ^ MATE, rank ^ REMOTE}, &neighbours);
     MPI_Win_create(grid, BYTES, sizeof *grid, MPI_INFO_NULL, MPI_COMM_WORLD, &win);
     value = 0;
-    crosses_nodes = both_nodes;
-    bool needed = both_nodes || rank < REMOTE;
     if (needed) time_steps(cell, exchange, both_nodes ? 10 : 100);
     meet(needed);
     MPI_Win_free(&win);
@@ -158,14 +157,15 @@ static void halo_cell(const char *cell, bool both_nodes) {
 static void time_halos(void) {
     MPI_Type_vector(SIDE, 1, ROW, MPI_INT64_T, &column);
     MPI_Type_commit(&column);
-    halo_cell("halo_mates", false);
-    halo_cell("halo_all", true);
+    halo_cell("halo_mate_rows", 0, MATE);
+    halo_cell("halo_mate_columns", MATE, 0);
+    halo_cell("halo_all", MATE, REMOTE);
     MPI_Type_free(&column);
 }
 
 /* Each time is the slowest rank's. */
 static void time_windows(const char *kind) {
-    check(strstr(" alloc_mem malloc dynamic allocate ", kind), "argument");
+    check(!strcmp(kind, "alloc_mem") || !strcmp(kind, "malloc") || !strcmp(kind, "dynamic") || !strcmp(kind, "allocate"), "argument");
     void *own = malloc(BYTES), *memory = strcmp(kind, "malloc") ? grid : own, *allocated;
     check(own, "allocation");
     memset(own, 0, BYTES);

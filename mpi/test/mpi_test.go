@@ -39,6 +39,7 @@ func TestMPI(t *testing.T) {
 			h.on(t, mpich4, "missing_name", h.testMissingName)
 			h.on(t, usualHosts|openMPI5, "fortran", h.testFortran)
 			h.on(t, openMPI4|mpich4, "tools", h.testTools)
+			h.on(t, usualHosts, "spanning", h.testSpanning)
 			h.on(t, usualHosts, "coarrays", h.testCoarrays)
 			h.on(t, usualHosts, "python", h.testPython)
 		})
@@ -46,6 +47,7 @@ func TestMPI(t *testing.T) {
 	t.Run("without_mpi", func(t *testing.T) { testWithoutMPI(t, shmrma) })
 	t.Run("ready_made", func(t *testing.T) { testReadyMade(t, all) })
 	t.Run("soft_roce", func(t *testing.T) { testSoftRoCE(t, all, shmrma) })
+	t.Run("spanning_roce", func(t *testing.T) { testSpanningOverRoCE(t, all, shmrma) })
 }
 
 // A cRun is one launch of the cases in testdata/c. Each word of its arguments must select a case that passes.
@@ -160,16 +162,24 @@ func (h host) onEachFront(t *testing.T, env []string, ranks int, program []strin
 	}
 }
 
+var fortranBindings = map[string]string{
+	"mpif.h":  "-DHEADER -fallow-argument-mismatch", // the header declares no interfaces
+	"mpi":     "",
+	"mpi_f08": "-DF08 -Wall -Werror",
+}
+
+// fortranCases returns the Fortran program for a binding, which it compiles on first use.
+func (h host) fortranCases(t *testing.T, binding string) string {
+	program := filepath.Join(h.folder, binding)
+	if _, err := os.Stat(program); err == nil {
+		return program
+	}
+	return h.compile(t, h.mpifort, binding, append(strings.Fields(fortranBindings[binding]), "testdata/fortran/windows.F90")...)
+}
+
 func (h host) testFortran(t *testing.T) {
-	for name, flags := range map[string]string{
-		"mpif.h":  "-DHEADER -fallow-argument-mismatch", // the header declares no interfaces
-		"mpi":     "",
-		"mpi_f08": "-DF08 -Wall -Werror",
-	} {
-		t.Run(name, func(t *testing.T) {
-			program := h.compile(t, h.mpifort, name, append(strings.Fields(flags), "testdata/fortran/windows.F90")...)
-			h.onEachFront(t, nil, 2, []string{program}, "PASS windows")
-		})
+	for binding := range fortranBindings {
+		t.Run(binding, func(t *testing.T) { h.onEachFront(t, nil, 2, []string{h.fortranCases(t, binding)}, "PASS windows") })
 	}
 }
 

@@ -83,6 +83,26 @@ func testSoftRoCE(t *testing.T, hosts []host, shmrma string) {
 	if testing.Short() || *mpiccFlag != "" && *rdmaStacksFlag == "" {
 		t.Skip("boots an emulated machine; -mpicc needs -rdma-stacks")
 	}
+	var commands []guest.Command
+	var wanted []string
+	for _, h := range hosts {
+		if !slices.ContainsFunc(stacks, func(s stack) bool { return s.chosen(t, h) }) {
+			continue
+		}
+		h = h.installed(t, shmrma)
+		program := h.compile(t, h.mpicc, "cases", "testdata/c/main.c", "testdata/c/support.c", "testdata/c/rdma.c", "-Wno-deprecated-declarations")
+		for _, s := range stacks {
+			if s.chosen(t, h) {
+				commands = append(commands, s.command(h, program))
+				wanted = append(wanted, s.cases()...)
+			}
+		}
+	}
+	runOverRoCE(t, commands, "PASS rdma_", len(wanted))
+}
+
+// runOverRoCE runs the commands in one boot, and wants them to print a mark so many times.
+func runOverRoCE(t *testing.T, commands []guest.Command, mark string, wanted int) {
 	if runtime.GOARCH != "amd64" {
 		need.Hardware(t, "the guest is amd64, and runs this machine's programs")
 	}
@@ -93,28 +113,14 @@ func testSoftRoCE(t *testing.T, hosts []host, shmrma string) {
 	if testing.Verbose() {
 		c.Console = io.MultiWriter(&console, os.Stdout)
 	}
-	c.Timeout = 5 * time.Minute
+	c.Commands, c.Timeout = commands, 5 * time.Minute
 	// Soft-RoCE gives a datagram's address in a form that UCX would reject.
 	c.Env = []string{"OMPI_ALLOW_RUN_AS_ROOT=1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1", "UCX_UD_VERBS_ETH_DGID_CHECK=n"}
-	var wanted []string
-	for _, h := range hosts {
-		if !slices.ContainsFunc(stacks, func(s stack) bool { return s.chosen(t, h) }) {
-			continue
-		}
-		h = h.installed(t, shmrma)
-		program := h.compile(t, h.mpicc, "cases", "testdata/c/main.c", "testdata/c/support.c", "testdata/c/rdma.c", "-Wno-deprecated-declarations")
-		for _, s := range stacks {
-			if s.chosen(t, h) {
-				c.Commands = append(c.Commands, s.command(h, program))
-				wanted = append(wanted, s.cases()...)
-			}
-		}
-	}
 	report, err := guest.Run(t.Context(), c)
 	if errors.Is(err, guest.ErrMissing) {
 		need.Missing(t, err.Error())
 	}
-	if passed := strings.Count(console.String(), "PASS rdma_"); err != nil || passed != len(wanted) {
-		t.Fatalf("%s\n%v\n%d of %d cases passed: %v", &console, report, passed, len(wanted), err)
+	if passed := strings.Count(console.String(), mark); err != nil || passed != wanted {
+		t.Fatalf("%s\n%v\n%d of %d cases passed: %v", &console, report, passed, wanted, err)
 	}
 }

@@ -4,6 +4,22 @@
 
 #include "cases.h"
 
+// Faults that the hosts have on two nodes without the engine, and which the cases go round.
+#ifdef OMPI_MAJOR_VERSION
+#define OSC_PT2PT (OMPI_MAJOR_VERSION < 5) // hangs in a lock after NOCHECK and in local flushes; spoils long fetches
+#define OSC_RDMA (OMPI_MAJOR_VERSION >= 5) // hangs on a put of an empty type
+#else
+#define OSC_PT2PT 0
+#define OSC_RDMA 0
+#endif
+#ifdef MPICH_NUMVERSION
+#define EARLY_REQUESTS (MPICH_NUMVERSION < 50000000) // MPI_Rget of a derived type is done before its data has come
+#define POSTS_UNMATCHED 1 // MPI_Win_start counts a post that is for a later epoch, from a rank outside its group
+#else
+#define POSTS_UNMATCHED 0
+#define EARLY_REQUESTS 0
+#endif
+
 enum memory { FROM_MPI, ASKED, UNASKED }; // MPI_Alloc_mem's, or malloc's with and without shmrma_adopt=always
 
 // The two flavors that the engine serves, each on the two kinds of memory that it maps.

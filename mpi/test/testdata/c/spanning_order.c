@@ -98,7 +98,7 @@ static long read_after(struct window *w, int target, enum prelude prelude, bool 
     MPI_Type_commit(&empty);
     all ? MPI_Win_lock_all(0, w->win) : MPI_Win_lock(MPI_LOCK_SHARED, target, 0, w->win);
     if (prelude == EMPTY_PUT || prelude == EMPTY_TYPE) {
-        int count = prelude == EMPTY_TYPE;
+        int count = prelude == EMPTY_TYPE && !OSC_RDMA;
         MPI_Put(&one, count, count ? empty : MPI_LONG, target, w->at[target], count, count ? empty : MPI_LONG, w->win);
     }
     if (prelude == FLUSH || prelude == EMPTY_PUT || prelude == EMPTY_TYPE) {

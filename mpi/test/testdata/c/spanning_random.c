@@ -116,7 +116,8 @@ static void take_step(struct program *p, int origin, int target) {
 
     const enum call calls[] = {PUT, PUT, PUT, GET, GET, GET, ADD, FETCH_AND_ADD, SWAP};
     enum call call = owner == ONLY_READ ? GET : owner == ONLY_ADDED_TO ? ADD : calls[random_below(COUNT(calls))];
-    int n = call == SWAP || random_below(3) == 0 ? 1 : 1 + random_below(p->cells), *cells = zeroes(n * sizeof(int));
+    int most = OSC_PT2PT && call > GET && p->cells > 64 ? 64 : p->cells;
+    int n = call == SWAP || random_below(3) == 0 ? 1 : 1 + random_below(most), *cells = zeroes(n * sizeof(int));
     MPI_Datatype type = draw_cells(cells, n, p->cells);
     long *buffers = zeroes(3 * 8L * n), *model = p->model[target] + (long)segment * p->cells;
     struct pending c = {call, target, n, buffers, buffers + n, buffers + 2L * n, MPI_REQUEST_NULL};
@@ -127,10 +128,15 @@ static void take_step(struct program *p, int origin, int target) {
         *cell = call == GET ? *cell : call == PUT || call == SWAP ? c.operand[i] : *cell + c.operand[i];
     }
     bool by_request = is_passive(p->epoch) && random_below(3) == 0, completes = is_passive(p->epoch) && random_below(3) == 0;
+    by_request &= !(EARLY_REQUESTS && call == GET && type != MPI_LONG);
     if (origin == p->me) {
         issue(&c, p->w.at[target] + 8L * (segment * p->cells + cells[0]), type, by_request, p->w.win);
         if (completes) {
-            c.request != MPI_REQUEST_NULL ? wait_for(1, &c.request) : (void)MPI_Win_flush_local(target, p->w.win);
+            if (c.request != MPI_REQUEST_NULL) {
+                wait_for(1, &c.request);
+            } else {
+                OSC_PT2PT ? MPI_Win_flush(target, p->w.win) : MPI_Win_flush_local(target, p->w.win);
+            }
             check_result(p, &c);
             memset(c.operand, 0xee, 8L * n);
         }
@@ -174,6 +180,9 @@ static MPI_Group partners(const struct program *p, bool targets) {
 // Active epochs follow each other with no barrier, which would hide a wait that is missing.
 static void begin_epoch(struct program *p) {
     p->epoch = random_below(3) == 0 ? random_below(2) : random_below(EPOCH_KINDS);
+    if (OSC_PT2PT && p->epoch == UNCHECKED && p->epoch_number < EPOCHS - 1) {
+        p->epoch = LOCK_ALL;
+    }
     for (int target = 0; target < p->size; target++) {
         for (int segment = 0; segment < SEGMENTS; segment++) {
             p->owner[target][segment] = random_below(p->size + 2) - 2;
@@ -224,7 +233,7 @@ static void end_epoch(struct program *p) {
         check_result(p, c);
         free(c->operand);
     }
-    if (is_passive(p->epoch)) {
+    if (is_passive(p->epoch) || (POSTS_UNMATCHED && p->epoch == GROUPS)) {
         MPI_Barrier(p->comm);
     }
     CHECKF(memcmp(p->w.base, p->model[p->me], bytes_of(p)) == 0, "seed %u, epoch %d of kind %d: the window differs from the model",

@@ -206,7 +206,7 @@ static void try_types(const struct type *types, int count) {
             if (size > 0) {
                 try_operations(&w, &types[i], 0);
             }
-            if (size > 0 && !bare && !spanning) {
+            if (size > 0 && !bare) {
                 try_operations(&w, &types[i], 3);
             }
         }
@@ -256,7 +256,7 @@ CASE(types_of_pairs, PORTABLE) {
 CASE(types_of_fortran, PORTABLE) {
     MPI_Datatype f90_integer, f90_real, f90_complex;
     f90_integer = f90_real = f90_complex = MPI_DATATYPE_NULL;
-    if (!bare && !spanning) { // MPICH does not count them as predefined
+    if (!bare) { // MPICH does not count them as predefined
         MPI_Type_create_f90_integer(15, &f90_integer);
         MPI_Type_create_f90_real(12, MPI_UNDEFINED, &f90_real);
         MPI_Type_create_f90_complex(5, MPI_UNDEFINED, &f90_complex);
@@ -268,7 +268,7 @@ CASE(types_of_fortran, PORTABLE) {
         ONE(MPI_REAL4, FLOATING, REAL, 4), ONE(MPI_REAL8, FLOATING, REAL, 8),
         TWO(MPI_COMPLEX, ARITHMETIC, REAL, 4), TWO(MPI_DOUBLE_COMPLEX, ARITHMETIC, REAL, 8),
         TWO(MPI_COMPLEX8, ARITHMETIC, REAL, 4), TWO(MPI_COMPLEX16, ARITHMETIC, REAL, 8),
-        ONE(MPI_LOGICAL, LOGIC | (bare || spanning ? 0 : SWAP), TRUTH, 4), ONE(MPI_CHARACTER, MOVE, UNSIGNED, 1),
+        ONE(MPI_LOGICAL, LOGIC | (bare ? 0 : SWAP), TRUTH, 4), ONE(MPI_CHARACTER, MOVE, UNSIGNED, 1),
         ONE(f90_integer, INTEGER & ~SWAP, SIGNED, 8), ONE(f90_real, FLOATING, REAL, 8), TWO(f90_complex, ARITHMETIC, REAL, 4),
 #ifdef MPI_LOGICAL1
         ONE(MPI_LOGICAL1, LOGIC, TRUTH, 1), ONE(MPI_LOGICAL2, LOGIC, TRUTH, 2),

@@ -18,12 +18,14 @@ program windows
 #endif
   integer, parameter :: aint = MPI_ADDRESS_KIND
   integer :: rank, ranks, left, right, e
+  logical :: right_is_here, one_node
 
   call MPI_Init(e)
   call MPI_Comm_rank(MPI_COMM_WORLD, rank, e)
   call MPI_Comm_size(MPI_COMM_WORLD, ranks, e)
   left = modulo(rank - 1, ranks)
   right = modulo(rank + 1, ranks)
+  call find_nodes()
   call own_array()
   call reused_datatypes()
   call allocated_array()
@@ -41,6 +43,15 @@ contains
     logical, intent(in) :: ok
     character(*), intent(in) :: what
     if (.not. ok) error stop what
+  end subroutine
+
+  subroutine find_nodes()
+    character(MPI_MAX_PROCESSOR_NAME) :: mine(1), names(0:ranks - 1)
+    integer :: length
+    call MPI_Get_processor_name(mine(1), length, e)
+    call MPI_Allgather(mine, len(mine), MPI_CHARACTER, names, len(mine), MPI_CHARACTER, MPI_COMM_WORLD, e)
+    right_is_here = names(right) == mine(1)
+    one_node = all(names == mine(1))
   end subroutine
 
   subroutine check_attribute(win, key, want, what)
@@ -115,9 +126,15 @@ contains
     call MPI_Type_free(row_type, e)
 
     call MPI_Win_shared_query(win, right, bytes, unit, address, e)
-    call check(bytes == 128 .and. unit == 8, 'shared_query')
-    call c_f_pointer(transfer(address, c_null_ptr), theirs, [4, 4])
-    theirs(4, 4) = 99
+    if (right_is_here) then
+      call check(bytes == 128 .and. unit == 8, 'shared_query')
+      call c_f_pointer(transfer(address, c_null_ptr), theirs, [4, 4])
+      theirs(4, 4) = 99
+    else
+      call check(bytes == 0, 'shared_query of another node')
+      row(1) = 99
+      call MPI_Put(row, 1, MPI_DOUBLE_PRECISION, right, 15_aint, 1, MPI_DOUBLE_PRECISION, win, e)
+    end if
     call MPI_Win_fence(0, win, e)
     call check(nint(grid(4, 4)) == 99, 'a store through the pointer')
     call MPI_Win_free(win, e)
@@ -157,7 +174,7 @@ contains
     integer(aint) :: address
 #endif
     call MPI_Win_allocate(8_aint, 4, MPI_INFO_NULL, MPI_COMM_WORLD, address, win, e)
-    call check_served(win, MPI_WIN_FLAVOR_ALLOCATE)
+    if (one_node) call check_served(win, MPI_WIN_FLAVOR_ALLOCATE)
     call c_f_pointer(transfer(address, c_null_ptr), cells, [2])
     cells = 0
     one = 1
@@ -223,9 +240,11 @@ contains
     call MPI_Info_free(info, e)
     call MPI_Win_fence(0, win, e)
     call MPI_Win_shared_query(win, right, bytes, unit, address, e)
-    call check(bytes == 40, 'a pointer without adoption')
-    call c_f_pointer(transfer(address, c_null_ptr), theirs, [10])
-    call check(all(theirs == right), 'loads through the pointer')
+    call check(bytes == merge(40, 0, right_is_here), 'a pointer without adoption')
+    if (right_is_here) then
+      call c_f_pointer(transfer(address, c_null_ptr), theirs, [10])
+      call check(all(theirs == right), 'loads through the pointer')
+    end if
     call MPI_Win_free(win, e)
     call MPI_Free_mem(mine, e)
   end subroutine

@@ -111,10 +111,12 @@ static bool folder_is_open(void)
     return fstat(self->descriptor, &status) == 0 && status.st_dev == self->device && status.st_ino == self->inode;
 }
 
-/* A shell is never the rank, and may start it without us. */
+/* These are never the rank, but stay beside it, and may start it without us. */
+static const char starters[] = "sh bash dash ksh zsh csh tcsh time timeout perf strace ltrace gdb xterm apptainer singularity";
+
 __attribute__((constructor)) static void announce(void)
 {
-    if (self->announced || is_one_of(program_invocation_short_name, "sh bash dash ksh zsh csh tcsh")) {
+    if (self->announced || is_one_of(program_invocation_short_name, starters)) {
         return;
     }
     int error = errno;

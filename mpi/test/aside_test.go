@@ -32,6 +32,7 @@ const (
 var mixedRuns = []mixedRun{
 	{"no_wrap", allHosts, 3, "", "WRAP", lastLate, "aside_from_the_last_rank", leftAlone},
 	{"unloaded_by_a_script", mpich4, 3, "", "WRAP", "WRAP sh SCRIPT", "aside_from_the_last_rank", leftAlone},
+	{"unloaded_under_timeout", mpich4, 3, "", "WRAP", "WRAP timeout 300 env -u LD_PRELOAD", "aside_from_the_last_rank", leftAlone},
 	{"late", allHosts, 2, "SHMRMA_ROOT=/opt SHMRMA_HOME=/opt", "WRAP", lastLate + "WRAP --preload",
 		"aside_from_no_window aside_from_no_empty_part_with_a_unit_of_zero aside_from_no_kinds_of_memory", "unknown variables: SHMRMA_"},
 	{"late_without_a_barrier", openMPI4, 2, "OMPI_MCA_async_mpi_init=1 OMPI_MCA_pmix_base_async_modex=1 OMPI_MCA_pmix_base_collect_data=0",

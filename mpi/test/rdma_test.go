@@ -113,7 +113,7 @@ func runOverRoCE(t *testing.T, commands []guest.Command, mark string, wanted int
 	if testing.Verbose() {
 		c.Console = io.MultiWriter(&console, os.Stdout)
 	}
-	c.Commands, c.Timeout = commands, 5 * time.Minute
+	c.Commands, c.Timeout = commands, 5*time.Minute
 	// Soft-RoCE gives a datagram's address in a form that UCX would reject.
 	c.Env = []string{"OMPI_ALLOW_RUN_AS_ROOT=1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1", "UCX_UD_VERBS_ETH_DGID_CHECK=n"}
 	report, err := guest.Run(t.Context(), c)

@@ -49,9 +49,19 @@ static bool meet(struct parts *p, struct part own, MPI_Comm node)
     return !p->places_are_told || exchange(p, &own, node);
 }
 
+/* Before MPI 4.1, MPICH gives wrong pointers. Open MPI raises an error. */
+static bool host_answers(void)
+{
+    int major = 0;
+    int minor = 0;
+    PMPI_Get_version(&major, &minor);
+    return !host_is_open_mpi() && major * 10 + minor >= 41;
+}
+
 struct parts *parts_open(int flavor, void *base, MPI_Aint size, MPI_Aint unit, MPI_Comm comm)
 {
-    struct mates *mates = flavor == MPI_WIN_FLAVOR_ALLOCATE || flavor == MPI_WIN_FLAVOR_CREATE ? mates_of(comm) : NULL;
+    bool is_ours = flavor == MPI_WIN_FLAVOR_CREATE || (flavor == MPI_WIN_FLAVOR_ALLOCATE && !host_answers());
+    struct mates *mates = is_ours ? mates_of(comm) : NULL;
     if (mates == NULL) {
         return NULL;
     }
@@ -73,8 +83,11 @@ struct parts *parts_open(int flavor, void *base, MPI_Aint size, MPI_Aint unit, M
 static void *base_of(struct parts *p, int index)
 {
     const struct part *part = &p->all[index];
-    if (part->rank == p->rank || part->size == 0) {
-        return part->rank == p->rank ? (void *)part->address : NULL;
+    if (part->rank == p->rank) {
+        return (void *)part->address;
+    }
+    if (part->size == 0) {
+        return NULL;
     }
     struct found *found = &p->found[index];
     pthread_mutex_lock(&one_search);
@@ -84,15 +97,6 @@ static void *base_of(struct parts *p, int index)
     }
     pthread_mutex_unlock(&one_search);
     return found->base;
-}
-
-/* MPICH may know of a mate that lacks the engine, but gives wrong pointers before MPI 4.1. Open MPI raises an error. */
-static bool host_answers(void)
-{
-    int major = 0;
-    int minor = 0;
-    PMPI_Get_version(&major, &minor);
-    return !host_is_open_mpi() && major * 10 + minor >= 41;
 }
 
 bool parts_query(struct parts *p, int rank, MPI_Aint *size, MPI_Aint *unit, void *base)
@@ -112,7 +116,7 @@ bool parts_query(struct parts *p, int rank, MPI_Aint *size, MPI_Aint *unit, void
             break;
         }
     }
-    return *size > 0 || !host_answers();
+    return true;
 }
 
 bool parts_query_int(struct parts *p, int rank, MPI_Aint *size, int *unit, void *base)

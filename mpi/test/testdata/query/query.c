@@ -9,6 +9,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <time.h>
 #include <unistd.h>
 
 enum { RANKS = 4, ROUNDS = 20 };
@@ -85,7 +86,10 @@ static void query_allocated(const struct team *t, bool mapped) {
             }
         }
         struct answer lowest = ask(wins[w], MPI_PROC_NULL);
-        CHECK(lowest.size == first.size && (first.size == 0 || lowest.base == first.base));
+        int version[2];
+        MPI_Get_version(&version[0], &version[1]);
+        bool host_answers = version[0] * 10 + version[1] >= 41; // and MPICH then gives nothing for MPI_PROC_NULL
+        CHECK((host_answers && lowest.size == 0) || (lowest.size == first.size && (first.size == 0 || lowest.base == first.base)));
     }
     CHECK(MPI_Win_shared_query(wins[0], RANKS, &(MPI_Aint){0}, &(int){0}, &(void *){NULL}) != MPI_SUCCESS);
     for (int w = 0; w < WINDOWS; w++) {
@@ -155,19 +159,25 @@ static void query(int rank, bool mapped) {
 // Rank 0 puts 8 bytes at a time to one target, for at least some rounds and seconds.
 static void put(int rank, void *memory, int target, int rounds, double seconds) {
     MPI_Win win = MPI_WIN_NULL;
+    double spent = 0;
     MPI_Win_create(memory, 64, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &win);
     MPI_Win_lock_all(MPI_MODE_NOCHECK, win);
-    double end = MPI_Wtime() + seconds;
-    for (int64_t i = 0; rank == 0 && (i < rounds || MPI_Wtime() < end); i++) {
+    for (int64_t i = 0; rank == 0 && (i < rounds || spent < seconds); i++) {
+        double start = MPI_Wtime();
         MPI_Put(&i, 1, MPI_INT64_T, target, 0, 1, MPI_INT64_T, win);
-        MPI_Win_flush(target, win);
+        if (i % 2 == 0) {
+            MPI_Win_flush(target, win);
+        } else {
+            MPI_Win_flush_all(win);
+        }
+        spent += MPI_Wtime() - start;
     }
     MPI_Win_unlock_all(win);
     MPI_Win_free(&win);
 }
 
 static void work(int rank, const char *name, double seconds) {
-    enum { MATE = 1, FAR = 2 };
+    enum { MATE = 1, FAR = 3 };
     static _Alignas(64) char own[64];
     void *shared = NULL;
     MPI_Alloc_mem(64, MPI_INFO_NULL, &shared);
@@ -179,12 +189,14 @@ static void work(int rank, const char *name, double seconds) {
 
 int main(int argc, char **argv) {
     int rank = 0;
+    time_t start = time(NULL);
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     if (argc == 2) {
         query(rank, strcmp(argv[1], "mapped") == 0);
     } else {
-        work(rank, argv[1], strtod(argv[2], NULL));
+        // On a slow machine too, the traffic takes a good share of the run.
+        work(rank, argv[1], strtod(argv[2], NULL) * (1 + difftime(time(NULL), start) / 2));
     }
     MPI_Barrier(MPI_COMM_WORLD);
     if (rank == 0) {

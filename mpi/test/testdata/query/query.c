@@ -200,7 +200,7 @@ int main(int argc, char **argv) {
     }
     MPI_Barrier(MPI_COMM_WORLD);
     if (rank == 0) {
-        puts("PASS");
+        (void)fputs("PASS\n", stderr);
     }
     return MPI_Finalize();
 }

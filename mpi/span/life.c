@@ -17,10 +17,14 @@ static bool policy_is(const struct window *w, const char *policies)
     return hint[0] != '\0' ? is_one_of(hint, policies) : setting_is("SHMRMA_ADOPT", policies);
 }
 
+static bool may_have_xpmem(void)
+{
+    return access("/dev/xpmem", R_OK | W_OK) == 0;
+}
+
 static bool needs_no_adoption(const void *base, MPI_Aint size)
 {
-    return (shmrma_pool_locate != NULL && shmrma_pool_locate((uintptr_t)base, size, &(uint64_t){0}) >= 0) ||
-           access("/dev/xpmem", R_OK | W_OK) == 0;
+    return (shmrma_pool_locate != NULL && shmrma_pool_locate((uintptr_t)base, size, &(uint64_t){0}) >= 0) || may_have_xpmem();
 }
 
 static void tally_memory(struct span *s, const void *base, MPI_Aint size)
@@ -35,8 +39,11 @@ static bool has_mappable_memory(struct window *w, MPI_Info info)
 {
     struct failure failed = hints_read(&w->hints, info);
     free(failed.text);
-    if (w->flavor == MPI_WIN_FLAVOR_DYNAMIC || failed.class != MPI_SUCCESS) { /* The vote tells of the error. */
+    if (failed.class != MPI_SUCCESS) { /* The vote tells of the error. */
         return true;
+    }
+    if (w->flavor == MPI_WIN_FLAVOR_DYNAMIC) { /* Its memory is yet to come. */
+        return shmrma_pool_locate != NULL || policy_is(w, "always") || may_have_xpmem();
     }
     return w->size > 0 && (policy_is(w, "always") || needs_no_adoption(w->base, w->size));
 }

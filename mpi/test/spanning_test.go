@@ -36,7 +36,7 @@ const (
 	adopting = "SHMRMA_ADOPT=always "
 	counting = "SHMRMA_VERBOSE=1" // which takes a slower path, so most runs go without
 
-	// The cases for one node that hold on two. Those of atomics' types test the host alone, and both hosts fail some.
+	// The cases for one node that hold on two. Those of types.c would test only the hosts' atomics, which fail some.
 	casesOfOneNode = "dynamic_reattachment dynamic_layout epochs_of_fences epochs_of_post epochs_of_exclusive epochs_with " +
 		"epochs_on large_subarray layouts_leave layouts_freed layouts_from progress_in_a_fence progress_in_every_other " +
 		"windows_on_a_handle windows_of_unequal windows_as windows_have fresh_types_keep tolerated_finalize "
@@ -68,7 +68,10 @@ func wantSharedMemory(t *testing.T, output string) {
 }
 
 func (h host) runSpanning(t *testing.T, r spanningRun, options ...string) {
-	t.Run(r.name+strings.Join(options, ""), func(t *testing.T) {
+	if slices.Contains(options, "--preload") {
+		r.name += "_preloaded"
+	}
+	t.Run(r.name, func(t *testing.T) {
 		cases := strings.Fields(r.cases)
 		output := succeed(t, strings.Fields(r.env), h.onTwoNodes(r.placement, slices.Concat(options, []string{h.cases(t), "--spanning"}, cases)...)...)
 		for _, word := range cases {
@@ -99,6 +102,9 @@ func (h host) testSpanning(t *testing.T) {
 				h.runSpanning(t, r, options...)
 			}
 		}
+	}
+	if len(fronts) > 1 {
+		h.runSpanning(t, spanningRun{"component_alone", h.kind, "2+2", adopting, "epochs_of_fences epochs_of_post epochs_with"}, "env", "-u", "LD_PRELOAD")
 	}
 	for name := range fortranBindings {
 		h.on(t, usualHosts, name, func(t *testing.T) {

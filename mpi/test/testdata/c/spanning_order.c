@@ -3,6 +3,7 @@
 
 #include <pthread.h>
 #include <sched.h>
+#include <unistd.h>
 
 static void put_word(struct window *w, int target, int index, const long *value) {
     MPI_Put(value, 1, MPI_LONG, target, w->at[target] + 8L * index, 1, MPI_LONG, w->win);
@@ -313,4 +314,32 @@ CASE(spanning_threads_flush_for_themselves, SPANNING | THREADS) {
         EQUAL(*words(&w), rank == 0 ? UPDATES * THREAD_COUNT * ranks : 0);
         close_spanning(&w, FROM_MPI);
     }
+}
+
+static void *flush_target(void *argument) {
+    MPI_Win_flush(0, ((struct window *)argument)->win);
+    return NULL;
+}
+
+// The target sleeps, so the first flush is still inside the host when the second begins.
+CASE(spanning_threads_await_a_flush_under_way, SPANNING | THREADS) {
+    struct window w = open_spanning(CREATE, FROM_MPI, 8);
+    MPI_Win_lock_all(MPI_MODE_NOCHECK, w.win);
+    for (long round = 1, one = 1; round <= 3; round++) {
+        barrier();
+        if (rank == 0) {
+            usleep(100000);
+        } else if (rank == mate_of(0)) {
+            pthread_t thread;
+            usleep(20000);
+            MPI_Accumulate(&one, 1, MPI_LONG, 0, 0, 1, MPI_LONG, MPI_SUM, w.win);
+            EQUAL(pthread_create(&thread, NULL, flush_target, &w), 0);
+            usleep(20000);
+            flush_target(&w);
+            EQUAL(read_word(&w, 0, 0), round);
+            pthread_join(thread, NULL);
+        }
+    }
+    MPI_Win_unlock_all(w.win);
+    close_spanning(&w, FROM_MPI);
 }

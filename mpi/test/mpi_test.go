@@ -33,6 +33,7 @@ func TestMPI(t *testing.T) {
 			h.on(t, usualHosts, "litmus", h.testLitmus)
 			h.on(t, allHosts, "fresh_types", h.testFreshTypes)
 			h.on(t, allHosts, "report", h.testReport)
+			h.on(t, allHosts, "two_nodes", h.testTwoNodes)
 			h.on(t, usualHosts|openMPI5, "doctor", h.testDoctor)
 			h.on(t, allHosts, "module", h.testModule)
 			h.on(t, usualHosts, "profilers", h.testProfilers)

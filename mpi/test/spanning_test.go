@@ -46,6 +46,7 @@ const (
 var spanningRuns = []spanningRun{
 	{"default", openMPI4 | given, "2+2", "", "spanning_"}, // osc/pt2pt refuses threads
 	{"default", mpich4, "2+2", "", "spanning_ --threads spanning_threads"},
+	{"threads", openMPI5, "2+2", "", "--threads spanning_threads spanning_query spanning_post"},
 	// Open MPI alone accumulates wrongly into a type with a negative lower bound.
 	{"adopted", openMPI4 | given, "2+2", adopting, casesOfOneNode},
 	{"adopted", mpich4, "2+2", adopting, casesOfOneNode + "layouts_of_every"},

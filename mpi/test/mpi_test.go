@@ -41,6 +41,7 @@ func TestMPI(t *testing.T) {
 			h.on(t, usualHosts|openMPI5, "fortran", h.testFortran)
 			h.on(t, openMPI4|mpich4, "tools", h.testTools)
 			h.on(t, usualHosts|openMPI5, "spanning", h.testSpanning)
+			h.on(t, openMPI4|openMPI5, "spanning_component", h.testSpanningComponent)
 			h.on(t, usualHosts, "coarrays", h.testCoarrays)
 			h.on(t, usualHosts, "python", h.testPython)
 		})

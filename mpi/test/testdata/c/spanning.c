@@ -1,6 +1,7 @@
 // Which memory of a window that spans nodes is shared, and with whom.
 #include "spanning.h"
 
+#include <sys/mman.h>
 #include <unistd.h>
 
 void *take_memory(enum memory memory, MPI_Aint bytes) {
@@ -170,7 +171,9 @@ CASE(spanning_node_mates_may_differ_in_memory, SPANNING | ENGINE) {
 
 // The second window lies further on in the same page.
 static void share_a_page(enum flavor first, enum flavor second) {
-    char *base = aligned_alloc(4L * BYTES, 4L * BYTES);
+    // A page of the heap may still be adopted, if an adapter held it when the last window was freed.
+    char *base = mmap(NULL, 2L * BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    memset(base, 0, 2L * BYTES);
     struct window hosts = window_over(MPI_COMM_WORLD, first, base, BYTES, MPI_INFO_NULL);
     struct window asked = window_over(MPI_COMM_WORLD, second, base + BYTES, BYTES, asking());
     exchange(&asked);
@@ -190,7 +193,7 @@ static void share_a_page(enum flavor first, enum flavor second) {
     exchange(&hosts);
     CHECKF(is_shared(base) == adopted, "released under a window of flavor %d, by one of flavor %d", second, first);
     free_window(&hosts);
-    free(base);
+    munmap(base, 2L * BYTES);
 }
 
 // An adapter would go on using the old pages.

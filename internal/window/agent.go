@@ -54,6 +54,7 @@ func unknown(id uint64) error {
 
 func (w *Window) register() {
 	w.service.Self, w.service.Regions, w.leaving = &w.self().Target, w.regions, make(chan struct{})
+	w.ending = make(chan struct{})
 	registry.Lock()
 	defer registry.Unlock()
 	if registry.windows == nil {

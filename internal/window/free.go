@@ -58,8 +58,9 @@ func (w *Window) free(check func() error) error {
 	var d departure
 	if w.paused != nil {
 		d, w.paused = *w.paused, nil
-	} else if old := atomic.SwapUint32(&w.Epoch, Freed); old&Freed == 0 {
-		d = w.depart(old)
+	} else if w.ended.CompareAndSwap(false, true) {
+		close(w.ending)
+		d = w.depart(atomic.SwapUint32(&w.Epoch, Freed))
 	} else {
 		return w.Live()
 	}
@@ -140,6 +141,7 @@ func (w *Window) leave() (alone bool) {
 
 // abandon undoes a failed Open.
 func (w *Window) abandon(cause error) {
+	w.ended.Store(true)
 	atomic.StoreUint32(&w.Epoch, Freed)
 	_, disputed := errors.AsType[gatherError](cause)
 	if disputed = disputed && w.leaving != nil; disputed {

@@ -48,6 +48,9 @@ func (l *losses) lossError() error {
 
 func (w *Window) checkBarrier() error { return w.Hopeless(atomic.LoadUint64(&w.Barriers)) }
 
+// checkFence is checkBarrier for a fence, which this rank's own Free ends too.
+func (w *Window) checkFence() error { return firstError(w.Live(), w.checkBarrier()) }
+
 // blame returns the window's first loss, which may be this one.
 func (l *losses) blame(cause *fault.PeerError) *fault.PeerError {
 	l.first.CompareAndSwap(nil, cause)

@@ -73,6 +73,7 @@ type Window struct {
 	handedOut handedOut
 	losses
 	visitors
+	calls
 }
 
 // epochs is the state of a Go program's epoch calls. C has its own; see CedeEpochs.
@@ -99,8 +100,8 @@ func (w *Window) self() *Target { return &w.Targets[w.Rank] }
 
 // Live returns an error once the window has been freed.
 func (w *Window) Live() error {
-	if atomic.LoadUint32(&w.Epoch)&Freed != 0 {
-		return fault.New(fault.ErrFreed, "window %#x has been freed", w.ID)
+	if w.ended.Load() {
+		return w.errFreed()
 	}
 	return nil
 }
@@ -153,7 +154,7 @@ func (w *Window) beginEpoch(call string) error {
 // conflict explains why the state of Epoch forbids a call.
 func (w *Window) conflict(call string) error {
 	switch state := atomic.LoadUint32(&w.Epoch); {
-	case state&Freed != 0:
+	case w.ended.Load():
 		return w.Live()
 	case state&LockedAll != 0:
 		return fault.New(fault.ErrEpoch, "%s between LockAll and UnlockAll", call)

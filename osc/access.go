@@ -53,11 +53,11 @@ func Accumulate[T Number](w *Window, data []T, rank, disp int, op Op) (err error
 	case len(data) != 1 || unsafe.Sizeof(data[0]) > 8:
 		return w.engine.Accumulate(op, kind, baseOf(data), len(data), rank, disp)
 	case op == Sum && kind == element.Float64:
-		_, err = w.engine.UpdateWord(window.AddFloat, toBits(data[0]), 0, rank, disp)
+		_, err = w.engine.UpdateWord(window.AddFloat, bitsOf(data[0]), 0, rank, disp, 0)
 	case op == Sum && (kind == element.Int64 || kind == element.Uint64):
-		_, err = w.engine.UpdateWord(window.AddInteger, toBits(data[0]), 0, rank, disp)
+		_, err = w.engine.UpdateWord(window.AddInteger, bitsOf(data[0]), 0, rank, disp, 0)
 	default:
-		_, err = w.engine.Update(route.Action{Mode: route.Accumulate, Op: op, Kind: kind}, toBits(data[0]), 0, rank, disp)
+		_, err = w.engine.Update(route.Action{Mode: route.Accumulate, Op: op, Kind: kind}, bitsOf(data[0]), 0, rank, disp, 0)
 	}
 	return err
 }
@@ -77,14 +77,14 @@ func FetchAndOp[T Number](w *Window, operand T, rank, disp int, op Op) (old T, e
 	var bits uint64
 	switch kind := element.KindOf[T](); {
 	case unsafe.Sizeof(operand) > 8:
-		err = w.engine.Single(route.Action{Mode: route.Fetch, Op: op, Kind: kind}, unsafe.Pointer(&operand), nil, unsafe.Pointer(&old), rank, disp)
+		err = w.engine.Single(route.Action{Mode: route.Fetch, Op: op, Kind: kind}, unsafe.Pointer(&operand), nil, unsafe.Pointer(&old), rank, disp, 0)
 		return old, err
 	case op == Sum && kind == element.Float64:
-		bits, err = w.engine.UpdateWord(window.FetchAddFloat, toBits(operand), 0, rank, disp)
+		bits, err = w.engine.UpdateWord(window.FetchAddFloat, bitsOf(operand), 0, rank, disp, 0)
 	case op == Sum && (kind == element.Int64 || kind == element.Uint64):
-		bits, err = w.engine.UpdateWord(window.FetchAddInteger, toBits(operand), 0, rank, disp)
+		bits, err = w.engine.UpdateWord(window.FetchAddInteger, bitsOf(operand), 0, rank, disp, 0)
 	default:
-		bits, err = w.engine.Update(route.Action{Mode: route.Fetch, Op: op, Kind: kind}, toBits(operand), 0, rank, disp)
+		bits, err = w.engine.Update(route.Action{Mode: route.Fetch, Op: op, Kind: kind}, bitsOf(operand), 0, rank, disp, 0)
 	}
 	return *(*T)(unsafe.Pointer(&bits)), err
 }
@@ -94,15 +94,15 @@ func FetchAndOp[T Number](w *Window, operand T, rank, disp int, op Op) (old T, e
 func CompareAndSwap[T Integer](w *Window, expect, next T, rank, disp int) (old T, err error) {
 	var bits uint64
 	if unsafe.Sizeof(next) == 8 {
-		bits, err = w.engine.UpdateWord(window.SwapIfEqual, uint64(next), uint64(expect), rank, disp)
+		bits, err = w.engine.UpdateWord(window.SwapIfEqual, uint64(next), uint64(expect), rank, disp, 0)
 	} else {
-		bits, err = w.engine.Update(route.Action{Mode: route.Compare, Op: Replace, Kind: element.KindOf[T]()}, toBits(next), toBits(expect), rank, disp)
+		bits, err = w.engine.Update(route.Action{Mode: route.Compare, Op: Replace, Kind: element.KindOf[T]()}, bitsOf(next), bitsOf(expect), rank, disp, 0)
 	}
 	return T(bits), err
 }
 
-// toBits zero-extends a value of at most eight bytes. Both architectures are little-endian.
-func toBits[T Number](value T) (bits uint64) {
+// bitsOf zero-extends a value of at most eight bytes. Both architectures are little-endian.
+func bitsOf[T any](value T) (bits uint64) {
 	*(*T)(unsafe.Pointer(&bits)) = value
 	return bits
 }

@@ -15,6 +15,8 @@ import (
 // These calls serve the usual operations on a mapped target by themselves. They pass all else,
 // errors included, to Do. None is generic: an instance compiled in the user's package
 // could not inline this package's imports.
+//
+// A skip is the offset in bytes of a field, in the element at disp. It is 0 in a dynamic window.
 
 // offset returns a displacement in bytes, or one that no region holds.
 func (t *Target) offset(disp int) uint64 {
@@ -52,6 +54,20 @@ func (w *Window) Copy(data unsafe.Pointer, size, rank, disp int, mode route.Mode
 		arch.Copy(to, from, size)
 	}
 	return nil
+}
+
+// CopyField is Copy for a field. It reports false, with nothing done, if the operation is one for Do.
+func (w *Window) CopyField(data unsafe.Pointer, size, rank, disp, skip int, mode route.Mode) bool {
+	t, local, _ := w.locate(rank, disp, skip+size)
+	if t == nil {
+		return false
+	}
+	to, from := route.Pointer(local+uintptr(skip)), data
+	if mode == route.Get {
+		to, from = from, to
+	}
+	arch.Copy(to, from, size)
+	return true
 }
 
 // Transfer is a Put, a Get or a dense Accumulate between a limited buffer and as much data
@@ -129,7 +145,7 @@ var wordActions = [...]route.Action{
 }
 
 // UpdateWord is Update with no calls between Pin and Unpin, so that all stays in registers.
-func (w *Window) UpdateWord(word Word, operand, expect uint64, rank, disp int) (old uint64, err error) {
+func (w *Window) UpdateWord(word Word, operand, expect uint64, rank, disp, skip int) (old uint64, err error) {
 	p := arena.Pin()
 	if t := w.within(rank, Accessible); t != nil {
 		var local uintptr
@@ -139,8 +155,8 @@ func (w *Window) UpdateWord(word Word, operand, expect uint64, rank, disp int) (
 			local, mapped = t.View.Dynamic(address, 8)
 		} else {
 			offset := t.offset(disp)
-			local, mapped = t.View.Static(offset, 8)
-			address = t.Address + offset
+			local, mapped = t.View.Static(offset, uint64(skip)+8)
+			local, address = local+uintptr(skip), t.Address+offset+uint64(skip)
 		}
 		if mapped && address%8 == 0 && t.Guest.Announced(p, address) {
 			slot := &t.Guest.Visitor.Slots[p]
@@ -156,14 +172,16 @@ func (w *Window) UpdateWord(word Word, operand, expect uint64, rank, disp int) (
 		}
 	}
 	arena.Unpin()
-	return w.Update(wordActions[word], operand, expect, rank, disp)
+	return w.Update(wordActions[word], operand, expect, rank, disp, skip)
 }
 
 // Update runs an atomic action on one element of at most eight bytes, and returns its
 // old value unless the mode is Accumulate. Values are zero-extended bit patterns.
-func (w *Window) Update(a route.Action, operand, expect uint64, rank, disp int) (old uint64, err error) {
+func (w *Window) Update(a route.Action, operand, expect uint64, rank, disp, skip int) (old uint64, err error) {
 	size := a.Kind.Size()
-	if t, local, address := w.locate(rank, disp, size); t != nil && address&uint64(size-1) == 0 && element.Allows(a.Op, a.Kind) {
+	t, local, address := w.locate(rank, disp, skip+size)
+	local, address = local+uintptr(skip), address+uint64(skip)
+	if t != nil && address&uint64(size-1) == 0 && element.Allows(a.Op, a.Kind) {
 		slot := t.Guest.Announce(address)
 		var stripe arena.StripeSet
 		if slot == nil {
@@ -181,7 +199,7 @@ func (w *Window) Update(a route.Action, operand, expect uint64, rank, disp int) 
 		}
 		return old, nil
 	}
-	err = w.Single(a, unsafe.Pointer(&operand), unsafe.Pointer(&expect), unsafe.Pointer(&old), rank, disp)
+	err = w.Single(a, unsafe.Pointer(&operand), unsafe.Pointer(&expect), unsafe.Pointer(&old), rank, disp, skip)
 	return old, err
 }
 

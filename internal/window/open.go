@@ -4,9 +4,11 @@ import (
 	"cmp"
 	"errors"
 	"math/rand/v2"
+	"reflect"
 	"slices"
 	"unsafe"
 
+	"github.com/shmrma/shmrma/internal/element"
 	"github.com/shmrma/shmrma/internal/epoch"
 	"github.com/shmrma/shmrma/internal/fault"
 	"github.com/shmrma/shmrma/internal/heap"
@@ -40,12 +42,13 @@ type Host struct {
 	Progress   func() // called by waits, on the thread that waits
 }
 
-// Config is one rank's arguments to Open. Only Flavor must be equal on all.
+// Config is one rank's arguments to Open. Only Flavor and Type must be equal on all.
 type Config struct {
 	Flavor        Flavor
 	Base          unsafe.Pointer // for Create
 	Size          int            // in bytes
 	Unit          int            // bytes in one displacement; ignored if Dynamic
+	Type          reflect.Type   // of the elements of a typed window, else nil
 	Alignment     int
 	Noncontiguous bool                // for Shared; it counts if all ranks set it
 	Adoption      *settings.Adoption  // nil leaves it to the settings
@@ -62,6 +65,7 @@ type offer struct {
 	ID            uint64 // rank 0's counts
 	Unit          uint64
 	Alignment     uint64
+	Type          uint64 // its digest, or 0
 	Flavor        Flavor
 	Noncontiguous bool
 }
@@ -166,11 +170,15 @@ func (o *opening) prepare() (own offer, err error) {
 	if err == nil && o.Config.Flavor == Create {
 		o.unpinForAdoption()
 	}
+	var digest uint64
+	if o.Type != nil {
+		digest = element.Digest(o.Type)
+	}
 	return offer{
 		Endpoint:    o.Node.Endpoint,
 		Description: route.Description{Address: uint64(uintptr(o.Window.Base)), Size: uint64(o.Size), ControlOffset: o.control.Offset, Lines: uint64(lines)},
 		ID:          rand.Uint64() | 1, Unit: uint64(o.Unit), Alignment: uint64(o.Alignment),
-		Flavor: o.Config.Flavor, Noncontiguous: o.Noncontiguous,
+		Type: digest, Flavor: o.Config.Flavor, Noncontiguous: o.Noncontiguous,
 	}, err
 }
 
@@ -180,6 +188,8 @@ func (o *opening) check() error {
 		return fault.New(fault.ErrArgument, "a window has at most %d ranks, not %d", MaxRanks, o.comm.Size())
 	case o.Unit < 0, o.Unit == 0 && o.Host == nil: // Open MPI accepts 0, and programs rely on it.
 		return fault.New(fault.ErrArgument, "a displacement unit of %d bytes", o.Unit)
+	case o.Type != nil && o.Unit != int(o.Type.Size()):
+		return fault.New(fault.ErrArgument, "a window of %v counts in elements, not in units of %d bytes", o.Type, o.Unit)
 	case uint(o.Notifications) > MaxNotifications:
 		return fault.New(fault.ErrArgument, "%d notification counters; the range is 0 to %d", o.Notifications, MaxNotifications)
 	}
@@ -209,6 +219,9 @@ func (o *opening) reconcile() error {
 		if theirs.Flavor != first.Flavor {
 			return fault.New(fault.ErrFlavor, "rank 0 makes a window of the flavor %v, and rank %d one of the flavor %v", first.Flavor, rank, theirs.Flavor)
 		}
+		if theirs.Type != first.Type {
+			return o.typeMismatch(rank)
+		}
 		o.contiguous = o.contiguous || first.Flavor == Shared && !theirs.Noncontiguous
 		if theirs.Host != first.Host && o.Hosted {
 			return ErrSpansNodes
@@ -218,6 +231,14 @@ func (o *opening) reconcile() error {
 		}
 	}
 	return nil
+}
+
+func (o *opening) typeMismatch(rank int) error {
+	own := "an untyped window"
+	if o.Type != nil {
+		own = "a window of " + o.Type.String()
+	}
+	return fault.New(fault.ErrType, "ranks 0 and %d disagree about the type of the elements; rank %d makes %s", rank, o.Rank, own)
 }
 
 // accept builds the targets, and opens the window to its peers.

@@ -36,6 +36,7 @@ type Operation struct {
 	Op             element.Op
 	Origin, Result Buffer
 	Target         Place
+	Skip           int // bytes from the displacement to the target's layout
 
 	blocking bool
 }
@@ -50,7 +51,7 @@ func (w *Window) Do(o *Operation) (Request, error) {
 	if err := o.measure(&x, !w.Hosted); err != nil || x.Target.Size == 0 {
 		return Request{}, err
 	}
-	if err := w.place(t, &o.Target, &x.Target); err != nil {
+	if err := w.place(t, &o.Target, o.Skip, &x.Target); err != nil {
 		return Request{}, err
 	}
 	if x.Mode == route.Fetch {
@@ -156,16 +157,17 @@ func (o *Operation) measureBuffer(role string, b *Buffer, into *route.Buffer, x 
 func typed(k element.Kind) bool { return k != element.Mixed && k != element.Uint8 }
 
 // place sets the target's address. Whether a dynamic window holds it is for the route to say.
-func (w *Window) place(t *Target, p *Place, data *route.Data) error {
+func (w *Window) place(t *Target, p *Place, skip int, data *route.Data) error {
 	carry, offset := bits.Mul64(uint64(p.Disp), t.Unit)
+	offset, over := bits.Add64(offset, uint64(skip), 0)
 	low, span := offset+uint64(data.Low), uint64(data.High-data.Low)
-	wraps := carry != 0 || (low < offset) != (data.Low < 0) || low+span < low
+	wraps := carry|over != 0 || (low < offset) != (data.Low < 0) || low+span < low
 	switch {
 	case w.Dynamic && wraps:
 		return fault.New(fault.ErrRange, "%d bytes at address %#x%+d of rank %d", span, p.Disp, data.Low, p.Rank)
 	case !w.Dynamic && (wraps || p.Disp < 0 || low+span > t.Size):
 		return fault.New(fault.ErrRange, "%d bytes at displacement %d (in units of %d bytes, %+d by the layout), and rank %d has %d bytes",
-			span, p.Disp, t.Unit, data.Low, p.Rank, t.Size)
+			span, p.Disp, t.Unit, skip+data.Low, p.Rank, t.Size)
 	}
 	data.Base = uintptr(t.Address + offset)
 	return nil
@@ -183,7 +185,7 @@ const largestElement = 32
 
 // Single runs an atomic action on one element, and stores the old value unless the
 // mode is Accumulate. Only Compare reads expect, and NoOp reads no operand.
-func (w *Window) Single(a route.Action, operand, expect, old unsafe.Pointer, rank, disp int) error {
+func (w *Window) Single(a route.Action, operand, expect, old unsafe.Pointer, rank, disp, skip int) error {
 	kind := layout.Of(a.Kind)
 	if kind == nil {
 		return fault.New(fault.ErrType, "an atomic operation needs a predefined type")
@@ -191,7 +193,7 @@ func (w *Window) Single(a route.Action, operand, expect, old unsafe.Pointer, ran
 	s := singles.Get().(*single)
 	defer singles.Put(s)
 	_, size := kind.TrueBounds()
-	o := Operation{Mode: a.Mode, Op: a.Op, Target: Place{rank, disp, 1, kind}, blocking: a.Mode != route.Accumulate}
+	o := Operation{Mode: a.Mode, Op: a.Op, Target: Place{rank, disp, 1, kind}, Skip: skip, blocking: a.Mode != route.Accumulate}
 	o.Origin = Buffer{Base: unsafe.Pointer(&s.operand), Count: 1, Type: kind}
 	o.Result = Buffer{Base: unsafe.Pointer(&s.result), Count: 1, Type: kind}
 	if a.Mode == route.Compare {

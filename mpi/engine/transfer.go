@@ -35,7 +35,7 @@ func transfer(w *window.Window, x *C.struct_shmrma_transfer) error {
 			return fault.New(errBuffer, "the value to compare is at address %#x", x.expected)
 		}
 		action := route.Action{Mode: o.Mode, Kind: o.Target.Type.Kind()}
-		return w.Single(action, o.Origin.Base, pointer(x.expected), o.Result.Base, o.Target.Rank, o.Target.Disp)
+		return w.Single(action, o.Origin.Base, pointer(x.expected), o.Result.Base, o.Target.Rank, o.Target.Disp, 0)
 	}
 	request, err := w.Do(&o)
 	if err != nil || !x.wait {

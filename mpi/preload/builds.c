@@ -87,7 +87,7 @@ static void path_of_glue(char path[static PATH_MAX], const char *build, void *ma
 {
     if (next_global(HOST_MARK) != mark) {
         path_in_build(path, build, "glue-with-", basename(file_of(mark)));
-        if (access(path, F_OK) == 0) {
+        if (eaccess(path, F_OK) == 0) {
             return;
         }
         (void)dlopen(file_of(mark), RTLD_LAZY | RTLD_NOLOAD | RTLD_GLOBAL);
@@ -155,7 +155,7 @@ const struct calls *load_build(void *mark, const struct calls *hosts, const char
 {
     char folder[PATH_MAX];
     path_beside(folder, GLUE);
-    bool in_a_build = access(folder, F_OK) == 0;
+    bool in_a_build = eaccess(folder, F_OK) == 0;
     *(strrchr(folder, '/') ?: folder) = '\0';
     struct host host = recognise(mark);
     *reason = why_not;

@@ -73,9 +73,18 @@ func GetAccumulate[T Number](w *Window, data, result []T, rank, disp int, op Op)
 }
 
 // FetchAndOp accumulates one element, and returns its old value. It needs no flush.
+//
+// An untyped constant makes T int or float64, whatever the window holds. So those two types are
+// an [ErrType] on numbers of another sort or size, unless they are bytes or the target passed [WithUnit].
 func FetchAndOp[T Number](w *Window, operand T, rank, disp int, op Op) (old T, err error) {
+	kind := element.KindOf[T]()
+	if kind == element.Int64 && w.doubts.ofInt || kind == element.Float64 && w.doubts.ofFloat {
+		if err := w.checkOperand((*T)(nil), rank, op); err != nil {
+			return old, err
+		}
+	}
 	var bits uint64
-	switch kind := element.KindOf[T](); {
+	switch {
 	case unsafe.Sizeof(operand) > 8:
 		err = w.engine.Single(route.Action{Mode: route.Fetch, Op: op, Kind: kind}, unsafe.Pointer(&operand), nil, unsafe.Pointer(&old), rank, disp, 0)
 		return old, err
@@ -90,8 +99,13 @@ func FetchAndOp[T Number](w *Window, operand T, rank, disp int, op Op) (old T, e
 }
 
 // CompareAndSwap replaces one element by next if it equals expect, and returns its old
-// value either way. It needs no flush.
+// value either way. It needs no flush. It refuses an int where [FetchAndOp] does.
 func CompareAndSwap[T Integer](w *Window, expect, next T, rank, disp int) (old T, err error) {
+	if unsafe.Sizeof(next) == 8 && w.doubts.ofInt {
+		if err := w.checkOperand((*T)(nil), rank, Replace); err != nil {
+			return old, err
+		}
+	}
 	var bits uint64
 	if unsafe.Sizeof(next) == 8 {
 		bits, err = w.engine.UpdateWord(window.SwapIfEqual, uint64(next), uint64(expect), rank, disp, 0)

@@ -1,6 +1,7 @@
 package osc
 
 import (
+	"github.com/shmrma/shmrma/internal/element"
 	"github.com/shmrma/shmrma/internal/fault"
 	"github.com/shmrma/shmrma/internal/settings"
 	"github.com/shmrma/shmrma/internal/window"
@@ -47,7 +48,10 @@ func WithAlignment(bytes int) Option { return Option{func(c *window.Config) { c.
 
 // WithUnit sets the bytes in one displacement into this rank's memory. The default is
 // the size of its elements. In a dynamic window it is always 1.
-func WithUnit(bytes int) Option { return Option{func(c *window.Config) { c.Unit = bytes }} }
+// A window with a unit may hold a mix of types; a [WindowOf] can have no other unit.
+func WithUnit(bytes int) Option {
+	return Option{func(c *window.Config) { c.Unit, c.Kind = bytes, element.Mixed }}
+}
 
 // WithNotifications gives this rank up to 1,048,576 notification counters, of one
 // cache line each. The default is 16.

@@ -44,7 +44,7 @@ func AllocateSharedOf[T any](c Comm, count int, options ...Option) (*WindowOf[T]
 
 func openOf[T any](c Comm, config window.Config, count int, options []Option) (*WindowOf[T], error) {
 	t := reflect.TypeFor[T]()
-	config.Unit = sizeOf[T]()
+	config.Unit, config.Kind = sizeOf[T](), kindOf[T]()
 	config.Size, config.Invalid = bytesFor[T](count)
 	whole, err := newPart(t, 0, sizeOf[T]())
 	if err != nil {

@@ -2,9 +2,11 @@ package osc
 
 import (
 	"math/bits"
+	"reflect"
 	"unsafe"
 
 	"github.com/shmrma/shmrma/datatype"
+	"github.com/shmrma/shmrma/internal/element"
 	"github.com/shmrma/shmrma/internal/fault"
 	"github.com/shmrma/shmrma/internal/window"
 )
@@ -25,7 +27,10 @@ type Comm interface {
 //
 // The functions that make one are collective: all ranks call the same one, each with
 // its own size and options. If it fails on one rank, it fails on all.
-type Window struct{ engine window.Window }
+type Window struct {
+	engine window.Window
+	doubts doubts
+}
 
 // A Flavor says which function made a window.
 type Flavor uint32
@@ -47,7 +52,7 @@ func (f Flavor) String() string { return window.Flavor(f).String() }
 // used it enough, its pages are adopted: they become shared memory, at the same
 // addresses and with the same contents, until [Window.Free].
 func Create[T datatype.Element](c Comm, data []T, options ...Option) (*Window, error) {
-	return open(c, window.Config{Flavor: window.Create, Base: baseOf(data), Size: bytesOf(data), Unit: sizeOf[T]()}, options)
+	return open(c, window.Config{Flavor: window.Create, Base: baseOf(data), Size: bytesOf(data), Unit: sizeOf[T](), Kind: kindOf[T]()}, options)
 }
 
 // Allocate makes a window over count zeroed elements, which it returns. They start
@@ -71,7 +76,7 @@ func CreateDynamic(c Comm, options ...Option) (*Window, error) {
 }
 
 func allocate[T datatype.Element](c Comm, flavor window.Flavor, count int, options []Option) (*Window, []T, error) {
-	config := window.Config{Flavor: flavor, Unit: sizeOf[T]()}
+	config := window.Config{Flavor: flavor, Unit: sizeOf[T](), Kind: kindOf[T]()}
 	config.Size, config.Invalid = bytesFor[T](count)
 	w, err := open(c, config, options)
 	if err != nil {
@@ -95,6 +100,7 @@ func open(c Comm, config window.Config, options []Option) (*Window, error) {
 	if err := w.engine.Open(c, config); err != nil {
 		return nil, err
 	}
+	w.doubts = w.findDoubts()
 	return w, nil
 }
 
@@ -128,6 +134,8 @@ func Lookup(id ID) (*Window, error) {
 	}
 	return engine.Handle.(*Window), nil
 }
+
+func kindOf[T any]() element.Kind { return element.KindOfType(reflect.TypeFor[T]()) }
 
 func sizeOf[T any]() int { return int(unsafe.Sizeof(*new(T))) }
 

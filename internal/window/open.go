@@ -49,6 +49,7 @@ type Config struct {
 	Size          int            // in bytes
 	Unit          int            // bytes in one displacement; ignored if Dynamic
 	Type          reflect.Type   // of the elements of a typed window, else nil
+	Kind          element.Kind   // of the elements, if displacements count them
 	Alignment     int
 	Noncontiguous bool                // for Shared; it counts if all ranks set it
 	Adoption      *settings.Adoption  // nil leaves it to the settings
@@ -67,6 +68,7 @@ type offer struct {
 	Alignment     uint64
 	Type          uint64 // its digest, or 0
 	Flavor        Flavor
+	Kind          element.Kind
 	Noncontiguous bool
 }
 
@@ -178,7 +180,7 @@ func (o *opening) prepare() (own offer, err error) {
 		Endpoint:    o.Node.Endpoint,
 		Description: route.Description{Address: uint64(uintptr(o.Window.Base)), Size: uint64(o.Size), ControlOffset: o.control.Offset, Lines: uint64(lines)},
 		ID:          rand.Uint64() | 1, Unit: uint64(o.Unit), Alignment: uint64(o.Alignment),
-		Type: digest, Flavor: o.Config.Flavor, Noncontiguous: o.Noncontiguous,
+		Type: digest, Kind: o.Kind, Flavor: o.Config.Flavor, Noncontiguous: o.Noncontiguous,
 	}, err
 }
 
@@ -252,6 +254,12 @@ func (o *opening) accept() (own acceptance, err error) {
 		t.Unit, t.Description, t.Peer, t.Window = theirs.Unit, theirs.Description, o.Node.Admit(theirs.Endpoint), &o.Window.Window
 		places[rank] = epoch.Place{Host: theirs.Host, NUMA: int(theirs.NUMA)}
 		spansNodes = spansNodes || !t.Peer.Local()
+	}
+	if !o.Hosted {
+		o.kinds = make([]element.Kind, ranks)
+		for rank := range o.offers {
+			o.kinds[rank] = o.offers[rank].Kind
+		}
 	}
 	if _, err := o.self().Connect(); err != nil {
 		return own, err

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"unsafe"
 
+	"github.com/shmrma/shmrma/internal/element"
 	"github.com/shmrma/shmrma/internal/fault"
 	"github.com/shmrma/shmrma/internal/settings"
 )
@@ -73,6 +74,14 @@ func (w *Window) Route(rank int, address uint64) (settings.Route, string, error)
 		address = t.LastSought()
 	}
 	return t.Route(address)
+}
+
+// KindAt returns the kind of a rank's elements, or Mixed if it has named none.
+func (w *Window) KindAt(rank int) element.Kind {
+	if uint(rank) >= uint(len(w.kinds)) {
+		return element.Mixed
+	}
+	return w.kinds[rank]
 }
 
 // Attach adds memory to a dynamic window.

@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"unsafe"
 
+	"github.com/shmrma/shmrma/internal/element"
 	"github.com/shmrma/shmrma/internal/fault"
 	"github.com/shmrma/shmrma/internal/region"
 	"github.com/shmrma/shmrma/internal/route"
@@ -66,6 +67,7 @@ type Window struct {
 	Base   unsafe.Pointer // this rank's memory, unless Dynamic
 	Handle any            // whatever wraps this Window
 
+	kinds    []element.Kind // by rank; see KindAt
 	regions  *region.Registry
 	progress func()
 	paused   *departure // see FreeOrPause

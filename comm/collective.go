@@ -1,18 +1,19 @@
 package comm
 
 import (
+	"cmp"
 	"math/bits"
-	"unsafe"
 
-	"github.com/shmrma/shmrma/atomics"
-	"github.com/shmrma/shmrma/internal/element"
 	"github.com/shmrma/shmrma/internal/epoch"
 	"github.com/shmrma/shmrma/internal/fault"
-	"github.com/shmrma/shmrma/internal/wire"
 )
 
-// largestKeptScratch bounds the memory that a communicator holds between collectives.
-const largestKeptScratch = 1 << 20
+const (
+	// largestKeptScratch bounds the memory that a communicator holds between collectives.
+	largestKeptScratch = 1 << 20
+	// Up to shortBytes for each rank, a collective saves steps rather than copies.
+	shortBytes = 4 << 10
+)
 
 // Barrier returns once all ranks have called it. What a rank wrote to shared
 // memory before is visible to the others afterwards. Ranks gather by NUMA node
@@ -21,7 +22,8 @@ func (c *Comm) Barrier() error { return c.collective((*communicator).synchronize
 
 // Allgather fills recv with the send of every rank, in rank order. All sends
 // have one length, and recv is Size times as long. The two may overlap.
-// After an error, recv is unchanged.
+// After an error, recv is unchanged. The function [Allgather] takes any
+// type and lengths, and is faster for long data.
 func (c *Comm) Allgather(send, recv []byte) error {
 	return c.collective(func(s *communicator) error {
 		var invalid error
@@ -33,43 +35,21 @@ func (c *Comm) Allgather(send, recv []byte) error {
 }
 
 // Bcast copies the data of root to all other ranks, whose data must be as long.
+// [Broadcast] takes any type and length.
 func (c *Comm) Bcast(data []byte, root int) error {
 	return c.collective(func(s *communicator) error {
-		var invalid error
-		if root < 0 || root >= s.group.Size() {
-			invalid = fault.New(ErrRank, "root %d, in a communicator of %d", root, s.group.Size())
-		}
-		if err := s.agree(call{Name: bcastCall, Root: int32(root), Length: len(data)}, invalid); err != nil {
+		if err := s.agree(call{Name: bcastCall, Root: int32(root), Length: len(data)}, s.checkRoot(root)); err != nil {
 			return err
 		}
 		return s.broadcast(data, root)
 	})
 }
 
-// Number is an element that [Allreduce] can combine.
-type Number = element.Number
-
-// Allreduce replaces each of values by its combination over all ranks. Every
-// rank gets the same bits, and so does every run on the same number of ranks.
-// Replace and NoOp are not reductions.
-func Allreduce[T Number](c *Comm, values []T, op atomics.Op) error {
-	return c.allreduce(wire.SliceBytes(values), element.KindOf[T](), op)
-}
-
-func (c *Comm) allreduce(data []byte, kind element.Kind, op element.Op) error {
-	return c.collective(func(s *communicator) error {
-		var invalid error
-		if !element.Allows(op, kind) || op == element.Replace || op == element.NoOp {
-			invalid = fault.New(ErrArgument, "Allreduce cannot apply %v to %v", op, kind)
-		}
-		if err := s.agree(call{Name: allreduceCall, Op: op, Kind: kind, Length: len(data)}, invalid); err != nil {
-			return err
-		}
-		if err := s.reduce(data, kind, op); err != nil {
-			return err
-		}
-		return s.broadcast(data, 0)
-	})
+func (s *communicator) checkRoot(root int) error {
+	if root < 0 || root >= s.group.Size() {
+		return fault.New(ErrRank, "root %d, in a communicator of %d", root, s.group.Size())
+	}
+	return nil
 }
 
 // planBarrier needs to know where every member runs.
@@ -96,37 +76,48 @@ func (s *communicator) synchronize() (err error) {
 	return v.err()
 }
 
-// allgather is Bruck's algorithm: in each step a rank passes all that it has to
-// the rank that many places above. Every rank thus hears from every other, at
-// first or second hand, so all of them notice if any two calls differ.
 func (s *communicator) allgather(own call, invalid error, send, recv []byte) error {
-	if invalid != nil {
-		own, send, recv = call{Name: invalidCall}, nil, nil
-	}
-	size, block := s.group.Size(), len(send)
-	blocks := s.borrow(size * block) // of this rank, and those below it in turn
-	copy(blocks, send)
-	v := s.begin(own)
-	for have := 1; have < size; have *= 2 {
-		length := min(have, size-have) * block
-		if err := s.send(&v, (s.rank+have)%size, blocks[:length]); err != nil {
-			return err
-		}
-		if err := s.receive(&v, (s.rank+size-have)%size, blocks[have*block:][:length]); err != nil {
-			return err
-		}
-	}
-	if invalid != nil {
-		return invalid
-	}
-	if err := v.err(); err != nil {
+	all, err := s.collect(own, invalid, send, len(send))
+	if err != nil || len(send) == 0 {
 		return err
 	}
-	for i := range size {
-		copy(recv[(s.rank+size-i)%size*block:], blocks[i*block:][:block])
+	for rank := range all.count {
+		copy(recv[rank*all.size:], s.blockOf(all, rank))
 	}
 	return nil
 }
+
+// collect returns the send of every rank, padded to block bytes, in borrowed memory.
+//
+// It is Bruck's algorithm: in each step a rank passes all that it has to
+// the rank that many places above. Every rank thus hears from every other, at
+// first or second hand, so all of them notice if any two calls differ.
+func (s *communicator) collect(own call, invalid error, send []byte, block int) (pieces, error) {
+	if invalid != nil {
+		own, send, block = call{Name: invalidCall}, nil, 0
+	}
+	size := s.group.Size()
+	blocks := s.borrow(size * block) // of this rank, and those below it in turn
+	clear(blocks[copy(blocks, send):block])
+	v := s.begin(own)
+	for have := 1; have < size; have *= 2 {
+		length := min(have, size-have) * block
+		if err := s.send(&v, s.above(have), blocks[:length]); err != nil {
+			return pieces{}, err
+		}
+		if err := s.receive(&v, s.below(have), blocks[have*block:][:length]); err != nil {
+			return pieces{}, err
+		}
+	}
+	return pieces{blocks, block, size}, cmp.Or(invalid, v.err())
+}
+
+// blockOf returns a rank's block in the result of collect.
+func (s *communicator) blockOf(all pieces, rank int) []byte { return all.at(s.below(rank)) }
+
+// above and below count around the ring of ranks, by at most one turn.
+func (s *communicator) above(distance int) int { return (s.rank + distance) % s.group.Size() }
+func (s *communicator) below(distance int) int { return s.above(s.group.Size() - distance) }
 
 // agree fails on all ranks unless all make the same valid call. It also keeps a
 // root from running ahead, and so bounds the messages that wait for a slow rank.
@@ -143,40 +134,19 @@ func (s *communicator) span(place int) int {
 	return place & -place
 }
 
-func (s *communicator) broadcast(data []byte, root int) error {
-	size, v := s.group.Size(), s.begin(call{})
-	place := (s.rank + size - root) % size
+func (s *communicator) broadcast(data []byte, root int) (err error) {
+	s.sequence++
+	place := s.below(root)
 	span := s.span(place)
 	if place != 0 {
-		if err := s.receive(&v, (s.rank+size-span)%size, data); err != nil {
-			return err
+		err = s.transfer(leg{}, leg{s.below(span), data})
+	}
+	for distance := span / 2; distance > 0 && err == nil; distance /= 2 {
+		if place+distance < s.group.Size() {
+			err = s.transfer(leg{s.above(distance), data}, leg{})
 		}
 	}
-	for distance := span / 2; distance > 0; distance /= 2 {
-		if place+distance >= size {
-			continue
-		}
-		if err := s.send(&v, (s.rank+distance)%size, data); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// reduce leaves the result on rank 0, and partial results on the others.
-func (s *communicator) reduce(data []byte, kind element.Kind, op element.Op) error {
-	v, span := s.begin(call{}), s.span(s.rank)
-	for distance := 1; distance < span && s.rank+distance < s.group.Size(); distance *= 2 {
-		theirs := s.borrow(len(data))
-		if err := s.receive(&v, s.rank+distance, theirs); err != nil {
-			return err
-		}
-		element.Reduce(op, kind, unsafe.Pointer(unsafe.SliceData(data)), unsafe.Pointer(unsafe.SliceData(theirs)), len(data)/kind.Size())
-	}
-	if s.rank == 0 {
-		return nil
-	}
-	return s.send(&v, s.rank-span, data)
+	return err
 }
 
 func (s *communicator) borrow(size int) []byte {

@@ -6,8 +6,9 @@
 //
 // All ranks of a communicator must make the same collective calls on it, in the
 // same order. Different communicators may be used from different goroutines at
-// once. A collective takes a number of steps that is logarithmic in the ranks,
-// and carries data of any size.
+// once. Collectives carry data of any size, and node-mates copy long data straight
+// from each other's slices. A call that fails midway, because a rank is lost, may
+// leave anything in its result.
 //
 // If the ranks' arguments do not agree, the call fails on all of them, and the
 // communicator stays usable. The same goes for ranks that call different
@@ -77,6 +78,9 @@ type communicator struct {
 	links    []*mailbox.Link // by rank, from first use
 	barrier  []epoch.Step
 	scratch  []byte
+	counts   []int  // by rank, of the last call whose lengths may differ
+	lent     []byte // what a node-mate may be reading
+	outgoing uint64 // see word
 }
 
 func newCommunicator(group Group, channel uint64) *communicator {

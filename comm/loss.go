@@ -81,7 +81,13 @@ func (s *communicator) revoke() {
 	for _, step := range s.barrier {
 		partners = append(partners, step.Rank)
 	}
-	for _, rank := range partners {
+	for rank, link := range s.links {
+		if link != nil { // the partners in a Gather may be anywhere
+			partners = append(partners, rank)
+		}
+	}
+	slices.Sort(partners)
+	for _, rank := range slices.Compact(partners) {
 		link := s.link(rank)
 		revocations.Go(func() { link.Revoke(s.channel, reason) })
 	}

@@ -7,12 +7,13 @@ import (
 	"github.com/shmrma/shmrma/internal/element"
 	"github.com/shmrma/shmrma/internal/fault"
 	"github.com/shmrma/shmrma/internal/mailbox"
+	"github.com/shmrma/shmrma/internal/node"
 	"github.com/shmrma/shmrma/internal/wire"
 )
 
 // A call describes a collective call by all that must be equal on its ranks.
 type call struct {
-	Length int
+	Length int // in bytes; where lengths may differ, the shape of an element
 	Root   int32
 	Name   uint8
 	Op     element.Op
@@ -29,6 +30,10 @@ const (
 	dupCall
 	idupCall
 	splitCall
+	reduceCall
+	broadcastCall
+	gatherCall
+	typedAllgatherCall
 )
 
 func (c call) String() string {
@@ -41,6 +46,14 @@ func (c call) String() string {
 		return fmt.Sprintf("Bcast of %d bytes from rank %d", c.Length, c.Root)
 	case allreduceCall:
 		return fmt.Sprintf("Allreduce of %d bytes of %v by %v", c.Length, c.Kind, c.Op)
+	case reduceCall:
+		return fmt.Sprintf("Reduce of %d bytes of %v by %v to rank %d", c.Length, c.Kind, c.Op, c.Root)
+	case broadcastCall:
+		return fmt.Sprintf("Broadcast of %v from rank %d", shape(c.Length), c.Root)
+	case gatherCall:
+		return fmt.Sprintf("Gather of %v to rank %d", shape(c.Length), c.Root)
+	case typedAllgatherCall:
+		return fmt.Sprintf("Allgather of %v", shape(c.Length))
 	case dupCall:
 		return "Dup"
 	case idupCall:
@@ -65,7 +78,7 @@ func (v *view) err() error {
 	return fault.New(ErrMismatch, "this rank called %v, and rank %d called %v", v.own, v.dissenter, v.other)
 }
 
-// begin starts a phase, in which at most one message goes from any rank to any other.
+// begin starts a phase, in which at most one message or transfer goes from any rank to any other.
 func (s *communicator) begin(own call) view {
 	s.sequence++
 	return view{own: own, dissenter: Undefined}
@@ -74,14 +87,12 @@ func (s *communicator) begin(own call) view {
 func (s *communicator) send(v *view, to int, data []byte) error {
 	var note mailbox.Note
 	copy(wire.Bytes(&note), wire.Bytes(v))
-	s.broken = s.outbox.Send(s.link(to), mailbox.Tag{Channel: s.channel, Sequence: s.sequence}, note, data)
-	return s.broken
+	return s.post(to, 0, note, data)
 }
 
 func (s *communicator) receive(v *view, from int, into []byte) error {
-	note, err := s.link(from).Receive(mailbox.Tag{Channel: s.channel, Sequence: s.sequence}, into)
+	note, err := s.take(from, 0, into)
 	if err != nil {
-		s.broken = err
 		return err
 	}
 	var theirs view
@@ -94,9 +105,36 @@ func (s *communicator) receive(v *view, from int, into []byte) error {
 	return nil
 }
 
+// sendStep and receiveStep carry the messages of a transfer, whose ranks have agreed already.
+func (s *communicator) sendStep(to, step int, data []byte) error {
+	return s.post(to, step, mailbox.Note{}, data)
+}
+
+func (s *communicator) receiveStep(from, step int, into []byte) error {
+	_, err := s.take(from, step, into)
+	return err
+}
+
+func (s *communicator) post(to, step int, note mailbox.Note, data []byte) error {
+	s.broken = s.outbox.Send(s.link(to), s.tag(step), note, data)
+	return s.broken
+}
+
+func (s *communicator) take(from, step int, into []byte) (note mailbox.Note, err error) {
+	note, s.broken = s.link(from).Receive(s.tag(step), into)
+	return note, s.broken
+}
+
+// tag lets steps wrap around, since only a few are under way at once.
+func (s *communicator) tag(step int) mailbox.Tag {
+	return mailbox.Tag{Channel: s.channel, Sequence: s.sequence<<16 | uint64(uint16(step))}
+}
+
+func (s *communicator) peer(rank int) *node.Peer { return job.peers[s.group.members[rank]] }
+
 func (s *communicator) link(rank int) *mailbox.Link {
 	if s.links[rank] == nil {
-		s.links[rank] = mailbox.With(job.peers[s.group.members[rank]])
+		s.links[rank] = mailbox.With(s.peer(rank))
 	}
 	return s.links[rank]
 }

@@ -51,9 +51,13 @@ func throughDirectory(directory string) (Member, error) {
 			pmi.ErrLauncher, os.Getenv(openMPILocalSize), m.Size)
 	}
 	// Open MPI 4 names jobs by 16 bits, but also draws a random string for each.
-	job := sha256.Sum256([]byte(os.Getenv(pmixJob) + os.Getenv("OMPI_MCA_orte_precondition_transports")))
-	m.Board = &directoryBoard{directory, fmt.Sprintf("shmrma-%d-%x", os.Geteuid(), job[:8]), m.Rank, 0, patience}
+	m.Board = newDirectoryBoard(directory, os.Getenv(pmixJob)+os.Getenv("OMPI_MCA_orte_precondition_transports"), m.Rank)
 	return m, nil
+}
+
+func newDirectoryBoard(directory, job string, rank int) *directoryBoard {
+	sum := sha256.Sum256([]byte(job))
+	return &directoryBoard{directory, fmt.Sprintf("shmrma-%d-%x", os.Geteuid(), sum[:8]), rank, 0, patience}
 }
 
 func (b *directoryBoard) name(rank int) string { return fmt.Sprintf("%s.%d.%d", b.job, b.round, rank) }

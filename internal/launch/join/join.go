@@ -21,7 +21,6 @@ const (
 	pmixJob          = "PMIX_NAMESPACE"
 	pmixDirectory    = "PMIX_SERVER_TMPDIR"
 	slurmTasks       = "SLURM_STEP_NUM_TASKS"
-	hydraPort        = "PMI_PORT"
 )
 
 // A Board is where ranks meet before they can reach each other.
@@ -41,16 +40,20 @@ type Member struct {
 
 // Launched reports whether a launcher has started this process as a rank.
 func Launched() bool {
-	return os.Getenv(pmi.SocketVariable) != "" || os.Getenv(openMPIRank) != "" || unsupported() != nil
+	_, foreign := foreignLauncher()
+	return os.Getenv(pmi.SocketVariable) != "" || os.Getenv(openMPIRank) != "" || foreign
 }
 
 // Job joins the job that this process belongs to, which is a job of one if it
 // was started alone. Children of this process will not take themselves for ranks.
-// The rendezvous directory, if not empty, is for Open MPI.
+// The rendezvous directory, if not empty, is for launchers without PMI-1.
 func Job(rendezvous string) (Member, error) {
 	defer func() {
 		for _, name := range []string{pmi.SocketVariable, openMPIRank, slurmTasks} {
 			os.Unsetenv(name)
+		}
+		if place := foreignPlace(); place != "" {
+			os.Setenv(takenVariable, place)
 		}
 	}()
 	switch {
@@ -59,18 +62,10 @@ func Job(rendezvous string) (Member, error) {
 	case os.Getenv(openMPIRank) != "":
 		return throughDirectory(rendezvous)
 	}
-	return Member{0, 1, nobody{}}, unsupported()
-}
-
-// unsupported keeps a job of many ranks from quietly running as many jobs of one.
-func unsupported() error {
-	if tasks, _ := strconv.Atoi(os.Getenv(slurmTasks)); tasks > 1 {
-		return fmt.Errorf("%w: srun started %d tasks without PMI; use srun --mpi=pmi2", pmi.ErrLauncher, tasks)
+	if launcher, found := foreignLauncher(); found {
+		return launcher.join(rendezvous)
 	}
-	if os.Getenv(hydraPort) != "" {
-		return fmt.Errorf("%w: %s is set and %s is not; run mpiexec without -pmi-port", pmi.ErrLauncher, hydraPort, pmi.SocketVariable)
-	}
-	return nil
+	return Member{0, 1, nobody{}}, nil
 }
 
 func readPlace(rankVariable, sizeVariable string) (m Member, err error) {

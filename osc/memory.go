@@ -3,7 +3,6 @@ package osc
 import (
 	"unsafe"
 
-	"github.com/shmrma/shmrma/comm"
 	"github.com/shmrma/shmrma/datatype"
 	"github.com/shmrma/shmrma/internal/fault"
 	"github.com/shmrma/shmrma/internal/node"
@@ -29,16 +28,17 @@ func Detach[T datatype.Element](w *Window, data []T) error {
 
 // AllocMem returns count zeroed elements that are shared memory already, so that
 // [Create] and [Attach] need not adopt them. They start on a cache line, and are not
-// garbage collected. Before the first window, it calls [comm.Init].
+// garbage collected. It is local, and may come before the process has joined a job.
 func AllocMem[T datatype.Element](count int) ([]T, error) {
 	size, err := bytesFor[T](count)
-	if err == nil && node.Running() == nil {
-		_, err = comm.Init()
-	}
 	if err != nil {
 		return nil, err
 	}
-	base, err := window.AllocMem(node.Running(), size, 0)
+	n, err := node.StartUnranked()
+	if err != nil {
+		return nil, err
+	}
+	base, err := window.AllocMem(n, size, 0)
 	if err != nil {
 		return nil, err
 	}

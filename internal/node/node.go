@@ -81,7 +81,8 @@ type Node struct {
 	onLoss   []func(*Peer)
 	onReport []func(*fault.PeerError)
 
-	matesWithRoom int // what mates was when CheckRoomForMates last passed
+	listensWidely bool // address is for other machines too
+	matesWithRoom int  // what mates was when CheckRoomForMates last passed
 }
 
 var (
@@ -98,6 +99,7 @@ func StartHosted(worldRank int, caches adopt.Caches) (*Node, error) {
 	starting.Lock()
 	defer starting.Unlock()
 	if started != nil {
+		started.takeRank(worldRank)
 		return started, nil
 	}
 	load := settings.Load
@@ -169,10 +171,11 @@ func (n *Node) describe(worldRank int) error {
 	for _, cpu := range cpus {
 		e.CPUs[cpu/64%len(e.CPUs)] |= 1 << (cpu % 64)
 	}
-	if n.Settings.Routes == 1<<settings.TCP {
-		rand.Read(e.Host[:]) // a host of its own
-	} else if e.Host, err = thisHost(); err != nil {
+	if e.Host, err = thisHost(); err != nil {
 		return err
+	}
+	if n.Settings.Routes == 1<<settings.TCP {
+		e.Host.setApart()
 	}
 	n.Endpoint = e
 	return nil

@@ -1,8 +1,10 @@
 package node
 
 import (
+	"bytes"
 	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"net"
@@ -38,11 +40,28 @@ func (n *Node) limitSilence(_, _ string, conn syscall.RawConn) (err error) {
 	}), err)
 }
 
-// Listen opens the TCP port, once. A job on one node never calls it.
+// setApart makes a Host of its own, for a process that takes TCP even to its node-mates.
+// The first half still names the machine.
+func (h *Host) setApart() { rand.Read(h[len(h)/2:]) }
+
+func (h Host) sharesLoopback(other Host) bool { return bytes.Equal(h[:len(h)/2], other[:len(h)/2]) }
+
+func (n *Node) hasDistantPeer() bool {
+	for _, p := range n.peers {
+		if !p.Host.sharesLoopback(n.Endpoint.Host) {
+			return true
+		}
+	}
+	return false
+}
+
+// Listen returns a TCP port that all peers admitted so far can reach. That is on loopback until one
+// is on another machine. Earlier ports stay open. Only SHMRMA_ROUTES=tcp makes a job on one node call it.
 func (n *Node) Listen() (Address, error) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if n.address != nil {
+	distant := n.hasDistantPeer()
+	if n.address != nil && (n.listensWidely || !distant) {
 		return *n.address, nil
 	}
 	if err := n.Permit(settings.TCP); err != nil {
@@ -53,7 +72,10 @@ func (n *Node) Listen() (Address, error) {
 		return Address{}, fault.New(fault.ErrNoRoute, "%w", err)
 	}
 	host := ""
-	if n.Settings.Interface != "" {
+	if !distant {
+		ips = []netip.Addr{netip.AddrFrom4([4]byte{127, 0, 0, 1})}
+	}
+	if !distant || n.Settings.Interface != "" {
 		ips, host = ips[:1], ips[0].String()
 	}
 	config := net.ListenConfig{Control: n.limitSilence, KeepAliveConfig: keepAlive}
@@ -67,7 +89,7 @@ func (n *Node) Listen() (Address, error) {
 		address.IPs[address.Count] = ip.As16()
 		address.Count++
 	}
-	n.address = &address
+	n.address, n.listensWidely = &address, distant
 	n.listen(listener)
 	return address, nil
 }

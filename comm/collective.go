@@ -55,8 +55,8 @@ func (s *communicator) checkRoot(root int) error {
 // planBarrier needs to know where every member runs.
 func (s *communicator) planBarrier() {
 	places := make([]epoch.Place, s.group.Size())
-	for rank, member := range s.group.members {
-		places[rank] = epoch.Place{Host: job.peers[member].Host, NUMA: int(job.peers[member].NUMA)}
+	for rank := range places {
+		places[rank] = epoch.Place{Host: s.peer(rank).Host, NUMA: int(s.peer(rank).NUMA)}
 	}
 	s.barrier = epoch.Schedule(s.rank, places)
 }

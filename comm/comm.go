@@ -2,7 +2,8 @@
 // operations that windows need.
 //
 // A program calls [Init] and is started by `shmrma run`, mpiexec, mpirun or srun,
-// or it starts its own ranks with [Run].
+// or it starts its own ranks with [Run]. Programs that were started separately
+// meet by [Listen] and [Dial].
 //
 // All ranks of a communicator must make the same collective calls on it, in the
 // same order. Different communicators may be used from different goroutines at
@@ -29,6 +30,7 @@ import (
 	"github.com/shmrma/shmrma/internal/epoch"
 	"github.com/shmrma/shmrma/internal/fault"
 	"github.com/shmrma/shmrma/internal/mailbox"
+	"github.com/shmrma/shmrma/internal/node"
 	"github.com/shmrma/shmrma/internal/pmi"
 	"github.com/shmrma/shmrma/internal/wire"
 )
@@ -46,6 +48,7 @@ var (
 )
 
 // A PeerError names a lost process by its rank in the world. It matches [ErrPeerLost].
+// A process of another job has the rank [Undefined], and the text says who it was.
 type PeerError = fault.PeerError
 
 // Undefined is the rank of a process that is not a member, and the color by
@@ -69,6 +72,7 @@ type communicator struct {
 	rank    int
 	channel uint64 // equal on all its ranks
 	stage   atomic.Int32
+	partner *node.Peer // the other rank, which it holds, if the two met at a name
 
 	mu       sync.Mutex // held throughout a collective, and guards the rest
 	sequence uint64     // counts the phases of collectives, equally on all ranks
@@ -129,6 +133,10 @@ func (s *communicator) forgetIfUnused() {
 	if s.stage.Load() != freed || s.idups > 0 {
 		return
 	}
+	if s.partner != nil {
+		s.part()
+		return
+	}
 	for _, link := range s.links {
 		if link != nil {
 			link.Forget(s.channel)
@@ -157,6 +165,7 @@ func (c *Comm) lock() (*communicator, error) {
 // need no messages to agree on it, and an Idup has its handle at once.
 func (s *communicator) derive(group Group, color int) *communicator {
 	child := newCommunicator(group, hash(wire.Bytes(&[3]uint64{s.channel, s.sequence, uint64(color)})))
+	child.inheritPartner(s)
 	child.planBarrier()
 	child.enrol()
 	return child

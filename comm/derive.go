@@ -39,7 +39,7 @@ func (c *Comm) Idup() (*Comm, *Request, error) {
 	err := c.collective(func(s *communicator) error {
 		// The twin takes this phase of s, and so meets whichever call the other ranks make.
 		parent, twin = s, newCommunicator(s.group, s.channel)
-		twin.sequence, twin.barrier = s.sequence, s.barrier
+		twin.sequence, twin.barrier, twin.partner = s.sequence, s.barrier, s.partner
 		s.sequence++
 		s.idups++
 		r.dup = s.derive(s.group, 0)
@@ -116,21 +116,22 @@ func (c *Comm) Create(group Group) (*Comm, error) {
 	}
 	color := Undefined
 	if group.Rank() != Undefined {
-		color = int(hash(wire.SliceBytes(group.members)) >> 1)
+		color = int(hash(wire.SliceBytes(group.RanksIn(c.Group()))) >> 1)
 	}
 	child, err := c.split(color, group.Rank(), invalid)
 	if child != nil && !child.Group().Equal(group) {
+		_ = child.Free() // it is valid
 		return nil, fault.New(ErrMismatch, "of world ranks %v, only %v passed that group to Create", group.members, child.Group().members)
 	}
 	return child, err
 }
 
 func (c *Comm) split(color, key int, invalid error) (*Comm, error) {
-	type choice struct{ color, key, member int }
+	type choice struct{ color, key, rank int }
 	var child *Comm
 	err := c.collective(func(s *communicator) error {
 		choices := make([]choice, s.group.Size())
-		err := s.allgather(call{Name: splitCall}, invalid, wire.Bytes(&choice{color, key, job.rank}), wire.SliceBytes(choices))
+		err := s.allgather(call{Name: splitCall}, invalid, wire.Bytes(&choice{color, key, s.rank}), wire.SliceBytes(choices))
 		if err != nil {
 			return err
 		}
@@ -138,7 +139,7 @@ func (c *Comm) split(color, key int, invalid error) (*Comm, error) {
 		slices.SortStableFunc(choices, func(a, b choice) int { return cmp.Compare(a.key, b.key) })
 		var group Group
 		for _, theirs := range choices {
-			group.members = append(group.members, theirs.member)
+			group.members = append(group.members, s.group.members[theirs.rank])
 		}
 		if color != Undefined {
 			child = &Comm{s.derive(group, color)}

@@ -8,7 +8,7 @@ import (
 
 // A Group is an ordered set of processes. It never changes, and needs no
 // freeing. The zero Group is empty.
-type Group struct{ members []int } // ranks in the world
+type Group struct{ members []int } // ranks in the world; see memberOf
 
 // Size returns the number of members.
 func (g Group) Size() int { return len(g.members) }

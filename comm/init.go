@@ -139,7 +139,7 @@ func (p *process) listenIfNeeded() (node.Address, error) {
 	return node.Address{}, nil
 }
 
-func (p *process) isLocal(rank int) bool { return p.peers[rank].Local() }
+func (p *process) isLocal(member int) bool { return member >= len(p.peers) || p.peers[member].Local() }
 
 func exchange[T any](board join.Board, own T, ranks []int) ([]T, error) {
 	values, err := board.Exchange(wire.Bytes(&own), ranks)

@@ -22,6 +22,9 @@ var unfreed struct {
 }
 
 func (s *communicator) enrol() {
+	if s.partner != nil && s.partner.Met() {
+		return // the two see each other's end for themselves
+	}
 	unfreed.Lock()
 	defer unfreed.Unlock()
 	if unfreed.communicators == nil {

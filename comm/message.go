@@ -7,7 +7,6 @@ import (
 	"github.com/shmrma/shmrma/internal/element"
 	"github.com/shmrma/shmrma/internal/fault"
 	"github.com/shmrma/shmrma/internal/mailbox"
-	"github.com/shmrma/shmrma/internal/node"
 	"github.com/shmrma/shmrma/internal/wire"
 )
 
@@ -129,8 +128,6 @@ func (s *communicator) take(from, step int, into []byte) (note mailbox.Note, err
 func (s *communicator) tag(step int) mailbox.Tag {
 	return mailbox.Tag{Channel: s.channel, Sequence: s.sequence<<16 | uint64(uint16(step))}
 }
-
-func (s *communicator) peer(rank int) *node.Peer { return job.peers[s.group.members[rank]] }
 
 func (s *communicator) link(rank int) *mailbox.Link {
 	if s.links[rank] == nil {

@@ -12,6 +12,7 @@
 package arena
 
 import (
+	"cmp"
 	"os"
 	"sync/atomic"
 
@@ -36,7 +37,7 @@ type Arena struct {
 	Magic    uint64
 	Version  uint32
 	PageSize uint32
-	Admitted uint32 // visitors so far
+	Admitted uint32 // entries of Visitors that have ever been in use
 	KeepShut uint32 // visitors that membarrier does not reach; while there are any, no stripe may open
 	Swapping uint32 // the gate is shut
 	_        [arch.LineSize - 28]byte
@@ -47,10 +48,11 @@ type Arena struct {
 
 // Visitor is one process's part of an arena.
 type Visitor struct {
-	InGate uint32 // threads inside the gate
-	Dead   uint32 // set by the owner's agent
-	_      [arch.LineSize - 8]byte
-	Slots  [GoSlots + CSlots]Slot
+	InGate    uint32 // threads inside the gate
+	Dead      uint32 // set by the owner's agent
+	keepsShut uint32 // it counts in KeepShut
+	_         [arch.LineSize - 12]byte
+	Slots     [GoSlots + CSlots]Slot
 }
 
 // Slot announces one thread's hardware atomic: its stripe's index plus one, or zero.
@@ -63,7 +65,7 @@ type Slot struct {
 type Guest struct {
 	Arena   *Arena
 	Visitor *Visitor
-	ID      uint32 // the visitor's index plus one
+	ID      uint32 // the visitor's index plus one, plus MaxVisitors for each earlier user of that index
 }
 
 // Init prepares a zeroed arena.
@@ -87,16 +89,36 @@ func (a *Arena) Admit() (uint32, error) {
 // Bury records that a visitor has died, which voids its holds.
 func (a *Arena) Bury(id uint32) {
 	a.Queue.reclaim(id) // or its last write could land on that of the stripe's next holder
-	atomic.StoreUint32(&a.Visitors[id-1].Dead, 1)
+	atomic.StoreUint32(&a.visitor(id).Dead, 1)
+	a.Reopen(id)
+}
+
+// Replace gives the entry of a buried visitor to a new one, and returns its ID. Only the owner calls it.
+//
+// The ID differs from the old one, so whoever has seen the dead visitor hold a
+// stripe, and only now tries to take it, cannot take it from the new one.
+func (a *Arena) Replace(buried uint32) uint32 {
+	for i := range a.Stripes {
+		atomic.CompareAndSwapUint32(&a.Stripes[i].Holder, buried, 0)
+	}
+	v := a.visitor(buried)
+	for i := range v.Slots {
+		atomic.StoreUint32(&v.Slots[i].Stripe, 0)
+	}
+	atomic.StoreUint32(&v.InGate, 0)
+	atomic.StoreUint32(&v.Dead, 0)
+	return cmp.Or(buried+MaxVisitors, MaxVisitors) // zero stands for nobody
 }
 
 // Visit checks a mapped arena and returns the handle of the visitor with this ID.
 func (a *Arena) Visit(id uint32) (Guest, error) {
-	if a.Magic != magic || a.PageSize != uint32(os.Getpagesize()) || id-1 >= MaxVisitors {
+	if a.Magic != magic || a.PageSize != uint32(os.Getpagesize()) || id == 0 {
 		return Guest{}, fault.New(fault.ErrProtocol, "arena with magic %#x and %d-byte pages, visitor %d", a.Magic, a.PageSize, id)
 	}
-	return Guest{a, &a.Visitors[id-1], id}, wire.CheckVersion(uint16(a.Version))
+	return Guest{a, a.visitor(id), id}, wire.CheckVersion(uint16(a.Version))
 }
+
+func (a *Arena) visitor(id uint32) *Visitor { return &a.Visitors[(id-1)%MaxVisitors] }
 
 func (a *Arena) visitors() []Visitor { return a.Visitors[:atomic.LoadUint32(&a.Admitted)] }
 

@@ -28,14 +28,11 @@ var joined atomic.Bool
 // HasJoinedBarriers reports whether JoinBarriers has succeeded yet.
 func HasJoinedBarriers() bool { return joined.Load() }
 
-// ReopenOnJoining undoes one KeepShut, made for this process's sake, if and when
-// JoinBarriers succeeds. It does not wait for that.
-func (a *Arena) ReopenOnJoining() {
-	go func() {
-		if JoinBarriers() {
-			atomic.AddUint32(&a.KeepShut, ^uint32(0))
-		}
-	}()
+// Reopen undoes any KeepShut for a visitor that has since joined the barriers, or died.
+func (a *Arena) Reopen(id uint32) {
+	if atomic.SwapUint32(&a.visitor(id).keepsShut, 0) != 0 {
+		atomic.AddUint32(&a.KeepShut, ^uint32(0))
+	}
 }
 
 func barrierEverywhere() error { return membarrier(membarrierGlobalExpedited) }

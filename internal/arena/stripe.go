@@ -155,9 +155,11 @@ func (g *Guest) Unlock(set StripeSet) {
 	}
 }
 
-// KeepShut shuts every stripe until ReopenOnJoining, before the owner admits a visitor that lacks membarrier.
-func (g *Guest) KeepShut() error {
-	atomic.AddUint32(&g.Arena.KeepShut, 1)
+// KeepShut shuts every stripe until Reopen of the same ID, before the owner admits a visitor that lacks membarrier.
+func (g *Guest) KeepShut(id uint32) error {
+	if atomic.SwapUint32(&g.Arena.visitor(id).keepsShut, 1) == 0 {
+		atomic.AddUint32(&g.Arena.KeepShut, 1)
+	}
 	const all = ^StripeSet(0)
 	err := g.Lock(all, wait.Watch{})
 	if err == nil {
@@ -173,7 +175,7 @@ func (g *Guest) acquire(s *Stripe, watch wait.Watch) error {
 	return wait.Poll(&s.Holder, watch, func() bool {
 		wait.Serve() // the holder may be waiting for just that
 		holder := atomic.LoadUint32(&s.Holder)
-		return (holder == 0 || g.Arena.Visitors[holder-1].dead()) && atomic.CompareAndSwapUint32(&s.Holder, holder, g.ID)
+		return (holder == 0 || g.Arena.visitor(holder).dead()) && atomic.CompareAndSwapUint32(&s.Holder, holder, g.ID)
 	})
 }
 

@@ -98,7 +98,7 @@ func TestKeepShutIsForGood(t *testing.T) {
 	owner, g := alone(t)
 	const limit = 16 * FirstRunToOpen
 	open(t, g, limit)
-	child.Must(t, owner.KeepShut())
+	child.Must(t, owner.KeepShut(g.ID))
 	if run := open(t, g, limit); run != limit {
 		t.Errorf("open after %d elements", run)
 	}

@@ -39,11 +39,17 @@ func New(sentinel error, format string, values ...any) error {
 
 // PeerError reports a process that died or whose link broke. It matches ErrPeerLost.
 type PeerError struct {
-	Rank  int // in the job's world communicator
+	Rank  int // in the job's world communicator, or -1 for a process of another job
 	Cause error
 }
 
+// OtherJob is the Rank of a process that was met at a name. Its Cause says who it is.
+const OtherJob = -1
+
 func (e *PeerError) Error() string {
+	if e.Rank == OtherJob {
+		return fmt.Sprintf("%v: %v", ErrPeerLost, e.Cause)
+	}
 	return fmt.Sprintf("%v: rank %d: %v", ErrPeerLost, e.Rank, e.Cause)
 }
 

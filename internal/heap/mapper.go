@@ -6,6 +6,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/shmrma/shmrma/internal/fault"
 	"github.com/shmrma/shmrma/shm"
 )
 
@@ -37,6 +38,7 @@ type Mapper struct {
 	mapped    map[span]*Mapping
 	idle      []*Mapping // oldest first
 	idleBytes int
+	closed    bool
 }
 
 // A span is a range of offsets.
@@ -64,7 +66,21 @@ func newMapper(segment *shm.Segment, t tiling) *Mapper {
 // Segment returns the segment that m maps.
 func (m *Mapper) Segment() *shm.Segment { return m.segment }
 
-// Map returns the local address of the size bytes at offset, for the life of the process.
+// Close closes the segment and unmaps it, except that a held mapping stays until it is released.
+func (m *Mapper) Close() {
+	mappings.Lock()
+	defer mappings.Unlock()
+	m.closed = true
+	m.trimIdle(0)
+	for _, mapping := range m.mapped {
+		if mapping.lasting {
+			m.remove(mapping)
+		}
+	}
+	m.segment.Close()
+}
+
+// Map returns the local address of the size bytes at offset, until Close.
 // It is for the engine's own words, which a late reader must find mapped.
 func (m *Mapper) Map(offset uint64, size int) (unsafe.Pointer, error) {
 	mapping, err := m.hold(m.around(offset, size), true)
@@ -98,6 +114,9 @@ func (m *Mapper) hold(s span, lasting bool) (*Mapping, error) {
 	}
 	mappings.Lock()
 	defer mappings.Unlock()
+	if m.closed {
+		return nil, fault.New(fault.ErrPeerLost, "the owner of this memory has ended")
+	}
 	if mapping = m.mapped[s]; mapping == nil {
 		memory, err := mapWithRoom(s.size(), func() ([]byte, error) { return m.mapSpan(s) })
 		if err != nil {
@@ -126,7 +145,7 @@ func (m *Mapper) mapSpan(s span) ([]byte, error) {
 
 // retire takes a mapping whose last holder has released it.
 func (m *Mapper) retire(mapping *Mapping) {
-	if len(mapping.memory) > m.tiling.mostIdle {
+	if m.closed || len(mapping.memory) > m.tiling.mostIdle {
 		m.remove(mapping)
 		return
 	}

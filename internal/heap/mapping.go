@@ -16,7 +16,7 @@ type Mapping struct {
 	mapper  *Mapper      // nil if it is all of a lone segment
 
 	holders int
-	lasting bool // it is never unmapped, so nobody counts its holders
+	lasting bool // it stays until its Mapper is closed, so nobody counts its holders
 	atEnd   []func()
 }
 
@@ -41,7 +41,7 @@ func (m *Mapping) At(offset uint64) unsafe.Pointer {
 // Segment returns the segment that m maps, or nil if this process has closed it.
 func (m *Mapping) Segment() *shm.Segment { return m.segment }
 
-// Lasting reports whether m stays for the life of the process, so that Release may be left out.
+// Lasting reports whether m stays until its Mapper is closed, so that Release may be left out.
 func (m *Mapping) Lasting() bool {
 	mappings.RLock()
 	defer mappings.RUnlock()

@@ -17,6 +17,7 @@ const (
 	offerRing           // Args[0] is its offset in the heap
 	offerAddress        // the payload is a node.Address
 	revocation          // Object is the channel, Args[0] the rank to blame, and the payload the cause
+	closure             // a revocation that is the sender's last word on the channel
 )
 
 const retryInterval = 100 * time.Millisecond
@@ -27,7 +28,7 @@ func init() {
 }
 
 func serveMailbox(from *node.Peer, request *wire.Request) error {
-	if request.Flags[0] == revocation {
+	if request.Flags[0] == revocation || request.Flags[0] == closure {
 		return With(from).serveRevocation(request)
 	}
 	return With(from).serveOffer(request)
@@ -81,7 +82,7 @@ func (l *Link) offer() error {
 		h.Flags[0], payload = offerAddress, wire.Bytes(&address)
 	}
 	err = connection.Agent.Do(new(wire.Call), h, payload)
-	if lost, named := errors.AsType[*fault.PeerError](err); err != nil && (!named || lost.Rank != int(l.peer.Rank)) {
+	if lost, named := errors.AsType[*fault.PeerError](err); err != nil && (!named || lost.Rank != int(l.peer.Rank) && lost.Rank != fault.OtherJob) {
 		return l.peer.Blame(err)
 	}
 	l.offered = err == nil
@@ -136,7 +137,35 @@ func (l *Link) serveRevocation(request *wire.Request) error {
 	if err := request.Read(cause); err != nil {
 		return err
 	}
-	reason := &fault.PeerError{Rank: int(request.Args[0]), Cause: errors.New(string(cause))}
-	l.deliver(request, func() { l.revoked[request.Object] = reason })
+	reason, channel := l.peer.Relay(int(request.Args[0]), string(cause)), request.Object
+	l.deliver(request, func() {
+		if request.Flags[0] == revocation || l.revoked[channel] == nil {
+			l.revoked[channel] = reason
+		}
+		if request.Flags[0] == closure {
+			l.closeHalf(channel)
+		}
+	})
 	return nil
+}
+
+// Close is Revoke and Forget for a channel that the peer closes too, sooner or later,
+// after which neither keeps anything of it. It does not wait for the peer's answer.
+func (l *Link) Close(channel uint64, reason *fault.PeerError) {
+	if connection, err := l.peer.Connect(); err == nil {
+		h := wire.Header{Kind: wire.Mailbox, Flags: [3]uint8{closure}, Object: channel, Args: [3]uint64{uint64(reason.Rank)}}
+		_ = connection.Agent.Send(h, []byte(reason.Cause.Error())) // it fails only if the peer is lost
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.closeHalf(channel)
+}
+
+func (l *Link) closeHalf(channel uint64) {
+	if l.halfClosed[channel] {
+		delete(l.halfClosed, channel)
+		l.forget(channel)
+	} else {
+		l.halfClosed[channel] = true
+	}
 }

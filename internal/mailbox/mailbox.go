@@ -11,6 +11,7 @@ import (
 	"sync"
 	"unsafe"
 
+	"github.com/shmrma/shmrma/internal/heap"
 	"github.com/shmrma/shmrma/internal/node"
 	"github.com/shmrma/shmrma/internal/wait"
 	"github.com/shmrma/shmrma/internal/wire"
@@ -56,16 +57,18 @@ type Link struct {
 	offering sync.Mutex
 	offered  bool
 
-	mu      sync.Mutex
-	changed sync.Cond // stands in for the bell where there is no ring
-	changes uint64
-	early   map[key]piece
-	revoked map[uint64]error // by channel
+	mu         sync.Mutex
+	changed    sync.Cond // stands in for the bell where there is no ring
+	changes    uint64
+	early      map[key]piece
+	revoked    map[uint64]error // by channel
+	halfClosed map[uint64]bool  // channels that just one side has closed
 }
 
 var (
-	linking sync.Mutex
-	links   = map[*node.Peer]*Link{}
+	linking  sync.Mutex
+	links    = map[*node.Peer]*Link{}
+	watching sync.Once
 )
 
 // With returns the link with a peer other than this process.
@@ -75,18 +78,21 @@ func With(peer *node.Peer) *Link {
 	if l := links[peer]; l != nil {
 		return l
 	}
-	l := &Link{peer: peer, early: map[key]piece{}, revoked: map[uint64]error{}}
+	l := &Link{peer: peer, early: map[key]piece{}, revoked: map[uint64]error{}, halfClosed: map[uint64]bool{}}
 	l.changed.L = &l.mu
-	if len(links) == 0 {
-		node.Running().OnLoss(wakeReceivers)
-	}
+	watching.Do(func() { node.Running().OnLoss(wakeReceivers) })
+	var block heap.Block
 	if peer.Local() {
-		if block, err := node.Running().Heap.Alloc(int(unsafe.Sizeof(ring{}))); err == nil {
-			l.in = (*ring)(block.Pointer)
-			l.ringOffset = block.Offset
-		}
+		block, _ = node.Running().Heap.Alloc(int(unsafe.Sizeof(ring{}))) // messages can do without a ring
+		l.in, l.ringOffset = (*ring)(block.Pointer), block.Offset
 	}
 	links[peer] = l
+	peer.AtEnd(func() {
+		linking.Lock()
+		defer linking.Unlock()
+		delete(links, peer)
+		node.Running().Heap.Free(block)
+	})
 	return l
 }
 
@@ -221,11 +227,16 @@ func (l *Link) look(k key, into []byte) (e envelope, length int, found bool, rev
 			l.in.take(e.Length, into)
 			return e, e.Length, true, nil
 		}
-		p := piece{e, make([]byte, e.Length)}
-		l.in.take(e.Length, p.data)
-		l.early[e.key] = p
+		l.setAside(e)
 	}
 	return envelope{}, 0, false, l.revoked[k.Channel]
+}
+
+// setAside moves the ring's oldest record to early.
+func (l *Link) setAside(e envelope) {
+	p := piece{e, make([]byte, e.Length)}
+	l.in.take(e.Length, p.data)
+	l.early[e.key] = p
 }
 
 // explain prefers the reason that the peer gave before it ended.
@@ -242,6 +253,13 @@ func (l *Link) explain(channel uint64, err error) error {
 func (l *Link) Forget(channel uint64) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	l.forget(channel)
+}
+
+func (l *Link) forget(channel uint64) {
+	for e := (envelope{}); l.in != nil && l.in.peek(&e); {
+		l.setAside(e)
+	}
 	delete(l.revoked, channel)
 	maps.DeleteFunc(l.early, func(k key, _ piece) bool { return k.Channel == channel })
 }

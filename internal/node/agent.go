@@ -46,12 +46,12 @@ func (n *Node) serve(conn net.Conn) {
 	n.sockets.add(conn)
 	defer n.sockets.close(conn)
 	_ = conn.SetDeadline(time.Now().Add(handshakeTime))
-	key, err := n.identity.Challenge(conn, func(key wire.Key) bool { return n.peer(key) != nil })
+	var p *Peer
+	_, err := n.identity.Challenge(conn, func(key wire.Key) bool { p = n.peer(key); return p != nil })
 	if err != nil {
 		n.Logf("refused a connection: %v", err)
 		return
 	}
-	p := n.peer(key)
 	if local, ok := conn.(*net.UnixConn); ok {
 		var request visit
 		if _, err := io.ReadFull(conn, wire.Bytes(&request)); err != nil {
@@ -82,12 +82,7 @@ func (n *Node) serve(conn net.Conn) {
 }
 
 func (n *Node) welcome(p *Peer, conn *net.UnixConn, request visit) error {
-	if request.LacksBarrier != 0 {
-		if err := n.guest.KeepShut(); err != nil {
-			return err
-		}
-	}
-	visitor, full := p.admit()
+	visitor, full := p.admit(request.LacksBarrier != 0)
 	reply := welcome{uint64(visitor), n.exposed, uint64(uintptr(unsafe.Pointer(&n.probe))), n.probe}
 	if _, err := conn.Write(wire.Bytes(&reply)); err != nil || full != nil {
 		return errors.Join(err, full)

@@ -10,8 +10,6 @@ import (
 	"time"
 	"unsafe"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/shmrma/shmrma/cma"
 	"github.com/shmrma/shmrma/internal/arena"
 	"github.com/shmrma/shmrma/internal/fault"
@@ -90,7 +88,44 @@ func (p *Peer) Connect() (*Link, error) {
 		return p.lose(cause)
 	})
 	p.link.Store(link)
+	if p.Local() {
+		go p.reopenOnJoining(link)
+	}
 	return link, nil
+}
+
+// reopenOnJoining lets the peer's stripes open once membarrier reaches this process.
+func (p *Peer) reopenOnJoining(link *Link) {
+	if !arena.JoinBarriers() {
+		return
+	}
+	p.dialing.Lock() // keeps the arena mapped
+	defer p.dialing.Unlock()
+	if p.Err() == nil {
+		link.Guest.Arena.Reopen(link.Guest.ID)
+	}
+}
+
+// close gives back all that the link holds. Nobody may use the peer's memory any more.
+func (l *Link) close() {
+	if l.conn != nil {
+		l.peer.node.sockets.close(l.conn)
+	}
+	if l.XPMEM != nil {
+		_ = l.XPMEM.Close() // the peer may be gone
+	}
+	l.fetched.mu.Lock()
+	defer l.fetched.mu.Unlock()
+	mappers := []*heap.Mapper{l.Heap, l.adopted}
+	for _, mapper := range l.fetched.mappers.Range {
+		mappers = append(mappers, mapper.(*heap.Mapper))
+	}
+	for _, mapper := range mappers {
+		if mapper != nil {
+			l.peer.node.offers.withdraw(mapper.Segment())
+			mapper.Close()
+		}
+	}
 }
 
 func hungUp(err error) bool {
@@ -121,14 +156,7 @@ func (p *Peer) dial(link *Link) (err error) {
 	if err == nil {
 		return link.conn.SetDeadline(time.Time{})
 	}
-	if link.conn != nil {
-		p.node.sockets.close(link.conn)
-	}
-	for _, mapper := range []*heap.Mapper{link.Heap, link.adopted} {
-		if mapper != nil {
-			mapper.Segment().Close()
-		}
-	}
+	link.close()
 	return err
 }
 
@@ -183,9 +211,6 @@ func (p *Peer) visit(conn *net.UnixConn, link *Link) error {
 	if err := link.mapSegments(segments, uint32(reply.Visitor)); err != nil {
 		return err
 	}
-	if request.LacksBarrier != 0 {
-		link.Guest.Arena.ReopenOnJoining()
-	}
 	if link.NoCMA = p.node.Permit(settings.CMA); link.NoCMA == nil {
 		link.CMA, link.NoCMA = probeCMA(conn, reply)
 	}
@@ -211,11 +236,7 @@ func (l *Link) mapSegments(segments []*shm.Segment, visitor uint32) error {
 }
 
 func probeCMA(conn *net.UnixConn, w welcome) (cma.Process, error) {
-	var credentials *unix.Ucred
-	err := control(conn, func(fd int) (err error) {
-		credentials, err = unix.GetsockoptUcred(fd, unix.SOL_SOCKET, unix.SO_PEERCRED)
-		return err
-	})
+	credentials, err := credentialsOf(conn)
 	if err != nil {
 		return cma.Process{}, err
 	}

@@ -11,6 +11,8 @@
 //
 // A node-mate's Link maps its heap. A process is lost when a connection with it
 // ends, after the agent has served all that it sent.
+//
+// Processes of different jobs meet by ListenAt and DialAt instead, and are forgotten after their end.
 package node
 
 import (
@@ -72,11 +74,14 @@ type Node struct {
 	sockets  socketSet
 	spare    spare
 	offers   offers
+	vacant   vacancies
 
 	mu       sync.Mutex
 	peers    map[wire.Key]*Peer
-	mates    int
-	cpus     cpuSet // of all node-mates
+	mates    int            // of this job
+	cpus     cpuSet         // of those
+	inUse    map[*Peer]bool // processes of other jobs that something holds
+	serials  int            // given to such processes so far
 	address  *Address
 	onLoss   []func(*Peer)
 	onReport []func(*fault.PeerError)
@@ -157,7 +162,7 @@ func (n *Node) start(worldRank int) (err error) {
 	if runtime.GOMAXPROCS(0) < 2 {
 		runtime.GOMAXPROCS(2)
 	}
-	n.guest.Arena.ReopenOnJoining()
+	go n.Self.reopenOnJoining(n.Self.link.Load())
 	n.listen(listener)
 	return nil
 }
@@ -210,10 +215,12 @@ func (n *Node) openArena() (err error) {
 	}
 	own := (*arena.Arena)(block.Pointer)
 	own.Init()
-	own.KeepShut = 1
 	id, err := own.Admit()
 	if err == nil {
 		n.guest, err = own.Visit(id)
+	}
+	if err == nil {
+		err = n.guest.KeepShut(id)
 	}
 	return err
 }
@@ -252,20 +259,29 @@ func (n *Node) Admit(e Endpoint) *Peer {
 	p := &Peer{Endpoint: e, node: n}
 	n.peers[e.Key] = p
 	if p.Local() {
-		n.countMate(e.CPUs)
+		n.mates++
+		n.cpus.add(e.CPUs)
+		n.chooseSpin()
 	}
 	return p
 }
 
-// countMate turns spinning off once node-mates outnumber the cores that they may use.
-func (n *Node) countMate(cpus cpuSet) {
-	n.mates++
-	cores := 0
-	for i := range cpus {
-		n.cpus[i] |= cpus[i]
-		cores += bits.OnesCount64(n.cpus[i])
+func (s *cpuSet) add(other cpuSet) {
+	for i := range s {
+		s[i] |= other[i]
 	}
-	if n.mates > cores {
+}
+
+// chooseSpin turns spinning off while node-mates outnumber the cores that they may use.
+func (n *Node) chooseSpin() {
+	cpus, cores := n.cpus, 0
+	for p := range n.inUse {
+		cpus.add(p.CPUs)
+	}
+	for _, word := range cpus {
+		cores += bits.OnesCount64(word)
+	}
+	if n.mates+len(n.inUse) > cores {
 		wait.SetSpin(0)
 	} else {
 		wait.SetSpin(n.Settings.Spin)

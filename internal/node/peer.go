@@ -16,12 +16,15 @@ var errEnded = errors.New("its process has ended")
 type Peer struct {
 	Endpoint
 	node *Node
+	met  *acquaintance // nil for a process of this job
 
 	dialing sync.Mutex
 	link    atomic.Pointer[Link]
 	address atomic.Pointer[Address]
 
 	dropping atomic.Bool // it has been asked to drop pages, and has not answered
+
+	admitting sync.Mutex // held while its entry in the arena is changed
 
 	mu      sync.Mutex
 	visitor uint32 // in this process's arena
@@ -62,17 +65,40 @@ func (p *Peer) Blame(cause error) *fault.PeerError {
 	} else if hungUp(cause) {
 		cause = errEnded
 	}
+	if p.met != nil {
+		return &fault.PeerError{Rank: fault.OtherJob, Cause: fmt.Errorf("%s: %w", p.met.name, cause)}
+	}
 	return &fault.PeerError{Rank: int(p.Rank), Cause: cause}
 }
 
-// admit returns the peer's number in the arena. Retries of a connection use up no more.
-func (p *Peer) admit() (visitor uint32, err error) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.visitor == 0 {
-		p.visitor, err = p.node.guest.Arena.Admit()
+// Relay returns the error for a loss that the peer tells of. A process of another job counts
+// ranks in its own world, and shares windows with this one alone, so it takes the blame itself.
+func (p *Peer) Relay(rank int, cause string) *fault.PeerError {
+	if p.met != nil {
+		return p.Blame(errors.New(cause))
 	}
-	return p.visitor, err
+	return &fault.PeerError{Rank: rank, Cause: errors.New(cause)}
+}
+
+// admit returns the peer's number in the arena. Retries of a connection use up no more.
+func (p *Peer) admit(lacksBarrier bool) (visitor uint32, err error) {
+	p.admitting.Lock()
+	defer p.admitting.Unlock()
+	p.mu.Lock()
+	if p.cause != nil {
+		err = p.cause
+	} else if p.visitor == 0 {
+		p.visitor, err = p.node.newVisitor()
+	}
+	visitor = p.visitor
+	p.mu.Unlock()
+	if err == nil && lacksBarrier {
+		err = p.node.guest.KeepShut(visitor)
+	}
+	if err != nil {
+		return 0, err
+	}
+	return visitor, nil
 }
 
 // attach records the peer's connection to the agent. A peer has only one.
@@ -98,12 +124,12 @@ func (p *Peer) lose(cause error) error {
 	if p.cause == nil {
 		p.cause = p.Blame(cause)
 	}
-	err, inbound, visitor := p.cause, p.inbound, p.visitor
-	p.mu.Unlock()
-	if visitor != 0 {
+	err, inbound := p.cause, p.inbound
+	if p.visitor != 0 {
 		// At once, since the peer's last requests may be waiting for its own stripes.
-		p.node.guest.Arena.Bury(visitor)
+		p.node.guest.Arena.Bury(p.visitor)
 	}
+	p.mu.Unlock()
 	if inbound != nil {
 		// The agent calls lose again at this connection's end. A peer that hangs up one
 		// hangs up both, so its last requests are served however long they take.
@@ -114,6 +140,7 @@ func (p *Peer) lose(cause error) error {
 	}
 	if p.lost.CompareAndSwap(nil, err) {
 		p.node.announceLoss(p)
+		p.changeHolds(0)
 	}
 	return err
 }

@@ -47,7 +47,7 @@ type offers struct {
 	locators []Locator
 }
 
-// Offer lets node-mates map a segment, which must stay open for good. It keeps its ID if offered again.
+// Offer lets node-mates map a segment, which must stay open for as long as its Mapper does. It keeps its ID if offered again.
 func (n *Node) Offer(segment *shm.Segment) SegmentID {
 	if segment == n.Heap.Segment() {
 		return HeapSegment
@@ -78,14 +78,19 @@ func (o *offers) add(segment *shm.Segment, mark SegmentID) (id SegmentID, isNew 
 func (o *offers) addLone(mapping *heap.Mapping) SegmentID {
 	id, isNew := o.add(mapping.Segment(), loneSegment)
 	if isNew {
-		mapping.AtEnd(func() {
-			o.mu.Lock()
-			defer o.mu.Unlock()
-			delete(o.ids, mapping.Segment())
-			delete(o.segments, id)
-		})
+		mapping.AtEnd(func() { o.withdraw(mapping.Segment()) })
 	}
 	return id
+}
+
+// withdraw ends any offer of a segment that is about to be closed.
+func (o *offers) withdraw(segment *shm.Segment) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if id, offered := o.ids[segment]; offered {
+		delete(o.ids, segment)
+		delete(o.segments, id)
+	}
 }
 
 // AddLocator tells Locate of shared memory that package heap has not mapped.

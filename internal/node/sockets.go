@@ -7,6 +7,8 @@ import (
 	"slices"
 	"sync"
 	"syscall"
+
+	"golang.org/x/sys/unix"
 )
 
 // socketSet tracks the descriptors whose closing tells peers that this process has ended.
@@ -42,6 +44,15 @@ func (n *Node) Sockets() []int {
 	n.sockets.mu.Lock()
 	defer n.sockets.mu.Unlock()
 	return slices.Collect(maps.Values(n.sockets.fds))
+}
+
+// credentialsOf returns who the other end was when it connected or listened, as the kernel tells it.
+func credentialsOf(conn *net.UnixConn) (credentials *unix.Ucred, err error) {
+	err = control(conn, func(fd int) (err error) {
+		credentials, err = unix.GetsockoptUcred(fd, unix.SOL_SOCKET, unix.SO_PEERCRED)
+		return err
+	})
+	return credentials, err
 }
 
 func control(conn syscall.Conn, use func(fd int) error) error {

@@ -281,4 +281,5 @@ func (t *Target) copy(link *node.Link, x *Transfer, adoptable bool) (*wire.Call,
 func (t *Target) Close() {
 	t.xpmem.release()
 	t.held.release()
+	t.Peer.Release()
 }

@@ -94,7 +94,9 @@ func (w *Window) lose(cause *fault.PeerError, doomed uint64) {
 	}
 	told := make(chan struct{})
 	go func() {
-		w.Node.Report(cause)
+		if !w.spansJobs() {
+			w.Node.Report(cause)
+		}
 		tellers.Wait()
 		close(told)
 	}()
@@ -107,6 +109,16 @@ func (w *Window) lose(cause *fault.PeerError, doomed uint64) {
 	for rank := range w.Targets {
 		w.Targets[rank].Attend(route.Broken)
 	}
+}
+
+// spansJobs reports whether a member was met at a name. Such a window's loss is not the job's.
+func (w *Window) spansJobs() bool {
+	for rank := range w.Targets {
+		if w.Targets[rank].Peer.Met() {
+			return true
+		}
+	}
+	return false
 }
 
 // news is a Lost request.
@@ -123,7 +135,7 @@ func serveLost(from *node.Peer, request *wire.Request) error {
 	if err := request.Read(text); err != nil {
 		return err
 	}
-	n := news{request.Object, &fault.PeerError{Rank: int(request.Args[0]), Cause: errors.New(string(text))}, max(request.Args[1], 1)}
+	n := news{request.Object, from.Relay(int(request.Args[0]), string(text)), max(request.Args[1], 1)}
 	registry.Lock()
 	defer registry.Unlock()
 	if w := registry.windows[n.window]; w == nil && registry.openings > 0 {

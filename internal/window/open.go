@@ -252,6 +252,7 @@ func (o *opening) accept() (own acceptance, err error) {
 	for rank := range o.offers {
 		t, theirs := &o.Targets[rank], &o.offers[rank]
 		t.Unit, t.Description, t.Peer, t.Window = theirs.Unit, theirs.Description, o.Node.Admit(theirs.Endpoint), &o.Window.Window
+		t.Peer.Hold() // until t.Close
 		places[rank] = epoch.Place{Host: theirs.Host, NUMA: int(theirs.NUMA)}
 		spansNodes = spansNodes || !t.Peer.Local()
 	}

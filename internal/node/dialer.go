@@ -1,0 +1,88 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"syscall"
+	"time"
+
+	"github.com/shmrma/shmrma/internal/fault"
+	"github.com/shmrma/shmrma/internal/wire"
+)
+
+// longestPause is how late a dialer may notice a new listener.
+const longestPause = 50 * time.Millisecond
+
+// DialAt waits until a listener of this user, or of one of those listed, has accepted this process.
+func (n *Node) DialAt(ctx context.Context, name string, users []int) (Meeting, error) {
+	v, err := n.newVenue(name, users)
+	if err != nil {
+		return Meeting{}, err
+	}
+	awaited := "a listener"
+	for pause := time.Millisecond; ctx.Err() == nil; pause = min(2*pause, longestPause) {
+		meeting, err := n.call(ctx, v)
+		switch {
+		case errors.Is(err, syscall.ECONNREFUSED):
+			awaited = "a listener"
+		case hungUp(err), errors.Is(err, syscall.EAGAIN): // the listener has gone, or its backlog is full
+			awaited = "the listener to accept"
+		default:
+			return meeting, err
+		}
+		select {
+		case <-ctx.Done():
+		case <-time.After(pause):
+		}
+	}
+	return Meeting{}, fmt.Errorf("waiting for %s at %q: %w", awaited, name, ctx.Err())
+}
+
+func (n *Node) call(ctx context.Context, v venue) (Meeting, error) {
+	conn, err := net.DialUnix("unix", nil, v.address())
+	if err != nil {
+		return Meeting{}, fault.New(fault.ErrResources, "%w", err)
+	}
+	defer conn.Close()
+	defer context.AfterFunc(ctx, func() { _ = conn.CloseRead() })()
+	name, err := v.identify(conn)
+	if err != nil {
+		return Meeting{}, err
+	}
+	theirs, err := readGreeting(conn)
+	switch {
+	case err != nil:
+		return Meeting{}, fmt.Errorf("%s: %w", name, err)
+	case theirs.Refused != 0:
+		return Meeting{}, fault.New(ErrPermission, "the listener at %q does not admit user %d", v.name, syscall.Geteuid())
+	case theirs.Endpoint.Key == n.Endpoint.Key:
+		return Meeting{}, fault.New(fault.ErrArgument, "the listener at %q is this very process", v.name)
+	case theirs.Endpoint.Host != n.Endpoint.Host:
+		return Meeting{}, fault.New(fault.ErrNoRoute, "the listener at %q sees another boot_id, and so counts as on another node", v.name)
+	}
+	peer, err := n.meet(theirs.Endpoint, ListenerRank, name)
+	if err != nil {
+		return Meeting{}, err
+	}
+	if err = wire.Send(conn, wire.Bytes(&greeting{Endpoint: n.Endpoint})); err == nil {
+		err = readOutcome(conn, v)
+	}
+	if err != nil {
+		peer.Release()
+		return Meeting{}, err
+	}
+	return Meeting{peer, theirs.ID}, nil
+}
+
+func readOutcome(conn io.Reader, v venue) error {
+	var outcome [1]byte
+	if _, err := io.ReadFull(conn, outcome[:]); err != nil || outcome[0] == accepted {
+		return err
+	}
+	const longestText = 4096
+	text, _ := io.ReadAll(io.LimitReader(conn, longestText)) // part of it is better than none
+	return fault.New(fault.ErrResources, "the listener at %q could not connect to this process: %s", v.name, text)
+}

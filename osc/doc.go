@@ -1,8 +1,20 @@
 // Package osc is MPI 4.1's one-sided communication, for Go: each rank puts memory
-// into a [Window], and the others put, get and atomically update it without its help.
+// into a window, and the others put, get and atomically update it without its help.
 //
-// Every window is a shared-memory window. [SharedQuery] returns a slice of a
-// node-mate's memory, whether [Allocate] made it or the program did.
+//	win, err := osc.AllocateOf[float64](world, 100)
+//	if err != nil {
+//		return err
+//	}
+//	defer win.Close() // on an error or a panic, tells the peers and waits for none
+//	... win.Fence(), win.Put(values, rank, index), win.Fence(), win.Local() ...
+//	return win.Free()
+//
+// A [WindowOf] holds numbers, or any struct or array without pointers; [FieldOf] gives
+// atomic access to a part of those. The untyped [Window] that it embeds, and the
+// functions that take one, also serve dynamic windows, mixed types and layouts.
+//
+// Every window is a shared-memory window. [WindowOf.SharedQuery] returns a slice of a
+// node-mate's memory, whether [AllocateOf] made it or the program did.
 //
 // # Epochs
 //
@@ -14,7 +26,7 @@
 //
 // # Atomicity
 //
-// Accumulates, [FetchAndOp] and [CompareAndSwap] are atomic by element against each
+// Accumulates, fetch-and-op and compare-and-swap are atomic by element against each
 // other, whatever their operations and routes. One origin's accumulates to the same
 // element take effect in order. They are not atomic against puts, gets, plain
 // accesses or sync/atomic.

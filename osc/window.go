@@ -107,8 +107,26 @@ func open(c Comm, config window.Config, options []Option) (*Window, error) {
 // Free ends the window. It is collective, completes this rank's operations and gives
 // back its locks. On return no other rank can reach this rank's memory, and slices
 // from [Allocate] and [SharedQuery] must no longer be used. The window is freed even
-// if the error reports a failed operation or a lost rank.
+// if the error reports a failed operation or a lost rank. Calls that other goroutines
+// are making on it end with [ErrFreed]. To clean up after an error, defer [Window.Close].
 func (w *Window) Free() error { return w.engine.Free() }
+
+// Close gives the window up without waiting for the other ranks, and is the call to defer:
+//
+//	defer win.Close()
+//	...
+//	return win.Free()
+//
+// After Free or Close it does nothing. Otherwise it ends this rank's blocked calls, and the
+// other ranks' waits, locks and flushes fail with a [*PeerError] that names this rank.
+// Fences that this rank has finished still succeed, and communicators keep working. Its
+// unflushed operations may or may not take effect. Slices are invalid as after Free. The
+// memory returns once all ranks have freed or closed the window, or ended.
+// The error is always nil.
+func (w *Window) Close() error {
+	w.engine.Close()
+	return nil
+}
 
 // Rank returns the caller's rank in the window.
 func (w *Window) Rank() int { return w.engine.Rank }

@@ -114,13 +114,44 @@ func (g *Guest) LockSingle(address uint64, watch wait.Watch) (StripeSet, error) 
 	if err := g.acquire(s, watch); err != nil {
 		return 0, err
 	}
+	g.countSingle(s)
+	return 1 << index, nil
+}
+
+// TryLockSingle is LockSingle, but returns no stripe rather than wait.
+func (g *Guest) TryLockSingle(address uint64) StripeSet {
+	index := StripeOf(address)
+	s := &g.Arena.Stripes[index]
+	if !atomic.CompareAndSwapUint32(&s.Holder, 0, g.ID) {
+		return 0
+	}
+	g.countSingle(s)
+	return 1 << index
+}
+
+func (g *Guest) countSingle(s *Stripe) {
 	raceAcquire()
 	s.Run++
 	if s.Run > FirstRunToOpen<<min(s.Shuttings, MostDoublings) && atomic.LoadUint32(&g.Arena.KeepShut) == 0 {
 		s.Run = 0
 		arch.StoreRelease32(&s.Mode, Open)
 	}
-	return 1 << index, nil
+}
+
+// TryLock is Lock for the stripe of one address, but returns no stripe rather than wait.
+func (g *Guest) TryLock(address uint64) StripeSet {
+	index := StripeOf(address)
+	s := &g.Arena.Stripes[index]
+	if !atomic.CompareAndSwapUint32(&s.Holder, 0, g.ID) {
+		return 0
+	}
+	if atomic.LoadUint32(&s.Mode) != Shut {
+		arch.StoreRelease32(&s.Holder, 0)
+		return 0
+	}
+	s.Run = 0
+	raceAcquire()
+	return 1 << index
 }
 
 // Lock permits plain updates under the given stripes, until Unlock.

@@ -121,12 +121,13 @@ func (h *Heap) refill(class int) error {
 
 // AllocData returns a block of size bytes for a program. Locate tells which segment has it.
 func (h *Heap) AllocData(size int) (Block, error) {
-	if size <= LargestKept {
+	if size <= LargestKept && !guarded() {
 		return h.Alloc(size)
 	}
 	if err := h.check(size); err != nil {
 		return Block{}, err
 	}
+	size = max(size, 1)
 	if size >= smallestLone && loneDescriptors.Load() < mostLoneDescriptors() {
 		if block, err := h.allocLone(size); !errors.Is(err, unix.EMFILE) {
 			return block, err

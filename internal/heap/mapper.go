@@ -92,6 +92,9 @@ func (m *Mapper) Map(offset uint64, size int) (unsafe.Pointer, error) {
 
 // Hold returns a mapping of the size bytes at offset, which the caller releases.
 func (m *Mapper) Hold(offset uint64, size int) (*Mapping, error) {
+	if guarded() {
+		return m.hold(m.exactly(offset, size), false)
+	}
 	return m.hold(m.around(offset, size), false)
 }
 
@@ -100,6 +103,10 @@ func (m *Mapper) around(offset uint64, size int) span {
 	if tile := (span{start, start + m.tiling.mapped}); m.hugePage == 0 && offset+uint64(size) <= tile.end {
 		return tile
 	}
+	return m.exactly(offset, size)
+}
+
+func (m *Mapper) exactly(offset uint64, size int) span {
 	unit := max(granule, m.hugePage)
 	return span{offset &^ (unit - 1), roundUp(offset+uint64(max(size, 1)), unit)}
 }
@@ -145,7 +152,7 @@ func (m *Mapper) mapSpan(s span) ([]byte, error) {
 
 // retire takes a mapping whose last holder has released it.
 func (m *Mapper) retire(mapping *Mapping) {
-	if m.closed || len(mapping.memory) > m.tiling.mostIdle {
+	if m.closed || len(mapping.memory) > m.tiling.mostIdle || guarded() {
 		m.remove(mapping)
 		return
 	}

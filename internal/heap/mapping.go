@@ -76,5 +76,9 @@ func (m *Mapping) list() {
 func (m *Mapping) unmap() {
 	index := firstEndingAfter(m.start())
 	mappings.byAddress = slices.Delete(mappings.byAddress, index, index+1)
+	if guarded() {
+		m.forbid()
+		return
+	}
 	_ = shm.Unmap(m.memory) // It fails only if the program has split it and has no mapping to spare.
 }

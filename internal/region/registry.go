@@ -198,6 +198,19 @@ func (g *Registry) Abandon() {
 	g.Close()
 }
 
+// Withdraw empties the table and makes every region private again, for an owner that cannot
+// wait for its peers. The regions' memory stays referenced until Close or Abandon.
+func (g *Registry) Withdraw() {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.shrink(func() uint32 { return 0 }, g.byIndex...)
+	for _, a := range g.byIndex {
+		if a != nil {
+			g.release(a)
+		}
+	}
+}
+
 // Close releases every region. No peer may use the table any more, but an adoption
 // may still be under way, on behalf of one that has died.
 func (g *Registry) Close() {

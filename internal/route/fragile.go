@@ -2,6 +2,7 @@ package route
 
 import (
 	"errors"
+	"os"
 	"runtime"
 	"strings"
 	"time"
@@ -41,5 +42,20 @@ func (t *Target) explainFault(cause any, own bool) error {
 	if err := t.Peer.Err(); errors.Is(err, fault.ErrPeerLost) {
 		return err
 	}
-	return fault.New(fault.ErrRange, "rank %d has not mapped that memory", t.Peer.Rank)
+	return t.errUnusable()
+}
+
+func (t *Target) errUnusable() error {
+	return fault.New(fault.ErrRange, "rank %d has not mapped that memory, or protects it", t.Peer.Rank)
+}
+
+// touch reads a byte of each page. Its result only keeps the loads from being optimised away.
+//
+//go:noinline
+//go:norace
+func touch(block []byte) (sum byte) {
+	for i, page := 0, os.Getpagesize(); i < len(block); i += page {
+		sum += block[i]
+	}
+	return sum + block[len(block)-1]
 }

@@ -1,8 +1,10 @@
 package route
 
 import (
+	"errors"
 	"math"
 	"sync"
+	"syscall"
 	"unsafe"
 
 	"github.com/shmrma/shmrma/internal/element"
@@ -39,31 +41,35 @@ func (s *Service) Transfer(from *node.Peer, request *wire.Request) error {
 		s.refuse(from, request, unattached)
 		return nil
 	}
-	m := s.Self.mapped(0, 0)
-	if run := b.runs[0]; unattached == nil && a.Mode < Accumulate && run.Block == b.size && !raceDetector {
-		// Straight between the socket and the window.
-		block := unsafe.Slice((*byte)(m.local(run.Offset)), b.size)
-		if a.Mode == Put {
-			return request.Read(block)
+	var result []byte
+	var broken error // the connection
+	refusal := s.Self.survive(0, 0, func(m *memory) error {
+		if run := b.runs[0]; unattached == nil && a.Mode < Accumulate && run.Block == b.size && !raceDetector {
+			// Straight between the socket and the window.
+			block := unsafe.Slice((*byte)(m.local(run.Offset)), b.size)
+			if a.Mode == Get {
+				touch(block) // now, because half a reply cannot be taken back
+				result = block
+			} else if broken = request.Read(block); errors.Is(broken, syscall.EFAULT) {
+				broken = nil // the kernel keeps what it could not deliver
+				return s.Self.errUnusable()
+			}
+			return nil
 		}
-		request.Reply().Data([3]uint64{}, block)
-		return nil
+		operand := b.stage(forOperand, request.Len())
+		if result, broken = b.stage(forResult, a.resultSize(b.size)), request.Read(operand); broken != nil {
+			return nil
+		}
+		return m.apply(a, b, operand, result)
+	})
+	switch {
+	case broken != nil:
+		return broken
+	case refusal != nil:
+		s.refuse(from, request, refusal)
+	default:
+		request.Reply().Data([3]uint64{}, result)
 	}
-	operand, result := b.stage(forOperand, request.Len()), b.stage(forResult, a.resultSize(b.size))
-	if err := request.Read(operand); err != nil {
-		return err
-	}
-	var err error
-	if unattached == nil {
-		err = m.apply(a, b, operand, result)
-	} else {
-		err = s.Self.survive(0, 0, func(m *memory) error { return m.apply(a, b, operand, result) })
-	}
-	if err != nil {
-		s.refuse(from, request, err)
-		return nil
-	}
-	request.Reply().Data([3]uint64{}, result)
 	return nil
 }
 

@@ -238,6 +238,14 @@ func (t *Target) find(address uint64) (region.Region, error) {
 	return t.regions.Find(address)
 }
 
+// Place returns where a node-mate's static region lies and its size, which is zero unless it was born shared.
+func (t *Target) Place() (node.Place, int) {
+	if r, err := t.find(t.Address); err == nil && r.State == region.BornShared {
+		return r.Place, r.Size()
+	}
+	return node.Place{}, 0
+}
+
 // verify passes all the runs of a transfer to check, before any memory changes.
 func (t *Target) verify(x *Transfer, check func([]layout.Run) error) error {
 	b := startBatches(x)
@@ -279,7 +287,12 @@ func (t *Target) copy(link *node.Link, x *Transfer, adoptable bool) (*wire.Call,
 
 // Close gives back what the target holds.
 func (t *Target) Close() {
+	t.Unmap()
+	t.Peer.Release()
+}
+
+// Unmap gives back the mappings of the target's memory. It may be repeated.
+func (t *Target) Unmap() {
 	t.xpmem.release()
 	t.held.release()
-	t.Peer.Release()
 }

@@ -24,6 +24,7 @@ type Settings struct {
 	HugePages    HugePages
 	Unattached   Unattached
 	GPUBuffers   bool
+	Guard        bool
 	Verbose      bool
 	Report       bool // mpi/report reads these two by itself
 	ReportJSON   string
@@ -100,6 +101,11 @@ var Table = []Variable{
 		Prefix + "DISABLE", "0", switchForms,
 		"leave every window and MPI_Alloc_mem to the host MPI",
 		func(s *Settings, text string) (ok bool) { s.Disable, ok = parseSwitch(text); return ok },
+	},
+	{
+		Prefix + "GUARD", "0", switchForms,
+		"make a Go program's use of freed window memory crash, for tests",
+		func(s *Settings, text string) (ok bool) { s.Guard, ok = parseSwitch(text); return ok },
 	},
 	{
 		Prefix + "VERBOSE", "0", switchForms,

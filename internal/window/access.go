@@ -8,6 +8,7 @@ import (
 	"github.com/shmrma/shmrma/arch"
 	"github.com/shmrma/shmrma/internal/arena"
 	"github.com/shmrma/shmrma/internal/element"
+	"github.com/shmrma/shmrma/internal/kernel"
 	"github.com/shmrma/shmrma/internal/layout"
 	"github.com/shmrma/shmrma/internal/route"
 )
@@ -15,6 +16,8 @@ import (
 // These calls serve the usual operations on a mapped target by themselves. They pass all else,
 // errors included, to Do. None is generic: an instance compiled in the user's package
 // could not inline this package's imports.
+//
+// From its look at the epoch to its last access, each is pinned or cannot be preempted; see calls.
 //
 // A skip is the offset in bytes of a field, in the element at disp. It is 0 in a dynamic window.
 
@@ -28,6 +31,8 @@ func (t *Target) offset(disp int) uint64 {
 }
 
 // Copy is a Put or a Get of size bytes. It tries the front before locate, whose call would cost a fifth of its time.
+//
+//go:nosplit
 func (w *Window) Copy(data unsafe.Pointer, size, rank, disp int, mode route.Mode) error {
 	var local uintptr
 	var mapped bool
@@ -48,15 +53,40 @@ func (w *Window) Copy(data unsafe.Pointer, size, rank, disp int, mode route.Mode
 	if mode == route.Get {
 		to, from = from, to
 	}
-	if size == 8 {
+	switch {
+	case size == 8:
 		*(*[8]byte)(to) = *(*[8]byte)(from)
-	} else {
-		arch.Copy(to, from, size)
+	case size < kernel.Cutoff:
+		copy(unsafe.Slice((*byte)(to), size), unsafe.Slice((*byte)(from), size))
+	default:
+		if arena.Pin(); !w.copyLong(to, from, size) {
+			return w.errFreed()
+		}
 	}
 	return nil
 }
 
+// longestUnpreempted is a copy beside which a pin costs little, and which keeps the scheduler out only briefly.
+const longestUnpreempted = 8 << 10
+
+// copyLong takes over from an arena.Pin. It reports false, with nothing done, if Free has begun.
+func (w *Window) copyLong(to, from unsafe.Pointer, size int) bool {
+	if size <= longestUnpreempted {
+		arch.Copy(to, from, size)
+		arena.Unpin()
+		return true
+	}
+	if arena.Unpin(); !w.pin() {
+		return false
+	}
+	arch.Copy(to, from, size)
+	w.unpin()
+	return true
+}
+
 // CopyField is Copy for a field. It reports false, with nothing done, if the operation is one for Do.
+//
+//go:nosplit
 func (w *Window) CopyField(data unsafe.Pointer, size, rank, disp, skip int, mode route.Mode) bool {
 	t, local, _ := w.locate(rank, disp, skip+size)
 	if t == nil {
@@ -66,7 +96,11 @@ func (w *Window) CopyField(data unsafe.Pointer, size, rank, disp, skip int, mode
 	if mode == route.Get {
 		to, from = from, to
 	}
-	arch.Copy(to, from, size)
+	if size >= kernel.Cutoff {
+		arena.Pin()
+		return w.copyLong(to, from, size)
+	}
+	copy(unsafe.Slice((*byte)(to), size), unsafe.Slice((*byte)(from), size))
 	return true
 }
 
@@ -87,23 +121,25 @@ func (w *Window) Transfer(mode route.Mode, op element.Op, b *Buffer, p Place) (d
 		}
 		return true, w.Accumulate(op, kind, unsafe.Add(b.Base, near.Low), far.Size/kind.Size(), p.Rank, p.Disp)
 	}
+	if dense {
+		return w.CopyField(unsafe.Add(b.Base, near.Low), far.Size, p.Rank, p.Disp, far.Low, mode), nil
+	}
 	t, local, _ := w.locate(p.Rank, p.Disp, far.High)
-	switch target := route.Pointer(local); {
-	case t == nil:
+	if t == nil || !w.pin() {
 		return false, nil
-	case dense && mode == route.Put:
-		arch.Copy(unsafe.Add(target, far.Low), unsafe.Add(b.Base, near.Low), far.Size)
-	case dense:
-		arch.Copy(unsafe.Add(b.Base, near.Low), unsafe.Add(target, far.Low), far.Size)
-	case mode == route.Put:
+	}
+	if target := route.Pointer(local); mode == route.Put {
 		layout.Copy(target, p.Type, p.Count, b.Base, b.Type, b.Count)
-	default:
+	} else {
 		layout.Copy(b.Base, b.Type, b.Count, target, p.Type, p.Count)
 	}
+	w.unpin()
 	return true, nil
 }
 
 // locate returns the local address and the owner's of size bytes, or a nil Target.
+//
+//go:nosplit
 func (w *Window) locate(rank, disp, size int) (t *Target, local uintptr, address uint64) {
 	if t = w.within(rank, Accessible); t == nil {
 		return nil, 0, 0
@@ -178,15 +214,15 @@ func (w *Window) UpdateWord(word Word, operand, expect uint64, rank, disp, skip 
 // Update runs an atomic action on one element of at most eight bytes, and returns its
 // old value unless the mode is Accumulate. Values are zero-extended bit patterns.
 func (w *Window) Update(a route.Action, operand, expect uint64, rank, disp, skip int) (old uint64, err error) {
-	size := a.Kind.Size()
+	size, p := a.Kind.Size(), arena.Pin()
 	t, local, address := w.locate(rank, disp, skip+size)
 	local, address = local+uintptr(skip), address+uint64(skip)
 	if t != nil && address&uint64(size-1) == 0 && element.Allows(a.Op, a.Kind) {
-		slot := t.Guest.Announce(address)
 		var stripe arena.StripeSet
-		if slot == nil {
-			if stripe, err = t.Guest.LockSingle(address, w.Watch); err != nil {
-				return 0, err
+		if !t.Guest.Announced(p, address) {
+			if stripe = t.Guest.TryLockSingle(address); stripe == 0 {
+				arena.Unpin()
+				return w.updateInTurn(t, a, operand, expect, local, address)
 			}
 		}
 		if a.Mode == route.Compare {
@@ -194,31 +230,59 @@ func (w *Window) Update(a route.Action, operand, expect uint64, rank, disp, skip
 		} else {
 			old = element.Update(a.Op, a.Kind, route.Pointer(local), operand)
 		}
-		if t.Guest.Unlock(stripe); slot != nil {
-			slot.Withdraw()
+		if stripe == 0 {
+			t.Guest.Visitor.Slots[p].Withdraw()
+		} else {
+			t.Guest.Unlock(stripe)
+			arena.Unpin()
 		}
 		return old, nil
 	}
+	arena.Unpin()
 	err = w.Single(a, unsafe.Pointer(&operand), unsafe.Pointer(&expect), unsafe.Pointer(&old), rank, disp, skip)
 	return old, err
+}
+
+// updateInTurn is Update for a stripe that it must wait for.
+func (w *Window) updateInTurn(t *Target, a route.Action, operand, expect uint64, local uintptr, address uint64) (old uint64, err error) {
+	if !w.pin() {
+		return 0, w.errFreed()
+	}
+	defer w.unpin()
+	stripe, err := t.Guest.LockSingle(address, w.Watch)
+	if err != nil {
+		return 0, err
+	}
+	defer t.Guest.Unlock(stripe)
+	if a.Mode == route.Compare {
+		return element.CompareAndSwap(a.Kind.Size(), route.Pointer(local), expect, operand), nil
+	}
+	return element.Update(a.Op, a.Kind, route.Pointer(local), operand), nil
 }
 
 // Accumulate combines count elements, of a kind that has no padding, with a target's.
 func (w *Window) Accumulate(op element.Op, kind element.Kind, data unsafe.Pointer, count, rank, disp int) error {
 	action, size := route.Action{Mode: route.Accumulate, Op: op, Kind: kind}, count*kind.Size()
+	arena.Pin()
 	t, local, address := w.locate(rank, disp, size)
 	if t == nil || !element.Allows(op, kind) {
+		arena.Unpin()
 		return w.doDense(action, data, count, rank, disp)
 	}
-	if address>>arena.StripeShift != (address+uint64(size)-1)>>arena.StripeShift {
-		return t.Reduce(action, local, address, unsafe.Slice((*byte)(data), size))
+	var stripe arena.StripeSet
+	if size <= longestUnpreempted && address>>arena.StripeShift == (address+uint64(size)-1)>>arena.StripeShift {
+		stripe = t.Guest.TryLock(address)
 	}
-	stripe := arena.StripeSet(1) << arena.StripeOf(address)
-	if err := t.Guest.Lock(stripe, w.Watch); err != nil {
-		return err
+	if stripe == 0 {
+		if arena.Unpin(); !w.pin() {
+			return w.errFreed()
+		}
+		defer w.unpin()
+		return t.Reduce(action, local, address, unsafe.Slice((*byte)(data), size))
 	}
 	element.Reduce(op, kind, route.Pointer(local), data, count)
 	t.Guest.Unlock(stripe)
+	arena.Unpin()
 	return nil
 }
 

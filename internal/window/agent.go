@@ -18,6 +18,9 @@ type visitors struct {
 	visited atomic.Bool    // the agent has raised a notification counter
 	leaving chan struct{}  // closed once this rank has finished with the others' memory
 
+	left      sync.Once // closes leaving
+	withdrawn bool      // its memory is not to be touched any more; under the registry's lock
+
 	indexing sync.Once
 	ranks    map[*node.Peer]int
 }
@@ -54,7 +57,7 @@ func unknown(id uint64) error {
 
 func (w *Window) register() {
 	w.service.Self, w.service.Regions, w.leaving = &w.self().Target, w.regions, make(chan struct{})
-	w.ending = make(chan struct{})
+	w.ending, w.givenUp = make(chan struct{}), make(chan struct{})
 	registry.Lock()
 	defer registry.Unlock()
 	if registry.windows == nil {
@@ -72,6 +75,8 @@ func (w *Window) register() {
 		w.mourn(w.Targets[rank].Peer)
 	}
 }
+
+func (v *visitors) leaveOnce() { v.left.Do(func() { close(v.leaving) }) }
 
 func (w *Window) unregister() {
 	registry.Lock()
@@ -109,6 +114,7 @@ func (w *Window) header(kind wire.Kind, args ...uint64) wire.Header {
 
 func init() {
 	node.Handle(wire.Lost, serveLost)
+	node.Handle(wire.Leave, serveLeave)
 	node.Handle(wire.Poll, route.ServeOnCall)
 	for kind, serve := range map[wire.Kind]func(*Window, *node.Peer, *wire.Request) error{
 		wire.Transfer: func(w *Window, from *node.Peer, r *wire.Request) error { return w.service.Transfer(from, r) },
@@ -118,37 +124,35 @@ func init() {
 		wire.Lock:     (*Window).serveLock,
 		wire.Unlock:   (*Window).serveLock,
 		wire.Signal:   (*Window).serveSignal,
-		wire.Leave:    (*Window).serveLeave,
 	} {
 		node.Handle(kind, func(from *node.Peer, request *wire.Request) error {
-			w := enter(request.Object, from)
-			switch {
-			case w != nil:
-				defer w.serving.Done()
-				return serve(w, from, request)
-			case kind == wire.Leave:
-				request.Reply().Status(nil)
-			default:
-				request.Reply().Status(unknown(request.Object))
+			w, refusal := enter(request.Object, from)
+			if refusal != nil {
+				request.Reply().Status(refusal)
+				return nil
 			}
-			return nil
+			defer w.serving.Done()
+			return serve(w, from, request)
 		})
 	}
 }
 
 // enter keeps a window from being dismantled, if the peer is one of its ranks.
-func enter(id uint64, from *node.Peer) *Window {
+func enter(id uint64, from *node.Peer) (*Window, error) {
 	registry.RLock()
 	defer registry.RUnlock()
 	w := registry.windows[id]
 	if w == nil {
-		return nil
+		return nil, unknown(id)
 	}
 	if _, member := w.rankOf(from); !member {
-		return nil
+		return nil, unknown(id)
+	}
+	if w.withdrawn {
+		return nil, w.first.Load()
 	}
 	w.serving.Add(1)
-	return w
+	return w, nil
 }
 
 // later answers a request with the result of work, without holding up its connection.
@@ -196,9 +200,14 @@ func (w *Window) serveSignal(from *node.Peer, request *wire.Request) error {
 	return nil
 }
 
-func (w *Window) serveLeave(_ *node.Peer, request *wire.Request) error {
+func serveLeave(_ *node.Peer, request *wire.Request) error {
+	registry.RLock()
+	w := registry.windows[request.Object]
+	registry.RUnlock()
 	request.Reply().Later(func() error {
-		<-w.leaving
+		if w != nil {
+			<-w.leaving
+		}
 		return nil
 	})
 	return nil

@@ -9,6 +9,7 @@ import (
 	"github.com/shmrma/shmrma/internal/epoch"
 	"github.com/shmrma/shmrma/internal/fault"
 	"github.com/shmrma/shmrma/internal/heap"
+	"github.com/shmrma/shmrma/internal/node"
 	"github.com/shmrma/shmrma/internal/wait"
 	"github.com/shmrma/shmrma/internal/wire"
 )
@@ -21,6 +22,8 @@ type holdings struct {
 	control, data heap.Block
 	whole         heap.Block    // on rank 0 of a contiguous window
 	wholeMapping  *heap.Mapping // on its other ranks
+	wholePlace    node.Place
+	wholeSize     int
 }
 
 // Free ends any epoch of this rank, waits until no other can touch its memory, and
@@ -58,9 +61,8 @@ func (w *Window) free(check func() error) error {
 	var d departure
 	if w.paused != nil {
 		d, w.paused = *w.paused, nil
-	} else if w.ended.CompareAndSwap(false, true) {
-		close(w.ending)
-		d = w.depart(atomic.SwapUint32(&w.Epoch, Freed))
+	} else if w.end() {
+		d = w.depart()
 	} else {
 		return w.Live()
 	}
@@ -72,25 +74,43 @@ func (w *Window) free(check func() error) error {
 		}
 		d.lost = err
 	}
-	if d.lost != nil {
-		w.lose(w.lost.Load(), d.fences+1)
+	if d.lost == nil {
+		w.dismantle(true)
+		return d.failed
 	}
-	w.dismantle(d.lost == nil || w.leave())
-	return cmp.Or(d.lost, d.failed)
+	w.finishBroken(d.fences + 1)
+	return d.lost
 }
 
-// depart finishes with the other ranks' memory. old is the epoch that was open.
-func (w *Window) depart(old uint32) departure {
-	atomic.StoreUint32(&w.Exposure, 0)
-	failed := w.completeAll()
-	for rank := range w.Targets {
-		t := &w.Targets[rank]
-		if access := atomic.SwapUint32(&t.Access, 0) | old&^Fenced; access&Passive != 0 {
-			failed = cmp.Or(failed, w.release(t, access))
+// finishBroken is the rest of Free after a loss. Only a death makes it wait for the survivors.
+func (w *Window) finishBroken(doomed uint64) {
+	w.lose(w.first.Load(), doomed)
+	if !quit(w.first.Load()) {
+		left := make(chan bool, 1)
+		go func() { left <- w.leave() }()
+		select {
+		case alone := <-left:
+			w.dismantle(alone)
+			return
+		case <-w.givenUp:
 		}
 	}
+	w.walkAway(func() uint64 { return doomed })
+}
+
+// depart finishes with the other ranks' memory.
+func (w *Window) depart() departure {
+	locks := w.quiesce()
+	failed := w.completeAll()
+	for rank, access := range locks {
+		failed = cmp.Or(failed, w.release(&w.Targets[rank], access))
+	}
+	if w.cut.Load() {
+		w.fail(fault.New(fault.ErrEpoch, "it called Free during its own Fence"))
+	}
+	w.withdrawing.Wait()
 	w.takeBack()
-	close(w.leaving)
+	w.leaveOnce()
 	return departure{failed, w.lossError(), atomic.SwapUint64(&w.Barriers, lastBarrier), w.Steps}
 }
 
@@ -101,7 +121,12 @@ func (w *Window) farewell(d *departure, check func() error) error {
 		step := d.steps[0]
 		switch t := &w.Targets[step.Rank]; {
 		case step.Wait:
-			watch := wait.Watch{Check: check, Progress: w.progress, NoSpin: t.Control == nil}
+			watch := wait.Watch{Progress: w.progress, NoSpin: t.Control == nil, Check: func() error {
+				if count := step.Counter.Load(); !w.Hosted && count > d.fences && count < lastBarrier {
+					w.mismatch(step.Rank, w.Rank, d.fences+1)
+				}
+				return check()
+			}}
 			if err := step.Counter.Await(lastBarrier, watch); err != nil {
 				return err
 			}
@@ -112,6 +137,21 @@ func (w *Window) farewell(d *departure, check func() error) error {
 		}
 	}
 	return nil
+}
+
+// checkSender fails a fence whose signal has come from a rank in Free, and not from the same fence.
+func (w *Window) checkSender(step Step, fence uint64) error {
+	if step.Counter.Load()-lastBarrier >= fence {
+		return nil
+	}
+	w.mismatch(w.Rank, step.Rank, fence)
+	return w.lossError()
+}
+
+// mismatch breaks the window, and blames the rank that has left it.
+func (w *Window) mismatch(fencing, freeing int, fence uint64) {
+	cause := fault.New(fault.ErrEpoch, "it called Free where rank %d of the window called Fence", fencing)
+	w.lose(w.blame(w.Targets[freeing].Peer.Blame(quitting{cause})), fence)
 }
 
 // leave replaces the barrier once a rank is lost. It reports whether every other
@@ -153,7 +193,7 @@ func (w *Window) abandon(cause error) {
 		w.lose(w.blame(culprit), 1)
 	}
 	if w.leaving != nil {
-		close(w.leaving)
+		w.leaveOnce()
 	}
 	w.dismantle(!disputed)
 }
@@ -162,10 +202,13 @@ func (w *Window) abandon(cause error) {
 // memory, the heap's blocks are never reused, so that a late write does no harm.
 func (w *Window) dismantle(alone bool) {
 	w.unregister()
+	if alone && w.first.Load() != nil {
+		w.reclaimFromDead()
+	}
+	w.releaseMappings()
 	for rank := range w.Targets {
 		w.Targets[rank].Close()
 	}
-	w.wholeMapping.Release()
 	if w.regions == nil {
 		return
 	}
@@ -177,4 +220,12 @@ func (w *Window) dismantle(alone bool) {
 	for _, block := range [...]heap.Block{w.control, w.data, w.whole} {
 		w.Node.Heap.Free(block)
 	}
+}
+
+func (w *Window) releaseMappings() {
+	for rank := range w.Targets {
+		w.Targets[rank].Unmap()
+	}
+	w.wholeMapping.Release()
+	w.wholeMapping = nil
 }

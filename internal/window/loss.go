@@ -37,6 +37,9 @@ type losses struct {
 	doomed atomic.Uint64                   // the first barrier that fails, or zero
 
 	telling sync.Mutex
+
+	givenUp  chan struct{} // closed once this rank will not wait for the others any more
+	givingUp sync.Once
 }
 
 func (l *losses) lossError() error {
@@ -49,7 +52,13 @@ func (l *losses) lossError() error {
 func (w *Window) checkBarrier() error { return w.Hopeless(atomic.LoadUint64(&w.Barriers)) }
 
 // checkFence is checkBarrier for a fence, which this rank's own Free ends too.
-func (w *Window) checkFence() error { return firstError(w.Live(), w.checkBarrier()) }
+func (w *Window) checkFence() error {
+	if w.ended.Load() {
+		w.cut.Store(true)
+		return w.errFreed()
+	}
+	return w.checkBarrier()
+}
 
 // blame returns the window's first loss, which may be this one.
 func (l *losses) blame(cause *fault.PeerError) *fault.PeerError {
@@ -88,13 +97,13 @@ func (w *Window) lose(cause *fault.PeerError, doomed uint64) {
 		tellers.Go(func() {
 			// A neighbour that cannot be reached is lost too, and has its own mourners.
 			if link, err := w.Targets[w.Steps[i].Rank].Peer.Connect(); err == nil {
-				_ = link.Agent.Send(w.header(wire.Lost, uint64(cause.Rank), doomed), []byte(cause.Cause.Error()))
+				_ = link.Agent.Send(w.newsFrame(cause, doomed))
 			}
 		})
 	}
 	told := make(chan struct{})
 	go func() {
-		if !w.spansJobs() {
+		if !quit(cause) && !w.spansJobs() {
 			w.Node.Report(cause)
 		}
 		tellers.Wait()
@@ -128,6 +137,15 @@ type news struct {
 	doomed uint64
 }
 
+// newsFrame has the rank, the first barrier that fails, and for a rank that has quit the code of its reason plus one.
+func (w *Window) newsFrame(cause *fault.PeerError, doomed uint64) (wire.Header, []byte) {
+	var reason uint64
+	if quit(cause) {
+		reason = uint64(fault.Code(cause)) + 1
+	}
+	return w.header(wire.Lost, uint64(cause.Rank), doomed, reason), []byte(cause.Cause.Error())
+}
+
 func (w *Window) hear(n news) { go w.lose(w.blame(n.cause), n.doomed) }
 
 func serveLost(from *node.Peer, request *wire.Request) error {
@@ -136,14 +154,25 @@ func serveLost(from *node.Peer, request *wire.Request) error {
 		return err
 	}
 	n := news{request.Object, from.Relay(int(request.Args[0]), string(text)), max(request.Args[1], 1)}
+	if reason := request.Args[2]; reason != 0 {
+		n.cause.Cause = quitting{fault.Decode(uint8(reason-1), n.cause.Cause.Error())}
+	}
 	registry.Lock()
-	defer registry.Unlock()
-	if w := registry.windows[n.window]; w == nil && registry.openings > 0 {
+	w := registry.windows[n.window]
+	if w == nil && registry.openings > 0 {
 		registry.early = append(registry.early, n)
-	} else if w != nil {
+	}
+	registry.Unlock()
+	if w != nil {
 		if _, member := w.rankOf(from); member {
-			w.hear(n)
+			cause := w.blame(n.cause)
+			request.Reply().Later(func() error {
+				w.lose(cause, n.doomed)
+				return nil
+			})
+			return nil
 		}
 	}
+	request.Reply().Status(nil)
 	return nil
 }

@@ -359,7 +359,7 @@ func (o *opening) mapContiguous(place node.Place) error {
 		if o.wholeMapping, err = link.Hold(place, o.contiguousSize()); err != nil {
 			return err
 		}
-		base = o.wholeMapping.At(place.Offset)
+		base, o.wholePlace, o.wholeSize = o.wholeMapping.At(place.Offset), place, o.contiguousSize()
 	}
 	for rank := range o.Targets {
 		t := &o.Targets[rank]

@@ -43,6 +43,21 @@ type Operation struct {
 
 // Do checks an operation and starts it. Origin may be reused on return.
 func (w *Window) Do(o *Operation) (Request, error) {
+	if w.Hosted { // MPI forbids a call beside MPI_Win_free
+		return w.do(o)
+	}
+	if !w.pin() {
+		return Request{}, w.errFreed()
+	}
+	defer w.unpin()
+	request, err := w.do(o)
+	if err != nil {
+		err = w.explain(err)
+	}
+	return request, err
+}
+
+func (w *Window) do(o *Operation) (Request, error) {
 	t, err := w.accessible(o.Target.Rank)
 	if t == nil {
 		return Request{}, err

@@ -1,19 +1,27 @@
 package window
 
 import (
+	"runtime"
+	"runtime/metrics"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/shmrma/shmrma/internal/fault"
 )
 
 // calls lets Free end the calls of other goroutines, and outlast them.
 //
+// A call that may wait, or is long, pins the window. The short ones cannot afford that. They
+// keep the scheduler out instead, by go:nosplit or arena.Pin, from their look at the epoch to their
+// last access. So they are over once every goroutine that was running has been stopped.
+//
 // Ordering: pin raises pins and then reads ended; Free sets ended and then reads pins.
 // All four are sequentially consistent, so one side sees the other.
 type calls struct {
 	ended  atomic.Bool   // Free or Close has begun
 	ending chan struct{} // closed then
+	cut    atomic.Bool   // and that has ended a fence
 	pins   atomic.Int32
 
 	// withdrawing counts the goroutines that see a given-up lock request to its end. They start
@@ -43,4 +51,66 @@ func (w *Window) interruption() error {
 		return w.errFreed()
 	}
 	return w.lossError()
+}
+
+// end reports whether this call is the first. From then on, waits give up and pins fail.
+func (c *calls) end() bool {
+	first := c.ended.CompareAndSwap(false, true)
+	if first {
+		close(c.ending)
+	}
+	return first
+}
+
+func (c *calls) awaitPins() {
+	for nap := 10 * time.Microsecond; c.pins.Load() != 0; nap = min(2*nap, 5*time.Millisecond) {
+		time.Sleep(nap)
+	}
+}
+
+// quiesce follows end. It returns once no other call uses the window or can begin to,
+// with the Access of each rank that was locked.
+func (w *Window) quiesce() (locks map[int]uint32) {
+	w.awaitPins() // first, since pinned calls store to Epoch
+	old := atomic.SwapUint32(&w.Epoch, Freed)
+	atomic.StoreUint32(&w.Exposure, 0)
+	// A Lock that has seen the old Epoch may still set an Access, and operations use that.
+	for again := !w.Hosted; again; old = 0 {
+		outlastRunning()
+		w.awaitPins()
+		again = false
+		for rank := range w.Targets {
+			access := atomic.SwapUint32(&w.Targets[rank].Access, 0)
+			again = again || access != 0
+			if access |= old &^ Fenced; access&Passive != 0 {
+				if locks == nil {
+					locks = map[int]uint32{}
+				}
+				locks[rank] = access
+			}
+		}
+	}
+	return locks
+}
+
+var running = struct {
+	sync.Mutex
+	sample [1]metrics.Sample
+}{sample: [1]metrics.Sample{{Name: "/sched/goroutines/running:goroutines"}}}
+
+// outlastRunning returns once every other goroutine has been at a point where it can be preempted.
+func outlastRunning() {
+	running.Lock()
+	metrics.Read(running.sample[:])
+	value := running.sample[0].Value
+	running.Unlock()
+	if value.Kind() != metrics.KindUint64 || value.Uint64() > 1 {
+		stopTheWorld()
+	}
+}
+
+//go:noinline
+func stopTheWorld() {
+	var unused runtime.MemStats
+	runtime.ReadMemStats(&unused)
 }

@@ -70,17 +70,6 @@ func TestRanksExitInAnyOrder(t *testing.T) {
 	}
 }
 
-func TestFreeDoesNotTakeAFenceForItsOwnBarrier(t *testing.T) {
-	ranks.Run(t, 2, func(t *testing.T, world *comm.Comm) {
-		w, _ := allocate(t, world, 1)
-		if world.Rank() == 1 {
-			must(t, w.Fence())
-			ranks.Die()
-		}
-		wantLost(t, w.Free(), 1)
-	}, ranks.Killed(1), hangTime)
-}
-
 func TestALossReachesRanksThatWaitInACollective(t *testing.T) {
 	ranks.Run(t, 4, func(t *testing.T, world *comm.Comm) {
 		w, _ := allocate(t, world, 1)

@@ -85,13 +85,39 @@ func TestAdmitsUpToTheLimit(t *testing.T) {
 	child.WantError(t, err, fault.ErrResources, "1024 processes")
 }
 
+func TestAReplacementInheritsNothing(t *testing.T) {
+	owner, dead := alone(t)
+	a := owner.Arena
+	child.Must(t, owner.KeepShut(dead.ID))
+	child.Must(t, errors.Join(dead.Lock(1, impatient), dead.EnterGate(impatient)))
+	dead.Visitor.Slots[0].Stripe = 2
+	a.Bury(dead.ID)
+	next, err := a.Visit(a.Replace(dead.ID))
+	child.Must(t, err)
+	if next.Visitor != dead.Visitor || next.ID == dead.ID || a.Admitted != 2 {
+		t.Fatalf("visitor %d is replaced by %d, with %d entries in use", dead.ID, next.ID, a.Admitted)
+	}
+	if *next.Visitor != (Visitor{}) || a.KeepShut != 0 {
+		t.Fatalf("the dead visitor's marks remain, or it keeps the stripes shut (%d)", a.KeepShut)
+	}
+	child.Must(t, next.Lock(1, impatient))
+	child.WantError(t, owner.Lock(1, impatient), errImpatient, "")
+}
+
+func TestIDsSkipZeroWhenTheyWrap(t *testing.T) {
+	a := new(Arena)
+	const last = 1<<32 - MaxVisitors
+	if id := a.Replace(last); id == 0 || a.visitor(id) != a.visitor(last) {
+		t.Fatalf("visitor %d is replaced by %d", uint32(last), id)
+	}
+}
+
 func TestVisitRefusesAForeignArena(t *testing.T) {
 	for cause, spoil := range map[string]func(*Arena, *uint32){
-		"magic 0x1 ":   func(a *Arena, _ *uint32) { a.Magic = 1 },
-		"512-byte":     func(a *Arena, _ *uint32) { a.PageSize = 512 },
-		"999":          func(a *Arena, _ *uint32) { a.Version = 999 },
-		"visitor 0":    func(_ *Arena, id *uint32) { *id = 0 },
-		"visitor 1025": func(_ *Arena, id *uint32) { *id = MaxVisitors + 1 },
+		"magic 0x1 ": func(a *Arena, _ *uint32) { a.Magic = 1 },
+		"512-byte":   func(a *Arena, _ *uint32) { a.PageSize = 512 },
+		"999":        func(a *Arena, _ *uint32) { a.Version = 999 },
+		"visitor 0":  func(_ *Arena, id *uint32) { *id = 0 },
 	} {
 		g, _ := alone(t)
 		spoil(g.Arena, &g.ID)

@@ -9,7 +9,10 @@ import (
 
 // Broadcast returns the values of root on every rank. The others need not know how many
 // there are: the result is the start of their own values if those are long enough, and
-// otherwise a new slice. T is any type without pointers.
+// otherwise a new slice.
+//
+// T is any type without pointers. The ranks' types must agree in the names, order and
+// types of their fields.
 func Broadcast[T any](c *Comm, values []T, root int) ([]T, error) {
 	err := c.collective(func(s *communicator) error {
 		counts, err := agreeOnCounts(s, call{Name: broadcastCall, Root: int32(root)}, s.checkRoot(root), values)
@@ -26,7 +29,7 @@ func Broadcast[T any](c *Comm, values []T, root int) ([]T, error) {
 }
 
 // Allgather returns the values of every rank, by rank. Their lengths may differ.
-// T is any type without pointers.
+// T is as for [Broadcast].
 //
 // If into is nil, the result is new. Otherwise it is into, which has a slice for each rank:
 // one that is long enough is cut to length and filled, and any other is replaced.

@@ -2,8 +2,6 @@ package comm
 
 import (
 	"fmt"
-	"hash/fnv"
-	"io"
 	"reflect"
 	"sync"
 
@@ -11,8 +9,7 @@ import (
 	"github.com/shmrma/shmrma/internal/fault"
 )
 
-// A shape tells element types apart by their size, in the upper half, and a hash of their
-// layout. Names do not count, since separately built programs each declare their own.
+// A shape tells element types apart by their size, in the upper half, and by their element.Digest.
 type shape uint64
 
 func (s shape) String() string {
@@ -30,25 +27,7 @@ func shapeOf[T any]() (shape, error) {
 	if err := element.CheckPlain(t); err != nil {
 		return 0, fault.New(ErrArgument, "%w", err)
 	}
-	layout := fnv.New32a()
-	describe(layout, t)
-	s := shape(t.Size())<<32 | shape(layout.Sum32())
+	s := shape(t.Size())<<32 | shape(element.Digest(t)>>32)
 	shapes.Store(t, s)
 	return s, nil
-}
-
-func describe(w io.Writer, t reflect.Type) {
-	switch t.Kind() {
-	case reflect.Array:
-		fmt.Fprintf(w, "[%d]", t.Len())
-		describe(w, t.Elem())
-	case reflect.Struct:
-		fmt.Fprint(w, "{")
-		for field := range t.Fields() {
-			describe(w, field.Type)
-		}
-		fmt.Fprint(w, "}")
-	default:
-		fmt.Fprint(w, element.KindOfType(t), ";")
-	}
 }

@@ -130,7 +130,7 @@ func (s *communicator) allgatherParts(part func(rank int) []byte) error {
 		longest = max(longest, len(part(rank)))
 	}
 	if longest > shortBytes {
-		return s.circulate(part)
+		return s.circulate(part, 0, s.transfer)
 	}
 	all, err := s.collect(call{}, nil, part(s.rank), longest)
 	if err != nil {
@@ -142,18 +142,14 @@ func (s *communicator) allgatherParts(part func(rank int) []byte) error {
 	return nil
 }
 
-// circulate sends each rank's part around the ring, straight from place to place.
-func (s *communicator) circulate(part func(rank int) []byte) error {
-	for step := range s.group.Size() - 1 {
-		if err := s.passOn(part(s.below(step)), part(s.below(step+1))); err != nil {
+// circulate passes parts around the ring of ranks. Each starts with the part of the rank that is
+// behind it by first, and then passes on what it has just received, until it has had all the others.
+func (s *communicator) circulate(part func(rank int) []byte, first int, move func(out, in leg) error) error {
+	for behind := first; behind < first+s.group.Size()-1; behind++ {
+		s.sequence++
+		if err := move(leg{s.above(1), part(s.below(behind))}, leg{s.below(1), part(s.below(behind + 1))}); err != nil {
 			return err
 		}
 	}
 	return nil
-}
-
-// passOn is a phase in which every rank sends to the next.
-func (s *communicator) passOn(out, in []byte) error {
-	s.sequence++
-	return s.transfer(leg{s.above(1), out}, leg{s.below(1), in})
 }

@@ -12,9 +12,6 @@ import (
 	"github.com/shmrma/shmrma/internal/wire"
 )
 
-// segmentBytes is how much a rank combines at a time. Both operands then stay in its core's cache.
-const segmentBytes = 256 << 10
-
 // Number is a number that [Allreduce] can combine. It also takes bools and pairs.
 type Number = element.Number
 
@@ -105,16 +102,14 @@ func (s *communicator) allreduceShort(own call, invalid error, data []byte, r re
 func (s *communicator) allreduceByShares(data []byte, r reduction) error {
 	size := s.group.Size()
 	shares := cut(data, (len(data)/r.size+size-1)/size*r.size)
-	for step := range size - 1 {
-		into := shares.at(s.below(step + 2))
-		operands := s.borrow(len(into))
-		if err := s.passOn(shares.at(s.below(step+1)), operands); err != nil {
-			return err
-		}
-		r.apply(into, operands)
+	if err := s.circulate(shares.at, 1, func(out, in leg) error { return s.relay(out, in, r.apply) }); err != nil {
+		return err
 	}
-	return s.circulate(shares.at)
+	// A share is still in the cache, so a second copy costs less than CMA would.
+	return s.circulate(shares.at, 0, func(out, in leg) error { return s.relay(out, in, replace) })
 }
+
+func replace(into, operands []byte) { copy(into, operands) }
 
 // reduce passes one segment after another up a binomial tree. It changes only the data of root.
 func (s *communicator) reduce(data []byte, r reduction, root int) error {
@@ -124,18 +119,16 @@ func (s *communicator) reduce(data []byte, r reduction, root int) error {
 		s.sequence++
 		partial := segments.at(i)
 		for distance := 1; distance < span && place+distance < s.group.Size(); distance *= 2 {
-			scratch := s.borrow(2 * len(partial))
-			operands, kept := scratch[:len(partial)], scratch[len(partial):]
 			if distance == 1 && place != 0 {
+				kept := s.borrow(2 * len(partial))[len(partial):] // relay may borrow the first half
 				partial = kept[:copy(kept, partial)]
 			}
-			if err := s.transfer(leg{}, leg{s.above(distance), operands}); err != nil {
+			if err := s.relay(leg{}, leg{s.above(distance), partial}, r.apply); err != nil {
 				return err
 			}
-			r.apply(partial, operands)
 		}
 		if place != 0 {
-			if err := s.transfer(leg{s.below(span), partial}, leg{}); err != nil {
+			if err := s.relay(leg{s.below(span), partial}, leg{}, r.apply); err != nil {
 				return err
 			}
 		}

@@ -3,6 +3,7 @@ package comm
 import (
 	"unsafe"
 
+	"github.com/shmrma/shmrma/internal/heap"
 	"github.com/shmrma/shmrma/internal/node"
 	"github.com/shmrma/shmrma/internal/wait"
 	"github.com/shmrma/shmrma/internal/wire"
@@ -10,10 +11,10 @@ import (
 
 // A transfer moves bytes between two ranks that have agreed on their number.
 //
-// A node-mate reads long data straight from the sender's buffer, by CMA:
+// Long data is lent to a node-mate, which reads it where it lies:
 //
 //	sender                  receiver
-//	the address      --->
+//	where it is      --->
 //	                        reads
 //	                 <---   whether it could
 //	the all-clear    --->
@@ -29,11 +30,13 @@ const (
 	localPiece  = 15 << 10 // two fit in a mailbox's ring
 	remotePiece = 256 << 10
 	longestRead = 1 << 20 // for which an adoption has to wait
+	// segmentBytes is how much a rank combines at a time. Both operands then stay in its core's cache.
+	segmentBytes = 256 << 10
 )
 
 // The steps of a transfer. Piece i is step firstPiece+2i, and its receipt the next.
 const (
-	addressStep = iota
+	placeStep = iota
 	outcomeStep
 	allClearStep
 	firstPiece
@@ -45,62 +48,89 @@ type leg struct {
 	data []byte
 }
 
-// transfer sends out and receives in, which must not overlap. In one phase,
-// at most one leg goes from any rank to any other.
+// transfer sends out and receives in, which must not overlap. A node-mate copies the data once,
+// by CMA. In one phase, at most one leg goes from any rank to any other.
 func (s *communicator) transfer(out, in leg) error {
-	lends, reads := s.isDirect(out), s.isDirect(in)
-	if lends {
-		// This puts the buffer on the heap, where unlike a stack it never moves.
-		s.lent = out.data
-		defer func() { s.lent = nil }()
-		address := uintptr(unsafe.Pointer(&out.data[0]))
-		if err := s.sendStep(out.rank, addressStep, s.word(uint64(address))); err != nil {
-			return err
-		}
-	}
-	if reads {
-		done, err := s.read(in)
-		if err != nil {
-			return err
-		}
-		if done {
-			in.data = nil
-		}
-	}
-	if lends {
-		var done bool
-		if err := s.receiveStep(out.rank, outcomeStep, wire.Bytes(&done)); err != nil {
-			return err
-		}
-		if err := s.sendStep(out.rank, allClearStep, nil); err != nil {
-			return err
-		}
-		if done {
-			out.data = nil
-		}
-	}
-	if reads {
-		if err := s.receiveStep(in.rank, allClearStep, nil); err != nil {
-			return err
-		}
+	// This puts the buffer on the heap, where unlike a stack it never moves.
+	s.lent = out.data
+	address := uintptr(unsafe.Pointer(unsafe.SliceData(out.data)))
+	out, in, err := s.lend(out, in, uint64(address), func(peer *node.Peer, address uint64) bool {
+		return readByCMA(peer, in.data, uintptr(address)) == nil
+	})
+	s.lent = nil
+	if err != nil {
+		return err
 	}
 	return s.stream(out, in)
 }
 
-func (s *communicator) isDirect(l leg) bool {
+// relay is a transfer of at most a segment, which is then applied to the data of in. The sender copies
+// it to shared memory, and a node-mate applies it from there. CMA would copy it too, and pin each page.
+func (s *communicator) relay(out, in leg, apply func(into, operands []byte)) error {
+	var stage heap.Block
+	if s.isLent(out) {
+		if stage = stages.take(); stage.Pointer != nil {
+			defer stages.giveBack(stage)
+			copy(stage.Bytes(), out.data)
+		}
+	}
+	out, rest, err := s.lend(out, in, stage.Offset, func(peer *node.Peer, offset uint64) bool {
+		operands := mapStage(peer, offset)
+		if operands != nil {
+			apply(in.data, operands)
+		}
+		return operands != nil
+	})
+	if err != nil {
+		return err
+	}
+	operands := s.borrow(len(rest.data))
+	if err := s.stream(out, leg{in.rank, operands}); err != nil {
+		return err
+	}
+	apply(rest.data, operands)
+	return nil
+}
+
+func (s *communicator) isLent(l leg) bool {
 	return len(l.data) > localPiece && s.peer(l.rank).Local()
 }
 
-// read tries CMA. Whatever is in its way, the pieces will then arrive or name the cause.
-func (s *communicator) read(in leg) (done bool, err error) {
-	var address uintptr
-	if err := s.receiveStep(in.rank, addressStep, wire.Bytes(&address)); err != nil {
-		return false, err
+// lend says that out is at place, unless that is zero, and has read fetch in. It returns what is left
+// of the legs. Whatever has kept one from being read, its pieces will arrive or name the cause.
+func (s *communicator) lend(out, in leg, place uint64, read func(from *node.Peer, place uint64) bool) (_, _ leg, err error) {
+	lends, reads := s.isLent(out), s.isLent(in)
+	if lends {
+		if err := s.sendStep(out.rank, placeStep, s.word(place)); err != nil {
+			return out, in, err
+		}
 	}
-	if readByCMA(s.peer(in.rank), in.data, address) != nil {
-		return false, s.sendStep(in.rank, outcomeStep, s.word(0))
+	if reads {
+		var theirs, outcome uint64
+		if err := s.receiveStep(in.rank, placeStep, wire.Bytes(&theirs)); err != nil {
+			return out, in, err
+		}
+		if theirs != 0 && read(s.peer(in.rank), theirs) {
+			outcome, in.data = 1, nil
+		}
+		if err := s.sendStep(in.rank, outcomeStep, s.word(outcome)); err != nil {
+			return out, in, err
+		}
 	}
-	return true, s.sendStep(in.rank, outcomeStep, s.word(1))
+	if lends {
+		var outcome uint64
+		if err := s.receiveStep(out.rank, outcomeStep, wire.Bytes(&outcome)); err != nil {
+			return out, in, err
+		}
+		if outcome != 0 {
+			out.data = nil
+		}
+		err = s.sendStep(out.rank, allClearStep, nil)
+	}
+	if reads && err == nil {
+		err = s.receiveStep(in.rank, allClearStep, nil)
+	}
+	return out, in, err
 }
 
 // readByCMA holds adoption's gate, since the buffer may be part of a window,

@@ -72,7 +72,9 @@ type communicator struct {
 	rank    int
 	channel uint64 // equal on all its ranks
 	stage   atomic.Int32
-	partner *node.Peer // the other rank, which it holds, if the two met at a name
+
+	begun, underway atomic.Uint64 // how many collectives, and the number of the present one or zero
+	partner         *node.Peer    // the other rank, which it holds, if the two met at a name
 
 	mu       sync.Mutex // held throughout a collective, and guards the rest
 	sequence uint64     // counts the phases of collectives, equally on all ranks

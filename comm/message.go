@@ -150,7 +150,9 @@ func (s *communicator) run(steps func(*communicator) error) error {
 	if s.broken != nil {
 		return s.broken
 	}
+	s.underway.Store(s.begun.Add(1))
 	err := steps(s)
+	s.underway.Store(0)
 	if len(s.scratch) > largestKeptScratch {
 		s.scratch = nil
 	}

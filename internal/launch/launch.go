@@ -20,6 +20,9 @@ const MaxRanks = 4096
 // DefaultGrace is how long the other ranks may go on after one has failed.
 const DefaultGrace = 5 * time.Second
 
+// FollowedAbort is the status of a rank that ends because another has aborted the job.
+const FollowedAbort = 125
+
 // FirstFile is the descriptor, in a rank, of the first of its [Rank.Files].
 const FirstFile = 5
 
@@ -88,17 +91,21 @@ type Exits []Exit
 
 // Err returns the [Exit] that most likely made the job fail, or nil. A death by
 // a signal goes first, since the ranks that notice it may exit before it is seen.
+// Likewise, a rank that has only followed an abort goes last.
 func (exits Exits) Err() error {
-	var first error
+	var first, follower error
 	for _, e := range exits {
 		if e.Status.Signaled() && !e.Ended {
 			return e
 		}
-		if e.Code() != 0 && first == nil {
-			first = e
+		switch code := e.Code(); {
+		case code == FollowedAbort || e.Ended:
+			follower = cmp.Or(follower, error(e))
+		case code != 0:
+			first = cmp.Or(first, error(e))
 		}
 	}
-	return first
+	return cmp.Or(first, follower)
 }
 
 // Run starts the ranks and waits for all of them. Once one has failed, the rest

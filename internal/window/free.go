@@ -121,12 +121,10 @@ func (w *Window) farewell(d *departure, check func() error) error {
 		step := d.steps[0]
 		switch t := &w.Targets[step.Rank]; {
 		case step.Wait:
-			watch := wait.Watch{Progress: w.progress, NoSpin: t.Control == nil, Check: func() error {
-				if count := step.Counter.Load(); !w.Hosted && count > d.fences && count < lastBarrier {
-					w.mismatch(step.Rank, w.Rank, d.fences+1)
-				}
-				return check()
-			}}
+			watch := wait.Watch{Check: check, Progress: w.progress, NoSpin: t.Control == nil}
+			if !w.Hosted {
+				watch.Check = w.suspect(step, d.fences, check)
+			}
 			if err := step.Counter.Await(lastBarrier, watch); err != nil {
 				return err
 			}
@@ -137,21 +135,6 @@ func (w *Window) farewell(d *departure, check func() error) error {
 		}
 	}
 	return nil
-}
-
-// checkSender fails a fence whose signal has come from a rank in Free, and not from the same fence.
-func (w *Window) checkSender(step Step, fence uint64) error {
-	if step.Counter.Load()-lastBarrier >= fence {
-		return nil
-	}
-	w.mismatch(w.Rank, step.Rank, fence)
-	return w.lossError()
-}
-
-// mismatch breaks the window, and blames the rank that has left it.
-func (w *Window) mismatch(fencing, freeing int, fence uint64) {
-	cause := fault.New(fault.ErrEpoch, "it called Free where rank %d of the window called Fence", fencing)
-	w.lose(w.blame(w.Targets[freeing].Peer.Blame(quitting{cause})), fence)
 }
 
 // leave replaces the barrier once a rank is lost. It reports whether every other

@@ -40,6 +40,7 @@ type losses struct {
 
 	givenUp  chan struct{} // closed once this rank will not wait for the others any more
 	givingUp sync.Once
+	asking   atomic.Bool // whether Free is deadlocked
 }
 
 func (l *losses) lossError() error {

@@ -44,6 +44,8 @@ const (
 	Leave                     // window: answer once this rank is freeing the window
 	DropPages                 // node: take these pages of a segment out of the page table
 	Poll                      // route: look at the queue in the arena
+	Abort                     // comm: end this process
+	Stalled                   // comm: do you wait for me in a collective?
 	Kinds
 )
 

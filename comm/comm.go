@@ -20,6 +20,7 @@
 package comm
 
 import (
+	"context"
 	"crypto/sha256"
 	"encoding/binary"
 	"errors"
@@ -58,7 +59,10 @@ const Undefined = -1
 // A Comm is a handle on a communicator: a group of ranks, with collectives that
 // never mix with those of another. Copies of a Comm, or of a pointer to it, all
 // stand for the same communicator.
-type Comm struct{ state *communicator }
+type Comm struct {
+	state *communicator
+	ctx   context.Context // nil if it cannot end
+}
 
 // The stages in the life of a communicator.
 const (
@@ -80,6 +84,7 @@ type communicator struct {
 	sequence uint64     // counts the phases of collectives, equally on all ranks
 	idups    int        // under way on this channel
 	broken   error
+	ctx      context.Context // of the collective under way, or nil
 	outbox   mailbox.Outbox
 	links    []*mailbox.Link // by rank, from first use
 	barrier  []epoch.Step

@@ -15,7 +15,7 @@ func (c *Comm) Dup() (*Comm, error) {
 	err := c.collective(func(s *communicator) error {
 		err := s.agree(call{Name: dupCall}, nil)
 		if err == nil {
-			dup = &Comm{s.derive(s.group, 0)}
+			dup = &Comm{state: s.derive(s.group, 0)}
 		}
 		return err
 	})
@@ -59,7 +59,7 @@ func (c *Comm) Idup() (*Comm, *Request, error) {
 		parent.idups--
 		parent.forgetIfUnused()
 	}()
-	return &Comm{r.dup}, r, nil
+	return &Comm{state: r.dup}, r, nil
 }
 
 // Wait returns once all ranks have called Idup. If ctx ends first, it returns
@@ -142,7 +142,7 @@ func (c *Comm) split(color, key int, invalid error) (*Comm, error) {
 			group.members = append(group.members, s.group.members[theirs.rank])
 		}
 		if color != Undefined {
-			child = &Comm{s.derive(group, color)}
+			child = &Comm{state: s.derive(group, color)}
 		}
 		return nil
 	})

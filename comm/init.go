@@ -78,8 +78,8 @@ func (p *process) join() error {
 	for rank := range everyone {
 		everyone[rank] = rank
 	}
-	p.world = &Comm{newCommunicator(Group{everyone}, worldChannel)}
-	p.self = &Comm{newCommunicator(Group{[]int{p.rank}}, selfChannel)}
+	p.world = &Comm{state: newCommunicator(Group{everyone}, worldChannel)}
+	p.self = &Comm{state: newCommunicator(Group{[]int{p.rank}}, selfChannel)}
 	return p.world.collective(p.meetEveryone)
 }
 

@@ -1,6 +1,7 @@
 package comm
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -115,12 +116,12 @@ func (s *communicator) receiveStep(from, step int, into []byte) error {
 }
 
 func (s *communicator) post(to, step int, note mailbox.Note, data []byte) error {
-	s.broken = s.outbox.Send(s.link(to), s.tag(step), note, data)
+	s.broken = s.outbox.SendContext(s.ctx, s.link(to), s.tag(step), note, data)
 	return s.broken
 }
 
 func (s *communicator) take(from, step int, into []byte) (note mailbox.Note, err error) {
-	note, s.broken = s.link(from).Receive(s.tag(step), into)
+	note, s.broken = s.link(from).ReceiveContext(s.ctx, s.tag(step), into)
 	return note, s.broken
 }
 
@@ -143,6 +144,9 @@ func (c *Comm) collective(steps func(*communicator) error) error {
 		return err
 	}
 	defer s.mu.Unlock()
+	if c.ctx != nil {
+		return s.runUntil(c.ctx, steps)
+	}
 	return s.run(steps)
 }
 
@@ -156,10 +160,12 @@ func (s *communicator) run(steps func(*communicator) error) error {
 	if len(s.scratch) > largestKeptScratch {
 		s.scratch = nil
 	}
+	if s.broken == nil {
+		s.broken = s.outbox.SettleContext(s.ctx)
+	}
 	if s.broken != nil {
 		s.revoke()
-	} else {
-		s.outbox.Settle()
+		return cmp.Or(err, s.broken)
 	}
 	return err
 }

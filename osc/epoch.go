@@ -65,6 +65,12 @@ func (w *Window) Lock(kind LockType, rank int, assertions ...Assertion) error {
 	return w.engine.Lock(uint32(kind), rank, union(assertions)&NoCheck != 0)
 }
 
+// TryLock is [Window.Lock] if that would wait for no other rank's lock or earlier request,
+// and reports whether it was. It takes one round trip if the rank is on another node.
+func (w *Window) TryLock(kind LockType, rank int) (bool, error) {
+	return w.engine.TryLock(uint32(kind), rank)
+}
+
 // Unlock completes the operations to a rank, and ends the epoch of [Window.Lock].
 func (w *Window) Unlock(rank int) error { return w.engine.Unlock(rank) }
 

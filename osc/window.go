@@ -1,6 +1,7 @@
 package osc
 
 import (
+	"context"
 	"math/bits"
 	"reflect"
 	"unsafe"
@@ -28,7 +29,7 @@ type Comm interface {
 // The functions that make one are collective: all ranks call the same one, each with
 // its own size and options. If it fails on one rank, it fails on all.
 type Window struct {
-	engine window.Window
+	engine window.Caller
 	doubts doubts
 }
 
@@ -95,8 +96,12 @@ func open(c Comm, config window.Config, options []Option) (*Window, error) {
 			option.apply(&config)
 		}
 	}
-	w := new(Window)
-	w.engine.Handle = w
+	both := new(struct {
+		handle Window
+		engine window.Window
+	})
+	w := &both.handle
+	w.engine, both.engine.Handle = both.engine.With(context.Background()), w
 	if err := w.engine.Open(c, config); err != nil {
 		return nil, err
 	}

@@ -1,6 +1,7 @@
 package epoch
 
 import (
+	"context"
 	"sync/atomic"
 
 	"github.com/shmrma/shmrma/internal/wait"
@@ -38,17 +39,58 @@ func (l *Lock) Request(w Weight) (ticket uint32) {
 	return atomic.AddUint32(&l.Requests, uint32(w)) - uint32(w)
 }
 
-// Granted reports whether the ticket's turn has come.
+// Try is Request if that would be granted at once, and otherwise changes nothing.
+func (l *Lock) Try(w Weight) (ticket uint32, granted bool) {
+	for {
+		ticket = atomic.LoadUint32(&l.Requests)
+		if l.Granted(w, ticket) {
+			if atomic.CompareAndSwapUint32(&l.Requests, ticket, ticket+uint32(w)) {
+				return ticket, true
+			}
+		} else if atomic.LoadUint32(&l.Requests) == ticket {
+			return 0, false
+		}
+	}
+}
+
+// Granted reports whether the ticket's turn has come. If not, it may have passed: Await knows.
 func (l *Lock) Granted(w Weight, ticket uint32) bool {
 	ahead := ticket ^ atomic.LoadUint32(&l.Completions)
 	return ahead == 0 || w == Shared && uint16(ahead) == 0
 }
 
-// Await returns when the ticket's turn has come. A ticket that is given up blocks
-// the queue for good, so watch may fail only when it fails for all ranks.
-func (l *Lock) Await(w Weight, ticket uint32, watch wait.Watch) error {
+// noExclusiveAhead allows for a later exclusive ticket that has been passed on, and
+// has so taken Completions beyond this one.
+func (l *Lock) noExclusiveAhead(ticket uint32) bool {
+	completions := atomic.LoadUint32(&l.Completions)
+	ahead, outstanding := uint16(ticket-completions), uint16(atomic.LoadUint32(&l.Requests)-completions)
+	return ahead == 0 || ahead > outstanding
+}
+
+// Await returns when the ticket's turn has come. After an error, the ticket blocks
+// the queue until Retract or PassOn has taken it out.
+func (l *Lock) Await(ctx context.Context, w Weight, ticket uint32, watch wait.Watch) error {
 	word := wait.Word{Value: &l.Completions, Sleepers: &l.Sleepers, Mask: turnBit(ticket)}
-	return wait.Until(word, watch, func() bool { return l.Granted(w, ticket) })
+	if w == Shared {
+		return wait.UntilContext(ctx, word, watch, func() bool { return l.noExclusiveAhead(ticket) })
+	}
+	return wait.UntilContext(ctx, word, watch, func() bool { return l.Granted(w, ticket) })
+}
+
+// Retract undoes a request that has not been used, unless another has followed it.
+func (l *Lock) Retract(w Weight, ticket uint32) bool {
+	return atomic.CompareAndSwapUint32(&l.Requests, ticket+uint32(w), ticket)
+}
+
+// PassOn completes a request that will not be used. It waits only for the exclusive
+// requests ahead, as every later ticket must anyway, so it holds up none of those.
+func (l *Lock) PassOn(w Weight, ticket uint32, watch wait.Watch) error {
+	if err := l.Await(context.Background(), Shared, ticket, watch); err != nil {
+		return err
+	}
+	atomic.AddUint32(&l.Completions, uint32(w))
+	shm.Wake(&l.Completions, shm.Everyone) // Completions may have passed a sleeper's turn before Wake could read it
+	return nil
 }
 
 // Release completes a granted request.

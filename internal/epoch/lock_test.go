@@ -1,6 +1,7 @@
 package epoch
 
 import (
+	"context"
 	"math"
 	"runtime"
 	"slices"
@@ -120,7 +121,7 @@ func (g *guarded) contend(t *testing.T, rounds int) {
 		all.Go(func() {
 			for i := range 2 * rounds {
 				weight := []Weight{Exclusive, Shared}[i%2]
-				if err := g.lock.Await(weight, g.lock.Request(weight), wait.Watch{}); err != nil {
+				if err := g.lock.Await(context.Background(), weight, g.lock.Request(weight), wait.Watch{}); err != nil {
 					t.Error(err)
 				}
 				left := g.left

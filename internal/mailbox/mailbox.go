@@ -111,15 +111,19 @@ type Outbox struct{ receipts []*wire.Call }
 // cannot be connected to: one that ends later may well have had the message.
 func (o *Outbox) Send(l *Link, tag Tag, note Note, data []byte) error {
 	e := envelope{key{tag, 0}, len(data), note}
-	if len(data) <= largestInRing {
-		l.writing.Lock()
-		sent := l.out.ring != nil && l.out.put(&e, data)
-		l.writing.Unlock()
-		if sent {
-			return nil
-		}
+	if l.sendByRing(&e, data) {
+		return nil
 	}
 	return o.sendToAgent(l, e, data)
+}
+
+func (l *Link) sendByRing(e *envelope, data []byte) (sent bool) {
+	if len(data) > largestInRing {
+		return false
+	}
+	l.writing.Lock()
+	defer l.writing.Unlock()
+	return l.out.ring != nil && l.out.put(e, data)
 }
 
 func (o *Outbox) sendToAgent(l *Link, e envelope, data []byte) error {

@@ -132,8 +132,9 @@ func (t *Target) Attend(bit uint32) {
 }
 
 // Reduce accumulates a dense operand into memory that View has located.
-func (t *Target) Reduce(a Action, local uintptr, address uint64, operand []byte) error {
+func (t *Target) Reduce(a Action, local uintptr, address uint64, operand []byte, watch *wait.Watch) error {
 	m := t.mapped(local, address)
+	m.watch = watch
 	return m.applyDense(a, address, len(operand), operand, nil)
 }
 

@@ -3,6 +3,8 @@
 package wait
 
 import (
+	"cmp"
+	"context"
 	"runtime"
 	"sync/atomic"
 	"time"
@@ -80,6 +82,30 @@ func Until(word Word, watch Watch, done func() bool) error {
 		defer endIdle()
 	}
 	return until(word, watch, true, done)
+}
+
+// UntilContext is Until that also ends, with the cause, when ctx does.
+func UntilContext(ctx context.Context, word Word, watch Watch, done func() bool) error {
+	if ctx.Done() == nil {
+		return Until(word, watch, done)
+	}
+	// Check runs only before a sleep, so a wait that ends while spinning registers nothing.
+	var stop func() bool
+	check, futex := watch.Check, word.Value
+	watch.Check = func() (err error) {
+		if stop == nil {
+			stop = context.AfterFunc(ctx, func() { shm.Wake(futex, shm.Everyone) })
+		}
+		if check != nil {
+			err = check()
+		}
+		return cmp.Or(err, context.Cause(ctx))
+	}
+	err := Until(word, watch, done)
+	if stop != nil {
+		stop()
+	}
+	return err
 }
 
 func until(word Word, watch Watch, serves bool, done func() bool) error {

@@ -33,7 +33,8 @@ func (t *Target) offset(disp int) uint64 {
 // Copy is a Put or a Get of size bytes. It tries the front before locate, whose call would cost a fifth of its time.
 //
 //go:nosplit
-func (w *Window) Copy(data unsafe.Pointer, size, rank, disp int, mode route.Mode) error {
+func (c *Caller) Copy(data unsafe.Pointer, size, rank, disp int, mode route.Mode) error {
+	w := c.Window
 	var local uintptr
 	var mapped bool
 	switch t := w.within(rank, Accessible); {
@@ -46,7 +47,7 @@ func (w *Window) Copy(data unsafe.Pointer, size, rank, disp int, mode route.Mode
 	if !mapped {
 		var t *Target
 		if t, local, _ = w.locate(rank, disp, size); t == nil {
-			return w.doDense(route.Action{Mode: mode, Kind: element.Uint8}, data, size, rank, disp)
+			return c.doDense(route.Action{Mode: mode, Kind: element.Uint8}, data, size, rank, disp)
 		}
 	}
 	to, from := route.Pointer(local), data
@@ -106,7 +107,8 @@ func (w *Window) CopyField(data unsafe.Pointer, size, rank, disp, skip int, mode
 
 // Transfer is a Put, a Get or a dense Accumulate between a limited buffer and as much data
 // of its kind. It reports false, with nothing done, if the operation is one for Do.
-func (w *Window) Transfer(mode route.Mode, op element.Op, b *Buffer, p Place) (done bool, err error) {
+func (c *Caller) Transfer(mode route.Mode, op element.Op, b *Buffer, p Place) (done bool, err error) {
+	w := c.Window
 	near, nearErr := b.Type.Measure(b.Count)
 	far, farErr := p.Type.Measure(p.Count)
 	if nearErr != nil || farErr != nil || near.Size != far.Size || b.Type.Kind() != p.Type.Kind() ||
@@ -119,7 +121,7 @@ func (w *Window) Transfer(mode route.Mode, op element.Op, b *Buffer, p Place) (d
 		if !dense || far.Low != 0 || far.Size <= kind.Size() || !element.Allows(op, kind) || layout.Of(kind).Extent() != kind.Size() {
 			return false, nil
 		}
-		return true, w.Accumulate(op, kind, unsafe.Add(b.Base, near.Low), far.Size/kind.Size(), p.Rank, p.Disp)
+		return true, c.Accumulate(op, kind, unsafe.Add(b.Base, near.Low), far.Size/kind.Size(), p.Rank, p.Disp)
 	}
 	if dense {
 		return w.CopyField(unsafe.Add(b.Base, near.Low), far.Size, p.Rank, p.Disp, far.Low, mode), nil
@@ -181,7 +183,8 @@ var wordActions = [...]route.Action{
 }
 
 // UpdateWord is Update with no calls between Pin and Unpin, so that all stays in registers.
-func (w *Window) UpdateWord(word Word, operand, expect uint64, rank, disp, skip int) (old uint64, err error) {
+func (c *Caller) UpdateWord(word Word, operand, expect uint64, rank, disp, skip int) (old uint64, err error) {
+	w := c.Window
 	p := arena.Pin()
 	if t := w.within(rank, Accessible); t != nil {
 		var local uintptr
@@ -208,12 +211,13 @@ func (w *Window) UpdateWord(word Word, operand, expect uint64, rank, disp, skip 
 		}
 	}
 	arena.Unpin()
-	return w.Update(wordActions[word], operand, expect, rank, disp, skip)
+	return c.Update(wordActions[word], operand, expect, rank, disp, skip)
 }
 
 // Update runs an atomic action on one element of at most eight bytes, and returns its
 // old value unless the mode is Accumulate. Values are zero-extended bit patterns.
-func (w *Window) Update(a route.Action, operand, expect uint64, rank, disp, skip int) (old uint64, err error) {
+func (c *Caller) Update(a route.Action, operand, expect uint64, rank, disp, skip int) (old uint64, err error) {
+	w := c.Window
 	size, p := a.Kind.Size(), arena.Pin()
 	t, local, address := w.locate(rank, disp, skip+size)
 	local, address = local+uintptr(skip), address+uint64(skip)
@@ -222,7 +226,7 @@ func (w *Window) Update(a route.Action, operand, expect uint64, rank, disp, skip
 		if !t.Guest.Announced(p, address) {
 			if stripe = t.Guest.TryLockSingle(address); stripe == 0 {
 				arena.Unpin()
-				return w.updateInTurn(t, a, operand, expect, local, address)
+				return c.updateInTurn(t, a, operand, expect, local, address)
 			}
 		}
 		if a.Mode == route.Compare {
@@ -239,19 +243,20 @@ func (w *Window) Update(a route.Action, operand, expect uint64, rank, disp, skip
 		return old, nil
 	}
 	arena.Unpin()
-	err = w.Single(a, unsafe.Pointer(&operand), unsafe.Pointer(&expect), unsafe.Pointer(&old), rank, disp, skip)
+	err = c.Single(a, unsafe.Pointer(&operand), unsafe.Pointer(&expect), unsafe.Pointer(&old), rank, disp, skip)
 	return old, err
 }
 
 // updateInTurn is Update for a stripe that it must wait for.
-func (w *Window) updateInTurn(t *Target, a route.Action, operand, expect uint64, local uintptr, address uint64) (old uint64, err error) {
+func (c *Caller) updateInTurn(t *Target, a route.Action, operand, expect uint64, local uintptr, address uint64) (old uint64, err error) {
+	w := c.Window
 	if !w.pin() {
 		return 0, w.errFreed()
 	}
 	defer w.unpin()
-	stripe, err := t.Guest.LockSingle(address, w.Watch)
+	stripe, err := t.Guest.LockSingle(address, *c.stripes)
 	if err != nil {
-		return 0, err
+		return 0, c.breakIfCancelled(err)
 	}
 	defer t.Guest.Unlock(stripe)
 	if a.Mode == route.Compare {
@@ -261,13 +266,14 @@ func (w *Window) updateInTurn(t *Target, a route.Action, operand, expect uint64,
 }
 
 // Accumulate combines count elements, of a kind that has no padding, with a target's.
-func (w *Window) Accumulate(op element.Op, kind element.Kind, data unsafe.Pointer, count, rank, disp int) error {
+func (c *Caller) Accumulate(op element.Op, kind element.Kind, data unsafe.Pointer, count, rank, disp int) error {
+	w := c.Window
 	action, size := route.Action{Mode: route.Accumulate, Op: op, Kind: kind}, count*kind.Size()
 	arena.Pin()
 	t, local, address := w.locate(rank, disp, size)
 	if t == nil || !element.Allows(op, kind) {
 		arena.Unpin()
-		return w.doDense(action, data, count, rank, disp)
+		return c.doDense(action, data, count, rank, disp)
 	}
 	var stripe arena.StripeSet
 	if size <= longestUnpreempted && address>>arena.StripeShift == (address+uint64(size)-1)>>arena.StripeShift {
@@ -278,7 +284,7 @@ func (w *Window) Accumulate(op element.Op, kind element.Kind, data unsafe.Pointe
 			return w.errFreed()
 		}
 		defer w.unpin()
-		return t.Reduce(action, local, address, unsafe.Slice((*byte)(data), size))
+		return c.breakIfCancelled(t.Reduce(action, local, address, unsafe.Slice((*byte)(data), size), c.stripes))
 	}
 	element.Reduce(op, kind, route.Pointer(local), data, count)
 	t.Guest.Unlock(stripe)
@@ -286,7 +292,7 @@ func (w *Window) Accumulate(op element.Op, kind element.Kind, data unsafe.Pointe
 	return nil
 }
 
-func (w *Window) doDense(a route.Action, data unsafe.Pointer, count, rank, disp int) error {
+func (c *Caller) doDense(a route.Action, data unsafe.Pointer, count, rank, disp int) error {
 	buffer := Buffer{Base: data, Count: count, Type: layout.Of(a.Kind)}
 	o := Operation{Mode: a.Mode, Op: a.Op, Target: Place{rank, disp, count, buffer.Type}}
 	if a.Mode == route.Get {
@@ -294,6 +300,6 @@ func (w *Window) doDense(a route.Action, data unsafe.Pointer, count, rank, disp 
 	} else {
 		o.Origin = buffer
 	}
-	_, err := w.Do(&o)
+	_, err := c.Do(&o)
 	return err
 }

@@ -20,7 +20,12 @@ type Step struct {
 
 // Fence completes this rank's operations and waits until all ranks have done so.
 // Unless closing is set, it opens an epoch in which every rank may be accessed.
-func (w *Window) Fence(closing bool) error {
+func (c *Caller) Fence(closing bool) error {
+	w := c.Window
+	if !w.pin() {
+		return w.errFreed()
+	}
+	defer w.unpin()
 	if atomic.LoadUint32(&w.Exposure) != 0 {
 		return firstError(w.Live(), fault.New(fault.ErrEpoch, "Fence between Post and Wait"))
 	}
@@ -30,8 +35,12 @@ func (w *Window) Fence(closing bool) error {
 		}
 	}
 	// A failed operation must not keep the others waiting, so the barrier runs anyway.
-	failed := w.completeQueued()
-	err := w.barrier()
+	failed := c.completeQueued()
+	if c.cancelled(failed) {
+		arch.StoreRelease32(&w.Epoch, 0)
+		return failed // the operations are incomplete, so no rank may pass
+	}
+	err := c.barrier()
 	if closing {
 		arch.StoreRelease32(&w.Epoch, 0)
 	} else {
@@ -40,28 +49,43 @@ func (w *Window) Fence(closing bool) error {
 	return firstError(err, failed)
 }
 
-func (w *Window) barrier() error {
+func (c *Caller) barrier() error {
+	w := c.Window
 	goal := w.Barriers + 1
 	arch.StoreRelease64(&w.Barriers, goal)
 	for _, step := range w.Steps {
 		switch {
 		case step.Wait && step.Counter.Load() >= goal:
 		case step.Wait:
-			watch := wait.Watch{Check: w.checkBarrier, NoSpin: w.Targets[step.Rank].Control == nil}
-			if err := step.Counter.Await(goal, watch); err != nil {
-				return err
+			watch := wait.Watch{Check: w.checkFence, NoSpin: w.Targets[step.Rank].Control == nil}
+			if err := step.Counter.AwaitContext(c.context(), goal, watch); err != nil {
+				return c.breakIfCancelled(err)
 			}
 		case step.Counter != nil:
 			step.Counter.Add(1)
 		default:
 			// Whether a lost receiver fails this barrier is for checkBarrier to say.
-			_ = w.signal(&w.Targets[step.Rank], w.Rank, epoch.Arrived)
+			if err := c.signal(&w.Targets[step.Rank], w.Rank, epoch.Arrived); c.cancelled(err) {
+				return err
+			}
 		}
 	}
 	return nil
 }
 
 // signal raises a counter in a target's control block.
+func (c *Caller) signal(t *Target, line int, signal epoch.Signal) error {
+	w := c.Window
+	switch {
+	case t.mapped():
+		t.Control.Counter(line, signal).Add(1)
+		return nil
+	case c.ctx == nil:
+		return w.signal(t, line, signal)
+	}
+	return c.orBreak(func() error { return w.signal(t, line, signal) })
+}
+
 func (w *Window) signal(t *Target, line int, signal epoch.Signal) error {
 	link, err := t.Connect()
 	if err != nil {
@@ -84,24 +108,7 @@ func (w *Window) await(ctx context.Context, counter *wait.Counter, goal uint64, 
 	if counter.Load() >= goal {
 		return nil
 	}
-	watch := w.Watch
-	watch.NoSpin = byAgent
-	if ctx.Done() == nil {
-		return counter.Await(goal, watch)
-	}
-	// Check runs only before a sleep, so a wait that ends while spinning registers nothing.
-	var stop func() bool
-	watch.Check = func() error {
-		if stop == nil {
-			stop = context.AfterFunc(ctx, counter.Wake)
-		}
-		return firstError(w.lossError(), context.Cause(ctx))
-	}
-	err := counter.Await(goal, watch)
-	if stop != nil {
-		stop()
-	}
-	return err
+	return counter.AwaitContext(ctx, goal, wait.Watch{Check: w.interruption, NoSpin: byAgent})
 }
 
 // admit appends a checked group to list.
@@ -129,10 +136,12 @@ func (w *Window) admit(list []int32, ranks []int) ([]int32, error) {
 }
 
 // Post exposes this rank's memory to the given ranks. It does not wait.
-func (w *Window) Post(ranks []int) (err error) {
-	if err := w.Live(); err != nil {
-		return err
+func (c *Caller) Post(ranks []int) (err error) {
+	w := c.Window
+	if !w.pin() {
+		return w.errFreed()
 	}
+	defer w.unpin()
 	if !atomic.CompareAndSwapUint32(&w.Exposure, 0, Changing) {
 		return fault.New(fault.ErrEpoch, "Post between Post and Wait")
 	}
@@ -146,7 +155,7 @@ func (w *Window) Post(ranks []int) (err error) {
 		if t.Peer.Local() {
 			w.counter(rank, epoch.Posted).Add(1)
 		} else {
-			err = firstError(err, w.signal(t, w.Rank, epoch.Posted))
+			err = firstError(err, c.signal(t, w.Rank, epoch.Posted))
 		}
 	}
 	arch.StoreRelease32(&w.Exposure, Posted)
@@ -154,14 +163,19 @@ func (w *Window) Post(ranks []int) (err error) {
 }
 
 // Start opens an access epoch to the given ranks, once each has posted.
-func (w *Window) Start(ranks []int) error {
+func (c *Caller) Start(ranks []int) error {
+	w := c.Window
+	if !w.pin() {
+		return w.errFreed()
+	}
+	defer w.unpin()
 	err := w.beginEpoch("Start")
 	if err != nil {
 		return err
 	}
 	w.Accessed, err = w.admit(w.Accessed[:0], ranks)
 	for i := 0; err == nil && i < len(ranks); i++ {
-		err = w.awaitPost(ranks[i])
+		err = c.awaitPost(ranks[i])
 	}
 	if err != nil {
 		arch.StoreRelease32(&w.Epoch, 0)
@@ -177,27 +191,36 @@ func (w *Window) Start(ranks []int) error {
 
 // awaitPost reads a node-mate's post from the line that Complete then writes. One
 // line that goes back and forth is quicker than one for each direction.
-func (w *Window) awaitPost(rank int) error {
+func (c *Caller) awaitPost(rank int) error {
+	w := c.Window
 	t := &w.Targets[rank]
 	if !t.Peer.Local() {
-		return w.await(context.Background(), w.counter(rank, epoch.Posted), t.Starts+1, true)
+		return w.await(c.context(), w.counter(rank, epoch.Posted), t.Starts+1, true)
 	}
-	if _, err := t.Connect(); err != nil {
+	if err := c.connect(t); err != nil {
 		return err
 	}
-	return w.await(context.Background(), t.Control.Counter(w.Rank, epoch.Posted), t.Starts+1, false)
+	return w.await(c.context(), t.Control.Counter(w.Rank, epoch.Posted), t.Starts+1, false)
 }
 
 // Complete ends the epoch of Start, even if it returns an operation's error.
-func (w *Window) Complete() error {
+func (c *Caller) Complete() error {
+	w := c.Window
+	if !w.pin() {
+		return w.errFreed()
+	}
+	defer w.unpin()
 	if !atomic.CompareAndSwapUint32(&w.Epoch, Grouped, Changing) {
 		return w.unopened("Complete", "Start")
 	}
-	err := w.completeQueued()
+	err := c.completeQueued()
+	incomplete := c.cancelled(err)
 	for _, rank := range w.Accessed {
 		t := &w.Targets[rank]
 		arch.StoreRelease32(&t.Access, 0)
-		err = firstError(err, w.signal(t, w.Rank, epoch.Completed))
+		if !incomplete {
+			err = firstError(err, c.signal(t, w.Rank, epoch.Completed))
+		}
 	}
 	arch.StoreRelease32(&w.Epoch, 0)
 	return err
@@ -205,6 +228,10 @@ func (w *Window) Complete() error {
 
 // Wait ends the epoch of Post, once every origin has completed. After an error the epoch stays open.
 func (w *Window) Wait(ctx context.Context) error {
+	if !w.pin() {
+		return w.errFreed()
+	}
+	defer w.unpin()
 	if !atomic.CompareAndSwapUint32(&w.Exposure, Posted, Changing) {
 		return w.unopened("Wait", "Post")
 	}
@@ -221,6 +248,10 @@ func (w *Window) Wait(ctx context.Context) error {
 
 // Test is Wait, if that would not block.
 func (w *Window) Test() (bool, error) {
+	if !w.pin() {
+		return false, w.errFreed()
+	}
+	defer w.unpin()
 	if !atomic.CompareAndSwapUint32(&w.Exposure, Posted, Changing) {
 		return false, w.unopened("Test", "Post")
 	}

@@ -169,23 +169,6 @@ func (w *Window) serveAdopt(_ *node.Peer, request *wire.Request) error {
 	return nil
 }
 
-func (w *Window) serveLock(_ *node.Peer, request *wire.Request) error {
-	lock, weight := &w.self().Control.Lock, epoch.Weight(request.Args[0])
-	if weight != epoch.Exclusive && weight != epoch.Shared {
-		return fault.New(fault.ErrProtocol, "a lock of weight %d", request.Args[0])
-	}
-	if request.Kind == wire.Unlock {
-		lock.Release(weight)
-	} else if ticket := lock.Request(weight); !lock.Granted(weight, ticket) {
-		watch := w.Watch
-		watch.NoSpin = true // this core is the program's
-		w.later(request, func() error { return lock.Await(weight, ticket, watch) })
-		return nil
-	}
-	request.Reply().Status(nil)
-	return nil
-}
-
 func (w *Window) serveSignal(from *node.Peer, request *wire.Request) error {
 	line, signal := request.Args[0], request.Args[1]
 	if line >= w.self().Lines || signal >= uint64(epoch.Signals) {

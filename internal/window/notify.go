@@ -31,7 +31,12 @@ func (w *Window) CheckNotify(rank, counter int) error {
 //
 // Ordering: mapped and CMA operations are over, and the counter's release publishes them.
 // Behind queued ones the signal joins the queue, and the agent's release publishes both kinds.
-func (w *Window) Notify(rank, counter int) error {
+func (c *Caller) Notify(rank, counter int) error {
+	w := c.Window
+	if !w.pin() {
+		return w.errFreed()
+	}
+	defer w.unpin()
 	t, err := w.accessible(rank)
 	if t == nil {
 		return err
@@ -41,13 +46,21 @@ func (w *Window) Notify(rank, counter int) error {
 		return err
 	}
 	if t.Pending() || !t.Peer.Local() {
-		return t.Follow(w.header(wire.Signal, uint64(line), uint64(epoch.Notified)))
+		header := w.header(wire.Signal, uint64(line), uint64(epoch.Notified))
+		if c.ctx != nil {
+			return c.orBreak(func() error { return t.Follow(header) })
+		}
+		return t.Follow(header)
 	}
-	return w.signal(t, line, epoch.Notified)
+	return c.signal(t, line, epoch.Notified)
 }
 
 // WaitNotify returns once one of this rank's counters is at least count.
 func (w *Window) WaitNotify(ctx context.Context, counter, count int) error {
+	if !w.pin() {
+		return w.errFreed()
+	}
+	defer w.unpin()
 	line, err := w.notifyLine(w.Rank, counter)
 	if err != nil {
 		return err
@@ -57,6 +70,10 @@ func (w *Window) WaitNotify(ctx context.Context, counter, count int) error {
 
 // TestNotify reports whether WaitNotify would return at once.
 func (w *Window) TestNotify(counter, count int) (bool, error) {
+	if !w.pin() {
+		return false, w.errFreed()
+	}
+	defer w.unpin()
 	line, err := w.notifyLine(w.Rank, counter)
 	if err != nil {
 		return false, err
@@ -70,6 +87,10 @@ func (w *Window) TestNotify(counter, count int) (bool, error) {
 
 // ResetNotify sets one of this rank's counters to zero, and returns what it was.
 func (w *Window) ResetNotify(counter int) (int, error) {
+	if !w.pin() {
+		return 0, w.errFreed()
+	}
+	defer w.unpin()
 	line, err := w.notifyLine(w.Rank, counter)
 	if err != nil {
 		return 0, err

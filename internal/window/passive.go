@@ -1,6 +1,7 @@
 package window
 
 import (
+	"errors"
 	"sync/atomic"
 
 	"github.com/shmrma/shmrma/arch"
@@ -12,34 +13,70 @@ import (
 
 // Lock opens an access epoch to one rank. access is LockedShared or LockedExclusive.
 // A caller that vouches that no lock conflicts may have it unchecked.
-func (w *Window) Lock(access uint32, rank int, unchecked bool) error {
-	if access != LockedExclusive && access != LockedShared {
-		return fault.New(fault.ErrArgument, "the lock type %d is neither Shared nor Exclusive", access)
-	}
+//
+// It cannot be preempted between its look at Epoch and its last store, so it needs no pin.
+//
+//go:nosplit
+func (c *Caller) Lock(access uint32, rank int, unchecked bool) error {
+	w := c.Window
 	targets := w.Targets
-	if unchecked || uint(rank) >= uint(len(targets)) || atomic.LoadUint32(&w.Epoch) != Locking {
-		return w.lock(access|uncheckedIf(unchecked), rank)
+	if access != LockedExclusive && access != LockedShared || unchecked || c.ctx != nil ||
+		uint(rank) >= uint(len(targets)) || atomic.LoadUint32(&w.Epoch) != Locking {
+		return c.lock(access, rank, uncheckedIf(unchecked), queueing)
 	}
 	t := &targets[rank]
-	if atomic.LoadUint32(&t.Access)|atomic.LoadUint32(&t.Attention) != 0 || !t.Connected() || t.Control == nil {
-		return w.lock(access, rank)
+	if atomic.LoadUint32(&t.Access)|atomic.LoadUint32(&t.Attention) != 0 || !t.mapped() {
+		return c.lock(access, rank, 0, queueing)
 	}
 	lock, weight := &t.Control.Lock, weight(access)
 	ticket := lock.Request(weight)
 	if !lock.Granted(weight, ticket) {
-		if err := lock.Await(weight, ticket, w.Watch); err != nil {
-			return err
-		}
+		w.pins.Add(1)
+		return c.awaitLock(rank, access, ticket)
 	}
-	if access == LockedExclusive {
-		// The lock itself keeps other goroutines from these words.
-		t.Ticket = ticket
-		arch.StoreRelease32(&t.Access, access)
-	} else if !atomic.CompareAndSwapUint32(&t.Access, 0, access) {
-		lock.Release(weight)
-		return lockedAlready(rank)
+	if !t.hold(access, ticket) {
+		w.pins.Add(1)
+		return w.relock(rank)
 	}
 	return nil
+}
+
+// hold records a granted lock. It fails if another goroutine has shared it meanwhile.
+func (t *Target) hold(access, ticket uint32) bool {
+	if access != LockedExclusive {
+		return atomic.CompareAndSwapUint32(&t.Access, 0, access)
+	}
+	// The lock itself keeps other goroutines from these words.
+	t.Ticket = ticket
+	arch.StoreRelease32(&t.Access, access)
+	return true
+}
+
+// awaitLock is the rest of Lock, and takes over its pin.
+func (c *Caller) awaitLock(rank int, access, ticket uint32) error {
+	t := &c.Targets[rank]
+	err := c.awaitTicket(t, weight(access), ticket)
+	if err == nil && !t.hold(access, ticket) {
+		return c.relock(rank)
+	}
+	c.unpin()
+	return err
+}
+
+// relock gives back a second shared lock, and a pin.
+func (w *Window) relock(rank int) error {
+	defer w.unpin()
+	w.Targets[rank].Control.Lock.Release(epoch.Shared)
+	return lockedAlready(rank)
+}
+
+// TryLock is Lock if that would wait for no holder, and reports whether it was.
+func (c *Caller) TryLock(access uint32, rank int) (bool, error) {
+	err := c.lock(access, rank, 0, trying)
+	if errors.Is(err, errBusy) {
+		return false, nil
+	}
+	return err == nil, err
 }
 
 func uncheckedIf(unchecked bool) uint32 {
@@ -53,7 +90,15 @@ func lockedAlready(rank int) error {
 	return fault.New(fault.ErrEpoch, "Lock of rank %d, which this rank has locked already", rank)
 }
 
-func (w *Window) lock(access uint32, rank int) error {
+func (c *Caller) lock(access uint32, rank int, unchecked uint32, how manner) error {
+	if access != LockedExclusive && access != LockedShared {
+		return fault.New(fault.ErrArgument, "the lock type %d is neither Shared nor Exclusive", access)
+	}
+	w := c.Window
+	if !w.pin() {
+		return w.errFreed()
+	}
+	defer w.unpin()
 	t, err := w.target(rank)
 	if t == nil {
 		return err
@@ -67,11 +112,12 @@ func (w *Window) lock(access uint32, rank int) error {
 	if !atomic.CompareAndSwapUint32(&t.Access, 0, Changing) {
 		return lockedAlready(rank)
 	}
-	if err = w.acquire(t, access); err != nil {
-		access = 0
+	if err := c.acquire(t, access|unchecked, how); err != nil {
+		atomic.CompareAndSwapUint32(&t.Access, Changing, 0)
+		return err
 	}
-	atomic.StoreUint32(&t.Access, access)
-	return err
+	arch.StoreRelease32(&t.Access, access|unchecked)
+	return nil
 }
 
 func weight(access uint32) epoch.Weight {
@@ -81,53 +127,52 @@ func weight(access uint32) epoch.Weight {
 	return epoch.Shared
 }
 
-func (w *Window) acquire(t *Target, access uint32) error {
-	if err := w.lossError(); err != nil || access&Unchecked != 0 {
-		return err
-	}
-	link, err := t.Connect()
-	if err != nil {
-		return err
-	}
-	if t.Control == nil {
-		return link.Agent.Do(new(wire.Call), w.header(wire.Lock, uint64(weight(access))), nil)
-	}
-	lock := &t.Control.Lock
-	ticket := lock.Request(weight(access))
-	if !lock.Granted(weight(access), ticket) {
-		err = lock.Await(weight(access), ticket, w.Watch)
-	}
-	t.Ticket = ticket
-	return err
-}
-
 // Unlock completes the operations to a rank and ends the epoch, even if it returns their error.
-func (w *Window) Unlock(rank int) error {
+// Like Lock, it needs no pin.
+//
+//go:nosplit
+func (c *Caller) Unlock(rank int) error {
+	w := c.Window
 	t := w.within(rank, Locked)
 	if t == nil {
 		return w.unlocked("Unlock", "Lock", rank)
 	}
 	access := atomic.LoadUint32(&t.Access)
-	if access == LockedExclusive && atomic.LoadUint32(&t.Attention) == 0 && t.Control != nil {
+	if atomic.LoadUint32(&t.Attention) != 0 || access&Unchecked != 0 || t.Control == nil {
+		return c.unlock(rank)
+	}
+	lock := &t.Control.Lock
+	if access == LockedExclusive {
 		// Nobody else changes Completions now, so a failure means a second Unlock.
-		lock, ticket := &t.Control.Lock, t.Ticket
+		ticket := t.Ticket
 		arch.StoreRelease32(&t.Access, 0)
 		if !atomic.CompareAndSwapUint32(&lock.Completions, ticket, ticket+uint32(epoch.Exclusive)) {
 			return w.unlocked("Unlock", "Lock", rank)
 		}
-		if atomic.LoadUint32(&lock.Sleepers) != 0 {
-			lock.Wake()
-		}
-		return nil
+	} else if atomic.CompareAndSwapUint32(&t.Access, LockedShared, 0) {
+		atomic.AddUint32(&lock.Completions, uint32(epoch.Shared))
+	} else {
+		return w.unlocked("Unlock", "Lock", rank)
 	}
+	if atomic.LoadUint32(&lock.Sleepers) != 0 {
+		w.pins.Add(1)
+		lock.Wake()
+		w.unpin()
+	}
+	return nil
+}
+
+func (c *Caller) unlock(rank int) error {
+	w, t := c.Window, &c.Targets[rank]
+	if !w.pin() {
+		return w.errFreed()
+	}
+	defer w.unpin()
+	access := atomic.LoadUint32(&t.Access)
 	if access&Locked == 0 || !atomic.CompareAndSwapUint32(&t.Access, access, 0) {
 		return w.unlocked("Unlock", "Lock", rank)
 	}
-	if access == LockedShared && atomic.LoadUint32(&t.Attention) == 0 && t.Control != nil {
-		t.Control.Lock.Release(epoch.Shared)
-		return nil
-	}
-	return firstError(w.release(t, access), w.lossError())
+	return firstError(c.release(t, access), w.lossError())
 }
 
 func (w *Window) unlocked(call, opener string, rank int) error {
@@ -156,39 +201,56 @@ func (w *Window) release(t *Target, access uint32) error {
 	return firstError(t.Flush(), t.Agent().Wait(unlocking))
 }
 
+func (c *Caller) release(t *Target, access uint32) error {
+	w := c.Window
+	if c.ctx == nil || !t.Pending() && (access&Unchecked != 0 || t.mapped()) {
+		return w.release(t, access)
+	}
+	return c.orBreak(func() error { return w.release(t, access) })
+}
+
 // LockAll opens a shared access epoch to every rank.
-func (w *Window) LockAll(unchecked bool) error {
-	access := uncheckedIf(unchecked)
+func (c *Caller) LockAll(unchecked bool) error {
+	w, access := c.Window, uncheckedIf(unchecked)
+	if !w.pin() {
+		return w.errFreed()
+	}
+	defer w.unpin()
 	if err := w.beginEpoch("LockAll"); err != nil {
 		return err
 	}
 	// Ascending, so that callers cannot block each other through queued exclusive requests.
 	for rank := range w.Targets {
-		if err := w.acquire(&w.Targets[rank], access); err != nil {
-			_ = w.releaseAll(rank, access) // the first error is the cause
+		if err := c.acquire(&w.Targets[rank], access, queueing); err != nil {
+			if !unchecked {
+				w.giveBack(w.Targets[:rank])
+			}
 			atomic.StoreUint32(&w.Epoch, 0)
 			return err
 		}
 	}
-	atomic.StoreUint32(&w.Epoch, LockedAll|access)
+	arch.StoreRelease32(&w.Epoch, LockedAll|access)
 	return nil
 }
 
 // UnlockAll is Unlock for LockAll.
-func (w *Window) UnlockAll() error {
+func (c *Caller) UnlockAll() error {
+	w := c.Window
+	if !w.pin() {
+		return w.errFreed()
+	}
+	defer w.unpin()
 	old := atomic.LoadUint32(&w.Epoch)
 	if old&LockedAll == 0 || !atomic.CompareAndSwapUint32(&w.Epoch, old, 0) {
 		return w.unopened("UnlockAll", "LockAll")
 	}
 	if old&Unchecked != 0 {
-		return w.completeAll()
+		arch.Fence()
+		return c.completeQueued()
 	}
-	return firstError(w.completeQueued(), w.releaseAll(len(w.Targets), old)) // a release is a barrier
-}
-
-func (w *Window) releaseAll(ranks int, access uint32) (err error) {
-	for rank := 0; rank < ranks && access&Unchecked == 0; rank++ {
-		err = firstError(err, w.release(&w.Targets[rank], access))
+	err := c.completeQueued()
+	for rank := range w.Targets {
+		err = firstError(err, c.release(&w.Targets[rank], old)) // a release is a barrier
 	}
 	return err
 }
@@ -197,44 +259,56 @@ func (w *Window) releaseAll(ranks int, access uint32) (err error) {
 //
 // Ordering: a mapped operation is plain accesses, which only a full barrier keeps ahead
 // of a later load. A queued one precedes the agent's reply, which the socket's locks order.
-func (w *Window) Flush(rank int) error {
+func (c *Caller) Flush(rank int) error {
+	w := c.Window
 	arch.Fence() // first, so that the checks overlap with the next operation's
 	if t := w.within(rank, Passive); t == nil || atomic.LoadUint32(&t.Attention) != 0 {
-		return w.flush("Flush", rank, (*route.Target).Flush)
+		return c.flush("Flush", rank, (*route.Target).Flush)
 	}
 	return nil
 }
 
 // FlushLocal completes the operations to a rank here: their results have arrived.
-func (w *Window) FlushLocal(rank int) error {
+func (c *Caller) FlushLocal(rank int) error {
+	w := c.Window
 	arch.FenceLoads() // a mapped get is plain loads, which a later access could pass
 	if t := w.within(rank, Passive); t == nil || atomic.LoadUint32(&t.Attention) != 0 {
-		return w.flush("FlushLocal", rank, (*route.Target).FlushLocal)
+		return c.flush("FlushLocal", rank, (*route.Target).FlushLocal)
 	}
 	return nil
 }
 
-func (w *Window) flush(call string, rank int, complete func(*route.Target) error) error {
+func (c *Caller) flush(call string, rank int, complete func(*route.Target) error) error {
+	w := c.Window
 	t := w.within(rank, Passive)
 	if t == nil {
 		return w.unlocked(call, "Lock or LockAll", rank)
+	}
+	if c.ctx != nil && t.Pending() {
+		return firstError(c.orBreak(func() error { return complete(&t.Target) }), w.lossError())
 	}
 	return firstError(complete(&t.Target), w.lossError())
 }
 
 // FlushAll is Flush for every rank.
-func (w *Window) FlushAll() error {
+func (c *Caller) FlushAll() error {
+	w := c.Window
 	if !w.anyFlushable() {
 		return w.unopened("FlushAll", "Lock or LockAll")
 	}
-	return w.completeAll()
+	arch.Fence()
+	return c.completeQueued()
 }
 
 // FlushLocalAll is FlushLocal for every rank.
-func (w *Window) FlushLocalAll() error {
+func (c *Caller) FlushLocalAll() error {
+	w := c.Window
 	arch.FenceLoads()
 	if !w.anyFlushable() {
 		return w.unopened("FlushLocalAll", "Lock or LockAll")
+	}
+	if c.ctx != nil && atomic.LoadUint32(&w.Attention) != 0 {
+		return c.orBreak(w.completeQueuedLocally)
 	}
 	return w.completeQueuedLocally()
 }
@@ -259,6 +333,16 @@ func (w *Window) anyFlushable() bool {
 func (w *Window) completeAll() error {
 	arch.Fence()
 	return w.completeQueued()
+}
+
+func (c *Caller) completeQueued() error {
+	switch {
+	case atomic.LoadUint32(&c.Attention) == 0:
+		return nil
+	case c.ctx == nil:
+		return c.Window.completeQueued()
+	}
+	return c.orBreak(c.Window.completeQueued)
 }
 
 func (w *Window) completeQueued() (err error) {

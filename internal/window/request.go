@@ -33,8 +33,14 @@ func (r Request) Wait(ctx context.Context) error {
 	if ctx.Done() == nil {
 		return r.await()
 	}
-	if done, err := r.Test(); done {
-		return err
+	if r.call == nil {
+		return r.await()
+	}
+	select {
+	case <-r.call.Done():
+		return r.call.Err
+	default:
+		go r.push() // the socket may be full
 	}
 	select {
 	case <-r.call.Done():

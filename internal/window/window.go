@@ -76,6 +76,7 @@ type Window struct {
 	losses
 	visitors
 	calls
+	tickets
 }
 
 // epochs is the state of a Go program's epoch calls. C has its own; see CedeEpochs.

@@ -126,18 +126,22 @@ func optional(step func() error) error {
 	return step()
 }
 
-// stopped runs body while rank 1 is stopped. That is resumed after a time, whether or not body has returned.
-func stopped(t *testing.T, world *comm.Comm, pause time.Duration, body func(resumed *atomic.Bool)) {
-	pid := int(sum(t, world, int64(world.Rank()*os.Getpid())))
-	if world.Rank() == 1 {
-		return
-	}
+func stop(t *testing.T, pid int) {
 	must(t, unix.Kill(pid, unix.SIGSTOP))
 	// The threads run on until the one that takes the signal gets a core.
 	shared.Eventually(t, "the stop", func() bool {
 		threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/stat", pid))
 		return !slices.ContainsFunc(threads, func(path string) bool { return !strings.Contains(read(t, path), ") T ") })
 	})
+}
+
+// stopped runs body while rank 1 is stopped. That is resumed after a time, whether or not body has returned.
+func stopped(t *testing.T, world *comm.Comm, pause time.Duration, body func(resumed *atomic.Bool)) {
+	pid := int(sum(t, world, int64(world.Rank()*os.Getpid())))
+	if world.Rank() == 1 {
+		return
+	}
+	stop(t, pid)
 	var resumed atomic.Bool
 	time.AfterFunc(pause, func() {
 		resumed.Store(true)

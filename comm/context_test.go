@@ -1,0 +1,48 @@
+package comm_test
+
+import (
+	"context"
+	"errors"
+	"testing"
+	"time"
+
+	"github.com/shmrma/shmrma/atomics"
+	"github.com/shmrma/shmrma/comm"
+	"github.com/shmrma/shmrma/internal/testing/child"
+	"github.com/shmrma/shmrma/internal/testing/ranks"
+)
+
+// Rank 1 waits in the collective that rank 0 gives up, and rank 2 never makes it.
+func TestCancelledCollectiveBreaksItsCommunicatorAlone(t *testing.T) {
+	calls := map[bool]func(*comm.Comm) error{
+		false: (*comm.Comm).Barrier,
+		true:  func(c *comm.Comm) error { return comm.Allreduce(c, make([]int64, 1<<16), atomics.Sum) },
+	}
+	for _, routes := range []string{"shm,cma,socket", "tcp"} {
+		t.Run(routes, func(t *testing.T) {
+			ranks.Run(t, 3, func(t *testing.T, world *comm.Comm) {
+				for _, long := range []bool{false, true} {
+					c, err := world.WithContext(t.Context()).Dup()
+					child.Must(t, err)
+					child.Must(t, errors.Join(calls[long](c.WithContext(t.Context())), world.Barrier()))
+					ctx, cancel := context.WithTimeout(t.Context(), 10*time.Millisecond)
+					if world.Rank() == 0 {
+						err = calls[long](c.WithContext(ctx))
+					} else if world.Rank() == 1 {
+						go func() { _ = calls[long](c) }() // it may wait for rank 2 first
+					}
+					cancel()
+					child.Must(t, world.Barrier())
+					later := errors.Join(calls[long](c), calls[long](c))
+					if lost, named := errors.AsType[*comm.PeerError](later); world.Rank() != 0 && (!named || lost.Rank != 0) {
+						t.Errorf("a peer got %v", later)
+					}
+					if world.Rank() == 0 && (!errors.Is(err, context.DeadlineExceeded) || !errors.Is(later, err)) {
+						t.Errorf("the cancelled call returned %v, and a later one %v", err, later)
+					}
+					child.Must(t, errors.Join(c.Free(), world.Barrier()))
+				}
+			}, ranks.Env("SHMRMA_ROUTES="+routes), ranks.Timeout(3*time.Minute))
+		})
+	}
+}

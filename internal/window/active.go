@@ -20,31 +20,44 @@ type Step struct {
 
 // Fence completes this rank's operations and waits until all ranks have done so.
 // Unless closing is set, it opens an epoch in which every rank may be accessed.
+//
+// It sets fencing in place of a pin, with no atomic operation, and before it can be preempted.
+//
+//go:nosplit
 func (c *Caller) Fence(closing bool) error {
 	w := c.Window
-	if !w.pin() {
+	if w.ended.Load() {
 		return w.errFreed()
 	}
-	defer w.unpin()
+	arch.StoreRelease32(&w.fencing, 1)
+	err := c.fence(closing)
+	arch.StoreRelease32(&w.fencing, 0)
+	return err
+}
+
+func (c *Caller) fence(closing bool) error {
+	w := c.Window
 	if atomic.LoadUint32(&w.Exposure) != 0 {
 		return firstError(w.Live(), fault.New(fault.ErrEpoch, "Fence between Post and Wait"))
 	}
-	if atomic.LoadUint32(&w.Epoch) != Fenced {
+	before, after := atomic.LoadUint32(&w.Epoch), uint32(Fenced)
+	if before != Fenced {
 		if err := w.beginEpoch("Fence"); err != nil {
 			return err
 		}
+		before = Changing
 	}
 	// A failed operation must not keep the others waiting, so the barrier runs anyway.
 	failed := c.completeQueued()
-	if c.cancelled(failed) {
-		arch.StoreRelease32(&w.Epoch, 0)
-		return failed // the operations are incomplete, so no rank may pass
+	var err error
+	if !c.cancelled(failed) { // else they are incomplete, and no rank may pass
+		err = c.barrier()
 	}
-	err := c.barrier()
 	if closing {
-		arch.StoreRelease32(&w.Epoch, 0)
-	} else {
-		arch.StoreRelease32(&w.Epoch, Fenced)
+		after = 0
+	}
+	if after != before {
+		atomic.CompareAndSwapUint32(&w.Epoch, before, after) // unless Free has begun
 	}
 	return firstError(err, failed)
 }
@@ -66,6 +79,11 @@ func (c *Caller) barrier() error {
 		default:
 			// Whether a lost receiver fails this barrier is for checkBarrier to say.
 			if err := c.signal(&w.Targets[step.Rank], w.Rank, epoch.Arrived); c.cancelled(err) {
+				return err
+			}
+		}
+		if step.Wait && step.Counter.Load() >= lastBarrier {
+			if err := w.checkSender(step, goal); err != nil {
 				return err
 			}
 		}

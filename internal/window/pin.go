@@ -19,10 +19,11 @@ import (
 // Ordering: pin raises pins and then reads ended; Free sets ended and then reads pins.
 // All four are sequentially consistent, so one side sees the other.
 type calls struct {
-	ended  atomic.Bool   // Free or Close has begun
-	ending chan struct{} // closed then
-	cut    atomic.Bool   // and that has ended a fence
-	pins   atomic.Int32
+	ended   atomic.Bool   // Free or Close has begun
+	ending  chan struct{} // closed then
+	cut     atomic.Bool   // and that has ended a fence
+	pins    atomic.Int32
+	fencing uint32 // a pin of Fence's own, which Free can rely on only after outlastRunning
 
 	// withdrawing counts the goroutines that see a given-up lock request to its end. They start
 	// under a pin. Free waits for them after it has released its own locks.
@@ -63,7 +64,7 @@ func (c *calls) end() bool {
 }
 
 func (c *calls) awaitPins() {
-	for nap := 10 * time.Microsecond; c.pins.Load() != 0; nap = min(2*nap, 5*time.Millisecond) {
+	for nap := 10 * time.Microsecond; c.pins.Load() != 0 || atomic.LoadUint32(&c.fencing) != 0; nap = min(2*nap, 5*time.Millisecond) {
 		time.Sleep(nap)
 	}
 }

@@ -147,7 +147,7 @@ func (w *Window) beginEpoch(call string) error {
 	}
 	for rank := 0; old&Locking != 0 && rank < len(w.Targets); rank++ {
 		if atomic.LoadUint32(&w.Targets[rank].Access) != 0 {
-			atomic.StoreUint32(&w.Epoch, old)
+			atomic.CompareAndSwapUint32(&w.Epoch, Changing, old)
 			return fault.New(fault.ErrEpoch, "%s while rank %d is locked", call, rank)
 		}
 	}

@@ -1,5 +1,4 @@
-// Package comm gives a program its ranks, communicators, and the few collective
-// operations that windows need.
+// Package comm gives a program its ranks, communicators, and collective operations.
 //
 // A program calls [Init] and is started by `shmrma run`, mpiexec, mpirun or srun,
 // or it starts its own ranks with [Run]. Programs that were started separately
@@ -7,9 +6,8 @@
 //
 // All ranks of a communicator must make the same collective calls on it, in the
 // same order. Different communicators may be used from different goroutines at
-// once. Collectives carry data of any size, and node-mates copy long data straight
-// from each other's slices. A call that fails midway, because a rank is lost, may
-// leave anything in its result.
+// once. Collectives carry data of any size. One that fails midway, because a rank
+// is lost or a context ends, may leave anything in its result.
 //
 // If the ranks' arguments do not agree, the call fails on all of them, and the
 // communicator stays usable. The same goes for ranks that call different

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"os"
 	"runtime"
 	"slices"
 	"testing"
@@ -11,6 +12,7 @@ import (
 	"github.com/shmrma/shmrma/atomics"
 	"github.com/shmrma/shmrma/comm"
 	"github.com/shmrma/shmrma/datatype"
+	"github.com/shmrma/shmrma/internal/testing/child"
 	"github.com/shmrma/shmrma/internal/testing/ranks"
 )
 
@@ -45,6 +47,22 @@ func TestGenericCollectives(t *testing.T) {
 	everywhere(t, body)
 	t.Run("without_CMA", func(t *testing.T) { ranks.Run(t, 2, body, withoutCMA) })
 	t.Run("some_without_CMA", func(t *testing.T) { ranks.Run(t, 4, body, withoutCMA.On(1, 2)) })
+}
+
+func TestGenericCollectivesBetweenProgramsThatMet(t *testing.T) {
+	body := func(c *comm.Comm, err error) {
+		check(t, err)
+		movesUnevenLengths(t, c)
+		reducesEveryLength(t, c)
+		check(t, c.Free())
+	}
+	name := func(pid int) string { return fmt.Sprint("collectives-", pid) }
+	dialer := child.Start(t, func(child.Conn) { body(comm.Dial(t.Context(), name(os.Getppid()))) })
+	listener, err := comm.Listen(name(os.Getpid()))
+	check(t, err)
+	defer listener.Close()
+	body(listener.Accept(t.Context()))
+	dialer.Wait()
 }
 
 func movesUnevenLengths(t *testing.T, world *comm.Comm) {

@@ -55,7 +55,7 @@ func (s *communicator) transfer(out, in leg) error {
 	s.lent = out.data
 	address := uintptr(unsafe.Pointer(unsafe.SliceData(out.data)))
 	out, in, err := s.lend(out, in, uint64(address), func(peer *node.Peer, address uint64) bool {
-		return readByCMA(peer, in.data, uintptr(address)) == nil
+		return s.readByCMA(peer, in.data, uintptr(address)) == nil
 	})
 	s.lent = nil
 	if err != nil {
@@ -135,7 +135,7 @@ func (s *communicator) lend(out, in leg, place uint64, read func(from *node.Peer
 
 // readByCMA holds adoption's gate, since the buffer may be part of a window,
 // and pages that are being swapped may read as zeros.
-func readByCMA(peer *node.Peer, into []byte, address uintptr) error {
+func (s *communicator) readByCMA(peer *node.Peer, into []byte, address uintptr) error {
 	link, err := peer.Connect()
 	if err != nil {
 		return err
@@ -143,8 +143,14 @@ func readByCMA(peer *node.Peer, into []byte, address uintptr) error {
 	if link.NoCMA != nil {
 		return link.NoCMA
 	}
+	watch := wait.Watch{Check: func() error {
+		if s.ctx != nil && s.ctx.Err() != nil {
+			return s.ctx.Err()
+		}
+		return peer.Err()
+	}}
 	for at := 0; at < len(into) && err == nil; at += longestRead {
-		if err = link.Guest.EnterGate(wait.Watch{Check: peer.Err}); err == nil {
+		if err = link.Guest.EnterGate(watch); err == nil {
 			err = link.CMA.Read(into[at:min(at+longestRead, len(into))], address+uintptr(at))
 			link.Guest.LeaveGate()
 		}

@@ -25,6 +25,6 @@ func (w *Window) WithContext(ctx context.Context) *Window {
 func (w *WindowOf[T]) WithContext(ctx context.Context) *WindowOf[T] {
 	handle := *w
 	handle.Window = w.Window.WithContext(ctx)
-	handle.whole.win = handle.Window
+	handle.whole.engine = handle.engine
 	return &handle
 }

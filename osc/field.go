@@ -36,16 +36,16 @@ func FieldOf[T, F any](w *WindowOf[T], selector func(*T) *F) (*Field[F], error) 
 	if size := unsafe.Sizeof(*sample); skip >= size || t.Size() > size-skip {
 		return nil, fault.New(ErrArgument, "the selector's *%v does not point into the %v that it was given", t, reflect.TypeFor[T]())
 	}
-	p.win = w.Window
+	p.engine = w.engine
 	return &Field[F]{p}, nil
 }
 
 // part is a Field without its type parameter. What is generic is compiled in the user's
 // package, so it only chooses among the engine's calls.
 type part struct {
-	win  *Window
-	skip int          // bytes from the start of an element
-	kind element.Kind // Mixed if there is no arithmetic
+	engine window.Caller
+	skip   int          // bytes from the start of an element
+	kind   element.Kind // Mixed if there is no arithmetic
 
 	scalar, dense bool        // a number or bool; one that is the whole element
 	integer       bool        // or bool
@@ -95,11 +95,11 @@ func (f *Field[F]) Get(data []F, rank, index int) error {
 func (f *Field[F]) Accumulate(data []F, rank, index int, op Op) (err error) {
 	switch size := unsafe.Sizeof(data[0]); {
 	case size == 8 && len(data) == 1 && op == Sum && f.adds:
-		_, err = f.win.engine.UpdateWord(f.add, bitsOf(data[0]), 0, rank, index, f.skip)
+		_, err = f.engine.UpdateWord(f.add, bitsOf(data[0]), 0, rank, index, f.skip)
 	case size <= 8 && len(data) == 1 && f.scalar:
-		_, err = f.win.engine.Update(route.Action{Mode: route.Accumulate, Op: op, Kind: f.kind}, bitsOf(data[0]), 0, rank, index, f.skip)
+		_, err = f.engine.Update(route.Action{Mode: route.Accumulate, Op: op, Kind: f.kind}, bitsOf(data[0]), 0, rank, index, f.skip)
 	case f.dense:
-		err = f.win.engine.Accumulate(op, f.kind, baseOf(data), len(data), rank, index)
+		err = f.engine.Accumulate(op, f.kind, baseOf(data), len(data), rank, index)
 	default:
 		err = f.do(route.Accumulate, op, f.buffer(baseOf(data), len(data)), window.Buffer{}, len(data), rank, index)
 	}
@@ -120,9 +120,9 @@ func (f *Field[F]) FetchAndOp(operand F, rank, index int, op Op) (old F, err err
 	var bits uint64
 	switch size := unsafe.Sizeof(operand); {
 	case size == 8 && op == Sum && f.adds:
-		bits, err = f.win.engine.UpdateWord(f.fetchAdd, bitsOf(operand), 0, rank, index, f.skip)
+		bits, err = f.engine.UpdateWord(f.fetchAdd, bitsOf(operand), 0, rank, index, f.skip)
 	case size <= 8 && f.scalar:
-		bits, err = f.win.engine.Update(route.Action{Mode: route.Fetch, Op: op, Kind: f.kind}, bitsOf(operand), 0, rank, index, f.skip)
+		bits, err = f.engine.Update(route.Action{Mode: route.Fetch, Op: op, Kind: f.kind}, bitsOf(operand), 0, rank, index, f.skip)
 	default:
 		return f.fetchWide(operand, rank, index, op)
 	}
@@ -134,7 +134,7 @@ func (f *Field[F]) fetchWide(operand F, rank, index int, op Op) (old F, err erro
 	if f.kind == element.Mixed {
 		return old, f.noArithmetic(op)
 	}
-	err = f.win.engine.Single(route.Action{Mode: route.Fetch, Op: op, Kind: f.kind}, unsafe.Pointer(&operand), nil, unsafe.Pointer(&old), rank, index, f.skip)
+	err = f.engine.Single(route.Action{Mode: route.Fetch, Op: op, Kind: f.kind}, unsafe.Pointer(&operand), nil, unsafe.Pointer(&old), rank, index, f.skip)
 	return old, err
 }
 
@@ -145,16 +145,16 @@ func (f *Field[F]) CompareAndSwap(expect, next F, rank, index int) (old F, err e
 	case size > 8 || !f.integer:
 		return old, f.notComparable()
 	case size == 8:
-		bits, err = f.win.engine.UpdateWord(window.SwapIfEqual, bitsOf(next), bitsOf(expect), rank, index, f.skip)
+		bits, err = f.engine.UpdateWord(window.SwapIfEqual, bitsOf(next), bitsOf(expect), rank, index, f.skip)
 	default:
-		bits, err = f.win.engine.Update(route.Action{Mode: route.Compare, Op: Replace, Kind: f.kind}, bitsOf(next), bitsOf(expect), rank, index, f.skip)
+		bits, err = f.engine.Update(route.Action{Mode: route.Compare, Op: Replace, Kind: f.kind}, bitsOf(next), bitsOf(expect), rank, index, f.skip)
 	}
 	return *(*F)(unsafe.Pointer(&bits)), err
 }
 
 func (p *part) copy(mode route.Mode, data unsafe.Pointer, count, size, rank, index int) error {
 	switch {
-	case count == 1 && p.win.engine.CopyField(data, size, rank, index, p.skip, mode):
+	case count == 1 && p.engine.CopyField(data, size, rank, index, p.skip, mode):
 		return nil
 	case mode == route.Get:
 		return p.do(mode, 0, window.Buffer{}, p.buffer(data, count), count, rank, index)
@@ -172,7 +172,7 @@ func (p *part) do(mode route.Mode, op Op, origin, result window.Buffer, count, r
 	}
 	o := window.Operation{Mode: mode, Op: op, Origin: origin, Result: result, Skip: p.skip}
 	o.Target = window.Place{Rank: rank, Disp: index, Count: count, Type: p.far}
-	_, err := p.win.engine.Do(&o)
+	_, err := p.engine.Do(&o)
 	return err
 }
 

@@ -56,7 +56,7 @@ func openOf[T any](c Comm, config window.Config, count int, options []Option) (*
 	if err != nil {
 		return nil, err
 	}
-	whole.win = w
+	whole.engine = w.engine
 	return &WindowOf[T]{w, Field[T]{whole}, unsafe.Slice((*T)(w.engine.Base), count)}, nil
 }
 
@@ -76,12 +76,12 @@ func (w *WindowOf[T]) SharedQuery(rank int) ([]T, error) {
 
 // Put copies data to a rank's elements, from index on.
 func (w *WindowOf[T]) Put(data []T, rank, index int) error {
-	return w.engine.Copy(unsafe.Pointer(unsafe.SliceData(data)), len(data)*int(unsafe.Sizeof(data[0])), rank, index, route.Put)
+	return w.whole.engine.Copy(unsafe.Pointer(unsafe.SliceData(data)), len(data)*int(unsafe.Sizeof(data[0])), rank, index, route.Put)
 }
 
 // Get fills data from a rank's elements, by the next flush or the end of the epoch.
 func (w *WindowOf[T]) Get(data []T, rank, index int) error {
-	return w.engine.Copy(unsafe.Pointer(unsafe.SliceData(data)), len(data)*int(unsafe.Sizeof(data[0])), rank, index, route.Get)
+	return w.whole.engine.Copy(unsafe.Pointer(unsafe.SliceData(data)), len(data)*int(unsafe.Sizeof(data[0])), rank, index, route.Get)
 }
 
 // Accumulate sets each of a rank's elements, from index on, to itself op the element of data.

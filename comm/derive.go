@@ -126,8 +126,10 @@ func (c *Comm) Create(group Group) (*Comm, error) {
 	return child, err
 }
 
+// A choice is what a rank tells the others in a split.
+type choice struct{ color, key, rank int }
+
 func (c *Comm) split(color, key int, invalid error) (*Comm, error) {
-	type choice struct{ color, key, rank int }
 	var child *Comm
 	err := c.collective(func(s *communicator) error {
 		choices := make([]choice, s.group.Size())

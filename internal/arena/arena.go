@@ -70,7 +70,7 @@ type Guest struct {
 
 // Init prepares a zeroed arena.
 func (a *Arena) Init() {
-	a.Magic, a.Version, a.PageSize = magic, wire.Version, uint32(os.Getpagesize())
+	a.Magic, a.Version, a.PageSize = magic, wire.Version.Mapped[wire.Nodes], uint32(os.Getpagesize())
 }
 
 // Admit gives a new visitor its ID. Only the owner calls it.
@@ -115,7 +115,9 @@ func (a *Arena) Visit(id uint32) (Guest, error) {
 	if a.Magic != magic || a.PageSize != uint32(os.Getpagesize()) || id == 0 {
 		return Guest{}, fault.New(fault.ErrProtocol, "arena with magic %#x and %d-byte pages, visitor %d", a.Magic, a.PageSize, id)
 	}
-	return Guest{a, a.visitor(id), id}, wire.CheckVersion(uint16(a.Version))
+	version := wire.Version
+	version.Mapped[wire.Nodes] = a.Version
+	return Guest{a, a.visitor(id), id}, wire.CheckVersion(version)
 }
 
 func (a *Arena) visitor(id uint32) *Visitor { return &a.Visitors[(id-1)%MaxVisitors] }

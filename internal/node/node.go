@@ -41,7 +41,7 @@ import (
 
 // Endpoint describes a process to the others. Its wire form is wire.Bytes.
 type Endpoint struct {
-	Version uint16
+	Version wire.Digests
 	NUMA    int16 // -1 if unbound, or if the machine has one node
 	Rank    int32 // in the job's world, for messages
 	Key     wire.Key

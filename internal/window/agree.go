@@ -11,9 +11,8 @@ import (
 
 // ballot is one rank's part of a round of Open.
 type ballot[T any] struct {
-	Version uint16
-	Failed  bool
-	Value   T
+	Value  T
+	Failed bool
 }
 
 // complaint carries a failed rank's error to the others.
@@ -29,15 +28,12 @@ func (e gatherError) Unwrap() error { return e.error }
 
 // agree returns every rank's value, or fails on all ranks if failure is set on any.
 func agree[T any](comm Comm, own T, failure error) ([]T, error) {
-	ballots, err := gather(comm, ballot[T]{wire.Version, failure != nil, own})
+	ballots, err := gather(comm, ballot[T]{own, failure != nil})
 	if err != nil {
 		return nil, err
 	}
 	values := make([]T, len(ballots))
 	for rank := range ballots {
-		if err := wire.CheckVersion(ballots[rank].Version); err != nil {
-			return nil, err
-		}
 		values[rank] = ballots[rank].Value
 	}
 	culprit := slices.IndexFunc(ballots, func(b ballot[T]) bool { return b.Failed })

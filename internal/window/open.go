@@ -16,6 +16,7 @@ import (
 	"github.com/shmrma/shmrma/internal/region"
 	"github.com/shmrma/shmrma/internal/route"
 	"github.com/shmrma/shmrma/internal/settings"
+	"github.com/shmrma/shmrma/internal/wire"
 )
 
 // Limits of a window.
@@ -59,8 +60,14 @@ type Config struct {
 	Invalid       error // what the caller found wrong, so that all ranks fail together
 }
 
-// offer is what a rank tells the others in the first round.
+// offer is what a rank tells the others in the first round. It has one size in all
+// builds and starts with the version, so that those which differ can find that out.
 type offer struct {
+	terms
+	_ [240 - unsafe.Sizeof(terms{})]byte
+}
+
+type terms struct {
 	node.Endpoint
 	route.Description
 	ID            uint64 // rank 0's counts
@@ -176,12 +183,12 @@ func (o *opening) prepare() (own offer, err error) {
 	if o.Type != nil {
 		digest = element.Digest(o.Type)
 	}
-	return offer{
+	return offer{terms: terms{
 		Endpoint:    o.Node.Endpoint,
 		Description: route.Description{Address: uint64(uintptr(o.Window.Base)), Size: uint64(o.Size), ControlOffset: o.control.Offset, Lines: uint64(lines)},
 		ID:          rand.Uint64() | 1, Unit: uint64(o.Unit), Alignment: uint64(o.Alignment),
 		Type: digest, Kind: o.Kind, Flavor: o.Config.Flavor, Noncontiguous: o.Noncontiguous,
-	}, err
+	}}, err
 }
 
 func (o *opening) check() error {
@@ -218,6 +225,9 @@ func (o *opening) reconcile() error {
 	first := &o.offers[0]
 	for rank := range o.offers {
 		theirs := &o.offers[rank]
+		if err := wire.CheckVersion(theirs.Version); err != nil {
+			return err
+		}
 		if theirs.Flavor != first.Flavor {
 			return fault.New(fault.ErrFlavor, "rank 0 makes a window of the flavor %v, and rank %d one of the flavor %v", first.Flavor, rank, theirs.Flavor)
 		}

@@ -7,12 +7,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"io"
-
-	"github.com/shmrma/shmrma/internal/fault"
 )
-
-// Version covers the frames and every layout that processes share.
-const Version = 3
 
 var magic = [6]byte{'s', 'h', 'm', 'r', 'm', 'a'}
 
@@ -38,7 +33,8 @@ func (id Identity) Key() Key { return Key(id.private.PublicKey().Bytes()) }
 
 type greeting struct {
 	Magic   [6]byte
-	Version uint16
+	_       uint16 // was a version number, and is none that an older build accepts
+	Version Digests
 	Key     Key
 	Nonce   [16]byte
 }
@@ -97,14 +93,6 @@ func (id Identity) greet(conn io.ReadWriter) (ours, theirs *greeting, err error)
 		return nil, nil, ErrStranger
 	}
 	return ours, theirs, CheckVersion(theirs.Version)
-}
-
-// CheckVersion accepts only this build's Version.
-func CheckVersion(theirs uint16) error {
-	if theirs != Version {
-		return fault.New(fault.ErrProtocol, "a peer speaks version %d and this process version %d; run one build of shmrma on all ranks", theirs, Version)
-	}
-	return nil
 }
 
 func (id Identity) proofs(peer Key, client, server *greeting) (asClient, asServer proof, err error) {

@@ -86,10 +86,12 @@ func TestStrangersAreRefused(t *testing.T) {
 
 func TestAnotherVersionIsNamed(t *testing.T) {
 	id := fixedIdentity(t, 1)
-	future := Bytes(&greeting{Magic: magic, Version: Version + 1, Key: id.Key()})
+	theirs := Version
+	theirs.Sent[Nodes]++
+	future := Bytes(&greeting{Magic: magic, Version: theirs, Key: id.Key()})
 	_, asServer := id.Challenge(script(future), func(Key) bool { return true })
 	for _, err := range []error{asServer, id.Introduce(script(future), id.Key())} {
-		child.WantError(t, err, fault.ErrProtocol, fmt.Sprintf("version %d and this process version %d", Version+1, Version))
+		child.WantError(t, err, fault.ErrProtocol, fmt.Sprintf("version %d and this process version %d", theirs.Sent[Nodes], Version.Sent[Nodes]))
 	}
 }
 

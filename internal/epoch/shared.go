@@ -1,0 +1,8 @@
+package epoch
+
+import "github.com/shmrma/shmrma/internal/wire"
+
+func init() {
+	wire.DeclareSent(wire.Nodes, Arrived, Posted, Completed, Notified, Signals, Exclusive, Shared)
+	wire.DeclareMapped(wire.Nodes, (*Control)(nil), (*Line)(nil))
+}

@@ -1,0 +1,8 @@
+package region
+
+import "github.com/shmrma/shmrma/internal/wire"
+
+func init() {
+	wire.DeclareMapped(wire.Nodes, (*Table)(nil), (*record)(nil), firstChunk, PartShift, maxPartsLog2,
+		Private, Postponed, Refused, Adopted, BornShared)
+}

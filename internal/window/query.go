@@ -22,6 +22,10 @@ type Share struct {
 // SharedQuery returns a rank's memory; for ProcNull, that of the lowest rank that has
 // any. An error that matches ErrNotShared comes with a valid Unit.
 func (w *Window) SharedQuery(rank int) (Share, error) {
+	if !w.pin() {
+		return Share{}, w.errFreed()
+	}
+	defer w.unpin()
 	if rank == ProcNull {
 		rank = 0
 		for rank < len(w.Targets)-1 && w.Targets[rank].Size == 0 {
@@ -42,6 +46,10 @@ func (w *Window) SharedQuery(rank int) (Share, error) {
 
 // SharedQueryAt returns a rank's attached memory, from address to the end of its region.
 func (w *Window) SharedQueryAt(rank int, address uint64) (Share, error) {
+	if !w.pin() {
+		return Share{}, w.errFreed()
+	}
+	defer w.unpin()
 	t, err := w.target(rank)
 	if err = w.needDynamic("a query by address", err); t == nil || err != nil {
 		return Share{}, err
@@ -63,6 +71,10 @@ func (w *Window) share(t *Target, rank int, address uint64) (Share, error) {
 // Route returns the route that an operation would take now, and why each better one
 // is refused. Only a dynamic window looks at address.
 func (w *Window) Route(rank int, address uint64) (settings.Route, string, error) {
+	if !w.pin() {
+		return 0, "", w.errFreed()
+	}
+	defer w.unpin()
 	t, err := w.target(rank)
 	if err != nil {
 		return 0, "", err
@@ -86,7 +98,11 @@ func (w *Window) KindAt(rank int) element.Kind {
 
 // Attach adds memory to a dynamic window.
 func (w *Window) Attach(base unsafe.Pointer, size int) error {
-	if err := w.needDynamic("Attach", w.Live()); err != nil {
+	if !w.pin() {
+		return w.errFreed()
+	}
+	defer w.unpin()
+	if err := w.needDynamic("Attach", nil); err != nil {
 		return err
 	}
 	return w.regions.Attach(base, size)
@@ -97,7 +113,11 @@ func (w *Window) Detach(base unsafe.Pointer) error { return w.DetachSized(base, 
 
 // DetachSized is Detach, but prefers the newest Attach that also had the given size.
 func (w *Window) DetachSized(base unsafe.Pointer, size int) error {
-	if err := w.needDynamic("Detach", w.Live()); err != nil {
+	if !w.pin() {
+		return w.errFreed()
+	}
+	defer w.unpin()
+	if err := w.needDynamic("Detach", nil); err != nil {
 		return err
 	}
 	return w.regions.DetachSized(base, size)

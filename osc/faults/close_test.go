@@ -1,11 +1,13 @@
 package faults
 
 import (
+	"context"
 	"errors"
 	"os"
 	"runtime"
 	"runtime/debug"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -86,6 +88,23 @@ func TestAClosedSliceIsPrivate(t *testing.T) {
 	}
 }
 
+func TestFenceAgainstFreeFailsOnBothSides(t *testing.T) {
+	onOneHostAndTwo(t, 3, func(t *testing.T, world *comm.Comm) {
+		for _, freeing := range [][]int{{0}, {2}, {1, 2}} {
+			w, _ := allocate(t, world, 1)
+			must(t, w.Fence())
+			if slices.Contains(freeing, world.Rank()) {
+				child.WantError(t, w.Free(), osc.ErrEpoch, "called Free where")
+			} else {
+				for range 100 {
+					child.WantError(t, w.Fence(), osc.ErrEpoch, "called Free where")
+				}
+			}
+			must(t, errors.Join(world.Barrier(), w.Close()))
+		}
+	})
+}
+
 // Each rank has a second goroutine at some time, so neither Free is a deadlock.
 func TestFreeMayOverlapACollective(t *testing.T) {
 	ranks.Run(t, 2, func(t *testing.T, world *comm.Comm) {
@@ -107,6 +126,50 @@ func TestFreeMayOverlapACollective(t *testing.T) {
 			must(t, errors.Join(first(), <-result))
 		}
 	}, hangTime)
+}
+
+// sleepsIn reports whether a goroutine has stopped spinning in a call of the window.
+func sleepsIn(call string) bool {
+	dump := make([]byte, 1<<20)
+	return slices.ContainsFunc(strings.Split(string(dump[:runtime.Stack(dump, true)]), "\n\n"), func(stack string) bool {
+		return strings.Contains(stack, "osc.(*Window)."+call+"(") && !strings.Contains(stack, "[run")
+	})
+}
+
+func TestFreeEndsBlockedCalls(t *testing.T) {
+	onOneHostAndTwo(t, 2, func(t *testing.T, world *comm.Comm) {
+		for _, end := range []func(*osc.Window) error{(*osc.Window).Free, (*osc.Window).Close} {
+			for _, c := range []struct {
+				name string
+				call func(*osc.Window) error
+			}{
+				{"WaitNotify", func(w *osc.Window) error { return w.WaitNotify(context.Background(), 0, 1) }},
+				{"Lock", func(w *osc.Window) error { return w.Lock(osc.Exclusive, 1) }},
+				{"LockAll", func(w *osc.Window) error { return w.LockAll() }},
+				{"Start", func(w *osc.Window) error { return w.Start([]int{1}) }},
+				{"Wait", func(w *osc.Window) error { return errors.Join(w.Post([]int{1}), w.Wait(context.Background())) }},
+			} {
+				w, _ := allocate(t, world, 1)
+				if world.Rank() == 1 {
+					must(t, w.Lock(osc.Exclusive, 1))
+				}
+				must(t, world.Barrier())
+				ended := make(chan error, 1)
+				if world.Rank() == 0 {
+					go func() {
+						shared.Eventually(t, c.name, func() bool { return sleepsIn(c.name) })
+						ended <- end(w)
+					}()
+					child.WantError(t, c.call(w), osc.ErrFreed, "freed")
+				}
+				must(t, world.Barrier()) // rank 1 has done nothing to end that call
+				if world.Rank() == 1 {
+					ended <- end(w)
+				}
+				must(t, <-ended)
+			}
+		}
+	})
 }
 
 // Under SHMRMA_GUARD, an operation that outlives its window crashes.

@@ -48,7 +48,7 @@ func (p *Peer) Serial() int { return p.met.serial }
 // know it to be held already. A peer of this job stays for good in any case.
 func (p *Peer) Hold() { p.changeHolds(1) }
 
-// Release undoes Hold. A nil Peer is ignored.
+// Release undoes Hold. Both ignore a nil Peer.
 func (p *Peer) Release() { p.changeHolds(-1) }
 
 // AtEnd has drop called when the peer is forgotten, before its memory is unmapped.

@@ -182,8 +182,11 @@ func (w *Window) abandon(cause error) {
 }
 
 // dismantle gives back what the window holds. Unless this rank is alone with its
-// memory, the heap's blocks are never reused, so that a late write does no harm.
+// memory, the heap's blocks are not reused, so that a late write does no harm.
 func (w *Window) dismantle(alone bool) {
+	partner := w.partner()
+	partner.Hold()
+	defer partner.Release()
 	w.unregister()
 	if alone && w.first.Load() != nil {
 		w.reclaimFromDead()
@@ -192,13 +195,19 @@ func (w *Window) dismantle(alone bool) {
 	for rank := range w.Targets {
 		w.Targets[rank].Close()
 	}
-	if w.regions == nil {
-		return
-	}
-	if !alone {
+	switch {
+	case w.regions == nil:
+	case alone:
+		w.freeBlocks()
+	case partner != nil && len(w.Targets) == 2:
+		w.regions.Withdraw()
+		partner.AtEnd(w.freeBlocks)
+	default:
 		w.regions.Abandon()
-		return
 	}
+}
+
+func (w *Window) freeBlocks() {
 	w.regions.Close()
 	for _, block := range [...]heap.Block{w.control, w.data, w.whole} {
 		w.Node.Heap.Free(block)

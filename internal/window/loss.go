@@ -104,7 +104,7 @@ func (w *Window) lose(cause *fault.PeerError, doomed uint64) {
 	}
 	told := make(chan struct{})
 	go func() {
-		if !quit(cause) && !w.spansJobs() {
+		if !quit(cause) && w.partner() == nil {
 			w.Node.Report(cause)
 		}
 		tellers.Wait()
@@ -121,14 +121,14 @@ func (w *Window) lose(cause *fault.PeerError, doomed uint64) {
 	}
 }
 
-// spansJobs reports whether a member was met at a name. Such a window's loss is not the job's.
-func (w *Window) spansJobs() bool {
+// partner returns the member that was met at a name, if any. Such a window's loss is not the job's.
+func (w *Window) partner() *node.Peer {
 	for rank := range w.Targets {
-		if w.Targets[rank].Peer.Met() {
-			return true
+		if peer := w.Targets[rank].Peer; peer.Met() {
+			return peer
 		}
 	}
-	return false
+	return nil
 }
 
 // news is a Lost request.

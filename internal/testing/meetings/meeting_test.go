@@ -265,7 +265,8 @@ func TestAnotherVersionIsAnError(t *testing.T) {
 	go func() {
 		if conn, err := other.Accept(); err == nil {
 			defer conn.Close()
-			version := wire.Version + uint16(1)
+			version := wire.Version
+			version.Sent[wire.Nodes]++
 			_, _ = conn.Write(wire.Bytes(&version))
 			_, _ = io.Copy(io.Discard, conn)
 		}

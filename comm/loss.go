@@ -22,9 +22,6 @@ var unfreed struct {
 }
 
 func (s *communicator) enrol() {
-	if s.partner != nil && s.partner.Met() {
-		return // the two see each other's end for themselves
-	}
 	unfreed.Lock()
 	defer unfreed.Unlock()
 	if unfreed.communicators == nil {
@@ -33,7 +30,7 @@ func (s *communicator) enrol() {
 	}
 	unfreed.communicators[s] = true
 	for _, member := range s.group.members {
-		if cause := unfreed.losses[member]; cause != nil {
+		if cause := unfreed.losses[member]; cause != nil && !s.spansJobs() {
 			go s.abort(cause)
 			return
 		}
@@ -56,7 +53,7 @@ func breakAllWith(cause *PeerError) {
 	}
 	unfreed.losses[cause.Rank] = cause
 	for s := range unfreed.communicators {
-		if slices.Contains(s.group.members, cause.Rank) {
+		if slices.Contains(s.group.members, cause.Rank) && !s.spansJobs() {
 			aborts.Go(func() { s.abort(cause) })
 		}
 	}

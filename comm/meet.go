@@ -37,7 +37,7 @@ func Listen(name string, users ...int) (*Listener, error) {
 // rank 0 and that process rank 1. Its loss affects no communicator or window that it is not
 // part of. Once it has ended, and those have been freed, nothing of it remains.
 //
-// The error matches that of ctx, or [net.ErrClosed] after [Listener.Close].
+// The error matches the cause of ctx, or [net.ErrClosed] after [Listener.Close].
 func (l *Listener) Accept(ctx context.Context) (*Comm, error) {
 	if l == nil || l.listener == nil {
 		return nil, fmt.Errorf("%w: a nil or zero Listener", ErrArgument)
@@ -64,8 +64,8 @@ func (l *Listener) Close() error {
 // The listener must belong to this user or to one of the given user IDs, since it gets the same
 // access as it gives; see [Listen]. If either refuses the other, the error matches [os.ErrPermission].
 func Dial(ctx context.Context, name string, users ...int) (*Comm, error) {
-	if _, err := Init(); err != nil {
-		return nil, err
+	if _, err := InitContext(ctx); err != nil {
+		return nil, fmt.Errorf("dialing %q: %w", name, err)
 	}
 	meeting, err := job.node.DialAt(ctx, name, users)
 	if err != nil {
@@ -99,6 +99,9 @@ func (s *communicator) peer(rank int) *node.Peer {
 	}
 	return s.partner
 }
+
+// spansJobs reports whether the other rank is of another job, so that no loss in this one concerns the two.
+func (s *communicator) spansJobs() bool { return s.partner != nil && s.partner.Met() }
 
 // inheritPartner makes a child of a meeting's communicator one too, if it has both ranks.
 func (s *communicator) inheritPartner(parent *communicator) {

@@ -30,7 +30,7 @@ func init() {
 
 func waitsForThisRank(peer *node.Peer) bool {
 	for _, s := range enrolled() {
-		if peer.Met() || !slices.Contains(s.group.members, int(peer.Rank)) {
+		if !slices.Contains(s.group.members, memberOf(peer)) {
 			continue
 		}
 		link, err := peer.Connect()

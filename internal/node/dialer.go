@@ -38,7 +38,7 @@ func (n *Node) DialAt(ctx context.Context, name string, users []int) (Meeting, e
 		case <-time.After(pause):
 		}
 	}
-	return Meeting{}, fmt.Errorf("waiting for %s at %q: %w", awaited, name, ctx.Err())
+	return Meeting{}, fmt.Errorf("waiting for %s at %q: %w", awaited, name, context.Cause(ctx))
 }
 
 func (n *Node) call(ctx context.Context, v venue) (Meeting, error) {

@@ -73,7 +73,7 @@ func (l *Listener) Accept(ctx context.Context) (Meeting, error) {
 		case <-l.open.Done():
 		}
 	}
-	return Meeting{}, fmt.Errorf("accepting at %q: %w", l.name, cmp.Or(ctx.Err(), net.ErrClosed))
+	return Meeting{}, fmt.Errorf("accepting at %q: %w", l.name, cmp.Or(context.Cause(ctx), net.ErrClosed))
 }
 
 func (l *Listener) run() {

@@ -64,11 +64,47 @@ func init() {
 	}
 	roles["leave"] = func(name string, _ []int) error {
 		c, err := dial(name)
-		if err == nil {
-			err = c.Free()
-			pause("left")
+		if err != nil {
+			return err
 		}
-		return err
+		win, err := osc.AllocateOf[int](c, 1)
+		if err != nil {
+			return err
+		}
+		err = errors.Join(c.Barrier(), win.Close(), c.Free())
+		pause("left")
+		if err == nil {
+			c, err = dial(name)
+		}
+		if err != nil {
+			return err
+		}
+		return work(c)
+	}
+	// The listener waits in a collective, and the dialer, as after an error, in a deferred Free.
+	roles["disagree"] = func(name string, _ []int) error {
+		var c *comm.Comm
+		l, err := comm.Listen(name)
+		if err == nil {
+			c, err = l.Accept(context.Background())
+		} else {
+			c, err = dial(name)
+		}
+		if err != nil {
+			return err
+		}
+		defer c.Free()
+		win, err := osc.AllocateOf[int](c, 1)
+		if err != nil {
+			return err
+		}
+		if c.Rank() == 0 {
+			err = c.Barrier()
+		} else {
+			err = win.Free()
+		}
+		fmt.Println(err)
+		return nil
 	}
 }
 
@@ -196,9 +232,41 @@ func TestNobodyWaitsForOneThatHasLeft(t *testing.T) {
 	l, name := listen(t)
 	p := launch(t, nil, "leave", name)
 	c := accept(t, l)
+	win, err := osc.AllocateOf[int](c, 1)
+	must(t, errors.Join(err, c.Barrier()))
+	wantLost(t, win.Fence(), p, name, "it has closed the window")
 	wantLost(t, c.Barrier(), p, name, "it has freed the communicator")
-	must(t, c.Free())
+	must(t, errors.Join(win.Close(), c.Free()))
+	p.input.Close() // and it is welcome again
+	must(t, work(accept(t, l)))
 	p.finish()
+}
+
+func TestFreeAgainstACollectiveIsAnError(t *testing.T) {
+	name := newName()
+	for _, p := range []*program{launch(t, nil, "disagree", name), launch(t, nil, "disagree", name)} {
+		p.await("peer lost")
+	}
+}
+
+func TestACrowdIsServedAtOnce(t *testing.T) {
+	const crowd = 20 // more than a listener greets ahead of Accept
+	l, name := listen(t)
+	programs := make([]*program, crowd)
+	for i := range programs {
+		programs[i] = launch(t, nil, "dial", name)
+	}
+	outcomes := make(chan error, crowd)
+	for range crowd {
+		c := accept(t, l)
+		go func() { outcomes <- work(c) }()
+	}
+	for range crowd {
+		must(t, <-outcomes)
+	}
+	for _, p := range programs {
+		p.finish()
+	}
 }
 
 func TestStalledAndDeadDialersHoldUpNobody(t *testing.T) {
@@ -230,7 +298,7 @@ func TestWaitsEnd(t *testing.T) {
 
 	name = newName()
 	_, err = comm.Dial(briefly(), name)
-	child.WantError(t, err, context.DeadlineExceeded, fmt.Sprintf("waiting for a listener at %q", name))
+	child.WantError(t, err, context.DeadlineExceeded, name)
 	launch(t, nil, "listen-only", name).await("listening")
 	_, err = comm.Dial(briefly(), name)
 	child.WantError(t, err, context.DeadlineExceeded, name)

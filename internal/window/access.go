@@ -59,31 +59,52 @@ func (c *Caller) Copy(data unsafe.Pointer, size, rank, disp int, mode route.Mode
 		*(*[8]byte)(to) = *(*[8]byte)(from)
 	case size < kernel.Cutoff:
 		copy(unsafe.Slice((*byte)(to), size), unsafe.Slice((*byte)(from), size))
-	default:
-		if arena.Pin(); !w.copyLong(to, from, size) {
-			return w.errFreed()
-		}
+	case !w.copyLong(to, from, size):
+		return w.errFreed()
 	}
 	return nil
 }
 
-// longestUnpreempted is a copy beside which a pin costs little, and which keeps the scheduler out only briefly.
-const longestUnpreempted = 8 << 10
+const (
+	// longestUnpreempted is work beside which a pin costs nothing, and which keeps the scheduler out only briefly.
+	longestUnpreempted = 64 << 10
+	// A loop of longer copies spends too little time outside them for a signal to preempt it.
+	longestUnyielding = 2 << 10
+)
 
-// copyLong takes over from an arena.Pin. It reports false, with nothing done, if Free has begun.
+var copyKernel = kernel.Find("copy")
+
+// copyLong is arch.Copy, whose stack check would let the scheduler in before
+// the access. It reports false, with nothing done, if Free has begun.
+//
+//go:nosplit
 func (w *Window) copyLong(to, from unsafe.Pointer, size int) bool {
-	if size <= longestUnpreempted {
+	switch distance := uintptr(to) - uintptr(from); {
+	case size > longestUnpreempted || size >= arch.StreamCutoff():
+		if !w.pin() {
+			return false
+		}
 		arch.Copy(to, from, size)
-		arena.Unpin()
+		w.unpin()
 		return true
+	case copyKernel == 0 || min(distance, -distance) < uintptr(size):
+		copy(unsafe.Slice((*byte)(to), size), unsafe.Slice((*byte)(from), size))
+	default:
+		copyKernel.Call(to, from, size)
 	}
-	if arena.Unpin(); !w.pin() {
-		return false
+	if size > longestUnyielding {
+		yield()
 	}
-	arch.Copy(to, from, size)
-	w.unpin()
 	return true
 }
+
+// yield lets the scheduler in, by the stack check that only a function with a call has.
+//
+//go:noinline
+func yield() { nothing() }
+
+//go:noinline
+func nothing() {}
 
 // CopyField is Copy for a field. It reports false, with nothing done, if the operation is one for Do.
 //
@@ -98,7 +119,6 @@ func (w *Window) CopyField(data unsafe.Pointer, size, rank, disp, skip int, mode
 		to, from = from, to
 	}
 	if size >= kernel.Cutoff {
-		arena.Pin()
 		return w.copyLong(to, from, size)
 	}
 	copy(unsafe.Slice((*byte)(to), size), unsafe.Slice((*byte)(from), size))

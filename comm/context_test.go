@@ -3,14 +3,33 @@ package comm_test
 import (
 	"context"
 	"errors"
+	"os"
+	"strconv"
 	"testing"
 	"time"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/shmrma/shmrma/atomics"
 	"github.com/shmrma/shmrma/comm"
 	"github.com/shmrma/shmrma/internal/testing/child"
 	"github.com/shmrma/shmrma/internal/testing/ranks"
 )
+
+func TestInitContextGivesUpOnASilentLauncher(t *testing.T) {
+	child.Run(t, func() {
+		pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM, 0)
+		child.Must(t, err)
+		child.Must(t, errors.Join(os.Setenv("PMI_FD", strconv.Itoa(pair[0])), os.Setenv("PMI_RANK", "0"), os.Setenv("PMI_SIZE", "2")))
+		ctx, cancel := context.WithTimeout(t.Context(), 10*time.Millisecond)
+		defer cancel()
+		_, err = comm.InitContext(ctx)
+		child.WantError(t, err, context.DeadlineExceeded, "")
+		child.Must(t, unix.Close(pair[1]))
+		_, err = comm.InitContext(t.Context())
+		child.WantError(t, err, comm.ErrLauncher, "")
+	})
+}
 
 // Rank 1 waits in the collective that rank 0 gives up, and rank 2 never makes it.
 func TestCancelledCollectiveBreaksItsCommunicatorAlone(t *testing.T) {

@@ -65,6 +65,25 @@ func TestLockGrantsLikeAQueue(t *testing.T) {
 	})
 }
 
+func TestReaderEntersThoughALaterTicketHasBeenPassedOn(t *testing.T) {
+	var l Lock
+	l.Request(Exclusive)
+	reader, unwanted := l.Request(Shared), l.Request(Exclusive)
+	writer := l.Request(Exclusive)
+	impatient := wait.Watch{Check: func() error { return context.Canceled }, NoSpin: true}
+	if _, granted := l.Try(Shared); granted || l.Retract(Exclusive, unwanted) || l.PassOn(Exclusive, unwanted, impatient) == nil {
+		t.Fatalf("a ticket has jumped the queue: %+v", l)
+	}
+	l.Release(Exclusive)
+	child.Must(t, l.PassOn(Exclusive, unwanted, impatient))
+	child.Must(t, l.Await(t.Context(), Shared, reader, impatient))
+	if l.Granted(Exclusive, writer) {
+		t.Fatal("a writer is granted beside the reader")
+	}
+	l.Release(Shared)
+	child.Must(t, l.Await(t.Context(), Exclusive, writer, impatient))
+}
+
 func TestLockHoldsItsLongestQueue(t *testing.T) {
 	for _, ahead := range []Weight{Exclusive, Shared} {
 		var l Lock

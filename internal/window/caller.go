@@ -229,5 +229,6 @@ func (c *Caller) Free() error {
 		return c.Window.Free()
 	}
 	_, err := c.leavable(c.Window.Free)
+	<-c.ending // it has at least begun
 	return c.breakIfCancelled(err)
 }

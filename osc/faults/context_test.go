@@ -10,7 +10,10 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/shmrma/shmrma/comm"
+	"github.com/shmrma/shmrma/internal/arena"
+	"github.com/shmrma/shmrma/internal/testing/child"
 	"github.com/shmrma/shmrma/internal/testing/ranks"
+	"github.com/shmrma/shmrma/internal/wait"
 	"github.com/shmrma/shmrma/osc"
 )
 
@@ -84,6 +87,32 @@ func TestContextEndsAQueryOfAStoppedRank(t *testing.T) {
 		}
 		must(t, errors.Join(world.Barrier(), w.Free()))
 	}, ranks.Env("SHMRMA_ROUTES=shm,socket", "SHMRMA_ADOPT=auto"), ranks.Timeout(3*time.Minute))
+}
+
+// Rank 1 holds its stripes, as if it had been stopped within an accumulate.
+func TestContextEndsAWaitForAStripe(t *testing.T) {
+	ranks.Run(t, 2, func(t *testing.T, world *comm.Comm) {
+		for _, count := range []int{1, 2} {
+			w, data := allocate(t, world, count)
+			must(t, errors.Join(w.LockAll(), osc.Get(w, ones(count), 1, 0), w.FlushAll()))
+			guest := &engineOf(t, w).Targets[1].Guest
+			if world.Rank() == 1 {
+				must(t, guest.Lock(^arena.StripeSet(0), wait.Watch{}))
+			}
+			must(t, world.Barrier())
+			if world.Rank() == 0 {
+				ctx, cancel := context.WithCancel(t.Context())
+				cancel()
+				child.WantError(t, osc.Accumulate(w.WithContext(ctx), ones(count), 1, 0, osc.Sum), context.Canceled, "")
+			} else {
+				wantLost(t, w.WaitNotify(t.Context(), 0, 1), 0)
+				if guest.Unlock(^arena.StripeSet(0)); data[0] != 0 {
+					t.Error("the accumulate has ignored the stripe")
+				}
+			}
+			wantLost(t, w.Free(), 0)
+		}
+	}, ranks.Env("SHMRMA_ROUTES=shm,socket"), hangTime)
 }
 
 // whileStopped runs body on rank 0, with a context that ends soon.

@@ -42,6 +42,9 @@ func DeclareMapped(layer Layer, parts ...any) { Version.Mapped[layer] += digestO
 // CheckVersion accepts a build that agrees with this one on every layer that both have.
 func CheckVersion(theirs Digests) error {
 	for layer, name := range layerNames {
+		if theirs.Sent[layer] == 0 || Version.Sent[layer] == 0 {
+			continue
+		}
 		err := compare("messages", name, theirs.Sent[layer], Version.Sent[layer])
 		if err == nil && theirs.Architecture == Version.Architecture {
 			err = compare("shared memory", name, theirs.Mapped[layer], Version.Mapped[layer])
@@ -54,7 +57,7 @@ func CheckVersion(theirs Digests) error {
 }
 
 func compare(medium, layer string, theirs, ours uint32) error {
-	if theirs == ours || theirs == 0 || ours == 0 {
+	if theirs == ours {
 		return nil
 	}
 	return fault.New(fault.ErrProtocol, "for the %s of %s, a peer has version %d and this process version %d; run one build of shmrma on all ranks", medium, layer, theirs, ours)

@@ -39,6 +39,7 @@ func TestOnlyWhatBothBuildsShareMustAgree(t *testing.T) {
 		{[layers]uint32{1, 2, 0}, [layers]uint32{9, 9, 0}, 8}: true, // another architecture
 		{[layers]uint32{1, 9, 0}, [layers]uint32{4, 5, 0}, 8}: false,
 		{[layers]uint32{1, 2, 0}, [layers]uint32{4, 9, 0}, 7}: false,
+		{[layers]uint32{1, 2, 0}, [layers]uint32{4, 0, 0}, 7}: false,
 	} {
 		if err := CheckVersion(theirs); agrees && err != nil || !agrees && !errors.Is(err, fault.ErrProtocol) {
 			t.Errorf("%v: %v", theirs, err)

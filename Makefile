@@ -7,6 +7,7 @@ COMMANDS := shmbench shmrma
 DEBIAN_PACKAGES :=
 DEPS_TARGETS :=
 LINT_TARGETS :=
+TEST_PACKAGES := ./...
 
 CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/shmrma
 MICROMAMBA := $(shell command -v micromamba)
@@ -28,7 +29,7 @@ all:
 include mk/*.mk
 
 test:
-	go test -timeout 22m ./...
+	go test -timeout 22m $(TEST_PACKAGES)
 
 lint: lint-go $(LINT_TARGETS)
 

@@ -1,0 +1,3 @@
+module github.com/shmrma/shmrma
+
+go 1.26.0

@@ -1,0 +1,6 @@
+package main
+
+func Example() {
+	main()
+	// Output: 9592 primes below 100000
+}

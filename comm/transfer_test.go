@@ -3,6 +3,8 @@ package comm_test
 import (
 	"bytes"
 	"context"
+	"runtime/debug"
+	"syscall"
 	"testing"
 	"time"
 
@@ -12,13 +14,11 @@ import (
 	"github.com/shmrma/shmrma/internal/testing/ranks"
 )
 
-// Of six ranks, rank 3 is no power of two away from rank 0, which waits for it in a Gather all the same.
 func TestADeathEndsLongCollectivesOnEverySurvivor(t *testing.T) {
 	const n, victim = 6, 1
 	for name, collective := range map[string]func(*comm.Comm, []int64) error{
 		"Allreduce": func(c *comm.Comm, values []int64) error { return comm.Allreduce(c, values, atomics.Max) },
 		"Allgather": func(c *comm.Comm, values []int64) error { return failure(comm.Allgather(c, values, nil)) },
-		"Gather":    func(c *comm.Comm, values []int64) error { return failure(comm.Gather(c, values, nil, 0)) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			ranks.Run(t, n, func(t *testing.T, world *comm.Comm) {
@@ -35,6 +35,23 @@ func TestADeathEndsLongCollectivesOnEverySurvivor(t *testing.T) {
 			}, ranks.Killed(victim), meeting(t))
 		})
 	}
+}
+
+// Of six ranks, rank 3 is no power of two away from the root, for which it waits all the same.
+func TestADeathInAGatherReachesThoseWhoWaitTheirTurn(t *testing.T) {
+	const n, victim = 6, 1
+	ranks.Run(t, n, func(t *testing.T, world *comm.Comm) {
+		values, err := syscall.Mmap(-1, 0, 1<<20, syscall.PROT_READ, syscall.MAP_PRIVATE|syscall.MAP_ANON)
+		check(t, err)
+		check(t, failure(comm.Gather(world, values, nil, 0)))
+		if world.Rank() == victim { // it dies at the moment when the root asks for its values
+			check(t, syscall.Mprotect(values, syscall.PROT_NONE))
+			debug.SetPanicOnFault(true)
+			defer ranks.Die()
+		}
+		wantLost(t, failure(comm.Gather(world, values, nil, 0)), victim)
+		meet(t, world.Rank(), n-1)
+	}, ranks.Killed(victim), meeting(t))
 }
 
 func TestLongDataArrivesOnceCMAIsRefused(t *testing.T) {

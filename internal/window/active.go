@@ -71,8 +71,14 @@ func (c *Caller) barrier() error {
 		case step.Wait && step.Counter.Load() >= goal:
 		case step.Wait:
 			watch := wait.Watch{Check: w.checkFence, NoSpin: w.Targets[step.Rank].Control == nil}
-			if err := step.Counter.AwaitContext(c.context(), goal, watch); err != nil {
-				return c.breakIfCancelled(err)
+			var err error
+			if c.ctx == nil {
+				err = step.Counter.Await(goal, watch)
+			} else {
+				err = c.breakIfCancelled(step.Counter.AwaitContext(c.ctx, goal, watch))
+			}
+			if err != nil {
+				return err
 			}
 		case step.Counter != nil:
 			step.Counter.Add(1)

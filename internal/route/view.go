@@ -64,9 +64,6 @@ func (v *View) Dynamic(address, size uint64) (local uintptr, ok bool) {
 }
 
 // Search returns the local address of size bytes, at least one, at the owner's address, if one listed Span holds them.
-// It cannot be preempted, as the window's short operations require.
-//
-//go:nosplit
 func (v *View) Search(address, size uint64) (local uintptr, ok bool) {
 	sequence, count := atomic.LoadUint64(&v.Sequence), atomic.LoadUint64(&v.Count)
 	if count == 0 {

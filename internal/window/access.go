@@ -46,7 +46,9 @@ func (c *Caller) Copy(data unsafe.Pointer, size, rank, disp int, mode route.Mode
 	}
 	if !mapped {
 		var t *Target
-		if t, local, _ = w.locate(rank, disp, size); t == nil {
+		arena.Pin() // nosplit callees would overflow the linker's limit in a debugger's build
+		t, local, _ = w.locate(rank, disp, size)
+		if arena.Unpin(); t == nil {
 			return c.doDense(route.Action{Mode: mode, Kind: element.Uint8}, data, size, rank, disp)
 		}
 	}
@@ -110,9 +112,18 @@ func nothing() {}
 //
 //go:nosplit
 func (w *Window) CopyField(data unsafe.Pointer, size, rank, disp, skip int, mode route.Mode) bool {
-	t, local, _ := w.locate(rank, disp, skip+size)
-	if t == nil {
-		return false
+	var local uintptr
+	var mapped bool
+	t := w.within(rank, Accessible)
+	if t != nil && !w.Dynamic {
+		local, mapped = t.View.Static(t.offset(disp), uint64(skip+size))
+	}
+	if !mapped {
+		arena.Pin()
+		t, local, _ = w.locate(rank, disp, skip+size)
+		if arena.Unpin(); t == nil {
+			return false
+		}
 	}
 	to, from := route.Pointer(local+uintptr(skip)), data
 	if mode == route.Get {
@@ -146,8 +157,12 @@ func (c *Caller) Transfer(mode route.Mode, op element.Op, b *Buffer, p Place) (d
 	if dense {
 		return w.CopyField(unsafe.Add(b.Base, near.Low), far.Size, p.Rank, p.Disp, far.Low, mode), nil
 	}
+	if !w.pin() {
+		return false, nil
+	}
 	t, local, _ := w.locate(p.Rank, p.Disp, far.High)
-	if t == nil || !w.pin() {
+	if t == nil {
+		w.unpin()
 		return false, nil
 	}
 	if target := route.Pointer(local); mode == route.Put {
@@ -159,9 +174,7 @@ func (c *Caller) Transfer(mode route.Mode, op element.Op, b *Buffer, p Place) (d
 	return true, nil
 }
 
-// locate returns the local address and the owner's of size bytes, or a nil Target.
-//
-//go:nosplit
+// locate returns the local address and the owner's of size bytes, or a nil Target. The caller is pinned.
 func (w *Window) locate(rank, disp, size int) (t *Target, local uintptr, address uint64) {
 	if t = w.within(rank, Accessible); t == nil {
 		return nil, 0, 0

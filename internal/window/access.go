@@ -35,6 +35,12 @@ func (t *Target) offset(disp int) uint64 {
 //go:nosplit
 func (c *Caller) Copy(data unsafe.Pointer, size, rank, disp int, mode route.Mode) error {
 	w := c.Window
+	if instrumented {
+		if !w.pin() {
+			return w.errFreed()
+		}
+		defer w.unpin()
+	}
 	var local uintptr
 	var mapped bool
 	switch t := w.within(rank, Accessible); {
@@ -112,6 +118,12 @@ func nothing() {}
 //
 //go:nosplit
 func (w *Window) CopyField(data unsafe.Pointer, size, rank, disp, skip int, mode route.Mode) bool {
+	if instrumented {
+		if !w.pin() {
+			return false
+		}
+		defer w.unpin()
+	}
 	var local uintptr
 	var mapped bool
 	t := w.within(rank, Accessible)

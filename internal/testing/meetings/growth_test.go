@@ -211,11 +211,11 @@ func TestConsumersComeAndGo(t *testing.T) {
 		killedAt := turn % points
 		p := start(t, nil, "consume", name, 1, turn, killedAt)
 		defer p.kill()
-		switch err := produce(accept(t, l), turn, private); {
-		case killedAt == never:
+		switch err := produce(accept(t, l), turn, private); killedAt {
+		case never:
 			must(t, err)
 			p.finish()
-		case killedAt == afterFree:
+		case afterFree:
 			must(t, err)
 		default:
 			wantLost(t, err, p, name, "")

@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"errors"
 	"io"
 	"net"
 	"os"
@@ -24,11 +25,11 @@ func Send(conn io.Writer, parts ...[]byte) error {
 	var refusal error
 	err = raw.Write(func(fd uintptr) (done bool) {
 		for len(parts) > 0 {
-			switch sent, err := unix.SendmsgBuffers(int(fd), parts, nil, nil, unix.MSG_NOSIGNAL); err { //nolint:errorlint // a bare Errno
-			case nil:
+			switch sent, err := unix.SendmsgBuffers(int(fd), parts, nil, nil, unix.MSG_NOSIGNAL); {
+			case err == nil:
 				parts = unsent(parts, sent)
-			case unix.EINTR:
-			case unix.EAGAIN:
+			case errors.Is(err, unix.EINTR):
+			case errors.Is(err, unix.EAGAIN):
 				return false
 			default:
 				refusal = os.NewSyscallError("sendmsg", err)

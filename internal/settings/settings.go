@@ -152,7 +152,7 @@ var Table = []Variable{
 	},
 	{
 		Prefix + "RENDEZVOUS", "", "the path of a directory",
-		"directory that all nodes share, where ranks started by Open MPI's mpirun meet",
+		"directory that all nodes share, where ranks meet if their launcher has no PMI-1, as with Open MPI's mpirun",
 		func(s *Settings, text string) bool { s.Rendezvous = text; return true },
 	},
 }

@@ -34,7 +34,7 @@ func (w *Window) Close() {
 }
 
 func (w *Window) close(cause error) {
-	w.blameSelf(cause)
+	_ = w.blameSelf(cause) // an earlier loss keeps the blame
 	w.walkAway(func() uint64 {
 		// A pinned call may be waiting for a stopped rank, and only the loss ends that.
 		w.lose(w.first.Load(), noBarrier)

@@ -96,10 +96,11 @@ func TestAMembersPublicKeyIsNotEnough(t *testing.T) {
 		must(t, err)
 		defer conn.Close()
 		// The agent's own greeting, under the member's key, then a guess at the proof.
-		greeting, guess := make([]byte, 56), make([]byte, 32)
+		keyAt := 8 + len(wire.Bytes(&wire.Version))
+		greeting, guess := make([]byte, keyAt+len(wire.Key{})+16), make([]byte, 32)
 		_, err = io.ReadFull(conn, greeting)
 		must(t, err)
-		copy(greeting[8:], member.Endpoint.Key[:])
+		copy(greeting[keyAt:], member.Endpoint.Key[:])
 		rand.Read(guess)
 		_, err = conn.Write(append(greeting, guess...))
 		must(t, err)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/shmrma/shmrma/internal/node"
 )
@@ -87,10 +88,11 @@ func pair(meeting node.Meeting, rank int) *Comm {
 
 // memberOf returns a process's number in groups. Those of other jobs come after the world's ranks.
 func memberOf(peer *node.Peer) int {
-	if peer.Met() {
-		return len(job.peers) + peer.Serial()
+	// Met does not tell, since a window on a program's own communicator admits strangers too.
+	if rank := slices.Index(job.peers, peer); rank >= 0 {
+		return rank
 	}
-	return int(peer.Rank)
+	return len(job.peers) + peer.Serial()
 }
 
 func (s *communicator) peer(rank int) *node.Peer {
@@ -101,7 +103,9 @@ func (s *communicator) peer(rank int) *node.Peer {
 }
 
 // spansJobs reports whether the other rank is of another job, so that no loss in this one concerns the two.
-func (s *communicator) spansJobs() bool { return s.partner != nil && s.partner.Met() }
+func (s *communicator) spansJobs() bool {
+	return s.partner != nil && !slices.Contains(job.peers, s.partner)
+}
 
 // inheritPartner makes a child of a meeting's communicator one too, if it has both ranks.
 func (s *communicator) inheritPartner(parent *communicator) {

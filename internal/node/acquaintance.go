@@ -10,8 +10,7 @@ import (
 
 // acquaintance is what a Peer has if it was met at a name. Node.mu guards what changes.
 type acquaintance struct {
-	name   string // for errors
-	serial int
+	name string // for errors
 
 	holds     int
 	forgotten bool
@@ -25,7 +24,7 @@ func (n *Node) meet(e Endpoint, rank int32, name string) (*Peer, error) {
 	p := n.peers[e.Key]
 	if p == nil {
 		e.Rank = rank
-		p = &Peer{Endpoint: e, node: n, met: &acquaintance{name: name, serial: n.serials}}
+		p = &Peer{Endpoint: e, node: n, serial: n.serials, met: &acquaintance{name: name}}
 		n.peers[e.Key] = p
 		n.serials++
 	}
@@ -41,8 +40,8 @@ func (n *Node) meet(e Endpoint, rank int32, name string) (*Peer, error) {
 // Met reports whether the peer belongs to another job.
 func (p *Peer) Met() bool { return p.met != nil }
 
-// Serial numbers the peers that are Met from zero, and never twice alike.
-func (p *Peer) Serial() int { return p.met.serial }
+// Serial numbers the peers from zero, and never twice alike.
+func (p *Peer) Serial() int { return p.serial }
 
 // Hold keeps the peer's memory mapped until Release, even if it dies. The caller must
 // know it to be held already. A peer of this job stays for good in any case.

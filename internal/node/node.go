@@ -81,7 +81,7 @@ type Node struct {
 	mates    int            // of this job
 	cpus     cpuSet         // of those
 	inUse    map[*Peer]bool // processes of other jobs that something holds
-	serials  int            // given to such processes so far
+	serials  int            // given to peers so far
 	address  *Address
 	onLoss   []func(*Peer)
 	onReport []func(*fault.PeerError)
@@ -256,8 +256,9 @@ func (n *Node) Admit(e Endpoint) *Peer {
 	if known := n.peers[e.Key]; known != nil {
 		return known
 	}
-	p := &Peer{Endpoint: e, node: n}
+	p := &Peer{Endpoint: e, node: n, serial: n.serials}
 	n.peers[e.Key] = p
+	n.serials++
 	if p.Local() {
 		n.mates++
 		n.cpus.add(e.CPUs)

@@ -15,8 +15,9 @@ var errEnded = errors.New("its process has ended")
 // Peer is an admitted process. Each direction has its own connection, opened on first use.
 type Peer struct {
 	Endpoint
-	node *Node
-	met  *acquaintance // nil for a process of this job
+	node   *Node
+	met    *acquaintance // nil for a process of this job
+	serial int
 
 	dialing sync.Mutex
 	link    atomic.Pointer[Link]

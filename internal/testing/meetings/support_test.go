@@ -59,7 +59,7 @@ func play(role, name string, arguments []string) error {
 type program struct {
 	t      *testing.T
 	cmd    *exec.Cmd
-	input  io.Closer
+	input  io.WriteCloser
 	output *bufio.Reader
 	errors bytes.Buffer
 }

@@ -16,8 +16,9 @@ func (o *Outbox) SendContext(ctx context.Context, l *Link, tag Tag, note Note, d
 	if l.sendByRing(&envelope{key{tag, 0}, len(data), note}, data) {
 		return nil
 	}
+	// The background keeps out of the ring, which may be unmapped once the caller has gone.
 	own, copied := new(Outbox), slices.Clone(data)
-	err := inBackground(ctx, func() error { return own.Send(l, tag, note, copied) })
+	err := inBackground(ctx, func() error { return own.sendToAgent(l, envelope{key{tag, 0}, len(copied), note}, copied) })
 	if err == nil {
 		o.receipts = append(o.receipts, own.receipts...)
 	}

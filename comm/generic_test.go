@@ -246,12 +246,14 @@ func TestLongCollectivesAllocateNothing(t *testing.T) {
 		round()
 		// The runtime allocates now and then, to start a thread for instance.
 		fewest := uint64(math.MaxUint64)
-		for range 5 {
+		for tries, worst := 0, []uint64{fewest}; tries < 100 && worst[0] != 0; tries++ {
 			var before, after runtime.MemStats
 			runtime.ReadMemStats(&before)
 			round()
 			runtime.ReadMemStats(&after)
 			fewest = min(fewest, after.Mallocs-before.Mallocs)
+			worst[0] = fewest
+			check(t, comm.Allreduce(world, worst, atomics.Max))
 		}
 		if fewest != 0 {
 			t.Errorf("at least %d allocations in each round", fewest)

@@ -174,6 +174,7 @@ func (u usage) exceeds(base usage) bool {
 // wantNoGrowth serves a few turns, and requires that all the others leave no more behind.
 func wantNoGrowth(t *testing.T, turns int, serve func(turn int)) {
 	const warmUp = 3 * points
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(2)) // the runtime fills caches for each P
 	for turn := range warmUp {
 		serve(turn)
 	}

@@ -73,46 +73,34 @@ func (c *Caller) Copy(data unsafe.Pointer, size, rank, disp int, mode route.Mode
 	return nil
 }
 
-const (
-	// longestUnpreempted is work beside which a pin costs nothing, and which keeps the scheduler out only briefly.
-	longestUnpreempted = 64 << 10
-	// A loop of longer copies spends too little time outside them for a signal to preempt it.
-	longestUnyielding = 2 << 10
-)
+// longestUnpreempted is work beside which a pin costs nothing, and which keeps the scheduler out only briefly.
+const longestUnpreempted = 64 << 10
 
 var copyKernel = kernel.Find("copy")
 
-// copyLong is arch.Copy, whose stack check would let the scheduler in before
-// the access. It reports false, with nothing done, if Free has begun.
-//
-//go:nosplit
+// copyLong is arch.Copy, unless Free has begun: then it does nothing, and reports false. It
+// must look for itself, because a signal can preempt the prologue even of a nosplit function.
 func (w *Window) copyLong(to, from unsafe.Pointer, size int) bool {
-	switch distance := uintptr(to) - uintptr(from); {
-	case size > longestUnpreempted || size >= arch.StreamCutoff():
+	if size > longestUnpreempted || size >= arch.StreamCutoff() {
 		if !w.pin() {
 			return false
 		}
 		arch.Copy(to, from, size)
 		w.unpin()
 		return true
-	case copyKernel == 0 || min(distance, -distance) < uintptr(size):
+	}
+	if arena.Pin(); w.ended.Load() {
+		arena.Unpin()
+		return false
+	}
+	if distance := uintptr(to) - uintptr(from); copyKernel == 0 || min(distance, -distance) < uintptr(size) {
 		copy(unsafe.Slice((*byte)(to), size), unsafe.Slice((*byte)(from), size))
-	default:
+	} else {
 		copyKernel.Call(to, from, size)
 	}
-	if size > longestUnyielding {
-		yield()
-	}
+	arena.Unpin()
 	return true
 }
-
-// yield lets the scheduler in, by the stack check that only a function with a call has.
-//
-//go:noinline
-func yield() { nothing() }
-
-//go:noinline
-func nothing() {}
 
 // CopyField is Copy for a field. It reports false, with nothing done, if the operation is one for Do.
 //

@@ -1,6 +1,7 @@
 package window
 
 import (
+	"maps"
 	"runtime"
 	"runtime/metrics"
 	"sync"
@@ -15,6 +16,7 @@ import (
 // A call that may wait, or is long, pins the window. The short ones cannot afford that. They
 // keep the scheduler out instead, by go:nosplit or arena.Pin, from their look at the epoch to their
 // last access. So they are over once every goroutine that was running has been stopped.
+// In between, a nosplit one may call only the runtime: a signal can preempt any other prologue.
 //
 // Ordering: pin raises pins and then reads ended; Free sets ended and then reads pins.
 // All four are sequentially consistent, so one side sees the other.
@@ -48,10 +50,16 @@ func (w *Window) errFreed() error {
 
 // interruption returns the reason for which the program's waits give up, if there is one.
 func (w *Window) interruption() error {
-	if w.ended.Load() {
-		return w.errFreed()
+	lost := w.lossError() // first, since Close makes a loss of its own
+	return firstError(w.Live(), lost)
+}
+
+// unlessEnded reports the window's end in place of a failure that it may have caused.
+func (w *Window) unlessEnded(err error) error {
+	if err == nil {
+		return nil
 	}
-	return w.lossError()
+	return firstError(w.Live(), err)
 }
 
 // end reports whether this call is the first. From then on, waits give up and pins fail.
@@ -79,11 +87,11 @@ func (w *Window) quiesce() (locks map[int]uint32) {
 	for again := !w.Hosted; again; old = 0 {
 		outlastRunning()
 		w.awaitPins()
-		again = false
+		again = old&Locking != 0 // an Unlock may have cleared its Access, and not yet released
 		for rank := range w.Targets {
 			access := atomic.SwapUint32(&w.Targets[rank].Access, 0)
 			again = again || access != 0
-			if access |= old &^ Fenced; access&Passive != 0 {
+			if access |= old &^ (Fenced | Locking); access&Passive != 0 {
 				if locks == nil {
 					locks = map[int]uint32{}
 				}
@@ -91,7 +99,14 @@ func (w *Window) quiesce() (locks map[int]uint32) {
 			}
 		}
 	}
+	maps.DeleteFunc(locks, func(rank int, access uint32) bool { return w.Targets[rank].released(access) })
 	return locks
+}
+
+// released reports whether an Unlock has given back the exclusive lock that quiesce found
+// held. Unlock clears that Access by a plain store, so both may have seen it.
+func (t *Target) released(access uint32) bool {
+	return access == LockedExclusive && t.Control != nil && atomic.LoadUint32(&t.Control.Lock.Completions) != t.Ticket
 }
 
 var running = struct {

@@ -40,14 +40,14 @@ func (t *Target) mapped() bool { return t.Connected() && t.Control != nil }
 
 // acquire takes a target's lock. After an error it holds nothing.
 func (c *Caller) acquire(t *Target, access uint32, how manner) error {
-	if err := firstError(c.lossError(), c.cause()); err != nil || access&Unchecked != 0 {
+	if err := firstError(c.interruption(), c.cause()); err != nil || access&Unchecked != 0 {
 		return err
 	}
 	if err := c.connect(t); err != nil {
 		return err
 	}
 	if t.Control == nil {
-		return c.acquireRemotely(t, weight(access), how)
+		return c.unlessEnded(c.acquireRemotely(t, weight(access), how))
 	}
 	lock, weight := &t.Control.Lock, weight(access)
 	ticket, granted := lock.Try(weight)

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"os"
 	"strings"
 	"time"
 
@@ -13,6 +12,7 @@ import (
 	"github.com/shmrma/shmrma/internal/adopt/freeze"
 	"github.com/shmrma/shmrma/internal/adopt/holders"
 	"github.com/shmrma/shmrma/internal/adopt/vma"
+	"github.com/shmrma/shmrma/internal/procself"
 	"github.com/shmrma/shmrma/internal/tally"
 )
 
@@ -74,7 +74,7 @@ func (s status) field(name string) []string {
 
 // checkFreezable spares a freeze that could only time out.
 func checkFreezable() (status, error) {
-	text, err := os.ReadFile("/proc/thread-self/status")
+	text, err := procself.Read("status")
 	if err != nil {
 		return "", err
 	}

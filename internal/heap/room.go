@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/shmrma/shmrma/internal/fault"
+	"github.com/shmrma/shmrma/internal/procself"
 )
 
 // runtimeRoom is the address space that a large mapping must leave. Go's runtime
@@ -37,7 +38,7 @@ func CheckRoom(size uint64) error {
 
 // spaceInUse returns zero if it cannot tell.
 func spaceInUse() uint64 {
-	text, _ := os.ReadFile("/proc/thread-self/statm")
+	text, _ := procself.Read("statm")
 	first, _, _ := strings.Cut(string(text), " ")
 	pages, _ := strconv.ParseUint(first, 10, 64)
 	return pages * uint64(os.Getpagesize())

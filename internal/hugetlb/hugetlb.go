@@ -9,12 +9,15 @@ import (
 	"math/bits"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/shmrma/shmrma/internal/procself"
 )
 
 // ErrEmpty reports that the pool, or the job's share of it, has too few free pages.
@@ -101,6 +104,8 @@ func OpenFaults() (fd int, err error) {
 // EachMapping visits the lines of /proc/self/maps with their page sizes, until visit
 // returns false. The kernel walks the page tables of each, so it is slow.
 func EachMapping(visit func(line string, pageSize uintptr) bool) error {
+	runtime.LockOSThread() // as procself.Read does
+	defer runtime.UnlockOSThread()
 	smaps, err := os.Open("/proc/thread-self/smaps")
 	if err != nil {
 		return err
@@ -129,7 +134,7 @@ func EachMapping(visit func(line string, pageSize uintptr) bool) error {
 // is what libmpg and glibc.malloc.hugetlb=2 give malloc, or zero if it has none.
 func OfMalloc() (size uintptr) {
 	const name = "/anon_hugepage"
-	if maps, _ := os.ReadFile("/proc/thread-self/maps"); !strings.Contains(string(maps), name) {
+	if maps, _ := procself.Read("maps"); !strings.Contains(string(maps), name) {
 		return 0
 	}
 	_ = EachMapping(func(line string, pageSize uintptr) bool { // What cannot be read counts as none.

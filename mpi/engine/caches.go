@@ -13,7 +13,6 @@ import "C"
 
 import (
 	"fmt"
-	"os"
 	"path/filepath"
 	"strings"
 	"sync"
@@ -22,6 +21,8 @@ import (
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/shmrma/shmrma/internal/procself"
 )
 
 // sweepPatience is how long the agent waits for the program to call the library. It is
@@ -91,7 +92,7 @@ func (c *hostCaches) unpinHere(address, size uintptr) {
 
 // pinned returns how many KiB the process has pinned.
 func pinned() (kib int) {
-	status, _ := os.ReadFile("/proc/thread-self/status")
+	status, _ := procself.Read("status")
 	_, rest, _ := strings.Cut(string(status), "\nVmPin:")
 	_, _ = fmt.Sscan(rest, &kib)
 	return kib

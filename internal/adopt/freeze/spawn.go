@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"runtime"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -13,6 +12,8 @@ import (
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/shmrma/shmrma/internal/procself"
 )
 
 // A way is how the helper stops the threads.
@@ -56,9 +57,7 @@ func onlyYamaObjects() bool {
 
 // goCalls is where the system calls of Go return to, which ends a thread's line in /proc.
 var goCalls = sync.OnceValue(func() uintptr {
-	runtime.LockOSThread()
-	defer runtime.UnlockOSThread()
-	line, _ := os.ReadFile("/proc/thread-self/syscall")
+	line, _ := procself.Read("syscall")
 	pc, _ := strconv.ParseUint(string(bytes.TrimSpace(line[bytes.LastIndexByte(line, ' ')+1:])), 0, 64)
 	return uintptr(pc)
 })

@@ -139,7 +139,7 @@ ifdef HEADER_ONLY
 	$(call link_probe,$(firstword $(SONAMES)),$@)
 	$(if $(filter libmpich.so.12,$(SONAMES)),$(call link_probe,libmpich.so.12,$@-libmpich))
 else
-	$(MPICC) $(LDFLAGS) -o $@ $< $(MPI_LIBS) -Wl,--enable-new-dtags $(patsubst -L%,-Xlinker -rpath=%,$(filter -L%,$(MPI_FLAGS)))
+	$(MPICC) $(LDFLAGS) -o $@ $< $(MPI_LIBS) -Wl,--allow-shlib-undefined,--enable-new-dtags $(patsubst -L%,-Xlinker -rpath=%,$(filter -L%,$(MPI_FLAGS)))
 endif
 
 # The MPI's own headers are not ours to lint.

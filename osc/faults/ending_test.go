@@ -43,7 +43,7 @@ func failOnRank1(world *comm.Comm, deferred, failure string) error {
 	if err != nil {
 		return err
 	}
-	defer map[string]func() error{"Free": w.Free, "Close": w.Close}[deferred]()
+	defer map[string]func() error{"Free": w.Free, "Close": w.Close}[deferred]() //nolint:errcheck // as programs defer them
 	reason := errors.New("the input is bad")
 	switch {
 	case world.Rank() != 1 && failure == "abort":

@@ -90,7 +90,7 @@ func (s *Service) Adoption(request *wire.Request) func() error {
 	}
 	hot := region.Request{Range: region.Range{Start: args[0], End: args[1]}, Index: uint32(args[2]), OnlyRead: what == adoptHotRead}
 	work, awaited := s.Regions.Accept(hot), request.Reply().Wanted()
-	patience := min(adoptionCost(s.Self.Window.Node.Settings.AdoptCost, hot.Size()), longestWait)
+	patience := min(AdoptionCost(s.Self.Window.Node.Settings.AdoptCost, hot.Size()), longestWait)
 	return func() error {
 		// An owner that polls its queue is waiting already, perhaps inside its MPI.
 		if !awaited && atomic.LoadUint32(&s.Self.Guest.Arena.Queue.Presence) != arena.Present {

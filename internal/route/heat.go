@@ -49,7 +49,7 @@ var started = time.Now()
 // clock reads one clock, where time.Now reads two.
 func clock() time.Duration { return time.Since(started) }
 
-func adoptionCost(perMiB time.Duration, size int) time.Duration {
+func AdoptionCost(perMiB time.Duration, size int) time.Duration {
 	return adoptionOverhead + time.Duration(min(float64(perMiB)*float64(size)/(1<<20), 1<<62))
 }
 
@@ -89,7 +89,7 @@ func (h *heat) charge(s sample, perMiB time.Duration) (hot region.Range) {
 	for shift, whole := least, false; !whole && shift < 63; shift++ {
 		b := blockOf(shift)
 		r := s.region.Parts(region.Range{Start: b.index << shift, End: max((b.index+1)<<shift, s.span.End)})
-		before, cost := h.debts[b], adoptionCost(perMiB, r.Size())
+		before, cost := h.debts[b], AdoptionCost(perMiB, r.Size())
 		// Parts must not slow what a whole adoption would have served. So it is enough that an
 		// operation across them repeats, in a window that has been in use for as long as the cost.
 		repeats := s.straddles && shift == least && before > 0 && s.now-h.first >= cost
@@ -114,6 +114,3 @@ func (h *heat) forgetSmallDebts() {
 		maps.DeleteFunc(h.debts, func(_ block, debt time.Duration) bool { return debt < small })
 	}
 }
-
-// AdoptionCost estimates the time to adopt and release a range.
-func AdoptionCost(perMiB time.Duration, size int) time.Duration { return adoptionCost(perMiB, size) }

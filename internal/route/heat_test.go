@@ -67,7 +67,7 @@ func TestEvenTrafficPaysForFewLargeBlocks(t *testing.T) {
 				run = 0
 			}
 		}
-		if m.want(t, int(size/(8*mebibyte)), adoptionCost(perMiB, int(size))*5/4); len(m.debts) > maxBlocks+64 {
+		if m.want(t, int(size/(8*mebibyte)), AdoptionCost(perMiB, int(size))*5/4); len(m.debts) > maxBlocks+64 {
 			t.Errorf("%d debts are kept", len(m.debts))
 		}
 	}
@@ -80,7 +80,7 @@ func TestMovingSpotAsksForMoreThanOnePart(t *testing.T) {
 		for !m.copy(offset, 8, samplePeriod) {
 		}
 	}
-	m.want(t, 128, adoptionCost(perMiB, size)*5/4)
+	m.want(t, 128, AdoptionCost(perMiB, size)*5/4)
 }
 
 func TestRepeatedCopyAcrossPartsAsksForTheRest(t *testing.T) {

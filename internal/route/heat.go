@@ -49,6 +49,7 @@ var started = time.Now()
 // clock reads one clock, where time.Now reads two.
 func clock() time.Duration { return time.Since(started) }
 
+// AdoptionCost estimates the time to adopt and release a range.
 func AdoptionCost(perMiB time.Duration, size int) time.Duration {
 	return adoptionOverhead + time.Duration(min(float64(perMiB)*float64(size)/(1<<20), 1<<62))
 }

@@ -53,8 +53,12 @@ func (w *Window) checkSender(step Step, fence uint64) error {
 	return w.lossError()
 }
 
-// mismatch breaks the window, and blames the rank that has left it.
+// mismatch breaks the window, and blames the rank that has left it. That rank may have gone to Free
+// because an operation or a collective showed it a death, whose news is on the way and takes the blame.
 func (w *Window) mismatch(fencing, freeing int, fence uint64) {
+	for since := time.Now(); w.first.Load() == nil && time.Since(since) < suspicionTime; {
+		time.Sleep(time.Millisecond)
+	}
 	cause := fault.New(fault.ErrEpoch, "it called Free where rank %d of the window called Fence", fencing)
 	w.lose(w.blame(w.Targets[freeing].Peer.Blame(quitting{cause})), fence)
 }

@@ -1,6 +1,7 @@
 PREFIX ?= /usr/local
 BUILD ?= build
-VERSION ?= $(shell git describe --tags --always --dirty)
+# The source in an archive has no repository, and may lie within another project's.
+VERSION ?= $(or $(shell cat internal/version/archive.txt),$(if $(wildcard .git),$(shell git describe --tags --always --dirty)))
 COMMANDS := shmbench shmrma
 
 # Each topic adds to these.
@@ -24,7 +25,8 @@ GOLANGCI_LINT = $(CACHE)/golangci-lint-$(GOLANGCI_VERSION)/golangci-lint
 .PHONY: all test lint lint-go deps debian-packages install clean
 
 all:
-	CGO_ENABLED=0 go build -trimpath -o $(BUILD)/bin/ $(COMMANDS:%=./cmd/%)
+	CGO_ENABLED=0 go build -trimpath -buildvcs=false -ldflags '-X github.com/shmrma/shmrma/internal/version.fromMake=$(VERSION)' \
+		-o $(BUILD)/bin/ $(COMMANDS:%=./cmd/%)
 
 include mk/*.mk
 

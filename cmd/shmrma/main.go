@@ -5,17 +5,16 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"runtime/debug"
 
 	"github.com/spf13/cobra"
 
 	"github.com/shmrma/shmrma/internal/launch"
+	"github.com/shmrma/shmrma/internal/version"
 )
 
 func main() {
-	build, _ := debug.ReadBuildInfo()
 	root := &cobra.Command{
-		Version:       build.Main.Version,
+		Version:       version.String(),
 		Use:           "shmrma",
 		Short:         "One-sided communication over shared memory",
 		SilenceUsage:  true,

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"os"
 	"os/exec"
@@ -15,23 +14,6 @@ import (
 	"github.com/shmrma/shmrma/internal/testing/need"
 	"github.com/shmrma/shmrma/internal/topology"
 )
-
-func TestCellsAreTheSameInGoInCAndInTheTargets(t *testing.T) {
-	for _, s := range suites {
-		var inC []string
-		for _, match := range regexp.MustCompile(`(?m)^ +(?:(?:if .* )?cell\("(\w+)"|busy_target\(\);)`).FindAllSubmatch(s.source, -1) {
-			inC = append(inC, cmp.Or(string(match[1]), "fetch_add_busy_target"))
-		}
-		if !slices.Equal(inC, s.cells) {
-			t.Errorf("C has %v, and Go has %v", inC, s.cells)
-		}
-	}
-	for _, cell := range allCells {
-		if ratio := targets[cell].ratio; ratio[goAPI] <= 0 || ratio[insideMPI] <= 0 || len(targets) != len(allCells) {
-			t.Errorf("%s has the targets %v, of %d", cell, ratio, len(targets))
-		}
-	}
-}
 
 func TestShapesAreHeldAgainstTheirHost(t *testing.T) {
 	table, err := compare(t, "--from", write(t, "times.csv", `subject,library,flavor,cell,nanoseconds

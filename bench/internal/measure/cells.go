@@ -19,7 +19,7 @@ const (
 	warmUpBatches, longestWarmUp = 64, 500 * time.Millisecond
 )
 
-// A cell does the same work as the cell of that name in bench/compare/peer/rmacells.c.
+// A cell does the same work as the cell of that name in bench/internal/comparison/peer/rmacells.c.
 type cell struct {
 	name  string
 	bytes int

@@ -21,7 +21,7 @@ const (
 	checksItself
 )
 
-// A shape does the same work as the cell of that name in bench/compare/peer/shapes.c.
+// A shape does the same work as the cell of that name in bench/internal/comparison/peer/shapes.c.
 type shape struct {
 	name   string
 	layout func() (footprint, error)

@@ -12,6 +12,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/shmrma/shmrma/internal/mpibuild"
 )
 
 const (
@@ -59,7 +61,7 @@ func runProbe(ctx context.Context, name string, preload bool) (string, error) {
 func startProbe(ctx context.Context, self, program, libraries, name string, preload bool) (string, error) {
 	line := []string{program}
 	// Under a site's module, a program gets the engine without wrap.
-	if !strings.Contains(os.Getenv("LD_PRELOAD"), preloadFile) {
+	if !strings.Contains(os.Getenv("LD_PRELOAD"), mpibuild.PreloadFile) {
 		line = []string{self, "wrap", "--mpi=" + name, fmt.Sprint("--preload=", preload), program}
 	}
 	ctx, cancel := context.WithTimeout(ctx, probeTime)
@@ -88,10 +90,10 @@ func findProbe(self, name string) (program, libraries string, err error) {
 	if err != nil {
 		return "", "", err
 	}
-	if build.name == "" {
-		_, builds, _ := mpiBuilds() // chooseBuild has read them
-		host.linked = true          // only the launcher's own MPI can join its job
-		builds = slices.DeleteFunc(builds, func(b mpiBuild) bool { return !host.mayTake(b) })
+	if build.Name == "" {
+		_, builds, _ := mpibuild.List() // chooseBuild has read them
+		host.linked = true              // only the launcher's own MPI can join its job
+		builds = slices.DeleteFunc(builds, func(b mpibuild.Build) bool { return !host.mayTake(b) })
 		if len(builds) == 0 {
 			return "", "", fmt.Errorf("no build for %s; run make mpi with its compiler, or name a build with --mpi", host)
 		}
@@ -100,11 +102,11 @@ func findProbe(self, name string) (program, libraries string, err error) {
 		}
 		build = builds[len(builds)-1] // a ready-made build sorts after those for one version
 	}
-	if !exists(build.folder, probeFile) {
-		return "", "", fmt.Errorf("%s has no %s; run make mpi again", build.folder, probeFile)
+	if !exists(build.Folder, probeFile) {
+		return "", "", fmt.Errorf("%s has no %s; run make mpi again", build.Folder, probeFile)
 	}
-	if strings.HasSuffix(build.name, "-abi") && host.bin != "" {
+	if strings.HasSuffix(build.Name, "-abi") && host.bin != "" {
 		libraries = filepath.Join(host.bin, "..", "lib")
 	}
-	return filepath.Join(build.folder, probeFile), libraries, nil
+	return filepath.Join(build.Folder, probeFile), libraries, nil
 }

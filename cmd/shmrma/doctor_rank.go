@@ -13,6 +13,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"github.com/shmrma/shmrma/internal/mpibuild"
 	"github.com/shmrma/shmrma/internal/report"
 	"github.com/shmrma/shmrma/internal/settings"
 )
@@ -94,7 +95,7 @@ func (f *findings) front() string {
 	if folder := f.facts["libshmrma-glue.so"]; folder != "" {
 		return "the preload library in " + folder
 	}
-	if folder := f.facts[componentFile]; folder != "" {
+	if folder := f.facts[mpibuild.ComponentFile]; folder != "" {
 		return "the OSC component in " + folder
 	}
 	return "none"

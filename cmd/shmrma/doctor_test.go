@@ -58,9 +58,3 @@ func TestDoctor(t *testing.T) {
 		expect(t, false, []string{"env", "SHMRMA_ROUTE=cma"}, `SHMRMA_ROUTE\b`)
 	})
 }
-
-func TestCPUList(t *testing.T) {
-	if got := cpuList([]int{0, 1, 2, 5, 7, 8}); got != "0-2,5,7-8" {
-		t.Errorf("got %q", got)
-	}
-}

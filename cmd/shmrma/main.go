@@ -8,11 +8,13 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/shmrma/shmrma/internal/doctor"
 	"github.com/shmrma/shmrma/internal/launch"
 	"github.com/shmrma/shmrma/internal/version"
 )
 
 func main() {
+	doctor.ServeTrial()
 	root := &cobra.Command{
 		Version:       version.String(),
 		Use:           "shmrma",
@@ -24,7 +26,6 @@ func main() {
 		runCommand(),
 		wrapCommand(),
 		doctorCommand(),
-		trialCommand(),
 		reportCommand(),
 	)
 	if err := root.Execute(); err != nil {

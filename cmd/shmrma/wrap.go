@@ -13,6 +13,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/shmrma/shmrma/internal/mpibuild"
 	"github.com/shmrma/shmrma/internal/settings"
 )
 
@@ -67,7 +68,7 @@ func wrap(command []string, name string, preload bool) error {
 	case err != nil:
 		return err
 	default:
-		if err := build.enable(preload, config.Verbose); err != nil {
+		if err := enable(build, preload, config.Verbose); err != nil {
 			return err
 		}
 	}
@@ -97,7 +98,7 @@ func findProgram(name string) (string, error) {
 func dropPreloaded() error {
 	libraries := strings.FieldsFunc(os.Getenv("LD_PRELOAD"), func(r rune) bool { return r == ':' || r == ' ' })
 	others := slices.DeleteFunc(libraries, func(library string) bool {
-		return filepath.Base(library) == preloadFile || filepath.Base(library) == shortcutFile
+		return filepath.Base(library) == mpibuild.PreloadFile || filepath.Base(library) == mpibuild.ShortcutFile
 	})
 	if len(others) == 0 {
 		return os.Unsetenv("LD_PRELOAD")
@@ -105,26 +106,26 @@ func dropPreloaded() error {
 	return os.Setenv("LD_PRELOAD", strings.Join(others, ":"))
 }
 
-func (b mpiBuild) enable(preload, verbose bool) error {
+func enable(b mpibuild.Build, preload, verbose bool) error {
 	// The library says this too, unless the program has default options of its own.
 	err := os.Setenv("ASAN_OPTIONS", "verify_asan_link_order=0:"+os.Getenv("ASAN_OPTIONS"))
-	front, file, proviso := "preload library", preloadFile, ""
-	if b.component && !preload {
-		front, file, err = "component", shortcutFile, errors.Join(err, b.enableComponent())
+	front, file, proviso := "preload library", mpibuild.PreloadFile, ""
+	if b.Component && !preload {
+		front, file, err = "component", mpibuild.ShortcutFile, errors.Join(err, enableComponent(b))
 		proviso = ", unless the MCA parameter osc excludes it"
 	}
 	if verbose {
-		fmt.Fprintf(os.Stderr, "shmrma wrap: using the %s in %s%s\n", front, b.folder, proviso)
+		fmt.Fprintf(os.Stderr, "shmrma wrap: using the %s in %s%s\n", front, b.Folder, proviso)
 	}
-	return errors.Join(err, b.preload(file))
+	return errors.Join(err, preloadLibrary(b, file))
 }
 
-// preload puts the library last, so that even a profiler that looks the next one up with dlsym reaches it.
-func (b mpiBuild) preload(file string) error {
-	library := filepath.Join(b.folder, file)
+// preloadLibrary puts the library last, so that even a profiler that looks the next one up with dlsym reaches it.
+func preloadLibrary(b mpibuild.Build, file string) error {
+	library := filepath.Join(b.Folder, file)
 	if strings.Contains(library, " ") { // a separator in LD_PRELOAD, but not in the search path
 		library = file
-		if err := os.Setenv("LD_LIBRARY_PATH", joinList(":", b.folder, os.Getenv("LD_LIBRARY_PATH"))); err != nil {
+		if err := os.Setenv("LD_LIBRARY_PATH", joinList(":", b.Folder, os.Getenv("LD_LIBRARY_PATH"))); err != nil {
 			return err
 		}
 	}

@@ -13,6 +13,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/shmrma/shmrma/internal/mpibuild"
 )
 
 // An mpiFamily is the MPIs that share a binary interface.
@@ -58,8 +60,8 @@ func (h hostMPI) fits(build string) bool {
 }
 
 // mayTake reports whether a build might serve the program. Any for MPICH serves all that are derived from it.
-func (h hostMPI) mayTake(build mpiBuild) bool {
-	return !h.linked || h.fits(build.name) || strings.HasPrefix(h.name, mpich.name) && strings.HasPrefix(build.name, mpich.name)
+func (h hostMPI) mayTake(build mpibuild.Build) bool {
+	return !h.linked || h.fits(build.Name) || strings.HasPrefix(h.name, mpich.name) && strings.HasPrefix(build.Name, mpich.name)
 }
 
 // compiler prefers Debian's name, mpicc.mpich, since there plain mpicc may be the other family's.

@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/shmrma/shmrma/internal/mpibuild"
 	"github.com/shmrma/shmrma/internal/testing/child"
 	"github.com/shmrma/shmrma/internal/testing/need"
 )
@@ -28,10 +29,10 @@ func install(t *testing.T, rootName string, builds ...string) installation {
 	self, err := os.ReadFile("/proc/self/exe")
 	child.Must(t, err)
 	in.write("bin/shmrma", string(self))
-	in.write("lib/shmrma/"+engineFile, "")
-	in.write("lib/shmrma/"+preloadFile, "")
+	in.write("lib/shmrma/"+mpibuild.EngineFile, "")
+	in.write("lib/shmrma/"+mpibuild.PreloadFile, "")
 	for _, name := range builds {
-		in.write("lib/shmrma/"+name+"/"+preloadFile, "")
+		in.write("lib/shmrma/"+name+"/"+mpibuild.PreloadFile, "")
 	}
 	return in
 }
@@ -81,10 +82,12 @@ func debianBuild(t *testing.T, family, macros string) string {
 	return family + "-" + majorMinor.FindString(strings.ReplaceAll(string(version), " ", ""))
 }
 
-func preloaded(build string) string { return "LD_PRELOAD=LIBS/" + build + "/" + preloadFile + "\n" }
+func preloaded(build string) string {
+	return "LD_PRELOAD=LIBS/" + build + "/" + mpibuild.PreloadFile + "\n"
+}
 
 // leftToChoose is the library that picks a build once the program runs.
-const leftToChoose = "LD_PRELOAD=LIBS/" + preloadFile + "\n"
+const leftToChoose = "LD_PRELOAD=LIBS/" + mpibuild.PreloadFile + "\n"
 
 func TestWrapFindsTheMPI(t *testing.T) {
 	const printsPreload = `#include <mpi.h>
@@ -118,11 +121,11 @@ func TestWrapFindsTheMPI(t *testing.T) {
 			child.Must(t, os.Rename(in.libs+"/mpich-1.0", in.libs+"/hidden-1.0"))
 			child.Must(t, os.Rename(in.libs+"/mpich-9.0", in.libs+"/hidden-9.0"))
 		}
-		in.expect("LD_PRELOAD="+in.libs+"/"+preloadFile+" $wrap ./"+family, 0, "LD_PRELOAD=(null)\n",
+		in.expect("LD_PRELOAD="+in.libs+"/"+mpibuild.PreloadFile+" $wrap ./"+family, 0, "LD_PRELOAD=(null)\n",
 			"shmrma: all windows are left to the host MPI: no build for "+builds[family]+" (linked by ./"+family+")",
 			"make mpi MPICC=/usr/bin/mpicc."+family+" && make install PREFIX="+in.root)
 		in.expect(launchers[family]+"$wrap env", 0, leftToChoose)
-		in.write("lib/shmrma/"+builds[family]+"/"+preloadFile, "")
+		in.write("lib/shmrma/"+builds[family]+"/"+mpibuild.PreloadFile, "")
 	}
 	in.expect("OMPI_COMM_WORLD_RANK=0 OMPI_VERSION=9.0.11 $wrap env", 0, preloaded("openmpi-9.0"))
 	in.expect("OMPI_COMM_WORLD_RANK=0 $wrap env", 0, leftToChoose)
@@ -147,16 +150,16 @@ func TestWrapTakesTheNamedBuild(t *testing.T) {
 
 func TestWrapKeepsTheUsersEnvironment(t *testing.T) {
 	in := install(t, "prefix", "openmpi-4.1")
-	in.write("lib/shmrma/openmpi-4.1/"+componentFile, "")
-	in.write("lib/shmrma/openmpi-4.1/"+shortcutFile, "")
+	in.write("lib/shmrma/openmpi-4.1/"+mpibuild.ComponentFile, "")
+	in.write("lib/shmrma/openmpi-4.1/"+mpibuild.ShortcutFile, "")
 	const path = "OMPI_MCA_mca_base_component_path="
 	in.expect("PATH= $wrap /usr/bin/env", 0, path+"LIBS/openmpi-4.1:SYS_DEFAULT:USER_DEFAULT\n")
-	in.expect("$wrap --mpi openmpi env", 0, "LD_PRELOAD=LIBS/openmpi-4.1/"+shortcutFile+"\n")
+	in.expect("$wrap --mpi openmpi env", 0, "LD_PRELOAD=LIBS/openmpi-4.1/"+mpibuild.ShortcutFile+"\n")
 	in.expect(path+"/mine $wrap --mpi openmpi env $wrap --mpi openmpi env", 0, path+"LIBS/openmpi-4.1:/mine\n")
 	in.expect("OMPI_MCA_osc=sm,rdma $wrap --mpi openmpi env", 0, "OMPI_MCA_osc=sm,rdma\n")
 	in.expect("OMPI_MCA_osc=^ucx $wrap --mpi openmpi env", 0, "OMPI_MCA_osc=^ucx\n")
-	in.expect("LD_PRELOAD=libm.so.6 $wrap --mpi openmpi --preload env", 0, "LD_PRELOAD=libm.so.6:LIBS/openmpi-4.1/"+preloadFile+"\n")
-	in.expect("LD_PRELOAD='"+in.libs+"/"+preloadFile+" libm.so.6' $wrap --mpi openmpi env", 0, "LD_PRELOAD=libm.so.6:LIBS/openmpi-4.1/"+shortcutFile+"\n")
+	in.expect("LD_PRELOAD=libm.so.6 $wrap --mpi openmpi --preload env", 0, "LD_PRELOAD=libm.so.6:LIBS/openmpi-4.1/"+mpibuild.PreloadFile+"\n")
+	in.expect("LD_PRELOAD='"+in.libs+"/"+mpibuild.PreloadFile+" libm.so.6' $wrap --mpi openmpi env", 0, "LD_PRELOAD=libm.so.6:LIBS/openmpi-4.1/"+mpibuild.ShortcutFile+"\n")
 	in.expect("ASAN_OPTIONS=detect_leaks=0 $wrap --mpi openmpi env", 0, "ASAN_OPTIONS=verify_asan_link_order=0:detect_leaks=0\n")
 	in.expect("SHMRMA_VERBOSE=1 $wrap --mpi openmpi true", 0, "using the component in LIBS/openmpi-4.1")
 }
@@ -167,7 +170,7 @@ func TestWrapBecomesTheProgram(t *testing.T) {
 	in.command = filepath.Join(t.TempDir(), "link")
 	child.Must(t, os.Symlink(in.root+"/bin/shmrma", in.command))
 	in.expect("$wrap --mpi mpich start.sh --preload -h 'a b' ''", 7, "[--preload][-h][a b][]",
-		"LD_PRELOAD="+preloadFile+"\n", "LD_LIBRARY_PATH=LIBS/mpich-4.0\n")
+		"LD_PRELOAD="+mpibuild.PreloadFile+"\n", "LD_LIBRARY_PATH=LIBS/mpich-4.0\n")
 }
 
 func TestWrapExplainsWhatIsWrong(t *testing.T) {
@@ -176,8 +179,8 @@ func TestWrapExplainsWhatIsWrong(t *testing.T) {
 	in.expect("$wrap ./absent", 1, "./absent", "no such file")
 	in.expect("SHMRMA_ROUTES=knem $wrap env", 1, `SHMRMA_ROUTES="knem"`)
 	in.expect("$wrap --mpi mpich env", 0, "colon", "HOME=")
-	child.Must(t, os.Remove(filepath.Join(in.libs, engineFile)))
-	in.expect("$wrap --mpi mpich env", 0, "HOME=", "lacks "+engineFile, "make mpi")
+	child.Must(t, os.Remove(filepath.Join(in.libs, mpibuild.EngineFile)))
+	in.expect("$wrap --mpi mpich env", 0, "HOME=", "lacks "+mpibuild.EngineFile, "make mpi")
 	child.Must(t, os.RemoveAll(in.libs))
 	in.expect("PATH= $wrap /usr/bin/env", 0, "HOME=", "no build for any MPI; LIBS has none", "make mpi MPICC=/path/to/mpicc")
 	in.compile("gcc", "static", "int PMPI_Init(void) { return 7; } int main(void) { return PMPI_Init(); }")

@@ -1,4 +1,4 @@
-package main
+package doctor
 
 import (
 	"cmp"
@@ -10,8 +10,6 @@ import (
 	"slices"
 	"strings"
 	"time"
-
-	"github.com/spf13/cobra"
 
 	"github.com/shmrma/shmrma/comm"
 	"github.com/shmrma/shmrma/internal/launch"
@@ -44,7 +42,7 @@ func (t trial) launch(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	job, err := launch.NewJob(2, []string{self, "trial", t.name})
+	job, err := launch.NewJob(2, append([]string{self}, t.arguments()...))
 	if err != nil {
 		return err
 	}
@@ -70,20 +68,21 @@ func (t trial) launch(ctx context.Context) error {
 	return err
 }
 
-func trialCommand() *cobra.Command {
-	return &cobra.Command{
-		Use:    "trial NAME",
-		Hidden: true, // doctor starts it
-		Args:   cobra.ExactArgs(1),
-		RunE: func(_ *cobra.Command, names []string) error {
-			i := slices.IndexFunc(trials, func(t trial) bool { return t.name == names[0] })
-			if i < 0 {
-				return fmt.Errorf("there is no trial %q", names[0])
-			}
-			return trials[i].run()
-		},
+// ServeTrial returns at once, unless [Examine] has started this process as a rank of a trial.
+func ServeTrial() {
+	for _, t := range trials {
+		if !slices.Equal(os.Args[1:], t.arguments()) {
+			continue
+		}
+		if err := t.run(); err != nil {
+			fmt.Fprintln(os.Stderr, "shmrma:", err)
+			os.Exit(1)
+		}
+		os.Exit(0)
 	}
 }
+
+func (t trial) arguments() []string { return []string{"trial", t.name} }
 
 // run has each rank put to the other's memory and add to it.
 func (t trial) run() error {

@@ -128,8 +128,8 @@ $(LIB)/shmrma-agent: $(call common,mpi/site/agent.c)
 $(OUT)/mca_osc_shmrma.so: $(call objects,mpi/component/*.c mpi/preload/alloc_mem.c) $(GLUE) $(REPORT)
 	$(MPICC) $(LINK) $(MPI_LIBS)
 
-# A library of empty calls, with the name $(1), stands in for the MPI's while $(2) is linked.
-link_probe = readelf -sW $< | sed -n 's/.* UND \(MPI_.*\)/void \1(void) {}/p' | \
+# A library of empty calls and handles, with the name $(1), stands in for the MPI's while $(2) is linked.
+link_probe = readelf -sW $< | sed -n 's/.* UND \(\(MPI\|ompi\)_.*\)/void \1(void) {}/p' | \
 	$(CC) -shared -nostdlib -Wl,-soname,$(1) -o $(WORK)/probe/host.so -x c - && \
 	$(CC) $(LDFLAGS) -o $(2) $< $(WORK)/probe/host.so
 

@@ -15,7 +15,7 @@ enum { LONGEST_VERSION_TEXT = 8192 }; /* MPI_MAX_LIBRARY_VERSION_STRING, in the 
 struct host {
     const char *family;
     char name[NAME_MAX]; /* that of a build against this very MPI */
-    bool any_version_serves;
+    const char *stand_ins; /* how the names of other builds that can serve it start, or NULL */
 };
 
 static char why_not[3 * PATH_MAX];
@@ -38,9 +38,9 @@ static bool starts_with(const char *text, const char *start)
 }
 
 /* Takes the first major and minor version in the text. */
-static struct host versioned(const char *family, const char *text, bool any_version_serves)
+static struct host versioned(const char *family, const char *text, const char *stand_ins)
 {
-    struct host host = {.family = family, .any_version_serves = any_version_serves};
+    struct host host = {.family = family, .stand_ins = stand_ins};
     unsigned long major = 0;
     unsigned long minor = 0;
     for (char *rest = (char *)text; *(rest += strcspn(rest, "0123456789")) != '\0';) {
@@ -57,7 +57,7 @@ static struct host versioned(const char *family, const char *text, bool any_vers
 static struct host recognise(void *mark)
 {
     if (starts_with(basename(file_of(mark)), "libmpi_abi")) {
-        return (struct host){"mpi-abi", "mpi-abi", true};
+        return (struct host){"mpi-abi", "mpi-abi", "mpi-abi"};
     }
     bool is_open_mpi = object_names(mark, "ompi_mpi_comm_world");
     if (!is_open_mpi && !object_names(mark, "MPIR_Dup_fn")) { /* which is MPI_DUP_FN in MPICH's interface */
@@ -65,11 +65,14 @@ static struct host recognise(void *mark)
     }
     static char text[LONGEST_VERSION_TEXT];
     ((int (*)(char *, int *))mark)(text, &(int){0});
-    const char *version = text;
-    if (is_open_mpi && !starts_with(text, "Open MPI v")) { /* a vendor's, with a version of its own */
-        version = next_for("ompi_version_string", mark) ?: text;
+    if (!is_open_mpi) {
+        return versioned("mpich-", text, "mpich-");
     }
-    return versioned(is_open_mpi ? "openmpi-" : "mpich-", version, !is_open_mpi);
+    if (!starts_with(text, "Open MPI v")) { /* a vendor's, with a version of its own, and perhaps another header */
+        return versioned("openmpi-", next_for("ompi_version_string", mark) ?: text, NULL);
+    }
+    bool has_known_abi = starts_with(text, "Open MPI v4.") || starts_with(text, "Open MPI v5.");
+    return versioned("openmpi-", text, has_known_abi ? "openmpi-abi" : NULL);
 }
 
 static void path_in_build(char path[static PATH_MAX], const char *build, const char *file, const char *suffix)
@@ -136,10 +139,11 @@ static const struct calls *load_best(const char *folder, const struct host *host
     struct dirent **builds = NULL;
     int count = host->family != NULL ? scandir(folder, &builds, NULL, versionsort) : 0;
     const struct calls *ours = NULL;
-    for (int stand_in = 0; stand_in <= host->any_version_serves; stand_in++) {
+    for (int stand_in = 0; stand_in <= (host->stand_ins != NULL); stand_in++) {
         for (int i = count - 1; i >= 0 && ours == NULL; i--) {
             const char *build = builds[i]->d_name;
-            if (starts_with(build, host->family) && (strcmp(build, host->name) != 0) == stand_in) {
+            bool is_own = strcmp(build, host->name) == 0;
+            if (stand_in ? !is_own && starts_with(build, host->stand_ins) : is_own) {
                 ours = load(build, mark, hosts);
             }
         }

@@ -14,13 +14,12 @@ void take_fortran_calls(struct calls *ours)
 
 static int get_attribute(void *win, void *key, MPI_Aint *value, void *found, void *error)
 {
-    MPI_Fint code = MPI_SUCCESS;
-    host.fortran_get_attr(win, key, value, found, &code);
+    MPI_Fint unwanted[2] = {MPI_SUCCESS}; /* a ready-made build may meet a host whose integers are twice as wide */
+    MPI_Fint *result = error ?: (void *)unwanted;
+    host.fortran_get_attr(win, key, value, found, result);
+    MPI_Fint code = *result;
     if (code == MPI_SUCCESS) {
         handle_correct_fortran_attribute(*(MPI_Fint *)win, *(MPI_Fint *)key, value);
-    }
-    if (error != NULL) {
-        *(MPI_Fint *)error = code;
     }
     return code;
 }

@@ -24,10 +24,12 @@ lint-api: $(APIDIFF)
 	$(APIDIFF) -m -allow-internal -incompatible $(BUILD)/released.api $(MODULE) >$(BUILD)/api-changes
 	@! grep . $(BUILD)/api-changes
 
-# Run at a release, and commit the result.
+# Run at a release, and commit the result. The old record stays until the new one is whole.
 release-record:
+	rm -rf $(BUILD)/record
+	CGO_ENABLED=0 go run ./internal/release/stub $(BUILD)/record/api
+	mkdir $(BUILD)/record/examples
+	cp -r examples/*/ $(BUILD)/record/examples
+	cp --parents */example_test.go $(BUILD)/record/examples
 	rm -rf $(RECORD)
-	CGO_ENABLED=0 go run ./internal/release/stub $(RECORD)/api
-	mkdir $(RECORD)/examples
-	cp -r examples/*/ $(RECORD)/examples
-	cp --parents */example_test.go $(RECORD)/examples
+	mv $(BUILD)/record $(RECORD)

@@ -4,25 +4,31 @@ package comm
 
 import "context"
 import "github.com/shmrma/shmrma/atomics"
+import "github.com/shmrma/shmrma/datatype"
 import "github.com/shmrma/shmrma/internal/element"
 import "github.com/shmrma/shmrma/internal/fault"
 
-func Allreduce[T Number](c *Comm, values []T, op atomics.Op) error { panic(0) }
+func Abort(reason error)                                                     { panic(0) }
+func Allgather[T any](c *Comm, values []T, into [][]T) ([][]T, error)        { panic(0) }
+func Allreduce[T datatype.Element](c *Comm, values []T, op atomics.Op) error { panic(0) }
+func Broadcast[T any](c *Comm, values []T, root int) ([]T, error)            { panic(0) }
 
 type Comm struct{}
 
-func (*Comm) Barrier() error                           { panic(0) }
-func (*Comm) Allgather(send []byte, recv []byte) error { panic(0) }
-func (*Comm) Bcast(data []byte, root int) error        { panic(0) }
-func (*Comm) Rank() int                                { panic(0) }
-func (*Comm) Size() int                                { panic(0) }
-func (*Comm) Group() Group                             { panic(0) }
-func (*Comm) Free() error                              { panic(0) }
-func (*Comm) Dup() (*Comm, error)                      { panic(0) }
-func (*Comm) Idup() (*Comm, *Request, error)           { panic(0) }
-func (*Comm) Split(color int, key int) (*Comm, error)  { panic(0) }
-func (*Comm) SplitShared() (*Comm, error)              { panic(0) }
-func (*Comm) Create(group Group) (*Comm, error)        { panic(0) }
+func (*Comm) Barrier() error                                             { panic(0) }
+func (*Comm) Allgather(send []byte, recv []byte) error                   { panic(0) }
+func (*Comm) Bcast(data []byte, root int) error                          { panic(0) }
+func (*Comm) Rank() int                                                  { panic(0) }
+func (*Comm) Size() int                                                  { panic(0) }
+func (*Comm) Group() Group                                               { panic(0) }
+func (*Comm) Free() error                                                { panic(0) }
+func (*Comm) WithContext(ctx context.Context) *Comm                      { panic(0) }
+func (*Comm) Dup() (*Comm, error)                                        { panic(0) }
+func (*Comm) Idup() (*Comm, *Request, error)                             { panic(0) }
+func (*Comm) Split(color int, key int) (*Comm, error)                    { panic(0) }
+func (*Comm) SplitShared() (*Comm, error)                                { panic(0) }
+func (*Comm) Create(group Group) (*Comm, error)                          { panic(0) }
+func Dial(ctx context.Context, name string, users ...int) (*Comm, error) { panic(0) }
 
 var ErrArgument error
 var ErrFreed error
@@ -30,24 +36,37 @@ var ErrIncomplete error
 var ErrInvalid error
 var ErrLauncher error
 var ErrMismatch error
+var ErrNameInUse error
 var ErrPeerLost error
 var ErrRank error
 
+func Gather[T any](c *Comm, values []T, into [][]T, root int) ([][]T, error) { panic(0) }
+
 type Group struct{ _ []int }
 
-func (Group) Size() int                           { panic(0) }
-func (Group) Rank() int                           { panic(0) }
-func (Group) Equal(other Group) bool              { panic(0) }
-func (Group) Include(ranks ...int) (Group, error) { panic(0) }
-func (Group) Exclude(ranks ...int) (Group, error) { panic(0) }
-func (Group) Union(other Group) Group             { panic(0) }
-func (Group) Intersection(other Group) Group      { panic(0) }
-func (Group) Difference(other Group) Group        { panic(0) }
-func (Group) RanksIn(other Group) []int           { panic(0) }
-func Init() (*Comm, error)                        { panic(0) }
+func (Group) Size() int                                   { panic(0) }
+func (Group) Rank() int                                   { panic(0) }
+func (Group) Equal(other Group) bool                      { panic(0) }
+func (Group) Include(ranks ...int) (Group, error)         { panic(0) }
+func (Group) Exclude(ranks ...int) (Group, error)         { panic(0) }
+func (Group) Union(other Group) Group                     { panic(0) }
+func (Group) Intersection(other Group) Group              { panic(0) }
+func (Group) Difference(other Group) Group                { panic(0) }
+func (Group) RanksIn(other Group) []int                   { panic(0) }
+func Init() (*Comm, error)                                { panic(0) }
+func InitContext(ctx context.Context) (*Comm, error)      { panic(0) }
+func Listen(name string, users ...int) (*Listener, error) { panic(0) }
+
+type Listener struct{}
+
+func (*Listener) Accept(ctx context.Context) (*Comm, error) { panic(0) }
+func (*Listener) Close() error                              { panic(0) }
 
 type Number = element.Number
 type PeerError = fault.PeerError
+
+func Reduce[T datatype.Element](c *Comm, values []T, op atomics.Op, root int) error { panic(0) }
+
 type Request struct{}
 
 func (*Request) Wait(ctx context.Context) error         { panic(0) }

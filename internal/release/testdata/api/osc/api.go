@@ -22,9 +22,11 @@ func AllocMem[T datatype.Element](count int) ([]T, error) { panic(0) }
 func Allocate[T datatype.Element](c Comm, count int, options ...Option) (*Window, []T, error) {
 	panic(0)
 }
+func AllocateOf[T any](c Comm, count int, options ...Option) (*WindowOf[T], error) { panic(0) }
 func AllocateShared[T datatype.Element](c Comm, count int, options ...Option) (*Window, []T, error) {
 	panic(0)
 }
+func AllocateSharedOf[T any](c Comm, count int, options ...Option) (*WindowOf[T], error) { panic(0) }
 
 type Assertion uint8
 
@@ -50,6 +52,7 @@ func CompareAndSwap[T Integer](w *Window, expect T, next T, rank int, disp int) 
 }
 func Create[T datatype.Element](c Comm, data []T, options ...Option) (*Window, error) { panic(0) }
 func CreateDynamic(c Comm, options ...Option) (*Window, error)                        { panic(0) }
+func CreateOf[T any](c Comm, data []T, options ...Option) (*WindowOf[T], error)       { panic(0) }
 func Detach[T datatype.Element](w *Window, data []T) error                            { panic(0) }
 
 var ErrArgument error
@@ -71,6 +74,16 @@ const Exclusive LockType = 16
 func FetchAndOp[T Number](w *Window, operand T, rank int, disp int, op Op) (old T, err error) {
 	panic(0)
 }
+
+type Field[F any] struct{}
+
+func (*Field[F]) Put(data []F, rank int, index int) error                                 { panic(0) }
+func (*Field[F]) Get(data []F, rank int, index int) error                                 { panic(0) }
+func (*Field[F]) Accumulate(data []F, rank int, index int, op Op) (err error)             { panic(0) }
+func (*Field[F]) GetAccumulate(data []F, result []F, rank int, index int, op Op) error    { panic(0) }
+func (*Field[F]) FetchAndOp(operand F, rank int, index int, op Op) (old F, err error)     { panic(0) }
+func (*Field[F]) CompareAndSwap(expect F, next F, rank int, index int) (old F, err error) { panic(0) }
+func FieldOf[T, F any](w *WindowOf[T], selector func(*T) *F) (*Field[F], error)           { panic(0) }
 
 type Flavor uint32
 
@@ -147,8 +160,9 @@ type Target struct{}
 
 func Typed[T datatype.Element](data []T, count int, layout *datatype.Type) Buffer { panic(0) }
 
-type Window struct{ _ []int }
+type Window struct{}
 
+func (*Window) WithContext(ctx context.Context) *Window                          { panic(0) }
 func (*Window) Fence(assertions ...Assertion) error                              { panic(0) }
 func (*Window) Post(ranks []int) error                                           { panic(0) }
 func (*Window) Start(ranks []int) error                                          { panic(0) }
@@ -156,6 +170,7 @@ func (*Window) Complete() error                                                 
 func (*Window) Wait(ctx context.Context) error                                   { panic(0) }
 func (*Window) Test() (bool, error)                                              { panic(0) }
 func (*Window) Lock(kind LockType, rank int, assertions ...Assertion) error      { panic(0) }
+func (*Window) TryLock(kind LockType, rank int) (bool, error)                    { panic(0) }
 func (*Window) Unlock(rank int) error                                            { panic(0) }
 func (*Window) LockAll(assertions ...Assertion) error                            { panic(0) }
 func (*Window) UnlockAll() error                                                 { panic(0) }
@@ -181,12 +196,34 @@ func (*Window) WaitNotify(ctx context.Context, counter int, count int) error { p
 func (*Window) TestNotify(counter int, count int) (bool, error)              { panic(0) }
 func (*Window) ResetNotify(counter int) (old int, err error)                 { panic(0) }
 func (*Window) Free() error                                                  { panic(0) }
+func (*Window) Close() error                                                 { panic(0) }
 func (*Window) Rank() int                                                    { panic(0) }
 func (*Window) Size() int                                                    { panic(0) }
 func (*Window) Flavor() Flavor                                               { panic(0) }
 func (*Window) ID() ID                                                       { panic(0) }
-func WithAdoption(policy Adoption) Option                                    { panic(0) }
-func WithAlignment(bytes int) Option                                         { panic(0) }
-func WithHugePages(wanted bool) Option                                       { panic(0) }
-func WithNotifications(counters int) Option                                  { panic(0) }
-func WithUnit(bytes int) Option                                              { panic(0) }
+
+type WindowOf[T any] struct {
+	*Window
+	_ []int
+}
+
+func (*WindowOf[T]) WithContext(ctx context.Context) *WindowOf[T]                         { panic(0) }
+func (*WindowOf[T]) Local() []T                                                           { panic(0) }
+func (*WindowOf[T]) SharedQuery(rank int) ([]T, error)                                    { panic(0) }
+func (*WindowOf[T]) Put(data []T, rank int, index int) error                              { panic(0) }
+func (*WindowOf[T]) Get(data []T, rank int, index int) error                              { panic(0) }
+func (*WindowOf[T]) Accumulate(data []T, rank int, index int, op Op) error                { panic(0) }
+func (*WindowOf[T]) GetAccumulate(data []T, result []T, rank int, index int, op Op) error { panic(0) }
+func (*WindowOf[T]) FetchAndOp(operand T, rank int, index int, op Op) (old T, err error)  { panic(0) }
+func (*WindowOf[T]) CompareAndSwap(expect T, next T, rank int, index int) (old T, err error) {
+	panic(0)
+}
+func (*WindowOf[T]) PutNotify(data []T, rank int, index int, counter int) error { panic(0) }
+func (*WindowOf[T]) AccumulateNotify(data []T, rank int, index int, op Op, counter int) error {
+	panic(0)
+}
+func WithAdoption(policy Adoption) Option   { panic(0) }
+func WithAlignment(bytes int) Option        { panic(0) }
+func WithHugePages(wanted bool) Option      { panic(0) }
+func WithNotifications(counters int) Option { panic(0) }
+func WithUnit(bytes int) Option             { panic(0) }

@@ -22,6 +22,8 @@ const (
 	blocks, slots, length = 1000, 4, 256
 )
 
+type block [length]int
+
 func main() {
 	if err := comm.Run(2, stream); err != nil {
 		log.Fatal(err)
@@ -29,10 +31,11 @@ func main() {
 }
 
 func stream(world *comm.Comm) error {
-	win, ring, err := osc.Allocate[int](world, slots*length)
+	win, err := osc.AllocateOf[block](world, slots)
 	if err != nil {
 		return err
 	}
+	defer win.Close()
 	if err := win.LockAll(); err != nil {
 		return err
 	}
@@ -40,7 +43,7 @@ func stream(world *comm.Comm) error {
 	case producer:
 		err = produce(ctx, win)
 	case consumer:
-		err = consume(ctx, win, ring)
+		err = consume(ctx, win)
 	}
 	if err != nil {
 		return err
@@ -48,30 +51,30 @@ func stream(world *comm.Comm) error {
 	return errors.Join(win.UnlockAll(), win.Free())
 }
 
-func produce(ctx context.Context, win *osc.Window) error {
-	block := make([]int, length)
+func produce(ctx context.Context, win *osc.WindowOf[block]) error {
+	next := make([]block, 1)
 	for n := range blocks {
-		for i := range block {
-			block[i] = n*length + i + 1
+		for i := range length {
+			next[0][i] = n*length + i + 1
 		}
 		// The first blocks find their slots free.
 		if err := win.WaitNotify(ctx, freed, n+1-slots); err != nil {
 			return err
 		}
-		if err := osc.PutNotify(win, block, consumer, n%slots*length, filled); err != nil {
+		if err := win.PutNotify(next, consumer, n%slots, filled); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func consume(ctx context.Context, win *osc.Window, ring []int) error {
-	sum := 0
+func consume(ctx context.Context, win *osc.WindowOf[block]) error {
+	ring, sum := win.Local(), 0
 	for n := range blocks {
 		if err := win.WaitNotify(ctx, filled, n+1); err != nil {
 			return err
 		}
-		for _, value := range ring[n%slots*length:][:length] {
+		for _, value := range &ring[n%slots] {
 			sum += value
 		}
 		if err := win.Notify(producer, freed); err != nil {

@@ -34,15 +34,16 @@ func work(world *comm.Comm) error {
 	if world.Rank() == 0 {
 		board = []int{nextNumber: 0, primesFound: 0}
 	}
-	win, err := osc.Create(world, board)
+	win, err := osc.CreateOf(world, board)
 	if err != nil {
 		return err
 	}
+	defer win.Close()
 	if err := win.LockAll(); err != nil {
 		return err
 	}
 	for {
-		first, err := osc.FetchAndOp(win, chunk, 0, nextNumber, osc.Sum)
+		first, err := win.FetchAndOp(chunk, 0, nextNumber, osc.Sum)
 		if err != nil {
 			return err
 		}
@@ -50,7 +51,7 @@ func work(world *comm.Comm) error {
 			break
 		}
 		found := countPrimes(first, min(first+chunk, limit))
-		if err := osc.Accumulate(win, []int{found}, 0, primesFound, osc.Sum); err != nil {
+		if err := win.Accumulate([]int{found}, 0, primesFound, osc.Sum); err != nil {
 			return err
 		}
 	}

@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"math/bits"
 
-	"github.com/shmrma/shmrma/internal/epoch"
-	"github.com/shmrma/shmrma/internal/fault"
+	"github.com/shmrma/shmrma/internal/rmaerr"
+	"github.com/shmrma/shmrma/internal/syncblock"
 )
 
 const (
@@ -28,7 +28,7 @@ func (c *Comm) Allgather(send, recv []byte) error {
 	return c.collective(func(s *communicator) error {
 		var invalid error
 		if want := len(send) * s.group.Size(); len(recv) != want {
-			invalid = fault.New(ErrArgument, "Allgather of %d bytes from each of %d ranks needs a result of %d bytes, not %d", len(send), s.group.Size(), want, len(recv))
+			invalid = rmaerr.New(ErrArgument, "Allgather of %d bytes from each of %d ranks needs a result of %d bytes, not %d", len(send), s.group.Size(), want, len(recv))
 		}
 		return s.allgather(call{Name: allgatherCall, Length: len(send)}, invalid, send, recv)
 	})
@@ -47,18 +47,18 @@ func (c *Comm) Bcast(data []byte, root int) error {
 
 func (s *communicator) checkRoot(root int) error {
 	if root < 0 || root >= s.group.Size() {
-		return fault.New(ErrRank, "root %d, in a communicator of %d", root, s.group.Size())
+		return rmaerr.New(ErrRank, "root %d, in a communicator of %d", root, s.group.Size())
 	}
 	return nil
 }
 
 // planBarrier needs to know where every member runs.
 func (s *communicator) planBarrier() {
-	places := make([]epoch.Place, s.group.Size())
+	places := make([]syncblock.Place, s.group.Size())
 	for rank := range places {
-		places[rank] = epoch.Place{Host: s.peer(rank).Host, NUMA: int(s.peer(rank).NUMA)}
+		places[rank] = syncblock.Place{Host: s.peer(rank).Host, NUMA: int(s.peer(rank).NUMA)}
 	}
-	s.barrier = epoch.Schedule(s.rank, places)
+	s.barrier = syncblock.Schedule(s.rank, places)
 }
 
 func (s *communicator) synchronize() (err error) {

@@ -26,11 +26,11 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/shmrma/shmrma/internal/epoch"
-	"github.com/shmrma/shmrma/internal/fault"
 	"github.com/shmrma/shmrma/internal/mailbox"
 	"github.com/shmrma/shmrma/internal/node"
 	"github.com/shmrma/shmrma/internal/pmi"
+	"github.com/shmrma/shmrma/internal/rmaerr"
+	"github.com/shmrma/shmrma/internal/syncblock"
 	"github.com/shmrma/shmrma/internal/wire"
 )
 
@@ -40,15 +40,15 @@ var (
 	ErrFreed      = errors.New("the communicator has been freed")
 	ErrIncomplete = errors.New("the Idup that makes this communicator is incomplete")
 	ErrMismatch   = errors.New("the ranks disagree on a collective call")
-	ErrArgument   = fault.ErrArgument
-	ErrRank       = fault.ErrRank
-	ErrPeerLost   = fault.ErrPeerLost // a rank has ended, or its link is cut
-	ErrLauncher   = pmi.ErrLauncher   // the job could not be joined
+	ErrArgument   = rmaerr.ErrArgument
+	ErrRank       = rmaerr.ErrRank
+	ErrPeerLost   = rmaerr.ErrPeerLost // a rank has ended, or its link is cut
+	ErrLauncher   = pmi.ErrLauncher    // the job could not be joined
 )
 
 // A PeerError names a lost process by its rank in the world. It matches [ErrPeerLost].
 // A process of another job has the rank [Undefined], and the text says who it was.
-type PeerError = fault.PeerError
+type PeerError = rmaerr.PeerError
 
 // Undefined is the rank of a process that is not a member, and the color by
 // which a rank stays out of a [Comm.Split].
@@ -85,7 +85,7 @@ type communicator struct {
 	ctx      context.Context // of the collective under way, or nil
 	outbox   mailbox.Outbox
 	links    []*mailbox.Link // by rank, from first use
-	barrier  []epoch.Step
+	barrier  []syncblock.Step
 	scratch  []byte
 	counts   []int  // by rank, of the last call whose lengths may differ
 	lent     []byte // what a node-mate may be reading
@@ -125,7 +125,7 @@ func (c *Comm) Free() error {
 	}
 	defer s.mu.Unlock()
 	if c.state == job.world.state || c.state == job.self.state {
-		return fault.New(ErrArgument, "the world and Self cannot be freed")
+		return rmaerr.New(ErrArgument, "the world and Self cannot be freed")
 	}
 	s.stage.Store(freed)
 	s.withdraw()

@@ -5,7 +5,7 @@ import (
 	"context"
 	"slices"
 
-	"github.com/shmrma/shmrma/internal/fault"
+	"github.com/shmrma/shmrma/internal/rmaerr"
 	"github.com/shmrma/shmrma/internal/wire"
 )
 
@@ -78,7 +78,7 @@ func (r *Request) Wait(ctx context.Context) error {
 // Test reports whether the Idup is over, and if so how it went.
 func (r *Request) Test() (done bool, err error) {
 	if r == nil || r.dup == nil {
-		return true, fault.New(ErrArgument, "a request that Idup did not return")
+		return true, rmaerr.New(ErrArgument, "a request that Idup did not return")
 	}
 	select {
 	case <-r.done:
@@ -95,7 +95,7 @@ func (r *Request) Test() (done bool, err error) {
 func (c *Comm) Split(color, key int) (*Comm, error) {
 	var invalid error
 	if color < Undefined {
-		invalid = fault.New(ErrArgument, "color %d is negative and not Undefined", color)
+		invalid = rmaerr.New(ErrArgument, "color %d is negative and not Undefined", color)
 	}
 	return c.split(color, key, invalid)
 }
@@ -112,7 +112,7 @@ func (c *Comm) SplitShared() (*Comm, error) {
 func (c *Comm) Create(group Group) (*Comm, error) {
 	var invalid error
 	if strangers := group.Difference(c.Group()); strangers.Size() > 0 {
-		invalid = fault.New(ErrRank, "world ranks %v are in the group and not in the communicator", strangers.members)
+		invalid = rmaerr.New(ErrRank, "world ranks %v are in the group and not in the communicator", strangers.members)
 	}
 	color := Undefined
 	if group.Rank() != Undefined {
@@ -121,7 +121,7 @@ func (c *Comm) Create(group Group) (*Comm, error) {
 	child, err := c.split(color, group.Rank(), invalid)
 	if child != nil && !child.Group().Equal(group) {
 		_ = child.Free() // it is valid
-		return nil, fault.New(ErrMismatch, "of world ranks %v, only %v passed that group to Create", group.members, child.Group().members)
+		return nil, rmaerr.New(ErrMismatch, "of world ranks %v, only %v passed that group to Create", group.members, child.Group().members)
 	}
 	return child, err
 }

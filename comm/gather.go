@@ -3,7 +3,7 @@ package comm
 import (
 	"cmp"
 
-	"github.com/shmrma/shmrma/internal/fault"
+	"github.com/shmrma/shmrma/internal/rmaerr"
 	"github.com/shmrma/shmrma/internal/wire"
 )
 
@@ -100,7 +100,7 @@ func agreeOnCounts[T any](s *communicator, own call, invalid error, values []T) 
 
 func checkParts[T any](s *communicator, into [][]T) error {
 	if into != nil && len(into) != s.group.Size() {
-		return fault.New(ErrArgument, "gathering from %d ranks into %d slices", s.group.Size(), len(into))
+		return rmaerr.New(ErrArgument, "gathering from %d ranks into %d slices", s.group.Size(), len(into))
 	}
 	return nil
 }

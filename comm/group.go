@@ -3,7 +3,7 @@ package comm
 import (
 	"slices"
 
-	"github.com/shmrma/shmrma/internal/fault"
+	"github.com/shmrma/shmrma/internal/rmaerr"
 )
 
 // A Group is an ordered set of processes. It never changes, and needs no
@@ -25,10 +25,10 @@ func (g Group) Include(ranks ...int) (Group, error) {
 	taken := make([]bool, g.Size())
 	for i, rank := range ranks {
 		if rank < 0 || rank >= g.Size() {
-			return Group{}, fault.New(ErrRank, "%d, in a group of %d", rank, g.Size())
+			return Group{}, rmaerr.New(ErrRank, "%d, in a group of %d", rank, g.Size())
 		}
 		if taken[rank] {
-			return Group{}, fault.New(ErrRank, "%d is listed twice", rank)
+			return Group{}, rmaerr.New(ErrRank, "%d is listed twice", rank)
 		}
 		members[i], taken[rank] = g.members[rank], true
 	}

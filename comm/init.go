@@ -8,10 +8,10 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/shmrma/shmrma/internal/fault"
 	"github.com/shmrma/shmrma/internal/launch/join"
 	"github.com/shmrma/shmrma/internal/node"
 	"github.com/shmrma/shmrma/internal/pmi"
+	"github.com/shmrma/shmrma/internal/rmaerr"
 	"github.com/shmrma/shmrma/internal/settings"
 	"github.com/shmrma/shmrma/internal/wire"
 )
@@ -149,7 +149,7 @@ func exchange[T any](board join.Board, own T, ranks []int) ([]T, error) {
 	theirs := make([]T, len(ranks))
 	for i, value := range values {
 		if len(value) != len(wire.Bytes(&own)) {
-			return nil, fault.New(fault.ErrProtocol, "rank %d describes itself in %d bytes, not %d; run one build of shmrma on all ranks", ranks[i], len(value), len(wire.Bytes(&own)))
+			return nil, rmaerr.New(rmaerr.ErrProtocol, "rank %d describes itself in %d bytes, not %d; run one build of shmrma on all ranks", ranks[i], len(value), len(wire.Bytes(&own)))
 		}
 		copy(wire.Bytes(&theirs[i]), value)
 	}

@@ -6,8 +6,8 @@ import (
 	"slices"
 
 	"github.com/shmrma/shmrma/internal/element"
-	"github.com/shmrma/shmrma/internal/fault"
 	"github.com/shmrma/shmrma/internal/mailbox"
+	"github.com/shmrma/shmrma/internal/rmaerr"
 	"github.com/shmrma/shmrma/internal/wire"
 )
 
@@ -75,7 +75,7 @@ func (v *view) err() error {
 	if v.dissenter == Undefined {
 		return nil
 	}
-	return fault.New(ErrMismatch, "this rank called %v, and rank %d called %v", v.own, v.dissenter, v.other)
+	return rmaerr.New(ErrMismatch, "this rank called %v, and rank %d called %v", v.own, v.dissenter, v.other)
 }
 
 // begin starts a phase, in which at most one message or transfer goes from any rank to any other.

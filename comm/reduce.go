@@ -7,8 +7,8 @@ import (
 	"github.com/shmrma/shmrma/atomics"
 	"github.com/shmrma/shmrma/datatype"
 	"github.com/shmrma/shmrma/internal/element"
-	"github.com/shmrma/shmrma/internal/fault"
 	"github.com/shmrma/shmrma/internal/layout"
+	"github.com/shmrma/shmrma/internal/rmaerr"
 	"github.com/shmrma/shmrma/internal/wire"
 )
 
@@ -49,7 +49,7 @@ func reductionOf[T datatype.Element](op element.Op) reduction {
 
 func (r reduction) check(name string) error {
 	if !element.Allows(r.op, r.kind) || r.op == element.Replace || r.op == element.NoOp {
-		return fault.New(ErrArgument, "%s cannot apply %v to %v", name, r.op, r.kind)
+		return rmaerr.New(ErrArgument, "%s cannot apply %v to %v", name, r.op, r.kind)
 	}
 	return nil
 }

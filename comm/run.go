@@ -7,9 +7,9 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/shmrma/shmrma/internal/fault"
 	"github.com/shmrma/shmrma/internal/launch"
 	"github.com/shmrma/shmrma/internal/launch/join"
+	"github.com/shmrma/shmrma/internal/rmaerr"
 	"github.com/shmrma/shmrma/internal/settings"
 )
 
@@ -34,10 +34,10 @@ var callers sync.Map
 func Run(ranks int, body func(world *Comm) error) error {
 	caller := testFunction()
 	if caller != "" && !strings.HasPrefix(caller, "Example") {
-		return fault.New(ErrArgument, "%s called Run; tests use commtest.Run", caller)
+		return rmaerr.New(ErrArgument, "%s called Run; tests use commtest.Run", caller)
 	}
 	if _, again := callers.LoadOrStore(caller, true); again {
-		return fault.New(ErrArgument, "a program may call Run only once")
+		return rmaerr.New(ErrArgument, "a program may call Run only once")
 	}
 	arguments := os.Args[1:]
 	switch {
@@ -58,7 +58,7 @@ func Run(ranks int, body func(world *Comm) error) error {
 	}
 	job, err := launch.NewJob(ranks, append([]string{program}, arguments...))
 	if err != nil {
-		return fault.New(ErrArgument, "%w", err)
+		return rmaerr.New(ErrArgument, "%w", err)
 	}
 	for rank := range job.Ranks {
 		job.Ranks[rank].Env = []string{runVariable + "=1"}

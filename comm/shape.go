@@ -6,7 +6,7 @@ import (
 	"sync"
 
 	"github.com/shmrma/shmrma/internal/element"
-	"github.com/shmrma/shmrma/internal/fault"
+	"github.com/shmrma/shmrma/internal/rmaerr"
 )
 
 // A shape tells element types apart by their size, in the upper half, and by their element.Digest.
@@ -25,7 +25,7 @@ func shapeOf[T any]() (shape, error) {
 		return known.(shape), nil
 	}
 	if err := element.CheckPlain(t); err != nil {
-		return 0, fault.New(ErrArgument, "%w", err)
+		return 0, rmaerr.New(ErrArgument, "%w", err)
 	}
 	s := shape(t.Size())<<32 | shape(element.Digest(t)>>32)
 	shapes.Store(t, s)

@@ -150,9 +150,9 @@ func (s *communicator) readByCMA(peer *node.Peer, into []byte, address uintptr) 
 		return peer.Err()
 	}}
 	for at := 0; at < len(into) && err == nil; at += longestRead {
-		if err = link.Guest.EnterGate(watch); err == nil {
+		if err = link.Client.EnterGate(watch); err == nil {
 			err = link.CMA.Read(into[at:min(at+longestRead, len(into))], address+uintptr(at))
-			link.Guest.LeaveGate()
+			link.Client.LeaveGate()
 		}
 	}
 	return err

@@ -1,6 +1,6 @@
 /*
  * Window.barrier over wait.Counter: in each epoch every rank writes its word, fences, and
- * reads all the words. The test defines THREADS, and STEPS from epoch.Schedule:
+ * reads all the words. The test defines THREADS, and STEPS from syncblock.Schedule:
  * MOST_STEPS for each rank, padded with zeros.
  */
 

@@ -1,5 +1,5 @@
 /*
- * epoch.Lock: three ranks each ask for the lock once, shared or exclusively. Each waits for
+ * syncblock.Lock: three ranks each ask for the lock once, shared or exclusively. Each waits for
  * it, tries it, or gives its ticket up. The low half of the lock's words has two bits here,
  * both halves start just below a carry, and the futex has two masks. A shared waiter's loads
  * of Completions and Requests are one step.

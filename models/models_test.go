@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/shmrma/shmrma/internal/epoch"
+	"github.com/shmrma/shmrma/internal/syncblock"
 	"github.com/shmrma/shmrma/internal/testing/need"
 )
 
@@ -27,14 +27,14 @@ func TestSpanningLock(t *testing.T)  { check(t, "span_lock.pml") }
 // schedule defines the engine's own barrier for ranks on the given NUMA nodes.
 func schedule(nodes ...int) (definitions []string) {
 	const mostSteps = 4
-	places := make([]epoch.Place, len(nodes))
+	places := make([]syncblock.Place, len(nodes))
 	for rank, node := range nodes {
 		places[rank].NUMA = node
 	}
 	var table []string
 	for rank := range places {
 		var codes [mostSteps]int
-		for i, step := range epoch.Schedule(rank, places) {
+		for i, step := range syncblock.Schedule(rank, places) {
 			if codes[i] = 1 + 2*step.Rank; step.Wait {
 				codes[i]++
 			}

@@ -48,10 +48,10 @@ GLUE := $(call common,mpi/core/*.c mpi/fork/*.c) $(call objects,mpi/glue/*.c mpi
 REPORT := $(call common,mpi/report/*.c)
 # In the process from its start, before any MPI or Go.
 RESIDENT := $(REPORT) $(call common,mpi/resident/*.c mpi/site/launcher.c mpi/fork/*.c mpi/glue/presence.c $(addprefix mpi/preload/,preload.c builds.c lookup.c))
-GO_SOURCES := go.mod $(shell find arch cma internal shm xpmem mpi/engine mpi/words \
+GO_SOURCES := go.mod $(shell find arch cma internal shm xpmem mpi/engine mpi/genheader \
 	\( -name testing -o -name testdata \) -prune -o \( -name '*.go' -o -name '*.s' \) ! -name '*_test.go' -print)
 
-INTERFACES := $(SHARED)/words.h mpi/engine/engine.h mpi/engine/faults.h mpi/fork/fork.h mpi/resident/pool.h mpi/resident/signals.h mpi/preload/calls.h
+INTERFACES := $(SHARED)/generated.h mpi/engine/engine.h mpi/engine/faults.h mpi/fork/fork.h mpi/resident/pool.h mpi/resident/signals.h mpi/preload/calls.h
 ABI = $(shell cat $(INTERFACES) | sha256sum | cut -c 1-16)
 LANGUAGE = -std=gnu11 -D_GNU_SOURCE -I$(SHARED) $(INTERNALS) -DABI='"$(ABI)"' -Wall -Wextra
 OBJECT = $(LANGUAGE) -fPIC -fvisibility=hidden $(CFLAGS) -c -o $@ $<
@@ -68,9 +68,9 @@ all: $(LIB)/libshmrma-engine.so libraries $(BUILD)/share/modulefiles/shmrma $(LI
 libraries: $(LIBRARIES)
 	@:
 
-$(SHARED)/words.h: $(GO_SOURCES)
+$(SHARED)/generated.h: $(GO_SOURCES)
 	@mkdir -p $(@D)
-	GOARCH= go run ./mpi/words -arch $(ARCH) >$@
+	GOARCH= go run ./mpi/genheader -arch $(ARCH) >$@
 
 # Go must send no signals, and keep the stacks on which the program's handlers run.
 GO_SETTINGS := asyncpreemptoff=1,gcshrinkstackoff=1
@@ -93,11 +93,11 @@ $(SHARED)/common/compiler: always
 	@mkdir -p $(@D)
 	@echo '$(subst ',,$(CC) $(CFLAGS))' | cmp -s - $@ || echo '$(subst ',,$(CC) $(CFLAGS))' >$@
 
-$(SHARED)/common/%.o: mpi/%.c $(wildcard mpi/*/*.h) $(SHARED)/words.h $(SHARED)/common/compiler mpi/build.mk
+$(SHARED)/common/%.o: mpi/%.c $(wildcard mpi/*/*.h) $(SHARED)/generated.h $(SHARED)/common/compiler mpi/build.mk
 	@mkdir -p $(@D)
 	$(CC) $(OBJECT)
 
-$(WORK)/%.o: mpi/%.c $(wildcard mpi/*/*.h) $(SHARED)/words.h $(WORK)/compiler mpi/build.mk
+$(WORK)/%.o: mpi/%.c $(wildcard mpi/*/*.h) $(SHARED)/generated.h $(WORK)/compiler mpi/build.mk
 	@mkdir -p $(@D)
 	$(COMPILE)
 
@@ -143,6 +143,6 @@ else
 endif
 
 # The MPI's own headers are not ours to lint.
-tidy: $(SHARED)/words.h
+tidy: $(SHARED)/generated.h
 	clang-tidy --quiet $(or $(ONLY),$(wildcard $(patsubst %,mpi/%/*.c,core engine glue fork preload probe report resident site span $(FRONTS)))) -- $(LANGUAGE) \
 		$(patsubst -I%,-isystem%,$(filter -I%,$(MPI_FLAGS)))

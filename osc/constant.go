@@ -2,7 +2,7 @@ package osc
 
 import (
 	"github.com/shmrma/shmrma/internal/element"
-	"github.com/shmrma/shmrma/internal/fault"
+	"github.com/shmrma/shmrma/internal/rmaerr"
 )
 
 // Go makes an untyped constant an int or a float64, whatever the window holds. FetchAndOp and
@@ -41,7 +41,7 @@ func (w *Window) checkOperand(pointer any, rank int, op Op) error {
 		return nil
 	}
 	if held := w.engine.KindAt(rank); !fits(kind, held) && element.Allows(op, kind) {
-		return fault.New(ErrType, "the operand is of type %s, as an untyped constant would be, and rank %d holds %v; "+
+		return rmaerr.New(ErrType, "the operand is of type %s, as an untyped constant would be, and rank %d holds %v; "+
 			"convert it, or use a WindowOf; to mix types, make the window WithUnit", name, rank, held)
 	}
 	return nil

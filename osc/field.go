@@ -5,8 +5,8 @@ import (
 	"unsafe"
 
 	"github.com/shmrma/shmrma/internal/element"
-	"github.com/shmrma/shmrma/internal/fault"
 	"github.com/shmrma/shmrma/internal/layout"
+	"github.com/shmrma/shmrma/internal/rmaerr"
 	"github.com/shmrma/shmrma/internal/route"
 	"github.com/shmrma/shmrma/internal/window"
 )
@@ -24,7 +24,7 @@ type Field[F any] struct{ part }
 // is an [ErrArgument]. Keep the Field: making one allocates, and using it does not.
 func FieldOf[T, F any](w *WindowOf[T], selector func(*T) *F) (*Field[F], error) {
 	if w == nil || selector == nil {
-		return nil, fault.New(ErrArgument, "a field needs a window and a selector")
+		return nil, rmaerr.New(ErrArgument, "a field needs a window and a selector")
 	}
 	sample, t := new(T), reflect.TypeFor[F]()
 	field := selector(sample)
@@ -34,7 +34,7 @@ func FieldOf[T, F any](w *WindowOf[T], selector func(*T) *F) (*Field[F], error) 
 		return nil, err
 	}
 	if size := unsafe.Sizeof(*sample); skip >= size || t.Size() > size-skip {
-		return nil, fault.New(ErrArgument, "the selector's *%v does not point into the %v that it was given", t, reflect.TypeFor[T]())
+		return nil, rmaerr.New(ErrArgument, "the selector's *%v does not point into the %v that it was given", t, reflect.TypeFor[T]())
 	}
 	p.engine = w.engine
 	return &Field[F]{p}, nil
@@ -177,9 +177,9 @@ func (p *part) do(mode route.Mode, op Op, origin, result window.Buffer, count, r
 }
 
 func (p *part) noArithmetic(op Op) error {
-	return fault.New(ErrOp, "%v is not defined on %v, which is no number, bool or pair; select one with FieldOf", op, p.goType)
+	return rmaerr.New(ErrOp, "%v is not defined on %v, which is no number, bool or pair; select one with FieldOf", op, p.goType)
 }
 
 func (p *part) notComparable() error {
-	return fault.New(ErrOp, "compare and swap is not defined on %v, which is no integer or bool", p.goType)
+	return rmaerr.New(ErrOp, "compare and swap is not defined on %v, which is no integer or bool", p.goType)
 }

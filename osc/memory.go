@@ -4,8 +4,8 @@ import (
 	"unsafe"
 
 	"github.com/shmrma/shmrma/datatype"
-	"github.com/shmrma/shmrma/internal/fault"
 	"github.com/shmrma/shmrma/internal/node"
+	"github.com/shmrma/shmrma/internal/rmaerr"
 	"github.com/shmrma/shmrma/internal/window"
 )
 
@@ -73,7 +73,7 @@ func elements[T any](share window.Share, err error) ([]T, error) {
 		return nil, err
 	}
 	if alignment := unsafe.Alignof(*new(T)); uintptr(share.Base)%alignment != 0 {
-		return nil, fault.New(ErrType, "the memory at %p is not aligned to the %d bytes that %T needs", share.Base, alignment, *new(T))
+		return nil, rmaerr.New(ErrType, "the memory at %p is not aligned to the %d bytes that %T needs", share.Base, alignment, *new(T))
 	}
 	return unsafe.Slice((*T)(share.Base), count), nil
 }

@@ -2,7 +2,7 @@ package osc
 
 import (
 	"github.com/shmrma/shmrma/internal/element"
-	"github.com/shmrma/shmrma/internal/fault"
+	"github.com/shmrma/shmrma/internal/rmaerr"
 	"github.com/shmrma/shmrma/internal/settings"
 	"github.com/shmrma/shmrma/internal/window"
 )
@@ -26,7 +26,7 @@ const (
 func WithAdoption(policy Adoption) Option {
 	return Option{func(c *window.Config) {
 		if c.Adoption = (*settings.Adoption)(&policy); policy > AdoptNever {
-			c.Invalid = fault.New(ErrArgument, "%d is no policy of adoption", policy)
+			c.Invalid = rmaerr.New(ErrArgument, "%d is no policy of adoption", policy)
 		}
 	}}
 }

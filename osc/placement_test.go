@@ -9,9 +9,9 @@ import (
 
 	"github.com/shmrma/shmrma/comm"
 	"github.com/shmrma/shmrma/internal/arena"
-	"github.com/shmrma/shmrma/internal/epoch"
 	"github.com/shmrma/shmrma/internal/heap"
 	"github.com/shmrma/shmrma/internal/launch"
+	"github.com/shmrma/shmrma/internal/syncblock"
 	"github.com/shmrma/shmrma/internal/testing/need"
 	"github.com/shmrma/shmrma/internal/testing/ranks"
 	"github.com/shmrma/shmrma/internal/topology"
@@ -94,15 +94,15 @@ func TestControlWordsAreOnTheOwnersNUMANode(t *testing.T) {
 			check(w.Notify(next, counter))
 		}
 		// Reading shared memory allocates it too.
-		visitors := &engine.Targets[next].Guest.Arena.Visitors
-		if last := &visitors[len(visitors)-1]; last.InGate != 0 {
-			t.Error("a visitor that does not exist is in the gate")
+		clients := &engine.Targets[next].Client.Arena.Clients
+		if last := &clients[len(clients)-1]; last.InGate != 0 {
+			t.Error("a client that does not exist is in the gate")
 		}
 		check(w.Fence())
 
 		own := &engine.Targets[w.Rank()]
-		wantOnOwnNode(t, "control block", unsafe.Slice((*byte)(unsafe.Pointer(own.Control)), epoch.ControlSize(int(own.Lines))))
-		wantOnOwnNode(t, "arena", unsafe.Slice((*byte)(unsafe.Pointer(own.Guest.Arena)), unsafe.Sizeof(arena.Arena{})))
+		wantOnOwnNode(t, "control block", unsafe.Slice((*byte)(unsafe.Pointer(own.Control)), syncblock.ControlSize(int(own.Lines))))
+		wantOnOwnNode(t, "arena", unsafe.Slice((*byte)(unsafe.Pointer(own.Client.Arena)), unsafe.Sizeof(arena.Arena{})))
 		check(w.Free())
 	})
 }

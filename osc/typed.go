@@ -5,7 +5,7 @@ import (
 	"unsafe"
 
 	"github.com/shmrma/shmrma/internal/element"
-	"github.com/shmrma/shmrma/internal/fault"
+	"github.com/shmrma/shmrma/internal/rmaerr"
 	"github.com/shmrma/shmrma/internal/route"
 	"github.com/shmrma/shmrma/internal/window"
 )
@@ -132,10 +132,10 @@ func (w *WindowOf[T]) AccumulateNotify(data []T, rank, index int, op Op, counter
 
 func checkElement(t reflect.Type) error {
 	if err := element.CheckPlain(t); err != nil {
-		return fault.New(ErrType, "%w", err)
+		return rmaerr.New(ErrType, "%w", err)
 	}
 	if t.Size() == 0 {
-		return fault.New(ErrType, "%v has no size", t)
+		return rmaerr.New(ErrType, "%v has no size", t)
 	}
 	return nil
 }

@@ -8,7 +8,7 @@ import (
 
 	"github.com/shmrma/shmrma/datatype"
 	"github.com/shmrma/shmrma/internal/element"
-	"github.com/shmrma/shmrma/internal/fault"
+	"github.com/shmrma/shmrma/internal/rmaerr"
 	"github.com/shmrma/shmrma/internal/window"
 )
 
@@ -88,7 +88,7 @@ func allocate[T datatype.Element](c Comm, flavor window.Flavor, count int, optio
 
 func open(c Comm, config window.Config, options []Option) (*Window, error) {
 	if c == nil || c.Size() < 1 {
-		return nil, fault.New(ErrArgument, "a window needs a communicator that this process belongs to")
+		return nil, rmaerr.New(ErrArgument, "a window needs a communicator that this process belongs to")
 	}
 	config.Notifications = defaultNotifications
 	for _, option := range options {
@@ -169,7 +169,7 @@ func bytesOf[T any](data []T) int { return len(data) * sizeOf[T]() }
 func bytesFor[T any](count int) (int, error) {
 	carry, size := bits.Mul(uint(count), uint(sizeOf[T]()))
 	if carry != 0 || int(size) < 0 {
-		return 0, fault.New(ErrArgument, "%d elements of %d bytes", count, sizeOf[T]())
+		return 0, rmaerr.New(ErrArgument, "%d elements of %d bytes", count, sizeOf[T]())
 	}
 	return int(size), nil
 }

@@ -8,7 +8,7 @@ import (
 	"unsafe"
 
 	"github.com/shmrma/shmrma/arch"
-	"github.com/shmrma/shmrma/internal/fault"
+	"github.com/shmrma/shmrma/internal/rmaerr"
 	"github.com/shmrma/shmrma/internal/testing/child"
 	"github.com/shmrma/shmrma/internal/testing/shared"
 	"github.com/shmrma/shmrma/internal/wait"
@@ -26,35 +26,35 @@ type site struct {
 	stop  atomic.Bool
 }
 
-func admit(t *testing.T, a *Arena) *Guest {
+func admit(t *testing.T, a *Arena) *Client {
 	t.Helper()
 	id, err := a.Admit()
 	child.Must(t, err)
-	g, err := a.Visit(id)
+	g, err := a.Client(id)
 	child.Must(t, err)
 	return &g
 }
 
-// alone returns two visitors of a private arena.
-func alone(t *testing.T) (first, second *Guest) {
+// alone returns two clients of a private arena.
+func alone(t *testing.T) (first, second *Client) {
 	a := new(Arena)
 	a.Init()
 	return admit(t, a), admit(t, a)
 }
 
-const visitorID = 2
+const clientID = 2
 
 // visited runs body in a second process that visits the owner's site.
-func visited(t *testing.T, body func(*site, *Guest, child.Conn)) (*site, *Guest, *child.Process) {
+func visited(t *testing.T, body func(*site, *Client, child.Conn)) (*site, *Client, *child.Process) {
 	JoinBarriers()
-	s, visitor := shared.Start(t, func(s *site, parent child.Conn) {
+	s, client := shared.Start(t, func(s *site, parent child.Conn) {
 		parent.Hear()
 		body(s, admit(t, &s.Arena), parent)
 	})
 	s.Init()
 	owner := admit(t, &s.Arena)
-	visitor.Tell(0)
-	return s, owner, visitor
+	client.Tell(0)
+	return s, owner, client
 }
 
 // wantBlockedUntil checks that action ends only once release has begun.
@@ -76,13 +76,13 @@ func wantBlockedUntil(t *testing.T, action, release func()) {
 func TestAdmitsUpToTheLimit(t *testing.T) {
 	a := new(Arena)
 	a.Init()
-	for i := range MaxVisitors {
-		if g := admit(t, a); g.Visitor != &a.Visitors[i] || g.ID != uint32(i+1) {
-			t.Fatalf("visitor %d has the ID %d, or another's lines", i, g.ID)
+	for i := range MaxClients {
+		if g := admit(t, a); g.State != &a.Clients[i] || g.ID != uint32(i+1) {
+			t.Fatalf("client %d has the ID %d, or another's lines", i, g.ID)
 		}
 	}
 	_, err := a.Admit()
-	child.WantError(t, err, fault.ErrResources, "1024 processes")
+	child.WantError(t, err, rmaerr.ErrResources, "1024 processes")
 }
 
 func TestAReplacementInheritsNothing(t *testing.T) {
@@ -90,15 +90,15 @@ func TestAReplacementInheritsNothing(t *testing.T) {
 	a := owner.Arena
 	child.Must(t, owner.KeepShut(dead.ID))
 	child.Must(t, errors.Join(dead.Lock(1, impatient), dead.EnterGate(impatient)))
-	dead.Visitor.Slots[0].Stripe = 2
-	a.Bury(dead.ID)
-	next, err := a.Visit(a.Replace(dead.ID))
+	dead.State.Slots[0].Stripe = 2
+	a.MarkDead(dead.ID)
+	next, err := a.Client(a.Replace(dead.ID))
 	child.Must(t, err)
-	if next.Visitor != dead.Visitor || next.ID == dead.ID || a.Admitted != 2 {
-		t.Fatalf("visitor %d is replaced by %d, with %d entries in use", dead.ID, next.ID, a.Admitted)
+	if next.State != dead.State || next.ID == dead.ID || a.Admitted != 2 {
+		t.Fatalf("client %d is replaced by %d, with %d entries in use", dead.ID, next.ID, a.Admitted)
 	}
-	if *next.Visitor != (Visitor{}) || a.KeepShut != 0 {
-		t.Fatalf("the dead visitor's marks remain, or it keeps the stripes shut (%d)", a.KeepShut)
+	if *next.State != (ClientState{}) || a.KeepShut != 0 {
+		t.Fatalf("the dead client's marks remain, or it keeps the stripes shut (%d)", a.KeepShut)
 	}
 	child.Must(t, next.Lock(1, impatient))
 	child.WantError(t, owner.Lock(1, impatient), errImpatient, "")
@@ -106,9 +106,9 @@ func TestAReplacementInheritsNothing(t *testing.T) {
 
 func TestIDsSkipZeroWhenTheyWrap(t *testing.T) {
 	a := new(Arena)
-	const last = 1<<32 - MaxVisitors
-	if id := a.Replace(last); id == 0 || a.visitor(id) != a.visitor(last) {
-		t.Fatalf("visitor %d is replaced by %d", uint32(last), id)
+	const last = 1<<32 - MaxClients
+	if id := a.Replace(last); id == 0 || a.state(id) != a.state(last) {
+		t.Fatalf("client %d is replaced by %d", uint32(last), id)
 	}
 }
 
@@ -117,12 +117,12 @@ func TestVisitRefusesAForeignArena(t *testing.T) {
 		"magic 0x1 ": func(a *Arena, _ *uint32) { a.Magic = 1 },
 		"512-byte":   func(a *Arena, _ *uint32) { a.PageSize = 512 },
 		"999":        func(a *Arena, _ *uint32) { a.Version = 999 },
-		"visitor 0":  func(_ *Arena, id *uint32) { *id = 0 },
+		"client 0":   func(_ *Arena, id *uint32) { *id = 0 },
 	} {
 		g, _ := alone(t)
 		spoil(g.Arena, &g.ID)
-		_, err := g.Arena.Visit(g.ID)
-		child.WantError(t, err, fault.ErrProtocol, cause)
+		_, err := g.Arena.Client(g.ID)
+		child.WantError(t, err, rmaerr.ErrProtocol, cause)
 	}
 }
 
@@ -130,7 +130,7 @@ func TestStripesAndSlotsFillWholeLines(t *testing.T) {
 	var a *Arena
 	for name, size := range map[string]uintptr{
 		"header": unsafe.Offsetof(a.Stripes), "queue": unsafe.Offsetof(a.Queue.Lanes), "stripe": unsafe.Sizeof(Stripe{}),
-		"visitor": unsafe.Offsetof(a.Visitors[0].Slots), "slot": unsafe.Sizeof(Slot{}),
+		"client": unsafe.Offsetof(a.Clients[0].Slots), "slot": unsafe.Sizeof(Slot{}),
 	} {
 		if size != arch.LineSize {
 			t.Errorf("a %s has %d bytes, want %d", name, size, arch.LineSize)

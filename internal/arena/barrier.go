@@ -7,7 +7,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/shmrma/shmrma/internal/fault"
+	"github.com/shmrma/shmrma/internal/rmaerr"
 )
 
 const (
@@ -28,9 +28,9 @@ var joined atomic.Bool
 // HasJoinedBarriers reports whether JoinBarriers has succeeded yet.
 func HasJoinedBarriers() bool { return joined.Load() }
 
-// Reopen undoes any KeepShut for a visitor that has since joined the barriers, or died.
+// Reopen undoes any KeepShut for a client that has since joined the barriers, or died.
 func (a *Arena) Reopen(id uint32) {
-	if atomic.SwapUint32(&a.visitor(id).keepsShut, 0) != 0 {
+	if atomic.SwapUint32(&a.state(id).keepsShut, 0) != 0 {
 		atomic.AddUint32(&a.KeepShut, ^uint32(0))
 	}
 }
@@ -39,7 +39,7 @@ func barrierEverywhere() error { return membarrier(membarrierGlobalExpedited) }
 
 func membarrier(command uintptr) error {
 	if _, _, errno := unix.Syscall(unix.SYS_MEMBARRIER, command, 0, 0); errno != 0 {
-		return fault.New(fault.ErrResources, "membarrier: %w", errno)
+		return rmaerr.New(rmaerr.ErrResources, "membarrier: %w", errno)
 	}
 	return nil
 }

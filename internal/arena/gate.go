@@ -17,14 +17,14 @@ import (
 // them sees the other. Leaving is a release, after the system call has returned.
 
 // EnterGate returns once no swap is under way, and keeps swaps out until LeaveGate.
-func (g *Guest) EnterGate(watch wait.Watch) error {
-	swapping := &g.Arena.Swapping
+func (c *Client) EnterGate(watch wait.Watch) error {
+	swapping := &c.Arena.Swapping
 	for {
-		atomic.AddUint32(&g.Visitor.InGate, 1)
+		atomic.AddUint32(&c.State.InGate, 1)
 		if atomic.LoadUint32(swapping) == 0 {
 			return nil
 		}
-		g.LeaveGate()
+		c.LeaveGate()
 		if err := wait.Poll(swapping, watch, func() bool { return atomic.LoadUint32(swapping) == 0 }); err != nil {
 			return err
 		}
@@ -32,7 +32,7 @@ func (g *Guest) EnterGate(watch wait.Watch) error {
 }
 
 // LeaveGate undoes EnterGate.
-func (g *Guest) LeaveGate() { atomic.AddUint32(&g.Visitor.InGate, ^uint32(0)) }
+func (c *Client) LeaveGate() { atomic.AddUint32(&c.State.InGate, ^uint32(0)) }
 
 // Gate returns the owner's side of the gate. The owner makes only one.
 func (a *Arena) Gate() *Gate { return &Gate{arena: a} }
@@ -60,9 +60,9 @@ func (g *Gate) LockWithin(limit time.Duration) bool {
 func (g *Gate) lock(watch wait.Watch) bool {
 	g.mu.Lock()
 	atomic.StoreUint32(&g.arena.Swapping, 1)
-	visitors := g.arena.visitors()
-	for i := range visitors {
-		v := &visitors[i]
+	clients := g.arena.states()
+	for i := range clients {
+		v := &clients[i]
 		if wait.Poll(&v.InGate, watch, func() bool { return atomic.LoadUint32(&v.InGate) == 0 || v.dead() }) != nil {
 			g.Unlock()
 			return false

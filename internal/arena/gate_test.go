@@ -13,7 +13,7 @@ import (
 
 // The first cell says whether a swap is under way, and the second counts the origin's passes.
 func TestNobodyIsInTheGateDuringASwap(t *testing.T) {
-	s, _, origin := visited(t, func(s *site, g *Guest, _ child.Conn) {
+	s, _, origin := visited(t, func(s *site, g *Client, _ child.Conn) {
 		for !s.stop.Load() {
 			child.Must(t, g.EnterGate(wait.Watch{}))
 			for range 100 {
@@ -68,20 +68,20 @@ func TestOriginThatGivesUpIsNotInTheGate(t *testing.T) {
 	gate := g.Arena.Gate()
 	gate.Lock()
 	child.WantError(t, g.EnterGate(impatient), errImpatient, "")
-	if g.Visitor.InGate != 0 {
-		t.Errorf("%d threads are in the gate", g.Visitor.InGate)
+	if g.State.InGate != 0 {
+		t.Errorf("%d threads are in the gate", g.State.InGate)
 	}
 	gate.Unlock()
 	child.Must(t, g.EnterGate(impatient))
 }
 
 func TestSwapGoesOnWhenAnOriginDiesInTheGate(t *testing.T) {
-	s, _, origin := visited(t, func(_ *site, g *Guest, parent child.Conn) {
+	s, _, origin := visited(t, func(_ *site, g *Client, parent child.Conn) {
 		child.Must(t, g.EnterGate(impatient))
 		parent.Tell(0)
 		parent.AwaitHangup()
 	})
 	origin.Hear()
 	origin.Kill()
-	wantBlockedUntil(t, s.Gate().Lock, func() { s.Bury(visitorID) })
+	wantBlockedUntil(t, s.Gate().Lock, func() { s.MarkDead(clientID) })
 }

@@ -12,12 +12,12 @@ import (
 	"github.com/shmrma/shmrma/internal/wait"
 )
 
-// A visitor announces itself behind slow stores, and then stays. Only membarrier keeps
+// A client announces itself behind slow stores, and then stays. Only membarrier keeps
 // the owner from shutting the stripe over its head. The fault shows while both run at once.
 func TestLitmusShuttingSeesEveryAnnouncement(t *testing.T) {
 	needBarriers(t)
 	const begun, shut = 0, 1 // cells that count trials
-	s, owner, visitor := visited(t, func(s *site, g *Guest, _ child.Conn) {
+	s, owner, client := visited(t, func(s *site, g *Client, _ child.Conn) {
 		slow := shared.NewSlowStores()
 		for trial := uint64(1); !s.stop.Load(); trial++ {
 			g.Arena.Stripes[index].Shuttings = 0
@@ -48,5 +48,5 @@ func TestLitmusShuttingSeesEveryAnnouncement(t *testing.T) {
 		atomic.StoreUint64(&s.cells[shut], trial)
 	}
 	s.stop.Store(true)
-	visitor.Wait()
+	client.Wait()
 }

@@ -65,7 +65,7 @@ type Queue struct {
 // A Lane carries one request at a time. Holder stays in the origin's cache and Decided in
 // the server's, so a small request and its answer move one line.
 type Lane struct {
-	Holder  uint32 // a Guest's ID, or zero
+	Holder  uint32 // a Client's ID, or zero
 	_       [arch.LineSize - 4]byte
 	Decided uint32
 	_       [arch.LineSize - 4]byte
@@ -96,9 +96,9 @@ func (l *Lane) Parts(n int) ([]Run, []byte) {
 }
 
 // Attended reports whether a server seems to be polling. From then on, servers do.
-func (g *Guest) Attended() bool {
-	q := &g.Arena.Queue
-	q.use(g.ID % Lanes)
+func (c *Client) Attended() bool {
+	q := &c.Arena.Queue
+	q.use(c.ID % Lanes)
 	return atomic.LoadUint32(&q.Presence) == Present
 }
 
@@ -109,11 +109,11 @@ func (q *Queue) use(lane uint32) {
 }
 
 // HoldLane returns a lane for one request, or nil if all are busy.
-func (g *Guest) HoldLane() *Lane {
-	q := &g.Arena.Queue
+func (c *Client) HoldLane() *Lane {
+	q := &c.Arena.Queue
 	for i := range uint32(Lanes) {
-		index := (g.ID + i) % Lanes
-		if l := &q.Lanes[index]; atomic.CompareAndSwapUint32(&l.Holder, 0, g.ID) {
+		index := (c.ID + i) % Lanes
+		if l := &q.Lanes[index]; atomic.CompareAndSwapUint32(&l.Holder, 0, c.ID) {
 			q.use(index)
 			return l
 		}

@@ -29,7 +29,7 @@ func mustNotRun(t *testing.T) func(*Lane) uint8 {
 // Each origin has a cell of its own raised, by one of two servers or else by itself.
 func TestARequestRunsExactlyOnce(t *testing.T) {
 	const rounds = 3000
-	s, _, visitor := visited(t, func(s *site, g *Guest, parent child.Conn) {
+	s, _, client := visited(t, func(s *site, g *Client, parent child.Conn) {
 		var origins sync.WaitGroup
 		for cell := range s.cells {
 			origins.Go(func() {
@@ -70,7 +70,7 @@ func TestARequestRunsExactlyOnce(t *testing.T) {
 			}
 		})
 	}
-	visitor.Hear()
+	client.Hear()
 	s.stop.Store(true)
 	servers.Wait()
 	if want := [2]uint64{rounds, rounds}; s.cells != want {
@@ -103,7 +103,7 @@ func TestAnOwnerIsPresentOnlyAfterManyPolls(t *testing.T) {
 }
 
 // taken returns once a server has taken a request of g's, which it finishes when told to.
-func taken(g *Guest, offer func(*Lane)) (finish func()) {
+func taken(g *Client, offer func(*Lane)) (finish func()) {
 	running, resume := make(chan bool), make(chan bool)
 	go offer(g.HoldLane())
 	go func() {
@@ -148,8 +148,8 @@ func TestADeadOriginsLanesComeBack(t *testing.T) {
 	withdrawn.decide(1, 0)
 	offer(withdrawn)
 	// Its stripes must outlast the request that is running.
-	wantBlockedUntil(t, func() { dead.Arena.Bury(dead.ID) }, finish)
-	shared.Eventually(t, "the burial", dead.Visitor.dead)
+	wantBlockedUntil(t, func() { dead.Arena.MarkDead(dead.ID) }, finish)
+	shared.Eventually(t, "the burial", dead.State.dead)
 	for range Lanes {
 		l := live.HoldLane()
 		if l == nil || atomic.LoadUint32(&l.Turn) != atomic.LoadUint32(&l.Decided)&^ByServer {

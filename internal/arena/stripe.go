@@ -43,7 +43,7 @@ const (
 
 // Stripe is a lock and a mode. Run and Shuttings belong to the holder.
 type Stripe struct {
-	Holder    uint32 // a Guest's ID, or zero
+	Holder    uint32 // a Client's ID, or zero
 	Mode      uint32
 	Run       uint32 // single elements since the last plain update
 	Shuttings uint32
@@ -65,9 +65,9 @@ func StripesOf(address uint64, size int) StripeSet {
 // Announce tries to permit one hardware atomic at address without the lock. Unless
 // it returns nil, the caller must do that one update and call Withdraw. The
 // goroutine keeps its P, and so its Slot, in between.
-func (g *Guest) Announce(address uint64) *Slot {
-	if p := Pin(); g.Announced(p, address) {
-		return &g.Visitor.Slots[p]
+func (c *Client) Announce(address uint64) *Slot {
+	if p := Pin(); c.Announced(p, address) {
+		return &c.State.Slots[p]
 	}
 	Unpin()
 	return nil
@@ -82,13 +82,13 @@ func Pin() uint { return uint(procPin()) }
 func Unpin() { procUnpin() }
 
 // Announced reports whether the Slot of P now permits a hardware atomic at address.
-func (g *Guest) Announced(p uint, address uint64) bool {
+func (c *Client) Announced(p uint, address uint64) bool {
 	if p >= GoSlots {
 		return false
 	}
-	slot, index := &g.Visitor.Slots[p].Stripe, StripeOf(address)
+	slot, index := &c.State.Slots[p].Stripe, StripeOf(address)
 	arch.StoreRelease32(slot, index+1)
-	if atomic.LoadUint32(&g.Arena.Stripes[index].Mode) == Open {
+	if atomic.LoadUint32(&c.Arena.Stripes[index].Mode) == Open {
 		if raceDetector {
 			raceAcquire()
 		}
@@ -108,41 +108,41 @@ func (s *Slot) Withdraw() {
 }
 
 // LockSingle permits one hardware atomic at address, until Unlock of the result.
-func (g *Guest) LockSingle(address uint64, watch wait.Watch) (StripeSet, error) {
+func (c *Client) LockSingle(address uint64, watch wait.Watch) (StripeSet, error) {
 	index := StripeOf(address)
-	s := &g.Arena.Stripes[index]
-	if err := g.acquire(s, watch); err != nil {
+	s := &c.Arena.Stripes[index]
+	if err := c.acquire(s, watch); err != nil {
 		return 0, err
 	}
-	g.countSingle(s)
+	c.countSingle(s)
 	return 1 << index, nil
 }
 
 // TryLockSingle is LockSingle, but returns no stripe rather than wait.
-func (g *Guest) TryLockSingle(address uint64) StripeSet {
+func (c *Client) TryLockSingle(address uint64) StripeSet {
 	index := StripeOf(address)
-	s := &g.Arena.Stripes[index]
-	if !atomic.CompareAndSwapUint32(&s.Holder, 0, g.ID) {
+	s := &c.Arena.Stripes[index]
+	if !atomic.CompareAndSwapUint32(&s.Holder, 0, c.ID) {
 		return 0
 	}
-	g.countSingle(s)
+	c.countSingle(s)
 	return 1 << index
 }
 
-func (g *Guest) countSingle(s *Stripe) {
+func (c *Client) countSingle(s *Stripe) {
 	raceAcquire()
 	s.Run++
-	if s.Run > FirstRunToOpen<<min(s.Shuttings, MostDoublings) && atomic.LoadUint32(&g.Arena.KeepShut) == 0 {
+	if s.Run > FirstRunToOpen<<min(s.Shuttings, MostDoublings) && atomic.LoadUint32(&c.Arena.KeepShut) == 0 {
 		s.Run = 0
 		arch.StoreRelease32(&s.Mode, Open)
 	}
 }
 
 // TryLock is Lock for the stripe of one address, but returns no stripe rather than wait.
-func (g *Guest) TryLock(address uint64) StripeSet {
+func (c *Client) TryLock(address uint64) StripeSet {
 	index := StripeOf(address)
-	s := &g.Arena.Stripes[index]
-	if !atomic.CompareAndSwapUint32(&s.Holder, 0, g.ID) {
+	s := &c.Arena.Stripes[index]
+	if !atomic.CompareAndSwapUint32(&s.Holder, 0, c.ID) {
 		return 0
 	}
 	if atomic.LoadUint32(&s.Mode) != Shut {
@@ -155,20 +155,20 @@ func (g *Guest) TryLock(address uint64) StripeSet {
 }
 
 // Lock permits plain updates under the given stripes, until Unlock.
-func (g *Guest) Lock(set StripeSet, watch wait.Watch) error {
+func (c *Client) Lock(set StripeSet, watch wait.Watch) error {
 	for rest := set; rest != 0; rest &= rest - 1 {
 		index := bits.TrailingZeros64(uint64(rest))
-		s := &g.Arena.Stripes[index]
-		if err := g.acquire(s, watch); err != nil {
-			g.Unlock(set &^ rest)
+		s := &c.Arena.Stripes[index]
+		if err := c.acquire(s, watch); err != nil {
+			c.Unlock(set &^ rest)
 			return err
 		}
 		s.Run = 0
 		if atomic.LoadUint32(&s.Mode) == Shut {
 			continue
 		}
-		if err := g.shut(index, watch); err != nil {
-			g.Unlock(set &^ (rest & (rest - 1)))
+		if err := c.shut(index, watch); err != nil {
+			c.Unlock(set &^ (rest & (rest - 1)))
 			return err
 		}
 	}
@@ -177,48 +177,48 @@ func (g *Guest) Lock(set StripeSet, watch wait.Watch) error {
 }
 
 // Unlock releases stripes. Holds are short, so waiters poll and need no wake-up.
-func (g *Guest) Unlock(set StripeSet) {
+func (c *Client) Unlock(set StripeSet) {
 	if raceDetector {
 		raceRelease()
 	}
 	for ; set != 0; set &= set - 1 {
-		arch.StoreRelease32(&g.Arena.Stripes[bits.TrailingZeros64(uint64(set))%Stripes].Holder, 0)
+		arch.StoreRelease32(&c.Arena.Stripes[bits.TrailingZeros64(uint64(set))%Stripes].Holder, 0)
 	}
 }
 
-// KeepShut shuts every stripe until Reopen of the same ID, before the owner admits a visitor that lacks membarrier.
-func (g *Guest) KeepShut(id uint32) error {
-	if atomic.SwapUint32(&g.Arena.visitor(id).keepsShut, 1) == 0 {
-		atomic.AddUint32(&g.Arena.KeepShut, 1)
+// KeepShut shuts every stripe until Reopen of the same ID, before the owner admits a client that lacks membarrier.
+func (c *Client) KeepShut(id uint32) error {
+	if atomic.SwapUint32(&c.Arena.state(id).keepsShut, 1) == 0 {
+		atomic.AddUint32(&c.Arena.KeepShut, 1)
 	}
 	const all = ^StripeSet(0)
-	err := g.Lock(all, wait.Watch{})
+	err := c.Lock(all, wait.Watch{})
 	if err == nil {
-		g.Unlock(all)
+		c.Unlock(all)
 	}
 	return err
 }
 
-func (g *Guest) acquire(s *Stripe, watch wait.Watch) error {
-	if atomic.CompareAndSwapUint32(&s.Holder, 0, g.ID) {
+func (c *Client) acquire(s *Stripe, watch wait.Watch) error {
+	if atomic.CompareAndSwapUint32(&s.Holder, 0, c.ID) {
 		return nil
 	}
 	return wait.Poll(&s.Holder, watch, func() bool {
 		wait.Serve() // the holder may be waiting for just that
 		holder := atomic.LoadUint32(&s.Holder)
-		return (holder == 0 || g.Arena.visitor(holder).dead()) && atomic.CompareAndSwapUint32(&s.Holder, holder, g.ID)
+		return (holder == 0 || c.Arena.state(holder).dead()) && atomic.CompareAndSwapUint32(&s.Holder, holder, c.ID)
 	})
 }
 
-func (g *Guest) shut(index int, watch wait.Watch) error {
-	s := &g.Arena.Stripes[index]
+func (c *Client) shut(index int, watch wait.Watch) error {
+	s := &c.Arena.Stripes[index]
 	atomic.StoreUint32(&s.Mode, Shutting)
 	if err := barrierEverywhere(); err != nil {
 		return err
 	}
-	visitors := g.Arena.visitors()
-	for i := range visitors {
-		v := &visitors[i]
+	clients := c.Arena.states()
+	for i := range clients {
+		v := &clients[i]
 		for j := range v.Slots {
 			slot := &v.Slots[j].Stripe
 			drained := func() bool { return atomic.LoadUint32(slot) != uint32(index)+1 || v.dead() }

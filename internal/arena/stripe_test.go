@@ -29,7 +29,7 @@ func needBarriers(t *testing.T) {
 }
 
 // single does one update as the engine does, and reports whether it took the lock.
-func single(t *testing.T, g *Guest, update func()) (locked bool) {
+func single(t *testing.T, g *Client, update func()) (locked bool) {
 	if slot := g.Announce(address); slot != nil {
 		update()
 		slot.Withdraw()
@@ -43,14 +43,14 @@ func single(t *testing.T, g *Guest, update func()) (locked bool) {
 }
 
 // open returns how many single elements took the lock before one did not, or limit.
-func open(t *testing.T, g *Guest, limit int) (run int) {
+func open(t *testing.T, g *Client, limit int) (run int) {
 	for run < limit && single(t, g, func() {}) {
 		run++
 	}
 	return run
 }
 
-func wantFree(t *testing.T, g *Guest, set StripeSet) {
+func wantFree(t *testing.T, g *Client, set StripeSet) {
 	t.Helper()
 	child.Must(t, g.Lock(set, impatient))
 	g.Unlock(set)
@@ -106,7 +106,7 @@ func TestKeepShutIsForGood(t *testing.T) {
 
 func TestHardwareAndPlainUpdatesLoseNothing(t *testing.T) {
 	needBarriers(t)
-	s, owner, visitor := visited(t, func(s *site, g *Guest, parent child.Conn) {
+	s, owner, client := visited(t, func(s *site, g *Client, parent child.Conn) {
 		var added uintptr
 		for ; !s.stop.Load(); added++ {
 			single(t, g, func() { atomic.AddUint64(&s.cells[0], 1) })
@@ -125,10 +125,10 @@ func TestHardwareAndPlainUpdatesLoseNothing(t *testing.T) {
 		owner.Unlock(stripe)
 	}
 	s.stop.Store(true)
-	if want := uint64(visitor.Hear()) + uint64(shuttings); s.cells[0] != want {
+	if want := uint64(client.Hear()) + uint64(shuttings); s.cells[0] != want {
 		t.Errorf("the sum is %d, want %d", s.cells[0], want)
 	}
-	visitor.Wait()
+	client.Wait()
 }
 
 func TestShuttingWaitsForEverySlotOfItsStripe(t *testing.T) {
@@ -136,8 +136,8 @@ func TestShuttingWaitsForEverySlotOfItsStripe(t *testing.T) {
 	for _, thread := range []int{0, GoSlots + CSlots - 1} {
 		owner, g := alone(t)
 		open(t, g, 2*FirstRunToOpen)
-		g.Visitor.Slots[1].Stripe = index + 2 // another stripe's
-		slot := &g.Visitor.Slots[thread].Stripe
+		g.State.Slots[1].Stripe = index + 2 // another stripe's
+		slot := &g.State.Slots[thread].Stripe
 		*slot = index + 1
 		child.WantError(t, owner.Lock(all, impatient), errImpatient, "")
 		wantFree(t, g, all&^stripe)
@@ -155,25 +155,25 @@ func TestFailedLockKeepsOnlyOthersHolds(t *testing.T) {
 	child.WantError(t, err, errImpatient, "")
 }
 
-func TestDeadVisitorsHoldsAreVoid(t *testing.T) {
-	for name, hold := range map[string]func(*testing.T, *Guest){
-		"lock": func(t *testing.T, g *Guest) { child.Must(t, g.Lock(stripe, impatient)) },
-		"slot": func(t *testing.T, g *Guest) {
+func TestDeadClientsHoldsAreVoid(t *testing.T) {
+	for name, hold := range map[string]func(*testing.T, *Client){
+		"lock": func(t *testing.T, g *Client) { child.Must(t, g.Lock(stripe, impatient)) },
+		"slot": func(t *testing.T, g *Client) {
 			open(t, g, 2*FirstRunToOpen)
-			g.Visitor.Slots[0].Stripe = index + 1
+			g.State.Slots[0].Stripe = index + 1
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			needBarriers(t)
-			s, owner, visitor := visited(t, func(_ *site, g *Guest, parent child.Conn) {
+			s, owner, client := visited(t, func(_ *site, g *Client, parent child.Conn) {
 				hold(t, g)
 				parent.Tell(0)
 				parent.AwaitHangup()
 			})
-			visitor.Hear()
-			visitor.Kill()
+			client.Hear()
+			client.Kill()
 			child.WantError(t, owner.Lock(stripe, impatient), errImpatient, "")
-			s.Bury(visitorID)
+			s.MarkDead(clientID)
 			wantFree(t, owner, stripe)
 		})
 	}

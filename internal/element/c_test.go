@@ -97,8 +97,8 @@ func TestLoopsInCMatchPortable(t *testing.T) {
 		t.Skip("compiles C")
 	}
 	compiler, dir := need.Program(t, "gcc"), t.TempDir()
-	header := output(t, nil, "go", "run", "../../mpi/words")
-	if err := os.WriteFile(filepath.Join(dir, "words.h"), header, 0o644); err != nil {
+	header := output(t, nil, "go", "run", "../../mpi/genheader")
+	if err := os.WriteFile(filepath.Join(dir, "generated.h"), header, 0o644); err != nil {
 		t.Fatal(err)
 	}
 	// The flags are those that most tempt the compiler to fuse.

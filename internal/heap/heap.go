@@ -11,7 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/shmrma/shmrma/arch"
-	"github.com/shmrma/shmrma/internal/fault"
+	"github.com/shmrma/shmrma/internal/rmaerr"
 	"github.com/shmrma/shmrma/shm"
 )
 
@@ -67,11 +67,11 @@ func classOf(size int) int { return bits.Len(uint(max(size, arch.LineSize) - 1))
 
 func (h *Heap) check(size int) error {
 	if size < 0 {
-		return fault.New(fault.ErrArgument, "a block of %d bytes", size)
+		return rmaerr.New(rmaerr.ErrArgument, "a block of %d bytes", size)
 	}
 	// The kernel would grant this, and kill the process when it touched the pages.
 	if size > h.memory {
-		return fault.New(fault.ErrResources, "%d bytes exceed this machine's memory of %d", size, h.memory)
+		return rmaerr.New(rmaerr.ErrResources, "%d bytes exceed this machine's memory of %d", size, h.memory)
 	}
 	return nil
 }
@@ -166,7 +166,7 @@ func (h *Heap) take(size uint64) (span, error) {
 		end := roundUp(s.end, max(growthStep, h.hugePage))
 		if err := h.segment.Grow(int64(end)); err != nil {
 			h.unused.giveBack(s)
-			return span{}, fault.New(fault.ErrResources, "allocating %d bytes of shared memory: %w", size, err)
+			return span{}, rmaerr.New(rmaerr.ErrResources, "allocating %d bytes of shared memory: %w", size, err)
 		}
 		h.bringHome(h.segment, span{h.end, end})
 		h.end = end

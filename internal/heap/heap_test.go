@@ -10,7 +10,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/shmrma/shmrma/arch"
-	"github.com/shmrma/shmrma/internal/fault"
+	"github.com/shmrma/shmrma/internal/rmaerr"
 	"github.com/shmrma/shmrma/internal/testing/child"
 	"github.com/shmrma/shmrma/shm"
 )
@@ -147,13 +147,13 @@ func TestRefusalLeavesTheHeapUsable(t *testing.T) {
 	child.Run(t, func() {
 		h := newHeap(t)
 		_, err := h.Alloc(1 << 60)
-		child.WantError(t, err, fault.ErrResources, "this machine's memory")
+		child.WantError(t, err, rmaerr.ErrResources, "this machine's memory")
 		_, err = h.Alloc(-1)
-		child.WantError(t, err, fault.ErrArgument, "-1 bytes")
+		child.WantError(t, err, rmaerr.ErrArgument, "-1 bytes")
 		restore := child.Limit(t, unix.RLIMIT_FSIZE, growthStep)
 		_, err = h.AllocData(2 * growthStep)
 		restore()
-		child.WantError(t, err, fault.ErrResources, "RLIMIT_FSIZE")
+		child.WantError(t, err, rmaerr.ErrResources, "RLIMIT_FSIZE")
 		fill(alloc(t, h, 2*growthStep).Bytes(), 1)
 	})
 }

@@ -7,7 +7,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/shmrma/shmrma/internal/fault"
+	"github.com/shmrma/shmrma/internal/rmaerr"
 	"github.com/shmrma/shmrma/shm"
 )
 
@@ -40,7 +40,7 @@ func (h *Heap) allocLone(size int) (Block, error) {
 	whole := roundUp(uint64(size)+1, granule)
 	segment, err := shm.Create(LoneName, int64(size))
 	if err != nil {
-		return Block{}, fault.New(fault.ErrResources, "allocating %d bytes of shared memory: %w", size, err)
+		return Block{}, rmaerr.New(rmaerr.ErrResources, "allocating %d bytes of shared memory: %w", size, err)
 	}
 	mapping, err := mapLone(segment, whole, true)
 	if err != nil {

@@ -6,7 +6,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/shmrma/shmrma/internal/fault"
+	"github.com/shmrma/shmrma/internal/rmaerr"
 	"github.com/shmrma/shmrma/shm"
 )
 
@@ -122,7 +122,7 @@ func (m *Mapper) hold(s span, lasting bool) (*Mapping, error) {
 	mappings.Lock()
 	defer mappings.Unlock()
 	if m.closed {
-		return nil, fault.New(fault.ErrPeerLost, "the owner of this memory has ended")
+		return nil, rmaerr.New(rmaerr.ErrPeerLost, "the owner of this memory has ended")
 	}
 	if mapping = m.mapped[s]; mapping == nil {
 		memory, err := mapWithRoom(s.size(), func() ([]byte, error) { return m.mapSpan(s) })

@@ -9,8 +9,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/shmrma/shmrma/internal/fault"
 	"github.com/shmrma/shmrma/internal/procself"
+	"github.com/shmrma/shmrma/internal/rmaerr"
 )
 
 // runtimeRoom is the address space that a large mapping must leave. Go's runtime
@@ -60,7 +60,7 @@ func mapWithRoom(size uint64, mmap func() ([]byte, error)) ([]byte, error) {
 			}
 		}
 		if memory, err = try(); err != nil {
-			return nil, fault.New(fault.ErrResources, "mapping %d bytes of shared memory: %w", size, err)
+			return nil, rmaerr.New(rmaerr.ErrResources, "mapping %d bytes of shared memory: %w", size, err)
 		}
 	}
 	return memory, nil

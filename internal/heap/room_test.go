@@ -7,7 +7,7 @@ import (
 	"golang.org/x/sys/unix"
 	"pgregory.net/rapid"
 
-	"github.com/shmrma/shmrma/internal/fault"
+	"github.com/shmrma/shmrma/internal/rmaerr"
 	"github.com/shmrma/shmrma/internal/testing/child"
 )
 
@@ -73,7 +73,7 @@ func TestALargeBlockLeavesRoomForTheRuntime(t *testing.T) {
 		h := newHeap(t)
 		child.Limit(t, unix.RLIMIT_AS, spaceInUse()+left)
 		_, err := h.AllocData(left - runtimeRoom/2)
-		child.WantError(t, err, fault.ErrResources, "ulimit -v")
+		child.WantError(t, err, rmaerr.ErrResources, "ulimit -v")
 		alloc(t, h, left/2)
 	})
 }

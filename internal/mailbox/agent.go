@@ -6,8 +6,8 @@ import (
 	"time"
 	"unsafe"
 
-	"github.com/shmrma/shmrma/internal/fault"
 	"github.com/shmrma/shmrma/internal/node"
+	"github.com/shmrma/shmrma/internal/rmaerr"
 	"github.com/shmrma/shmrma/internal/wire"
 )
 
@@ -40,7 +40,7 @@ func servePiece(from *node.Peer, request *wire.Request) error {
 		return err
 	}
 	if p.Offset < 0 || p.Length < p.Offset || request.Len() != min(p.Length-p.Offset, pieceBytes) {
-		return fault.New(fault.ErrProtocol, "%d bytes at offset %d of a message of %d", request.Len(), p.Offset, p.Length)
+		return rmaerr.New(rmaerr.ErrProtocol, "%d bytes at offset %d of a message of %d", request.Len(), p.Offset, p.Length)
 	}
 	p.data = make([]byte, request.Len())
 	if err := request.Read(p.data); err != nil {
@@ -82,7 +82,7 @@ func (l *Link) offer() error {
 		h.Flags[0], payload = offerAddress, wire.Bytes(&address)
 	}
 	err = connection.Agent.Do(new(wire.Call), h, payload)
-	if lost, named := errors.AsType[*fault.PeerError](err); err != nil && (!named || lost.Rank != int(l.peer.Rank) && lost.Rank != fault.OtherJob) {
+	if lost, named := errors.AsType[*rmaerr.PeerError](err); err != nil && (!named || lost.Rank != int(l.peer.Rank) && lost.Rank != rmaerr.OtherJob) {
 		return l.peer.Blame(err)
 	}
 	l.offered = err == nil
@@ -99,7 +99,7 @@ func (l *Link) serveOffer(request *wire.Request) error {
 		}
 		l.peer.Locate(address)
 	case kind > offerRing || !l.peer.Local() || offset%uint64(unsafe.Sizeof(ring{})) != 0:
-		return fault.New(fault.ErrProtocol, "a mailbox request of kind %d, with offset %d", kind, offset)
+		return rmaerr.New(rmaerr.ErrProtocol, "a mailbox request of kind %d, with offset %d", kind, offset)
 	}
 	request.Reply().Later(func() error {
 		connection, err := l.peer.Connect()
@@ -120,7 +120,7 @@ func (l *Link) serveOffer(request *wire.Request) error {
 // Revoke tells the peer that this process will send no more on a channel, and
 // why. The peer's receives there then fail with that reason, unless their message
 // was sent. It returns once the peer knows, or is lost.
-func (l *Link) Revoke(channel uint64, reason *fault.PeerError) {
+func (l *Link) Revoke(channel uint64, reason *rmaerr.PeerError) {
 	h := wire.Header{Kind: wire.Mailbox, Flags: [3]uint8{revocation}, Object: channel, Args: [3]uint64{uint64(reason.Rank)}}
 	for ; l.peer.Err() == nil; time.Sleep(retryInterval) {
 		if connection, err := l.peer.Connect(); err == nil {
@@ -151,7 +151,7 @@ func (l *Link) serveRevocation(request *wire.Request) error {
 
 // Close is Revoke and Forget for a channel that the peer closes too, sooner or later,
 // after which neither keeps anything of it. It does not wait for the peer's answer.
-func (l *Link) Close(channel uint64, reason *fault.PeerError) {
+func (l *Link) Close(channel uint64, reason *rmaerr.PeerError) {
 	if connection, err := l.peer.Connect(); err == nil {
 		h := wire.Header{Kind: wire.Mailbox, Flags: [3]uint8{closure}, Object: channel, Args: [3]uint64{uint64(reason.Rank)}}
 		_ = connection.Agent.Send(h, []byte(reason.Cause.Error())) // it fails only if the peer is lost

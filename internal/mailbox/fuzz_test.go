@@ -6,8 +6,8 @@ import (
 	"net"
 	"testing"
 
-	"github.com/shmrma/shmrma/internal/fault"
 	"github.com/shmrma/shmrma/internal/node"
+	"github.com/shmrma/shmrma/internal/rmaerr"
 	"github.com/shmrma/shmrma/internal/testing/child"
 	"github.com/shmrma/shmrma/internal/wire"
 )
@@ -42,7 +42,7 @@ func FuzzAgent(f *testing.F) {
 		}()
 		h := wire.Header{Flags: [3]uint8{kind}, Args: [3]uint64{argument}}
 		err := wire.NewClient(near, func(error) error { return <-ended }).Do(new(wire.Call), h, payload)
-		if err != nil && !errors.Is(err, fault.ErrProtocol) && !errors.Is(err, fault.ErrPeerLost) {
+		if err != nil && !errors.Is(err, rmaerr.ErrProtocol) && !errors.Is(err, rmaerr.ErrPeerLost) {
 			t.Errorf("got %v", err)
 		}
 		l := With(sender)

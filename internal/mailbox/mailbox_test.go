@@ -12,9 +12,9 @@ import (
 	"time"
 
 	"github.com/shmrma/shmrma/comm"
-	"github.com/shmrma/shmrma/internal/fault"
 	"github.com/shmrma/shmrma/internal/mailbox"
 	"github.com/shmrma/shmrma/internal/node"
+	"github.com/shmrma/shmrma/internal/rmaerr"
 	"github.com/shmrma/shmrma/internal/testing/ranks"
 	"github.com/shmrma/shmrma/internal/wire"
 )
@@ -69,7 +69,7 @@ func TestMessagesOutliveTheirSenderAndAreTakenInAnyOrder(t *testing.T) {
 			check(t, outbox.Send(mailbox.With(peer), tag, note, data))
 		}
 		outbox.Settle()
-		mailbox.With(peer).Revoke(channel, &fault.PeerError{Rank: 9, Cause: errors.New("its fuse blew")})
+		mailbox.With(peer).Revoke(channel, &rmaerr.PeerError{Rank: 9, Cause: errors.New("its fuse blew")})
 	}, func(t *testing.T, peer *node.Peer, _ int) {
 		await(func() bool { return peer.Err() != nil })
 		link := mailbox.With(peer)

@@ -117,14 +117,14 @@ func (p *Peer) forget() {
 	defer p.admitting.Unlock()
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.visitor != 0 {
-		p.node.guest.Arena.Bury(p.visitor)
-		p.node.vacant.add(p.visitor)
-		p.visitor = 0
+	if p.clientID != 0 {
+		p.node.client.Arena.MarkDead(p.clientID)
+		p.node.vacant.add(p.clientID)
+		p.clientID = 0
 	}
 }
 
-// vacancies are the arena's visitors that have been forgotten.
+// vacancies are the arena's clients that have been forgotten.
 type vacancies struct {
 	sync.Mutex
 	ids []uint32
@@ -136,15 +136,15 @@ func (v *vacancies) add(id uint32) {
 	v.ids = append(v.ids, id)
 }
 
-func (n *Node) newVisitor() (uint32, error) {
+func (n *Node) newClient() (uint32, error) {
 	v := &n.vacant
 	v.Lock()
 	defer v.Unlock()
 	last := len(v.ids) - 1
 	if last < 0 {
-		return n.guest.Arena.Admit()
+		return n.client.Arena.Admit()
 	}
-	id := n.guest.Arena.Replace(v.ids[last])
+	id := n.client.Arena.Replace(v.ids[last])
 	v.ids = v.ids[:last]
 	return id, nil
 }

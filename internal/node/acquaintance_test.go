@@ -39,7 +39,7 @@ func TestAPeerIsForgottenOnceLostAndReleased(t *testing.T) {
 	must(t, err)
 	link.conn.Close()
 	eventually(t, "both saw the loss", func() bool { return meeting.Peer.Err() != nil && !dialer.knows(listener) })
-	if !listener.knows(dialer) || link.Guest.Arena.Magic == 0 {
+	if !listener.knows(dialer) || link.Client.Arena.Magic == 0 {
 		t.Fatal("a held peer was forgotten")
 	}
 	meeting.Peer.Release()

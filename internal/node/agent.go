@@ -8,7 +8,7 @@ import (
 	"time"
 	"unsafe"
 
-	"github.com/shmrma/shmrma/internal/fault"
+	"github.com/shmrma/shmrma/internal/rmaerr"
 	"github.com/shmrma/shmrma/internal/wire"
 	"github.com/shmrma/shmrma/shm"
 )
@@ -73,7 +73,7 @@ func (n *Node) serve(conn net.Conn) {
 	_, _ = conn.Write(commitment[:]) // after a failure, the next read fails too
 	err = wire.Serve(conn, func(request *wire.Request) error {
 		if request.Kind >= wire.Kinds || handlers[request.Kind] == nil {
-			return fault.New(fault.ErrProtocol, "unknown request of kind %d", request.Kind)
+			return rmaerr.New(rmaerr.ErrProtocol, "unknown request of kind %d", request.Kind)
 		}
 		return handlers[request.Kind](p, request)
 	})
@@ -82,8 +82,8 @@ func (n *Node) serve(conn net.Conn) {
 }
 
 func (n *Node) welcome(p *Peer, conn *net.UnixConn, request visit) error {
-	visitor, full := p.admit(request.LacksBarrier != 0)
-	reply := welcome{uint64(visitor), n.exposed, uint64(uintptr(unsafe.Pointer(&n.probe))), n.probe}
+	clientID, full := p.admit(request.LacksBarrier != 0)
+	reply := welcome{uint64(clientID), n.exposed, uint64(uintptr(unsafe.Pointer(&n.probe))), n.probe}
 	if _, err := conn.Write(wire.Bytes(&reply)); err != nil || full != nil {
 		return errors.Join(err, full)
 	}

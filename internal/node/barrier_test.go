@@ -18,9 +18,9 @@ func TestStripesMayOpenOnceAllHaveJoinedBarriers(t *testing.T) {
 		need.Missing(t, "the kernel refuses membarrier")
 	}
 	for _, n := range []*Node{a, b} {
-		for start := time.Now(); atomic.LoadUint32(&n.guest.Arena.KeepShut) != 0; time.Sleep(time.Millisecond) {
+		for start := time.Now(); atomic.LoadUint32(&n.client.Arena.KeepShut) != 0; time.Sleep(time.Millisecond) {
 			if time.Since(start) > time.Minute {
-				t.Fatalf("the stripes of rank %d are kept shut for %d visitors", n.Endpoint.Rank, atomic.LoadUint32(&n.guest.Arena.KeepShut))
+				t.Fatalf("the stripes of rank %d are kept shut for %d clients", n.Endpoint.Rank, atomic.LoadUint32(&n.client.Arena.KeepShut))
 			}
 		}
 	}

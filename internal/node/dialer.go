@@ -9,7 +9,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/shmrma/shmrma/internal/fault"
+	"github.com/shmrma/shmrma/internal/rmaerr"
 	"github.com/shmrma/shmrma/internal/wire"
 )
 
@@ -44,7 +44,7 @@ func (n *Node) DialAt(ctx context.Context, name string, users []int) (Meeting, e
 func (n *Node) call(ctx context.Context, v venue) (Meeting, error) {
 	conn, err := net.DialUnix("unix", nil, v.address())
 	if err != nil {
-		return Meeting{}, fault.New(fault.ErrResources, "%w", err)
+		return Meeting{}, rmaerr.New(rmaerr.ErrResources, "%w", err)
 	}
 	defer conn.Close()
 	defer context.AfterFunc(ctx, func() { _ = conn.CloseRead() })()
@@ -57,11 +57,11 @@ func (n *Node) call(ctx context.Context, v venue) (Meeting, error) {
 	case err != nil:
 		return Meeting{}, fmt.Errorf("%s: %w", name, err)
 	case theirs.Refused != 0:
-		return Meeting{}, fault.New(ErrPermission, "the listener at %q does not admit user %d", v.name, syscall.Geteuid())
+		return Meeting{}, rmaerr.New(ErrPermission, "the listener at %q does not admit user %d", v.name, syscall.Geteuid())
 	case theirs.Endpoint.Key == n.Endpoint.Key:
-		return Meeting{}, fault.New(fault.ErrArgument, "the listener at %q is this very process", v.name)
+		return Meeting{}, rmaerr.New(rmaerr.ErrArgument, "the listener at %q is this very process", v.name)
 	case theirs.Endpoint.Host != n.Endpoint.Host:
-		return Meeting{}, fault.New(fault.ErrNoRoute, "the listener at %q sees another boot_id, and so counts as on another node", v.name)
+		return Meeting{}, rmaerr.New(rmaerr.ErrNoRoute, "the listener at %q sees another boot_id, and so counts as on another node", v.name)
 	}
 	peer, err := n.meet(theirs.Endpoint, ListenerRank, name)
 	if err != nil {
@@ -84,5 +84,5 @@ func readOutcome(conn io.Reader, v venue) error {
 	}
 	const longestText = 4096
 	text, _ := io.ReadAll(io.LimitReader(conn, longestText)) // part of it is better than none
-	return fault.New(fault.ErrResources, "the listener at %q could not connect to this process: %s", v.name, text)
+	return rmaerr.New(rmaerr.ErrResources, "the listener at %q could not connect to this process: %s", v.name, text)
 }

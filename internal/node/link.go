@@ -12,8 +12,8 @@ import (
 
 	"github.com/shmrma/shmrma/cma"
 	"github.com/shmrma/shmrma/internal/arena"
-	"github.com/shmrma/shmrma/internal/fault"
 	"github.com/shmrma/shmrma/internal/heap"
+	"github.com/shmrma/shmrma/internal/rmaerr"
 	"github.com/shmrma/shmrma/internal/settings"
 	"github.com/shmrma/shmrma/internal/wire"
 	"github.com/shmrma/shmrma/shm"
@@ -30,8 +30,8 @@ type Link struct {
 	Agent *wire.Client // nil for Self
 
 	// The rest is set only on the same node.
-	Heap  *heap.Mapper
-	Guest arena.Guest
+	Heap   *heap.Mapper
+	Client arena.Client
 
 	CMA     cma.Process
 	NoCMA   error
@@ -51,7 +51,7 @@ type (
 		OnlyFor      SegmentID // if set, the agent sends just that segment, and hangs up
 	}
 	welcome struct {
-		Visitor      uint64 // zero if the arena is full
+		ClientID     uint64 // zero if the arena is full
 		Exposed      xpmem.ID
 		ProbeAddress uint64
 		Probe        [16]byte
@@ -59,7 +59,7 @@ type (
 )
 
 // Connect returns the peer's Link, and opens it on first use. An error names the
-// peer and matches fault.ErrPeerLost, unless the trouble is on this side.
+// peer and matches rmaerr.ErrPeerLost, unless the trouble is on this side.
 func (p *Peer) Connect() (*Link, error) {
 	if link := p.link.Load(); link != nil {
 		return link, nil
@@ -81,7 +81,7 @@ func (p *Peer) Connect() (*Link, error) {
 	case hungUp(err):
 		return nil, p.Blame(errors.New("it hung up on a new connection: it has ended, or is out of file descriptors"))
 	default:
-		return nil, fault.New(fault.ErrResources, "connecting to rank %d: %w", p.Rank, err)
+		return nil, rmaerr.New(rmaerr.ErrResources, "connecting to rank %d: %w", p.Rank, err)
 	}
 	link.Agent = wire.NewClient(link.conn, func(cause error) error {
 		p.node.sockets.remove(link.conn)
@@ -102,7 +102,7 @@ func (p *Peer) reopenOnJoining(link *Link) {
 	p.dialing.Lock() // keeps the arena mapped
 	defer p.dialing.Unlock()
 	if p.Err() == nil {
-		link.Guest.Arena.Reopen(link.Guest.ID)
+		link.Client.Arena.Reopen(link.Client.ID)
 	}
 }
 
@@ -201,14 +201,14 @@ func (p *Peer) visit(conn *net.UnixConn, link *Link) error {
 	if _, err := io.ReadFull(conn, wire.Bytes(&reply)); err != nil {
 		return err
 	}
-	if reply.Visitor == 0 {
-		return fmt.Errorf("more than %d processes on one node", arena.MaxVisitors)
+	if reply.ClientID == 0 {
+		return fmt.Errorf("more than %d processes on one node", arena.MaxClients)
 	}
 	segments, err := shm.Receive(conn)
 	if err != nil {
 		return err
 	}
-	if err := link.mapSegments(segments, uint32(reply.Visitor)); err != nil {
+	if err := link.mapSegments(segments, uint32(reply.ClientID)); err != nil {
 		return err
 	}
 	if link.NoCMA = p.node.Permit(settings.CMA); link.NoCMA == nil {
@@ -220,9 +220,9 @@ func (p *Peer) visit(conn *net.UnixConn, link *Link) error {
 	return nil
 }
 
-func (l *Link) mapSegments(segments []*shm.Segment, visitor uint32) error {
+func (l *Link) mapSegments(segments []*shm.Segment, clientID uint32) error {
 	if len(segments) == 0 {
-		return fault.New(fault.ErrProtocol, "the peer sent no heap")
+		return rmaerr.New(rmaerr.ErrProtocol, "the peer sent no heap")
 	}
 	l.Heap = heap.NewHeapMapper(segments[0])
 	if len(segments) > 1 {
@@ -230,7 +230,7 @@ func (l *Link) mapSegments(segments []*shm.Segment, visitor uint32) error {
 	}
 	theirs, err := l.Heap.Map(0, int(unsafe.Sizeof(arena.Arena{})))
 	if err == nil {
-		l.Guest, err = (*arena.Arena)(theirs).Visit(visitor)
+		l.Client, err = (*arena.Arena)(theirs).Client(clientID)
 	}
 	return err
 }

@@ -10,7 +10,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/shmrma/shmrma/internal/fault"
+	"github.com/shmrma/shmrma/internal/rmaerr"
 	"github.com/shmrma/shmrma/internal/wire"
 )
 
@@ -41,10 +41,10 @@ func (n *Node) ListenAt(name string, users []int) (*Listener, error) {
 	}
 	socket, err := net.ListenUnix("unix", v.address())
 	if errors.Is(err, syscall.EADDRINUSE) {
-		return nil, fault.New(ErrNameInUse, "a process listens at %q already", name)
+		return nil, rmaerr.New(ErrNameInUse, "a process listens at %q already", name)
 	}
 	if err != nil {
-		return nil, fault.New(fault.ErrResources, "%w", err)
+		return nil, rmaerr.New(rmaerr.ErrResources, "%w", err)
 	}
 	l := &Listener{venue: v, node: n, socket: socket, ready: make(chan caller)}
 	l.open, l.cancel = context.WithCancel(context.Background())
@@ -109,7 +109,7 @@ func (l *Listener) attend(conn *net.UnixConn) error {
 	gone := make(chan error, 1)
 	go func() {
 		_, err := conn.Read(make([]byte, 1)) // it has no more to say
-		gone <- cmp.Or(err, fault.ErrProtocol)
+		gone <- cmp.Or(err, rmaerr.ErrProtocol)
 	}()
 	select {
 	case l.ready <- caller{meeting, conn}:

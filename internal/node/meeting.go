@@ -10,7 +10,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/shmrma/shmrma/internal/fault"
+	"github.com/shmrma/shmrma/internal/rmaerr"
 	"github.com/shmrma/shmrma/internal/settings"
 	"github.com/shmrma/shmrma/internal/wire"
 )
@@ -66,14 +66,14 @@ type venue struct {
 
 func (n *Node) newVenue(name string, users []int) (venue, error) {
 	if n.Settings.Routes == 1<<settings.TCP {
-		return venue{}, fault.New(fault.ErrNoRoute, "programs meet on one node, and SHMRMA_ROUTES allows only tcp")
+		return venue{}, rmaerr.New(rmaerr.ErrNoRoute, "programs meet on one node, and SHMRMA_ROUTES allows only tcp")
 	}
 	if name == "" || len(name) > longestName || strings.ContainsRune(name, 0) {
-		return venue{}, fault.New(fault.ErrArgument, "the name %q; a name has 1 to %d bytes, none of them zero", name, longestName)
+		return venue{}, rmaerr.New(rmaerr.ErrArgument, "the name %q; a name has 1 to %d bytes, none of them zero", name, longestName)
 	}
 	for _, user := range users {
 		if uint(user) >= 1<<32-1 {
-			return venue{}, fault.New(fault.ErrArgument, "%d is not a user ID", user)
+			return venue{}, rmaerr.New(rmaerr.ErrArgument, "%d is not a user ID", user)
 		}
 	}
 	return venue{name, slices.Clone(users)}, nil
@@ -85,14 +85,14 @@ func (v venue) address() *net.UnixAddr { return &net.UnixAddr{Net: "unix", Name:
 func (v venue) identify(conn *net.UnixConn) (string, error) {
 	credentials, err := credentialsOf(conn)
 	if err != nil {
-		return "", fault.New(fault.ErrResources, "%w", err)
+		return "", rmaerr.New(rmaerr.ErrResources, "%w", err)
 	}
 	user := int(credentials.Uid)
 	if user != os.Geteuid() && !slices.Contains(v.users, user) {
-		return "", fault.New(ErrPermission, "the process at %q belongs to user %d, and this one to user %d; each must list the other's", v.name, user, os.Geteuid())
+		return "", rmaerr.New(ErrPermission, "the process at %q belongs to user %d, and this one to user %d; each must list the other's", v.name, user, os.Geteuid())
 	}
 	if standsForUnmapped(user) {
-		return "", fault.New(ErrPermission, "the process at %q may belong to any user that this user namespace does not map", v.name)
+		return "", rmaerr.New(ErrPermission, "the process at %q may belong to any user that this user namespace does not map", v.name)
 	}
 	if credentials.Pid == 0 {
 		return fmt.Sprintf("a process of another PID namespace, met at %q", v.name), nil

@@ -29,8 +29,8 @@ import (
 	"github.com/shmrma/shmrma/arch"
 	"github.com/shmrma/shmrma/internal/adopt"
 	"github.com/shmrma/shmrma/internal/arena"
-	"github.com/shmrma/shmrma/internal/fault"
 	"github.com/shmrma/shmrma/internal/heap"
+	"github.com/shmrma/shmrma/internal/rmaerr"
 	"github.com/shmrma/shmrma/internal/settings"
 	"github.com/shmrma/shmrma/internal/tally"
 	"github.com/shmrma/shmrma/internal/topology"
@@ -68,7 +68,7 @@ type Node struct {
 	NoXPMEM    error // nil if peers may attach this process's memory
 
 	identity wire.Identity
-	guest    arena.Guest
+	client   arena.Client
 	exposed  xpmem.ID
 	probe    [16]byte // read back by CMA, to tell this process from another with its PID
 	sockets  socketSet
@@ -84,7 +84,7 @@ type Node struct {
 	serials  int            // given to peers so far
 	address  *Address
 	onLoss   []func(*Peer)
-	onReport []func(*fault.PeerError)
+	onReport []func(*rmaerr.PeerError)
 
 	listensWidely bool // address is for other machines too
 	matesWithRoom int  // what mates was when CheckRoomForMates last passed
@@ -120,7 +120,7 @@ func StartHosted(worldRank int, caches adopt.Caches) (*Node, error) {
 	}
 	n := &Node{Settings: config, Caches: caches, peers: map[wire.Key]*Peer{}}
 	if err := n.start(worldRank); err != nil {
-		return nil, fault.New(fault.ErrResources, "starting the engine: %w", err)
+		return nil, rmaerr.New(rmaerr.ErrResources, "starting the engine: %w", err)
 	}
 	started = n
 	return n, nil
@@ -154,7 +154,7 @@ func (n *Node) start(worldRank int) (err error) {
 	}
 	n.openRoutes()
 	n.Self = n.Admit(n.Endpoint)
-	n.Self.link.Store(&Link{Heap: n.Heap.Mapper, Guest: n.guest, peer: n.Self})
+	n.Self.link.Store(&Link{Heap: n.Heap.Mapper, Client: n.client, peer: n.Self})
 	if n.Settings.StreamCutoff != 0 {
 		arch.SetStreamCutoff(n.Settings.StreamCutoff)
 	}
@@ -217,10 +217,10 @@ func (n *Node) openArena() (err error) {
 	own.Init()
 	id, err := own.Admit()
 	if err == nil {
-		n.guest, err = own.Visit(id)
+		n.client, err = own.Client(id)
 	}
 	if err == nil {
-		err = n.guest.KeepShut(id)
+		err = n.client.KeepShut(id)
 	}
 	return err
 }
@@ -234,7 +234,7 @@ func (n *Node) openRoutes() {
 	if n.NoXPMEM == nil {
 		n.NoAdoption = fmt.Errorf("pages that XPMEM exposes are never adopted")
 	} else if n.NoAdoption = n.Permit(settings.Shm); n.NoAdoption == nil {
-		n.Space, n.NoAdoption = adopt.NewSpace(n.guest.Arena.Gate(), n.Settings.SafeDeviceList()...)
+		n.Space, n.NoAdoption = adopt.NewSpace(n.client.Arena.Gate(), n.Settings.SafeDeviceList()...)
 	}
 	if n.Space != nil {
 		n.Space.Caches, n.Space.AskPeersToDrop = n.Caches, n.askToDrop
@@ -303,7 +303,7 @@ func (n *Node) OnLoss(notify func(*Peer)) {
 }
 
 // OnReport registers a function for Report to call.
-func (n *Node) OnReport(prepare func(*fault.PeerError)) {
+func (n *Node) OnReport(prepare func(*rmaerr.PeerError)) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	n.onReport = append(n.onReport, prepare)
@@ -311,7 +311,7 @@ func (n *Node) OnReport(prepare func(*fault.PeerError)) {
 
 // Report tells the rest of this process of a loss that a window is about to return
 // to the program, whether it was seen here or only heard of. It may take long.
-func (n *Node) Report(loss *fault.PeerError) {
+func (n *Node) Report(loss *rmaerr.PeerError) {
 	n.mu.Lock()
 	watchers := n.onReport
 	n.mu.Unlock()

@@ -13,7 +13,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/shmrma/shmrma/internal/fault"
+	"github.com/shmrma/shmrma/internal/rmaerr"
 	"github.com/shmrma/shmrma/internal/settings"
 	"github.com/shmrma/shmrma/internal/testing/child"
 	"github.com/shmrma/shmrma/internal/wire"
@@ -76,8 +76,8 @@ func onBothSockets(t *testing.T, test func(t *testing.T, a, b *Node)) {
 func TestOnlyAnAdmittedProcessIsServed(t *testing.T) {
 	onBothSockets(t, func(t *testing.T, caller, owner *Node) {
 		p := meet(t, caller, owner)
-		child.WantError(t, ping(p), fault.ErrPeerLost, "rank 1: it hung up")
-		if requestsTo(owner) != 0 || owner.guest.Arena.Admitted != 1 {
+		child.WantError(t, ping(p), rmaerr.ErrPeerLost, "rank 1: it hung up")
+		if requestsTo(owner) != 0 || owner.client.Arena.Admitted != 1 {
 			t.Fatal("the stranger was served, or given a place in the arena")
 		}
 		owner.Admit(caller.Endpoint)
@@ -123,7 +123,7 @@ func TestAnUnknownRequestLosesItsSender(t *testing.T) {
 			must(t, link.Agent.Post(wire.Header{Kind: wire.Flush}, nil, nil))
 		}
 		_ = link.Agent.Send(wire.Header{Kind: wire.Kinds}, nil) // the agent may hang up before it returns
-		child.WantError(t, (<-lost).Err(), fault.ErrPeerLost, "rank 0: protocol mismatch: unknown request")
+		child.WantError(t, (<-lost).Err(), rmaerr.ErrPeerLost, "rank 0: protocol mismatch: unknown request")
 		if requestsTo(owner) != earlier {
 			t.Errorf("only %d requests were served before the loss", requestsTo(owner))
 		}
@@ -198,7 +198,7 @@ func TestAnAgentWithoutDescriptorsTurnsEachCallerAway(t *testing.T) {
 	p := caller.Admit(swapEndpoints(t, owner.Conn, caller))
 	owner.Hear()
 	for range 3 {
-		child.WantError(t, ping(p), fault.ErrPeerLost, "out of file descriptors")
+		child.WantError(t, ping(p), rmaerr.ErrPeerLost, "out of file descriptors")
 	}
 	owner.Tell(0)
 	owner.Hear()
@@ -206,7 +206,7 @@ func TestAnAgentWithoutDescriptorsTurnsEachCallerAway(t *testing.T) {
 		must(t, ping(p))
 	}
 	owner.Kill()
-	child.WantError(t, ping(p), fault.ErrPeerLost, "rank 1: its process has ended")
+	child.WantError(t, ping(p), rmaerr.ErrPeerLost, "rank 1: its process has ended")
 }
 
 func TestANewConnectionDoesNotKeepTheSparesPlace(t *testing.T) {

@@ -7,7 +7,7 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/shmrma/shmrma/internal/fault"
+	"github.com/shmrma/shmrma/internal/rmaerr"
 )
 
 var errEnded = errors.New("its process has ended")
@@ -27,11 +27,11 @@ type Peer struct {
 
 	admitting sync.Mutex // held while its entry in the arena is changed
 
-	mu      sync.Mutex
-	visitor uint32 // in this process's arena
-	inbound net.Conn
-	cause   *fault.PeerError                // set when the first connection ends
-	lost    atomic.Pointer[fault.PeerError] // set when the inbound one has too
+	mu       sync.Mutex
+	clientID uint32 // in this process's arena
+	inbound  net.Conn
+	cause    *rmaerr.PeerError                // set when the first connection ends
+	lost     atomic.Pointer[rmaerr.PeerError] // set when the inbound one has too
 }
 
 // Local reports whether the peer shares this node.
@@ -43,7 +43,7 @@ func (p *Peer) Locate(address Address) { p.address.Store(&address) }
 // Linked reports whether Connect has succeeded.
 func (p *Peer) Linked() bool { return p.link.Load() != nil }
 
-// Err is nil until the peer is lost, and then a *fault.PeerError. By that time all
+// Err is nil until the peer is lost, and then a *rmaerr.PeerError. By that time all
 // its requests have been served. Only a loss after a Connect by either side is noticed.
 func (p *Peer) Err() error {
 	if err := p.lost.Load(); err != nil {
@@ -60,46 +60,46 @@ func (p *Peer) Ended() bool {
 }
 
 // Blame returns the error that names this peer for a failure to reach it.
-func (p *Peer) Blame(cause error) *fault.PeerError {
+func (p *Peer) Blame(cause error) *rmaerr.PeerError {
 	if unreachable(cause) {
 		cause = fmt.Errorf("its link is down, or has been silent for %v (SHMRMA_LINK_TIMEOUT): %w", p.node.Settings.LinkTimeout, cause)
 	} else if hungUp(cause) {
 		cause = errEnded
 	}
 	if p.met != nil {
-		return &fault.PeerError{Rank: fault.OtherJob, Cause: fmt.Errorf("%s: %w", p.met.name, cause)}
+		return &rmaerr.PeerError{Rank: rmaerr.OtherJob, Cause: fmt.Errorf("%s: %w", p.met.name, cause)}
 	}
-	return &fault.PeerError{Rank: int(p.Rank), Cause: cause}
+	return &rmaerr.PeerError{Rank: int(p.Rank), Cause: cause}
 }
 
 // Relay returns the error for a loss that the peer tells of. A process of another job counts
 // ranks in its own world, and shares windows with this one alone, so it takes the blame itself.
-func (p *Peer) Relay(rank int, cause string) *fault.PeerError {
+func (p *Peer) Relay(rank int, cause string) *rmaerr.PeerError {
 	if p.met != nil {
 		return p.Blame(errors.New(cause))
 	}
-	return &fault.PeerError{Rank: rank, Cause: errors.New(cause)}
+	return &rmaerr.PeerError{Rank: rank, Cause: errors.New(cause)}
 }
 
 // admit returns the peer's number in the arena. Retries of a connection use up no more.
-func (p *Peer) admit(lacksBarrier bool) (visitor uint32, err error) {
+func (p *Peer) admit(lacksBarrier bool) (clientID uint32, err error) {
 	p.admitting.Lock()
 	defer p.admitting.Unlock()
 	p.mu.Lock()
 	if p.cause != nil {
 		err = p.cause
-	} else if p.visitor == 0 {
-		p.visitor, err = p.node.newVisitor()
+	} else if p.clientID == 0 {
+		p.clientID, err = p.node.newClient()
 	}
-	visitor = p.visitor
+	clientID = p.clientID
 	p.mu.Unlock()
 	if err == nil && lacksBarrier {
-		err = p.node.guest.KeepShut(visitor)
+		err = p.node.client.KeepShut(clientID)
 	}
 	if err != nil {
 		return 0, err
 	}
-	return visitor, nil
+	return clientID, nil
 }
 
 // attach records the peer's connection to the agent. A peer has only one.
@@ -126,9 +126,9 @@ func (p *Peer) lose(cause error) error {
 		p.cause = p.Blame(cause)
 	}
 	err, inbound := p.cause, p.inbound
-	if p.visitor != 0 {
+	if p.clientID != 0 {
 		// At once, since the peer's last requests may be waiting for its own stripes.
-		p.node.guest.Arena.Bury(p.visitor)
+		p.node.client.Arena.MarkDead(p.clientID)
 	}
 	p.mu.Unlock()
 	if inbound != nil {

@@ -4,8 +4,8 @@ import (
 	"unsafe"
 
 	"github.com/shmrma/shmrma/internal/arena"
-	"github.com/shmrma/shmrma/internal/fault"
 	"github.com/shmrma/shmrma/internal/heap"
+	"github.com/shmrma/shmrma/internal/rmaerr"
 )
 
 // linkSpace is the address space that it takes to meet one node-mate.
@@ -26,7 +26,7 @@ func (n *Node) CheckRoomForMates() error {
 		}
 	}
 	if err := heap.CheckRoom(unlinked * linkSpace); err != nil {
-		return fault.New(fault.ErrResources, "meeting %d more ranks: %w", unlinked, err)
+		return rmaerr.New(rmaerr.ErrResources, "meeting %d more ranks: %w", unlinked, err)
 	}
 	n.matesWithRoom = n.mates
 	return nil

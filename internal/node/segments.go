@@ -10,8 +10,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/shmrma/shmrma/internal/fault"
 	"github.com/shmrma/shmrma/internal/heap"
+	"github.com/shmrma/shmrma/internal/rmaerr"
 	"github.com/shmrma/shmrma/internal/wire"
 	"github.com/shmrma/shmrma/shm"
 )
@@ -230,7 +230,7 @@ func (l *Link) mapper(id SegmentID) (*heap.Mapper, error) {
 func (l *Link) fetch(id SegmentID) (*shm.Segment, error) {
 	segment, err := l.peer.fetch(id)
 	if err != nil {
-		return nil, fault.New(fault.ErrResources, "fetching a segment of rank %d: %w", l.peer.Rank, err)
+		return nil, rmaerr.New(rmaerr.ErrResources, "fetching a segment of rank %d: %w", l.peer.Rank, err)
 	}
 	return segment, nil
 }

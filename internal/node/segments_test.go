@@ -7,7 +7,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/shmrma/shmrma/internal/fault"
+	"github.com/shmrma/shmrma/internal/rmaerr"
 	"github.com/shmrma/shmrma/internal/testing/child"
 	"github.com/shmrma/shmrma/shm"
 )
@@ -42,7 +42,7 @@ func TestSegmentsAreFetchedOnFirstUse(t *testing.T) {
 		}
 	}
 	_, err := link.Hold(Place{Segment: 99}, 1)
-	child.WantError(t, err, fault.ErrResources, "offers none with the ID 99")
+	child.WantError(t, err, rmaerr.ErrResources, "offers none with the ID 99")
 	must(t, ping(link.peer))
 }
 
@@ -71,7 +71,7 @@ func TestAFreedBlockIsNoLongerOffered(t *testing.T) {
 	place, _ := owner.Locate(uintptr(block.Pointer), block.Size)
 	owner.Heap.Free(block)
 	_, err = linked(t, caller, owner).Hold(place, block.Size)
-	child.WantError(t, err, fault.ErrResources, "offers none")
+	child.WantError(t, err, rmaerr.ErrResources, "offers none")
 }
 
 func TestOfferDoesNotWaitForALocator(t *testing.T) {

@@ -16,7 +16,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/shmrma/shmrma/internal/fault"
+	"github.com/shmrma/shmrma/internal/rmaerr"
 	"github.com/shmrma/shmrma/internal/settings"
 )
 
@@ -65,11 +65,11 @@ func (n *Node) Listen() (Address, error) {
 		return *n.address, nil
 	}
 	if err := n.Permit(settings.TCP); err != nil {
-		return Address{}, fault.New(fault.ErrNoRoute, "the job spans nodes, and %w", err)
+		return Address{}, rmaerr.New(rmaerr.ErrNoRoute, "the job spans nodes, and %w", err)
 	}
 	ips, err := ownIPs(n.Settings.Interface)
 	if err != nil {
-		return Address{}, fault.New(fault.ErrNoRoute, "%w", err)
+		return Address{}, rmaerr.New(rmaerr.ErrNoRoute, "%w", err)
 	}
 	host := ""
 	if !distant {
@@ -82,7 +82,7 @@ func (n *Node) Listen() (Address, error) {
 	config.SetMultipathTCP(false)
 	listener, err := config.Listen(context.Background(), "tcp", net.JoinHostPort(host, "0"))
 	if err != nil {
-		return Address{}, fault.New(fault.ErrResources, "%w", err)
+		return Address{}, rmaerr.New(rmaerr.ErrResources, "%w", err)
 	}
 	address := Address{Port: uint16(listener.Addr().(*net.TCPAddr).Port)}
 	for _, ip := range ips[:min(len(ips), len(address.IPs))] {

@@ -9,9 +9,9 @@ import (
 
 	"github.com/shmrma/shmrma/internal/adopt"
 	"github.com/shmrma/shmrma/internal/arena"
-	"github.com/shmrma/shmrma/internal/fault"
 	"github.com/shmrma/shmrma/internal/heap"
 	"github.com/shmrma/shmrma/internal/node"
+	"github.com/shmrma/shmrma/internal/rmaerr"
 	"github.com/shmrma/shmrma/internal/settings"
 	"github.com/shmrma/shmrma/internal/tally"
 )
@@ -155,7 +155,7 @@ func (g *Registry) adoptAll(a *attachment) error {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if a.detached {
-		return fault.New(fault.ErrRange, "the region at %p has been detached", a.base)
+		return rmaerr.New(rmaerr.ErrRange, "the region at %p has been detached", a.base)
 	}
 	for _, l := range a.leases {
 		if err := l.Check(); err != nil {

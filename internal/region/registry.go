@@ -7,9 +7,9 @@ import (
 	"sync/atomic"
 	"unsafe"
 
-	"github.com/shmrma/shmrma/internal/fault"
 	"github.com/shmrma/shmrma/internal/heap"
 	"github.com/shmrma/shmrma/internal/node"
+	"github.com/shmrma/shmrma/internal/rmaerr"
 	"github.com/shmrma/shmrma/internal/settings"
 	"github.com/shmrma/shmrma/internal/tally"
 	"github.com/shmrma/shmrma/internal/wait"
@@ -17,7 +17,7 @@ import (
 
 var (
 	errNever  = errors.New("adoption is set to never")
-	errClosed = fault.New(fault.ErrFreed, "its regions are gone")
+	errClosed = rmaerr.New(rmaerr.ErrFreed, "its regions are gone")
 )
 
 // Registry is the owner's side of a Table. It is safe for concurrent use.
@@ -55,7 +55,7 @@ func NewRegistry(n *node.Node, table *Table, policy settings.Adoption) *Registry
 func (g *Registry) Attach(base unsafe.Pointer, size int) error {
 	start := uint64(uintptr(base))
 	if size < 0 || start+uint64(size) < start {
-		return fault.New(fault.ErrArgument, "a region of %d bytes at %#x", size, start)
+		return rmaerr.New(rmaerr.ErrArgument, "a region of %d bytes at %#x", size, start)
 	}
 	state := Private
 	place, shared := g.node.Locate(uintptr(base), size)
@@ -115,7 +115,7 @@ func (g *Registry) newIndex() (uint32, error) {
 	}
 	index := uint32(len(g.byIndex))
 	if chunk, _ := locate(index); chunk == chunks {
-		return 0, fault.New(fault.ErrResources, "a window holds at most %d attachments", index-1)
+		return 0, rmaerr.New(rmaerr.ErrResources, "a window holds at most %d attachments", index-1)
 	} else if chunk == len(g.blocks) {
 		block, err := g.node.Heap.Alloc(chunkSize(chunk))
 		if err != nil {
@@ -140,7 +140,7 @@ func (g *Registry) DetachSized(base unsafe.Pointer, size int) error {
 	a := g.unlink(start, size)
 	if a == nil {
 		g.mu.Unlock()
-		return fault.New(fault.ErrRange, "no attachment starts at %#x", start)
+		return rmaerr.New(rmaerr.ErrRange, "no attachment starts at %#x", start)
 	}
 	g.shrink(func() uint32 { return g.remove(g.table.Root, a.index) }, a)
 	g.mu.Unlock()

@@ -12,7 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/shmrma/shmrma/internal/adopt"
-	"github.com/shmrma/shmrma/internal/fault"
+	"github.com/shmrma/shmrma/internal/rmaerr"
 	"github.com/shmrma/shmrma/internal/settings"
 	"github.com/shmrma/shmrma/internal/testing/child"
 )
@@ -153,12 +153,12 @@ func TestOnlyMemoryThatStaysSharedIsKeptFromTheCollector(t *testing.T) {
 
 func TestMisuseIsAnError(t *testing.T) {
 	g := adopting(t, settings.AdoptAuto, func() {})
-	child.WantError(t, g.Attach(pointer(0), -1), fault.ErrArgument, "-1 bytes")
+	child.WantError(t, g.Attach(pointer(0), -1), rmaerr.ErrArgument, "-1 bytes")
 	child.Must(t, g.Attach(pointer(0), 8))
-	child.WantError(t, g.Detach(pointer(1)), fault.ErrRange, "no attachment starts")
-	child.WantError(t, g.Adopt(address(8)), fault.ErrRange, "not attached")
+	child.WantError(t, g.Detach(pointer(1)), rmaerr.ErrRange, "no attachment starts")
+	child.WantError(t, g.Adopt(address(8)), rmaerr.ErrRange, "not attached")
 	// The agent may still hold a request from a peer that has died.
 	g.Close()
-	child.WantError(t, g.Adopt(address(0)), fault.ErrFreed, "")
-	child.WantError(t, g.Attach(pointer(0), 8), fault.ErrFreed, "")
+	child.WantError(t, g.Adopt(address(0)), rmaerr.ErrFreed, "")
+	child.WantError(t, g.Attach(pointer(0), 8), rmaerr.ErrFreed, "")
 }

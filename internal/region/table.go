@@ -8,10 +8,10 @@ import (
 	"sync/atomic"
 	"unsafe"
 
-	"github.com/shmrma/shmrma/internal/fault"
 	"github.com/shmrma/shmrma/internal/heap"
 	"github.com/shmrma/shmrma/internal/layout"
 	"github.com/shmrma/shmrma/internal/node"
+	"github.com/shmrma/shmrma/internal/rmaerr"
 	"github.com/shmrma/shmrma/internal/wait"
 )
 
@@ -111,7 +111,7 @@ func (r *Reader) Find(address uint64) (found Region, err error) {
 		}
 	}
 	if err == nil && found.End <= address {
-		return Region{}, fault.New(fault.ErrRange, "address %#x is not attached", address)
+		return Region{}, rmaerr.New(rmaerr.ErrRange, "address %#x is not attached", address)
 	}
 	return found, err
 }

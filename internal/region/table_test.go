@@ -9,10 +9,10 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/shmrma/shmrma/internal/fault"
 	"github.com/shmrma/shmrma/internal/heap"
 	"github.com/shmrma/shmrma/internal/layout"
 	"github.com/shmrma/shmrma/internal/node"
+	"github.com/shmrma/shmrma/internal/rmaerr"
 	"github.com/shmrma/shmrma/internal/settings"
 	"github.com/shmrma/shmrma/internal/testing/child"
 	"github.com/shmrma/shmrma/internal/testing/shared"
@@ -81,7 +81,7 @@ func TestTableAgreesWithAList(t *testing.T) {
 				if len(list) > 0 && rapid.Bool().Draw(t, "exact") {
 					chosen = rapid.SampledFrom(list).Draw(t, "region")
 				}
-				err, want := g.DetachSized(pointer(chosen.start), chosen.end-chosen.start), fault.ErrRange
+				err, want := g.DetachSized(pointer(chosen.start), chosen.end-chosen.start), rmaerr.ErrRange
 				for i, s := range slices.Backward(list) {
 					if s == chosen || s.start == chosen.start && !slices.Contains(list, chosen) {
 						list, want = slices.Delete(list, i, i+1), nil
@@ -106,7 +106,7 @@ func TestTableAgreesWithAList(t *testing.T) {
 				for offset := range extent + 25 {
 					r, err := reader.Find(address(offset))
 					got, end := span{int(r.Start - address(0)), int(r.End - address(0))}, list.reach(offset)
-					if end == 0 && errors.Is(err, fault.ErrRange) {
+					if end == 0 && errors.Is(err, rmaerr.ErrRange) {
 						continue
 					}
 					if err != nil || got.start > offset || got.end != end || !slices.Contains(list, got) || r.Generation != *r.Current {
@@ -179,9 +179,9 @@ func TestReaderInAnotherProcessSeesNoHalfUpdate(t *testing.T) {
 }
 
 func TestOwnerThatDiesWhileWritingEndsTheSearch(t *testing.T) {
-	lost := wait.Watch{Check: func() error { return fault.ErrPeerLost }}
+	lost := wait.Watch{Check: func() error { return rmaerr.ErrPeerLost }}
 	_, err := NewReader(&Table{Sequence: 1}, nil, lost).Find(address(0))
-	child.WantError(t, err, fault.ErrPeerLost, "")
+	child.WantError(t, err, rmaerr.ErrPeerLost, "")
 }
 
 func TestAbandonedTableStaysEmpty(t *testing.T) {
@@ -192,7 +192,7 @@ func TestAbandonedTableStaysEmpty(t *testing.T) {
 	child.Must(t, err)
 	g.Abandon()
 	_, err = reader.Find(address(0))
-	child.WantError(t, err, fault.ErrRange, "not attached")
+	child.WantError(t, err, rmaerr.ErrRange, "not attached")
 
 	next := NewRegistry(n, new(Table), settings.AdoptNever)
 	child.Must(t, next.Attach(pointer(0), 8))

@@ -6,9 +6,9 @@ import (
 	"time"
 
 	"github.com/shmrma/shmrma/internal/arena"
-	"github.com/shmrma/shmrma/internal/fault"
 	"github.com/shmrma/shmrma/internal/node"
 	"github.com/shmrma/shmrma/internal/region"
+	"github.com/shmrma/shmrma/internal/rmaerr"
 	"github.com/shmrma/shmrma/internal/settings"
 	"github.com/shmrma/shmrma/internal/wait"
 	"github.com/shmrma/shmrma/internal/wire"
@@ -43,7 +43,7 @@ func (t *Target) adoptFrame(what uint8, args ...uint64) wire.Header {
 // region afterwards. A refusal is no error.
 func (t *Target) adopt(link *node.Link, address uint64) (r region.Region, refusal, err error) {
 	refusal = link.Agent.Do(new(wire.Call), t.adoptFrame(adoptAll, address), nil)
-	if errors.Is(refusal, fault.ErrPeerLost) {
+	if errors.Is(refusal, rmaerr.ErrPeerLost) {
 		return r, nil, refusal
 	}
 	r, err = t.find(address)
@@ -93,7 +93,7 @@ func (s *Service) Adoption(request *wire.Request) func() error {
 	patience := min(AdoptionCost(s.Self.Window.Node.Settings.AdoptCost, hot.Size()), longestWait)
 	return func() error {
 		// An owner that polls its queue is waiting already, perhaps inside its MPI.
-		if !awaited && atomic.LoadUint32(&s.Self.Guest.Arena.Queue.Presence) != arena.Present {
+		if !awaited && atomic.LoadUint32(&s.Self.Client.Arena.Queue.Presence) != arena.Present {
 			wait.UntilIdle(patience)
 		}
 		work()

@@ -8,8 +8,8 @@ import (
 	"github.com/shmrma/shmrma/cma"
 	"github.com/shmrma/shmrma/internal/arena"
 	"github.com/shmrma/shmrma/internal/element"
-	"github.com/shmrma/shmrma/internal/fault"
 	"github.com/shmrma/shmrma/internal/layout"
+	"github.com/shmrma/shmrma/internal/rmaerr"
 )
 
 const (
@@ -31,7 +31,7 @@ func (t *Target) runByCMA(process cma.Process, x *Transfer) error {
 	case errors.Is(err, cma.ErrGone):
 		return t.Peer.Blame(err)
 	case errors.Is(err, cma.ErrFault):
-		return fault.New(fault.ErrRange, "rank %d: %w", t.Peer.Rank, err)
+		return rmaerr.New(rmaerr.ErrRange, "rank %d: %w", t.Peer.Rank, err)
 	default:
 		return err
 	}
@@ -44,15 +44,15 @@ func (t *Target) applyByCMA(process cma.Process, a Action, b *batch, operand, re
 		for _, run := range b.runs {
 			stripes |= arena.StripesOf(runSpan(run))
 		}
-		if err := t.Guest.Lock(stripes, t.Window.Watch); err != nil {
+		if err := t.Client.Lock(stripes, t.Window.Watch); err != nil {
 			return err
 		}
-		defer t.Guest.Unlock(stripes)
+		defer t.Client.Unlock(stripes)
 	}
-	if err := t.Guest.EnterGate(t.Window.Watch); err != nil {
+	if err := t.Client.EnterGate(t.Window.Watch); err != nil {
 		return err
 	}
-	defer t.Guest.LeaveGate()
+	defer t.Client.LeaveGate()
 	if served, err := t.offer(a, b.runs, b.size, operand, result); served || err != nil {
 		return err
 	}

@@ -14,9 +14,9 @@ import (
 	"github.com/shmrma/shmrma/cma"
 	"github.com/shmrma/shmrma/internal/arena"
 	"github.com/shmrma/shmrma/internal/element"
-	"github.com/shmrma/shmrma/internal/fault"
 	"github.com/shmrma/shmrma/internal/layout"
 	"github.com/shmrma/shmrma/internal/node"
+	"github.com/shmrma/shmrma/internal/rmaerr"
 	"github.com/shmrma/shmrma/internal/testing/child"
 	"github.com/shmrma/shmrma/internal/wait"
 )
@@ -35,7 +35,7 @@ func newUnmapped(t *testing.T, size int) *unmapped {
 	id, err := a.Admit()
 	child.Must(t, err)
 	u := &unmapped{Target: Target{Window: new(Window), Peer: new(node.Peer)}}
-	u.Guest, err = a.Visit(id)
+	u.Client, err = a.Client(id)
 	child.Must(t, err)
 	u.memory, err = unix.Mmap(-1, 0, size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS)
 	child.Must(t, err)
@@ -51,7 +51,7 @@ func (u *unmapped) base() int { return int(uintptr(unsafe.Pointer(&u.memory[0]))
 
 // serve has every offer taken, by the waiting origin itself.
 func (u *unmapped) serve() {
-	q := &u.Guest.Arena.Queue
+	q := &u.Client.Arena.Queue
 	q.Presence = arena.Present
 	wait.SetServer(func() (wanted, served bool) {
 		return q.Serve(func(l *arena.Lane) uint8 {
@@ -145,7 +145,7 @@ func TestUnmappedMemoryMayBeUnusable(t *testing.T) {
 		try := func(a Action, first, stride int, works bool) {
 			t.Helper()
 			_, err := u.apply(a, []layout.Run{{Offset: u.base() + first, Block: 8, Stride: stride, Count: 2}}, ones)
-			if refused := errors.Is(err, cma.ErrFault) || errors.Is(err, fault.ErrRange); works && err != nil || !works && !refused {
+			if refused := errors.Is(err, cma.ErrFault) || errors.Is(err, rmaerr.ErrRange); works && err != nil || !works && !refused {
 				t.Errorf("%v at %d with stride %d: %v", a, first, stride, err)
 			}
 		}
@@ -166,7 +166,7 @@ func TestUnmappedMemoryMayBeUnusable(t *testing.T) {
 func TestNothingIsOfferedAtAShutGate(t *testing.T) {
 	u := newUnmapped(t, 8)
 	u.serve()
-	u.Guest.Arena.Gate().Lock()
+	u.Client.Arena.Gate().Lock()
 	errWaited := errors.New("had to wait")
 	u.Window.Watch.Check = func() error { return errWaited }
 	_, err := u.apply(Action{Mode: Get}, []layout.Run{{Offset: u.base(), Block: 8, Count: 1}}, nil)

@@ -7,8 +7,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/shmrma/shmrma/internal/fault"
 	"github.com/shmrma/shmrma/internal/fragile"
+	"github.com/shmrma/shmrma/internal/rmaerr"
 )
 
 // runFragile runs a transfer on memory that may fault: this process's outside one attachment, or
@@ -39,14 +39,14 @@ func (t *Target) explainFault(cause any, own bool) error {
 	for deadline := time.Now().Add(500 * time.Millisecond); !own && t.Peer.Err() == nil && time.Now().Before(deadline); {
 		time.Sleep(time.Millisecond)
 	}
-	if err := t.Peer.Err(); errors.Is(err, fault.ErrPeerLost) {
+	if err := t.Peer.Err(); errors.Is(err, rmaerr.ErrPeerLost) {
 		return err
 	}
 	return t.errUnusable()
 }
 
 func (t *Target) errUnusable() error {
-	return fault.New(fault.ErrRange, "rank %d has not mapped that memory, or protects it", t.Peer.Rank)
+	return rmaerr.New(rmaerr.ErrRange, "rank %d has not mapped that memory, or protects it", t.Peer.Rank)
 }
 
 // touch reads a byte of each page. Its result only keeps the loads from being optimised away.

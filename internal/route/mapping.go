@@ -6,9 +6,9 @@ import (
 	"sync/atomic"
 	"unsafe"
 
-	"github.com/shmrma/shmrma/internal/fault"
 	"github.com/shmrma/shmrma/internal/node"
 	"github.com/shmrma/shmrma/internal/region"
+	"github.com/shmrma/shmrma/internal/rmaerr"
 	"github.com/shmrma/shmrma/internal/settings"
 	"github.com/shmrma/shmrma/internal/wire"
 )
@@ -140,7 +140,7 @@ func (t *Target) Route(address uint64) (route settings.Route, reasons string, er
 		refusals = append(refusals, name+strings.TrimPrefix(refusal.Error(), name))
 	}
 	reasons = strings.Join(refusals, "; ")
-	return 0, reasons, fault.New(fault.ErrNoRoute, "to rank %d: %s", t.Peer.Rank, reasons)
+	return 0, reasons, rmaerr.New(rmaerr.ErrNoRoute, "to rank %d: %s", t.Peer.Rank, reasons)
 }
 
 // report notes and logs a change of route.

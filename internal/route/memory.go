@@ -13,7 +13,7 @@ import (
 // memory is an owner's memory as this process reaches it through a mapping.
 // Origins and the owner's agent run the same code on it.
 type memory struct {
-	guest   *arena.Guest
+	client  *arena.Client
 	watch   *wait.Watch
 	shift   uintptr // a local address minus the owner's
 	fragile bool    // an access may panic, which a pinned goroutine must not
@@ -44,10 +44,10 @@ func (m *memory) apply(a Action, b *batch, operand, result []byte) error {
 	for _, run := range b.runs {
 		stripes |= arena.StripesOf(runSpan(run))
 	}
-	if err := m.guest.Lock(stripes, *m.watch); err != nil {
+	if err := m.client.Lock(stripes, *m.watch); err != nil {
 		return err
 	}
-	defer m.guest.Unlock(stripes)
+	defer m.client.Unlock(stripes)
 	if a.Mode == Accumulate && a.Op == element.Replace {
 		return m.move(b, operand, true)
 	}
@@ -104,10 +104,10 @@ func (m *memory) applyDense(a Action, address uint64, size int, operand, result 
 
 func (m *memory) updateLocked(a Action, address uint64, values, operand, result []byte) error {
 	stripes := arena.StripesOf(address, len(values))
-	if err := m.guest.Lock(stripes, *m.watch); err != nil {
+	if err := m.client.Lock(stripes, *m.watch); err != nil {
 		return err
 	}
-	defer m.guest.Unlock(stripes)
+	defer m.client.Unlock(stripes)
 	a.update(values, operand, result)
 	return nil
 }
@@ -116,16 +116,16 @@ func (m *memory) updateLocked(a Action, address uint64, values, operand, result 
 func (m *memory) applySingle(a Action, address uint64, operand, result []byte) error {
 	var slot *arena.Slot
 	if !m.fragile {
-		slot = m.guest.Announce(address)
+		slot = m.client.Announce(address)
 	}
 	if slot != nil {
 		defer slot.Withdraw()
 	} else {
-		stripe, err := m.guest.LockSingle(address, *m.watch)
+		stripe, err := m.client.LockSingle(address, *m.watch)
 		if err != nil {
 			return err
 		}
-		defer m.guest.Unlock(stripe)
+		defer m.client.Unlock(stripe)
 	}
 	size := a.Kind.Size()
 	var value, expect, old uint64

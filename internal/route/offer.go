@@ -7,10 +7,10 @@ import (
 	"time"
 
 	"github.com/shmrma/shmrma/internal/arena"
-	"github.com/shmrma/shmrma/internal/fault"
 	"github.com/shmrma/shmrma/internal/layout"
 	"github.com/shmrma/shmrma/internal/node"
 	"github.com/shmrma/shmrma/internal/region"
+	"github.com/shmrma/shmrma/internal/rmaerr"
 	"github.com/shmrma/shmrma/internal/wait"
 	"github.com/shmrma/shmrma/internal/wire"
 )
@@ -40,10 +40,10 @@ func (t *Target) offer(a Action, runs []layout.Run, size int, operand, result []
 	if a.Mode >= Accumulate {
 		longest = LongestUpdateOffered
 	}
-	if size > arena.LaneBytes || len(runs) > arena.LaneRuns || size > blocks*longest || !t.Guest.Attended() && blocks < BlocksForAgent {
+	if size > arena.LaneBytes || len(runs) > arena.LaneRuns || size > blocks*longest || !t.Client.Attended() && blocks < BlocksForAgent {
 		return false, nil
 	}
-	lane := t.Guest.HoldLane()
+	lane := t.Client.HoldLane()
 	if lane == nil {
 		return false, nil
 	}
@@ -55,7 +55,7 @@ func (t *Target) offer(a Action, runs []layout.Run, size int, operand, result []
 	copy(data, operand)
 	lane.Request = arena.Request{Size: uint32(size), Runs: uint32(len(runs)), Mode: uint8(a.Mode), Op: uint8(a.Op), Kind: uint8(a.Kind)}
 
-	queue, callAgent := &t.Guest.Arena.Queue, blocks >= BlocksForAgent
+	queue, callAgent := &t.Client.Arena.Queue, blocks >= BlocksForAgent
 	outcome, err := queue.Offer(lane, func(waited time.Duration) bool {
 		wait.Serve() // the owner may be waiting for us in the same way
 		if callAgent && waited > Patience {
@@ -68,7 +68,7 @@ func (t *Target) offer(a Action, runs []layout.Run, size int, operand, result []
 	case arena.Served:
 		copy(result, data[len(operand):])
 	case arena.Faulted:
-		err = fault.New(fault.ErrRange, "rank %d cannot update its memory at or after %#x", t.Peer.Rank, runs[0].Offset)
+		err = rmaerr.New(rmaerr.ErrRange, "rank %d cannot update its memory at or after %#x", t.Peer.Rank, runs[0].Offset)
 	}
 	return outcome == arena.Served, err
 }

@@ -83,10 +83,10 @@ func (m *memory) accumulateInPieces(x *Transfer, w *walkers) error {
 }
 
 func (m *memory) accumulateLocked(x *Transfer, w *walkers, stripes arena.StripeSet, size int) error {
-	if err := m.guest.Lock(stripes, *m.watch); err != nil {
+	if err := m.client.Lock(stripes, *m.watch); err != nil {
 		return err
 	}
-	defer m.guest.Unlock(stripes)
+	defer m.client.Unlock(stripes)
 	target := m.local(int(x.Target.Base))
 	if x.Mode == Fetch {
 		w.result.Copy(x.Result.Base, &w.fetched, target, size)

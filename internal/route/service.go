@@ -8,10 +8,10 @@ import (
 	"unsafe"
 
 	"github.com/shmrma/shmrma/internal/element"
-	"github.com/shmrma/shmrma/internal/fault"
 	"github.com/shmrma/shmrma/internal/layout"
 	"github.com/shmrma/shmrma/internal/node"
 	"github.com/shmrma/shmrma/internal/region"
+	"github.com/shmrma/shmrma/internal/rmaerr"
 	"github.com/shmrma/shmrma/internal/wire"
 )
 
@@ -34,7 +34,7 @@ func (s *Service) Transfer(from *node.Peer, request *wire.Request) error {
 		return err
 	}
 	if !a.valid(b.size) || request.Len() != a.operandSize(b.size) {
-		return fault.New(fault.ErrProtocol, "a transfer with action %v has %d bytes of data for %d bytes", a, request.Len(), b.size)
+		return rmaerr.New(rmaerr.ErrProtocol, "a transfer with action %v has %d bytes of data for %d bytes", a, request.Len(), b.size)
 	}
 	unattached := s.Regions.Verify(b.runs)
 	if unattached != nil && !s.Self.Window.Lenient {
@@ -87,7 +87,7 @@ func (a Action) valid(size int) bool {
 func (b *batch) decode(request *wire.Request) error {
 	count, size := request.Args[argRuns], request.Args[argSize]
 	if count == 0 || count > batchRuns+spareRuns || size > blockBytes {
-		return fault.New(fault.ErrProtocol, "%d runs of %d bytes; the limits are %d and %d", count, size, batchRuns+spareRuns, blockBytes)
+		return rmaerr.New(rmaerr.ErrProtocol, "%d runs of %d bytes; the limits are %d and %d", count, size, batchRuns+spareRuns, blockBytes)
 	}
 	b.runs = append(b.runs[:0], make([]layout.Run, count)...)
 	if err := request.Read(wire.SliceBytes(b.runs)); err != nil {
@@ -100,12 +100,12 @@ func (b *batch) decode(request *wire.Request) error {
 		}
 		if run.Block < 1 || run.Block > blockBytes || run.Count < 1 || run.Count > blockBytes ||
 			run.Stride < -math.MaxInt/2/run.Count || run.Stride > math.MaxInt/2/run.Count {
-			return fault.New(fault.ErrProtocol, "a run of %+v", run)
+			return rmaerr.New(rmaerr.ErrProtocol, "a run of %+v", run)
 		}
 		b.size += run.Block * run.Count
 	}
 	if b.size != int(size) {
-		return fault.New(fault.ErrProtocol, "runs of %d bytes in a frame of %d", b.size, size)
+		return rmaerr.New(rmaerr.ErrProtocol, "runs of %d bytes in a frame of %d", b.size, size)
 	}
 	return nil
 }

@@ -12,10 +12,10 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/shmrma/shmrma/internal/element"
-	"github.com/shmrma/shmrma/internal/fault"
 	"github.com/shmrma/shmrma/internal/layout"
 	"github.com/shmrma/shmrma/internal/node"
 	"github.com/shmrma/shmrma/internal/region"
+	"github.com/shmrma/shmrma/internal/rmaerr"
 	"github.com/shmrma/shmrma/internal/settings"
 	"github.com/shmrma/shmrma/internal/testing/child"
 	"github.com/shmrma/shmrma/internal/wire"
@@ -40,7 +40,7 @@ func newServedPage(t testing.TB) *servedPage {
 	mapping, err := unix.Mmap(-1, 0, 3*page, unix.PROT_NONE, unix.MAP_PRIVATE|unix.MAP_ANON)
 	child.Must(t, err)
 	s := &servedPage{memory: mapping[page : 2*page]}
-	s.Self = &Target{Guest: link.Guest, Window: &Window{Node: n}}
+	s.Self = &Target{Client: link.Client, Window: &Window{Node: n}}
 	s.Regions = region.NewRegistry(n, (*region.Table)(table.Pointer), settings.AdoptNever)
 	child.Must(t, errors.Join(
 		unix.Mprotect(s.memory, unix.PROT_READ|unix.PROT_WRITE),
@@ -117,12 +117,12 @@ var transferFrames = func() map[error][]transferFrame {
 			frameOf(put, block(0, 64)), frameOf(get, block(159, 1)), frameOf(compare, block(96, 8)),
 			frameOf(sum, block(3, 16), block(96, 8)), frameOf(fetch, layout.Run{Offset: 96, Block: 8, Count: 2, Stride: -96}),
 		},
-		fault.ErrRange: {
+		rmaerr.ErrRange: {
 			frameOf(put, block(-1, 8)), frameOf(put, block(57, 8)), frameOf(get, block(0, 160)), frameOf(compare, block(160, 8)),
 			frameOf(put, block(0, 8), block(64, 1)), frameOf(sum, layout.Run{Block: 8, Count: 3, Stride: 40}),
 			frameOf(get, block(math.MinInt, 8)),
 		},
-		fault.ErrProtocol: {
+		rmaerr.ErrProtocol: {
 			frameOf(put), frameOf(put, block(0, 0)), frameOf(put, block(8, -8), block(0, 16)), frameOf(get, block(0, blockBytes+1)),
 			frameOf(put, layout.Run{Block: 8, Count: 3, Stride: math.MinInt}), frameOf(put, layout.Run{Block: 1 << 32, Count: 1 << 32}, one[0]),
 			frameOf(sum, block(0, 7)), frameOf(compare, block(0, 16)), frameOf(Action{Mode: modes}, one...),
@@ -154,7 +154,7 @@ func FuzzTransfer(f *testing.F) {
 		runs := make([]layout.Run, min(len(packed)/int(unsafe.Sizeof(layout.Run{})), 2*batchRuns))
 		copy(wire.SliceBytes(runs), packed)
 		err := s.serve(t, transferFrame{Action{Mode(mode), element.Op(op), element.Kind(kind)}, count, size, runs, int(operand)})
-		if err != nil && !errors.Is(err, fault.ErrRange) && !errors.Is(err, fault.ErrProtocol) {
+		if err != nil && !errors.Is(err, rmaerr.ErrRange) && !errors.Is(err, rmaerr.ErrProtocol) {
 			t.Errorf("got %v", err)
 		}
 	})

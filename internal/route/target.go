@@ -13,12 +13,12 @@ import (
 
 	"github.com/shmrma/shmrma/arch"
 	"github.com/shmrma/shmrma/internal/arena"
-	"github.com/shmrma/shmrma/internal/epoch"
-	"github.com/shmrma/shmrma/internal/fault"
 	"github.com/shmrma/shmrma/internal/layout"
 	"github.com/shmrma/shmrma/internal/node"
 	"github.com/shmrma/shmrma/internal/region"
+	"github.com/shmrma/shmrma/internal/rmaerr"
 	"github.com/shmrma/shmrma/internal/settings"
+	"github.com/shmrma/shmrma/internal/syncblock"
 	"github.com/shmrma/shmrma/internal/tally"
 	"github.com/shmrma/shmrma/internal/wait"
 	"github.com/shmrma/shmrma/internal/wire"
@@ -64,8 +64,8 @@ type Target struct {
 	View      View
 	Attention uint32
 	// These two are set by Connect, on the same node, before View is.
-	Guest   arena.Guest
-	Control *epoch.Control
+	Client  arena.Client
+	Control *syncblock.Control
 
 	// C may go to the queue or to CMA by itself while it has Credit, for memory that Copied
 	// lists. Those Spans have no Base. PID is set before the first is added.
@@ -106,11 +106,11 @@ func (t *Target) Connect() (*node.Link, error) {
 		return link, err
 	}
 	if t.Peer.Local() {
-		control, err := link.Heap.Map(t.ControlOffset, epoch.ControlSize(int(t.Lines)))
+		control, err := link.Heap.Map(t.ControlOffset, syncblock.ControlSize(int(t.Lines)))
 		if err != nil {
 			return nil, err
 		}
-		t.Guest, t.Control = link.Guest, (*epoch.Control)(control)
+		t.Client, t.Control = link.Client, (*syncblock.Control)(control)
 		t.regions = region.NewReader(&t.Control.Regions, link.Heap, t.Window.Watch)
 	}
 	t.link.Store(link)
@@ -139,7 +139,7 @@ func (t *Target) Reduce(a Action, local uintptr, address uint64, operand []byte,
 }
 
 func (t *Target) mapped(local uintptr, address uint64) memory {
-	return memory{guest: &t.Guest, watch: &t.Window.Watch, shift: local - uintptr(address)}
+	return memory{client: &t.Client, watch: &t.Window.Watch, shift: local - uintptr(address)}
 }
 
 // Locate returns the local address of size bytes, at least one, at the owner's address, if View has them.
@@ -173,7 +173,7 @@ func (t *Target) Do(x *Transfer) (*wire.Call, error) {
 		return t.send(link.Agent, x)
 	}
 	r, err := t.find(low)
-	if t.Window.Lenient && (errors.Is(err, fault.ErrRange) || err == nil && !r.Holds(low, size)) {
+	if t.Window.Lenient && (errors.Is(err, rmaerr.ErrRange) || err == nil && !r.Holds(low, size)) {
 		return t.copy(link, x, false)
 	}
 	if err != nil {
@@ -276,7 +276,7 @@ func (t *Target) copy(link *node.Link, x *Transfer, adoptable bool) (*wire.Call,
 		if _, _, err := t.Route(low); err != nil {
 			return nil, err
 		}
-		return nil, fault.New(fault.ErrNoRoute, "to rank %d: an operation that no one attachment holds needs cma or socket; cma: %v", t.Peer.Rank, link.NoCMA)
+		return nil, rmaerr.New(rmaerr.ErrNoRoute, "to rank %d: an operation that no one attachment holds needs cma or socket; cma: %v", t.Peer.Rank, link.NoCMA)
 	}
 	if settings.Route(atomic.LoadUint32(&t.ReachedBy)) != settings.Socket {
 		tally.Refused("cma", link.NoCMA)

@@ -230,8 +230,8 @@ func (c *Caller) UpdateWord(word Word, operand, expect uint64, rank, disp, skip 
 			local, mapped = t.View.Static(offset, uint64(skip)+8)
 			local, address = local+uintptr(skip), t.Address+offset+uint64(skip)
 		}
-		if mapped && address%8 == 0 && t.Guest.Announced(p, address) {
-			slot := &t.Guest.Visitor.Slots[p]
+		if mapped && address%8 == 0 && t.Client.Announced(p, address) {
+			slot := &t.Client.State.Slots[p]
 			if word <= FetchAddInteger {
 				old = element.Add64(element.Int64, route.Pointer(local), operand)
 			} else if word <= FetchAddFloat {
@@ -256,8 +256,8 @@ func (c *Caller) Update(a route.Action, operand, expect uint64, rank, disp, skip
 	local, address = local+uintptr(skip), address+uint64(skip)
 	if t != nil && address&uint64(size-1) == 0 && element.Allows(a.Op, a.Kind) {
 		var stripe arena.StripeSet
-		if !t.Guest.Announced(p, address) {
-			if stripe = t.Guest.TryLockSingle(address); stripe == 0 {
+		if !t.Client.Announced(p, address) {
+			if stripe = t.Client.TryLockSingle(address); stripe == 0 {
 				arena.Unpin()
 				return c.updateInTurn(t, a, operand, expect, local, address)
 			}
@@ -268,9 +268,9 @@ func (c *Caller) Update(a route.Action, operand, expect uint64, rank, disp, skip
 			old = element.Update(a.Op, a.Kind, route.Pointer(local), operand)
 		}
 		if stripe == 0 {
-			t.Guest.Visitor.Slots[p].Withdraw()
+			t.Client.State.Slots[p].Withdraw()
 		} else {
-			t.Guest.Unlock(stripe)
+			t.Client.Unlock(stripe)
 			arena.Unpin()
 		}
 		return old, nil
@@ -287,11 +287,11 @@ func (c *Caller) updateInTurn(t *Target, a route.Action, operand, expect uint64,
 		return 0, w.errFreed()
 	}
 	defer w.unpin()
-	stripe, err := t.Guest.LockSingle(address, *c.stripes)
+	stripe, err := t.Client.LockSingle(address, *c.stripes)
 	if err != nil {
 		return 0, c.breakIfCancelled(err)
 	}
-	defer t.Guest.Unlock(stripe)
+	defer t.Client.Unlock(stripe)
 	if a.Mode == route.Compare {
 		return element.CompareAndSwap(a.Kind.Size(), route.Pointer(local), expect, operand), nil
 	}
@@ -310,7 +310,7 @@ func (c *Caller) Accumulate(op element.Op, kind element.Kind, data unsafe.Pointe
 	}
 	var stripe arena.StripeSet
 	if size <= longestUnpreempted && address>>arena.StripeShift == (address+uint64(size)-1)>>arena.StripeShift {
-		stripe = t.Guest.TryLock(address)
+		stripe = t.Client.TryLock(address)
 	}
 	if stripe == 0 {
 		if arena.Unpin(); !w.pin() {
@@ -320,7 +320,7 @@ func (c *Caller) Accumulate(op element.Op, kind element.Kind, data unsafe.Pointe
 		return c.breakIfCancelled(t.Reduce(action, local, address, unsafe.Slice((*byte)(data), size), c.stripes))
 	}
 	element.Reduce(op, kind, route.Pointer(local), data, count)
-	t.Guest.Unlock(stripe)
+	t.Client.Unlock(stripe)
 	arena.Unpin()
 	return nil
 }

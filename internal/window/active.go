@@ -5,8 +5,8 @@ import (
 	"sync/atomic"
 
 	"github.com/shmrma/shmrma/arch"
-	"github.com/shmrma/shmrma/internal/epoch"
-	"github.com/shmrma/shmrma/internal/fault"
+	"github.com/shmrma/shmrma/internal/rmaerr"
+	"github.com/shmrma/shmrma/internal/syncblock"
 	"github.com/shmrma/shmrma/internal/wait"
 	"github.com/shmrma/shmrma/internal/wire"
 )
@@ -38,7 +38,7 @@ func (c *Caller) Fence(closing bool) error {
 func (c *Caller) fence(closing bool) error {
 	w := c.Window
 	if atomic.LoadUint32(&w.Exposure) != 0 {
-		return firstError(w.Live(), fault.New(fault.ErrEpoch, "Fence between Post and Wait"))
+		return firstError(w.Live(), rmaerr.New(rmaerr.ErrEpoch, "Fence between Post and Wait"))
 	}
 	before, after := atomic.LoadUint32(&w.Epoch), uint32(Fenced)
 	if before != Fenced {
@@ -84,7 +84,7 @@ func (c *Caller) barrier() error {
 			step.Counter.Add(1)
 		default:
 			// Whether a lost receiver fails this barrier is for checkBarrier to say.
-			if err := c.signal(&w.Targets[step.Rank], w.Rank, epoch.Arrived); c.cancelled(err) {
+			if err := c.signal(&w.Targets[step.Rank], w.Rank, syncblock.Arrived); c.cancelled(err) {
 				return err
 			}
 		}
@@ -98,7 +98,7 @@ func (c *Caller) barrier() error {
 }
 
 // signal raises a counter in a target's control block.
-func (c *Caller) signal(t *Target, line int, signal epoch.Signal) error {
+func (c *Caller) signal(t *Target, line int, signal syncblock.Signal) error {
 	w := c.Window
 	switch {
 	case t.mapped():
@@ -110,7 +110,7 @@ func (c *Caller) signal(t *Target, line int, signal epoch.Signal) error {
 	return c.orBreak(func() error { return w.signal(t, line, signal) })
 }
 
-func (w *Window) signal(t *Target, line int, signal epoch.Signal) error {
+func (w *Window) signal(t *Target, line int, signal syncblock.Signal) error {
 	link, err := t.Connect()
 	if err != nil {
 		return err
@@ -123,7 +123,7 @@ func (w *Window) signal(t *Target, line int, signal epoch.Signal) error {
 }
 
 // counter returns one of the counters in this rank's control block.
-func (w *Window) counter(line int, signal epoch.Signal) *wait.Counter {
+func (w *Window) counter(line int, signal syncblock.Signal) *wait.Counter {
 	return w.self().Control.Counter(line, signal)
 }
 
@@ -140,7 +140,7 @@ func (w *Window) admit(list []int32, ranks []int) ([]int32, error) {
 	var seen []bool // needed only if the ranks do not ascend
 	for i, rank := range ranks {
 		if uint(rank) >= uint(len(w.Targets)) {
-			return list[:0], fault.New(fault.ErrRank, "%d in a group, in a window of %d ranks", rank, len(w.Targets))
+			return list[:0], rmaerr.New(rmaerr.ErrRank, "%d in a group, in a window of %d ranks", rank, len(w.Targets))
 		}
 		if seen == nil && i > 0 && rank <= ranks[i-1] {
 			seen = append(make([]bool, 0, 256), make([]bool, len(w.Targets))...)
@@ -150,7 +150,7 @@ func (w *Window) admit(list []int32, ranks []int) ([]int32, error) {
 		}
 		if seen != nil {
 			if seen[rank] {
-				return list[:0], fault.New(fault.ErrRank, "%d is twice in a group", rank)
+				return list[:0], rmaerr.New(rmaerr.ErrRank, "%d is twice in a group", rank)
 			}
 			seen[rank] = true
 		}
@@ -167,7 +167,7 @@ func (c *Caller) Post(ranks []int) (err error) {
 	}
 	defer w.unpin()
 	if !atomic.CompareAndSwapUint32(&w.Exposure, 0, Changing) {
-		return fault.New(fault.ErrEpoch, "Post between Post and Wait")
+		return rmaerr.New(rmaerr.ErrEpoch, "Post between Post and Wait")
 	}
 	if w.Exposed, err = w.admit(w.Exposed[:0], ranks); err != nil {
 		arch.StoreRelease32(&w.Exposure, 0)
@@ -177,9 +177,9 @@ func (c *Caller) Post(ranks []int) (err error) {
 		t := &w.Targets[rank]
 		t.Posts++
 		if t.Peer.Local() {
-			w.counter(rank, epoch.Posted).Add(1)
+			w.counter(rank, syncblock.Posted).Add(1)
 		} else {
-			err = firstError(err, c.signal(t, w.Rank, epoch.Posted))
+			err = firstError(err, c.signal(t, w.Rank, syncblock.Posted))
 		}
 	}
 	arch.StoreRelease32(&w.Exposure, Posted)
@@ -219,12 +219,12 @@ func (c *Caller) awaitPost(rank int) error {
 	w := c.Window
 	t := &w.Targets[rank]
 	if !t.Peer.Local() {
-		return w.await(c.context(), w.counter(rank, epoch.Posted), t.Starts+1, true)
+		return w.await(c.context(), w.counter(rank, syncblock.Posted), t.Starts+1, true)
 	}
 	if err := c.connect(t); err != nil {
 		return err
 	}
-	return w.await(c.context(), t.Control.Counter(w.Rank, epoch.Posted), t.Starts+1, false)
+	return w.await(c.context(), t.Control.Counter(w.Rank, syncblock.Posted), t.Starts+1, false)
 }
 
 // Complete ends the epoch of Start, even if it returns an operation's error.
@@ -243,7 +243,7 @@ func (c *Caller) Complete() error {
 		t := &w.Targets[rank]
 		arch.StoreRelease32(&t.Access, 0)
 		if !incomplete {
-			err = firstError(err, c.signal(t, w.Rank, epoch.Completed))
+			err = firstError(err, c.signal(t, w.Rank, syncblock.Completed))
 		}
 	}
 	arch.StoreRelease32(&w.Epoch, 0)
@@ -261,7 +261,7 @@ func (w *Window) Wait(ctx context.Context) error {
 	}
 	for _, rank := range w.Exposed {
 		t := &w.Targets[rank]
-		if err := w.await(ctx, w.counter(int(rank), epoch.Completed), t.Posts, !t.Peer.Local()); err != nil {
+		if err := w.await(ctx, w.counter(int(rank), syncblock.Completed), t.Posts, !t.Peer.Local()); err != nil {
 			arch.StoreRelease32(&w.Exposure, Posted)
 			return err
 		}
@@ -281,7 +281,7 @@ func (w *Window) Test() (bool, error) {
 	}
 	lost := w.lossError() // first: an origin that completed and then exited has not failed us
 	for _, rank := range w.Exposed {
-		if w.counter(int(rank), epoch.Completed).Load() < w.Targets[rank].Posts {
+		if w.counter(int(rank), syncblock.Completed).Load() < w.Targets[rank].Posts {
 			arch.StoreRelease32(&w.Exposure, Posted)
 			return false, lost
 		}

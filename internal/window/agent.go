@@ -4,15 +4,15 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/shmrma/shmrma/internal/epoch"
-	"github.com/shmrma/shmrma/internal/fault"
 	"github.com/shmrma/shmrma/internal/node"
+	"github.com/shmrma/shmrma/internal/rmaerr"
 	"github.com/shmrma/shmrma/internal/route"
+	"github.com/shmrma/shmrma/internal/syncblock"
 	"github.com/shmrma/shmrma/internal/wire"
 )
 
-// visitors is the window as the agent serves it.
-type visitors struct {
+// clients is the window as the agent serves it.
+type clients struct {
 	service route.Service
 	serving sync.WaitGroup // requests that use the window's memory
 	visited atomic.Bool    // the agent has raised a notification counter
@@ -52,7 +52,7 @@ func Lookup(id uint64) (*Window, error) {
 }
 
 func unknown(id uint64) error {
-	return fault.New(fault.ErrFreed, "no window of this process has the ID %#x", id)
+	return rmaerr.New(rmaerr.ErrFreed, "no window of this process has the ID %#x", id)
 }
 
 func (w *Window) register() {
@@ -63,7 +63,7 @@ func (w *Window) register() {
 	if registry.windows == nil {
 		registry.windows = map[uint64]*Window{}
 		w.Node.OnLoss(mournEverywhere)
-		route.StartServer(&w.self().Guest.Arena.Queue)
+		route.StartServer(&w.self().Client.Arena.Queue)
 	}
 	registry.windows[w.ID] = w
 	for _, n := range registry.early {
@@ -76,7 +76,7 @@ func (w *Window) register() {
 	}
 }
 
-func (v *visitors) leaveOnce() { v.left.Do(func() { close(v.leaving) }) }
+func (v *clients) leaveOnce() { v.left.Do(func() { close(v.leaving) }) }
 
 func (w *Window) unregister() {
 	registry.Lock()
@@ -171,15 +171,15 @@ func (w *Window) serveAdopt(_ *node.Peer, request *wire.Request) error {
 
 func (w *Window) serveSignal(from *node.Peer, request *wire.Request) error {
 	line, signal := request.Args[0], request.Args[1]
-	if line >= w.self().Lines || signal >= uint64(epoch.Signals) {
-		return fault.New(fault.ErrProtocol, "signal %d on line %d of %d", signal, line, w.self().Lines)
+	if line >= w.self().Lines || signal >= uint64(syncblock.Signals) {
+		return rmaerr.New(rmaerr.ErrProtocol, "signal %d on line %d of %d", signal, line, w.self().Lines)
 	}
-	if epoch.Signal(signal) == epoch.Notified {
+	if syncblock.Signal(signal) == syncblock.Notified {
 		if w.visited.Store(true); w.service.Failed(from) {
 			return nil // the data that it would announce has not arrived
 		}
 	}
-	w.self().Control.Counter(int(line), epoch.Signal(signal)).Add(max(request.Args[2], 1))
+	w.self().Control.Counter(int(line), syncblock.Signal(signal)).Add(max(request.Args[2], 1))
 	return nil
 }
 

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/shmrma/shmrma/internal/fault"
+	"github.com/shmrma/shmrma/internal/rmaerr"
 	"github.com/shmrma/shmrma/internal/wire"
 )
 
@@ -42,7 +42,7 @@ func agree[T any](comm Comm, own T, failure error) ([]T, error) {
 	}
 	var ours complaint
 	if failure != nil {
-		ours.Code = fault.Code(failure)
+		ours.Code = rmaerr.Code(failure)
 		copy(ours.Text[:], failure.Error())
 	}
 	complaints, err := gather(comm, ours)
@@ -53,7 +53,7 @@ func agree[T any](comm Comm, own T, failure error) ([]T, error) {
 		return nil, err
 	}
 	theirs := &complaints[culprit]
-	return nil, fmt.Errorf("on rank %d: %w", culprit, fault.Decode(theirs.Code, string(bytes.TrimRight(theirs.Text[:], "\x00"))))
+	return nil, fmt.Errorf("on rank %d: %w", culprit, rmaerr.Decode(theirs.Code, string(bytes.TrimRight(theirs.Text[:], "\x00"))))
 }
 
 func gather[T any](comm Comm, own T) ([]T, error) {

@@ -6,7 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/shmrma/shmrma/internal/fault"
+	"github.com/shmrma/shmrma/internal/rmaerr"
 	"github.com/shmrma/shmrma/internal/wire"
 )
 
@@ -21,7 +21,7 @@ type quitting struct{ error }
 
 func (q quitting) Unwrap() error { return q.error }
 
-func quit(loss *fault.PeerError) bool {
+func quit(loss *rmaerr.PeerError) bool {
 	_, is := errors.AsType[quitting](loss)
 	return is
 }
@@ -46,8 +46,8 @@ func (w *Window) close(cause error) {
 	})
 }
 
-func (w *Window) blameSelf(cause error) *fault.PeerError {
-	return w.blame(&fault.PeerError{Rank: int(w.Node.Endpoint.Rank), Cause: quitting{cause}})
+func (w *Window) blameSelf(cause error) *rmaerr.PeerError {
+	return w.blame(&rmaerr.PeerError{Rank: int(w.Node.Endpoint.Rank), Cause: quitting{cause}})
 }
 
 // fail breaks the window in this rank's name, from its latest fence on. A Free under way stops waiting.
@@ -80,7 +80,7 @@ func (w *Window) walkAway(finish func() (doomed uint64)) {
 }
 
 // tellEveryone returns once each agent has acted on the news, and so on all that came before it.
-func (w *Window) tellEveryone(cause *fault.PeerError, doomed uint64) {
+func (w *Window) tellEveryone(cause *rmaerr.PeerError, doomed uint64) {
 	header, text := w.newsFrame(cause, doomed)
 	var tellers sync.WaitGroup
 	for rank := range w.Targets {
@@ -110,7 +110,7 @@ func (w *Window) withdraw() {
 
 // explain replaces the error of an operation that has found no memory, because its target has quit.
 func (w *Window) explain(err error) error {
-	if cause := w.first.Load(); cause != nil && quit(cause) && errors.Is(err, fault.ErrRange) {
+	if cause := w.first.Load(); cause != nil && quit(cause) && errors.Is(err, rmaerr.ErrRange) {
 		return cause
 	}
 	return err

@@ -6,10 +6,10 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/shmrma/shmrma/internal/epoch"
-	"github.com/shmrma/shmrma/internal/fault"
 	"github.com/shmrma/shmrma/internal/heap"
 	"github.com/shmrma/shmrma/internal/node"
+	"github.com/shmrma/shmrma/internal/rmaerr"
+	"github.com/shmrma/shmrma/internal/syncblock"
 	"github.com/shmrma/shmrma/internal/wait"
 	"github.com/shmrma/shmrma/internal/wire"
 )
@@ -106,7 +106,7 @@ func (w *Window) depart() departure {
 		failed = cmp.Or(failed, w.release(&w.Targets[rank], access))
 	}
 	if w.cut.Load() {
-		w.fail(fault.New(fault.ErrEpoch, "it called Free during its own Fence"))
+		w.fail(rmaerr.New(rmaerr.ErrEpoch, "it called Free during its own Fence"))
 	}
 	w.withdrawing.Wait()
 	w.takeBack()
@@ -131,7 +131,7 @@ func (w *Window) farewell(d *departure, check func() error) error {
 		case step.Counter != nil:
 			step.Counter.Add(lastBarrier)
 		default:
-			_ = t.Agent().Send(w.header(wire.Signal, uint64(w.Rank), uint64(epoch.Arrived), lastBarrier), nil) // as in a fence
+			_ = t.Agent().Send(w.header(wire.Signal, uint64(w.Rank), uint64(syncblock.Arrived), lastBarrier), nil) // as in a fence
 		}
 	}
 	return nil
@@ -169,9 +169,9 @@ func (w *Window) abandon(cause error) {
 	_, disputed := errors.AsType[gatherError](cause)
 	if disputed = disputed && w.leaving != nil; disputed {
 		// Open may have succeeded elsewhere, and those ranks must not wait for this one.
-		culprit, named := errors.AsType[*fault.PeerError](cause)
+		culprit, named := errors.AsType[*rmaerr.PeerError](cause)
 		if !named {
-			culprit = &fault.PeerError{Rank: int(w.Node.Endpoint.Rank), Cause: cause}
+			culprit = &rmaerr.PeerError{Rank: int(w.Node.Endpoint.Rank), Cause: cause}
 		}
 		w.lose(w.blame(culprit), 1)
 	}

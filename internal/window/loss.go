@@ -7,8 +7,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/shmrma/shmrma/internal/fault"
 	"github.com/shmrma/shmrma/internal/node"
+	"github.com/shmrma/shmrma/internal/rmaerr"
 	"github.com/shmrma/shmrma/internal/route"
 	"github.com/shmrma/shmrma/internal/wire"
 )
@@ -32,9 +32,9 @@ const tellingTime = 250 * time.Millisecond
 const noBarrier = math.MaxUint64
 
 type losses struct {
-	first  atomic.Pointer[fault.PeerError] // set at once, so that later losses do not take the blame
-	lost   atomic.Pointer[fault.PeerError] // set once the neighbours know
-	doomed atomic.Uint64                   // the first barrier that fails, or zero
+	first  atomic.Pointer[rmaerr.PeerError] // set at once, so that later losses do not take the blame
+	lost   atomic.Pointer[rmaerr.PeerError] // set once the neighbours know
+	doomed atomic.Uint64                    // the first barrier that fails, or zero
 
 	telling sync.Mutex
 
@@ -62,14 +62,14 @@ func (w *Window) checkFence() error {
 }
 
 // blame returns the window's first loss, which may be this one.
-func (l *losses) blame(cause *fault.PeerError) *fault.PeerError {
+func (l *losses) blame(cause *rmaerr.PeerError) *rmaerr.PeerError {
 	l.first.CompareAndSwap(nil, cause)
 	return l.first.Load()
 }
 
 // mourn handles the end of a connection to a process, if that is a member.
 func (w *Window) mourn(peer *node.Peer) {
-	cause, lost := errors.AsType[*fault.PeerError](peer.Err())
+	cause, lost := errors.AsType[*rmaerr.PeerError](peer.Err())
 	if !lost {
 		return
 	}
@@ -87,7 +87,7 @@ func (w *Window) mourn(peer *node.Peer) {
 }
 
 // lose tells the neighbours and then this rank, which might otherwise exit and be blamed.
-func (w *Window) lose(cause *fault.PeerError, doomed uint64) {
+func (w *Window) lose(cause *rmaerr.PeerError, doomed uint64) {
 	w.telling.Lock()
 	defer w.telling.Unlock()
 	if known := w.doomed.Load(); known != 0 && known <= doomed {
@@ -134,15 +134,15 @@ func (w *Window) partner() *node.Peer {
 // news is a Lost request.
 type news struct {
 	window uint64
-	cause  *fault.PeerError
+	cause  *rmaerr.PeerError
 	doomed uint64
 }
 
 // newsFrame has the rank, the first barrier that fails, and for a rank that has quit the code of its reason plus one.
-func (w *Window) newsFrame(cause *fault.PeerError, doomed uint64) (wire.Header, []byte) {
+func (w *Window) newsFrame(cause *rmaerr.PeerError, doomed uint64) (wire.Header, []byte) {
 	var reason uint64
 	if quit(cause) {
-		reason = uint64(fault.Code(cause)) + 1
+		reason = uint64(rmaerr.Code(cause)) + 1
 	}
 	return w.header(wire.Lost, uint64(cause.Rank), doomed, reason), []byte(cause.Cause.Error())
 }
@@ -156,7 +156,7 @@ func serveLost(from *node.Peer, request *wire.Request) error {
 	}
 	n := news{request.Object, from.Relay(int(request.Args[0]), string(text)), max(request.Args[1], 1)}
 	if reason := request.Args[2]; reason != 0 {
-		n.cause.Cause = quitting{fault.Decode(uint8(reason-1), n.cause.Cause.Error())}
+		n.cause.Cause = quitting{rmaerr.Decode(uint8(reason-1), n.cause.Cause.Error())}
 	}
 	registry.Lock()
 	w := registry.windows[n.window]

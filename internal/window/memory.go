@@ -6,9 +6,9 @@ import (
 	"unsafe"
 
 	"github.com/shmrma/shmrma/arch"
-	"github.com/shmrma/shmrma/internal/fault"
 	"github.com/shmrma/shmrma/internal/heap"
 	"github.com/shmrma/shmrma/internal/node"
+	"github.com/shmrma/shmrma/internal/rmaerr"
 )
 
 // MaxAlignment is the largest alignment that may be asked for.
@@ -16,10 +16,10 @@ const MaxAlignment = 1 << 30
 
 func checkExtent(size, alignment int) error {
 	if size < 0 || size > 1<<62 {
-		return fault.New(fault.ErrArgument, "a size of %d bytes", size)
+		return rmaerr.New(rmaerr.ErrArgument, "a size of %d bytes", size)
 	}
 	if alignment != 0 && (bits.OnesCount(uint(alignment)) != 1 || uint(alignment) > MaxAlignment) {
-		return fault.New(fault.ErrArgument, "an alignment of %d bytes is not a power of two up to %d", alignment, MaxAlignment)
+		return rmaerr.New(rmaerr.ErrArgument, "an alignment of %d bytes is not a power of two up to %d", alignment, MaxAlignment)
 	}
 	return nil
 }
@@ -65,7 +65,7 @@ func FreeMem(base unsafe.Pointer) error {
 	delete(allocations.blocks, base)
 	allocations.Unlock()
 	if !known {
-		return fault.New(fault.ErrArgument, "%p is not from AllocMem, or has been freed", base)
+		return rmaerr.New(rmaerr.ErrArgument, "%p is not from AllocMem, or has been freed", base)
 	}
 	node.Running().Heap.Free(block)
 	return nil

@@ -3,7 +3,7 @@ package window
 import (
 	"time"
 
-	"github.com/shmrma/shmrma/internal/fault"
+	"github.com/shmrma/shmrma/internal/rmaerr"
 	"github.com/shmrma/shmrma/internal/stall"
 )
 
@@ -30,7 +30,7 @@ func (w *Window) suspect(step Step, fences uint64, check func() error) func() er
 
 func (w *Window) lookForDeadlock(rank int) {
 	if stall.Unwinding() {
-		w.fail(fault.New(fault.ErrEpoch, "it called Free while panicking, and rank %d of the window did not follow", rank))
+		w.fail(rmaerr.New(rmaerr.ErrEpoch, "it called Free while panicking, and rank %d of the window did not follow", rank))
 		return
 	}
 	// In the background, since that rank may be stopped.
@@ -38,7 +38,7 @@ func (w *Window) lookForDeadlock(rank int) {
 		go func() {
 			defer w.asking.Store(false)
 			if stall.Deadlocked(w.Targets[rank].Peer) {
-				w.fail(fault.New(fault.ErrEpoch, "it called Free while rank %d of the window waited for it in a collective; defer Close instead", rank))
+				w.fail(rmaerr.New(rmaerr.ErrEpoch, "it called Free while rank %d of the window waited for it in a collective; defer Close instead", rank))
 			}
 		}()
 	}
@@ -59,6 +59,6 @@ func (w *Window) mismatch(fencing, freeing int, fence uint64) {
 	for since := time.Now(); w.first.Load() == nil && time.Since(since) < suspicionTime; {
 		time.Sleep(time.Millisecond)
 	}
-	cause := fault.New(fault.ErrEpoch, "it called Free where rank %d of the window called Fence", fencing)
+	cause := rmaerr.New(rmaerr.ErrEpoch, "it called Free where rank %d of the window called Fence", fencing)
 	w.lose(w.blame(w.Targets[freeing].Peer.Blame(quitting{cause})), fence)
 }

@@ -4,8 +4,8 @@ import (
 	"context"
 	"sync/atomic"
 
-	"github.com/shmrma/shmrma/internal/epoch"
-	"github.com/shmrma/shmrma/internal/fault"
+	"github.com/shmrma/shmrma/internal/rmaerr"
+	"github.com/shmrma/shmrma/internal/syncblock"
 	"github.com/shmrma/shmrma/internal/wire"
 )
 
@@ -16,7 +16,7 @@ func (w *Window) notifyLine(rank, counter int) (int, error) {
 		return 0, err
 	}
 	if counters := int(t.Lines) - len(w.Targets); uint(counter) >= uint(counters) {
-		return 0, fault.New(fault.ErrArgument, "notification counter %d, and rank %d has %d", counter, rank, counters)
+		return 0, rmaerr.New(rmaerr.ErrArgument, "notification counter %d, and rank %d has %d", counter, rank, counters)
 	}
 	return len(w.Targets) + counter, nil
 }
@@ -46,13 +46,13 @@ func (c *Caller) Notify(rank, counter int) error {
 		return err
 	}
 	if t.Pending() || !t.Peer.Local() {
-		header := w.header(wire.Signal, uint64(line), uint64(epoch.Notified))
+		header := w.header(wire.Signal, uint64(line), uint64(syncblock.Notified))
 		if c.ctx != nil {
 			return c.orBreak(func() error { return t.Follow(header) })
 		}
 		return t.Follow(header)
 	}
-	return c.signal(t, line, epoch.Notified)
+	return c.signal(t, line, syncblock.Notified)
 }
 
 // WaitNotify returns once one of this rank's counters is at least count.
@@ -65,7 +65,7 @@ func (w *Window) WaitNotify(ctx context.Context, counter, count int) error {
 	if err != nil {
 		return err
 	}
-	return w.await(ctx, w.counter(line, epoch.Notified), uint64(max(count, 0)), w.visited.Load())
+	return w.await(ctx, w.counter(line, syncblock.Notified), uint64(max(count, 0)), w.visited.Load())
 }
 
 // TestNotify reports whether WaitNotify would return at once.
@@ -79,7 +79,7 @@ func (w *Window) TestNotify(counter, count int) (bool, error) {
 		return false, err
 	}
 	lost := w.lossError()
-	if w.counter(line, epoch.Notified).Load() >= uint64(max(count, 0)) {
+	if w.counter(line, syncblock.Notified).Load() >= uint64(max(count, 0)) {
 		return true, nil
 	}
 	return false, lost
@@ -95,5 +95,5 @@ func (w *Window) ResetNotify(counter int) (int, error) {
 	if err != nil {
 		return 0, err
 	}
-	return int(atomic.SwapUint64(&w.counter(line, epoch.Notified).Value, 0)), nil
+	return int(atomic.SwapUint64(&w.counter(line, syncblock.Notified).Value, 0)), nil
 }

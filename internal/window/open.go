@@ -9,13 +9,13 @@ import (
 	"unsafe"
 
 	"github.com/shmrma/shmrma/internal/element"
-	"github.com/shmrma/shmrma/internal/epoch"
-	"github.com/shmrma/shmrma/internal/fault"
 	"github.com/shmrma/shmrma/internal/heap"
 	"github.com/shmrma/shmrma/internal/node"
 	"github.com/shmrma/shmrma/internal/region"
+	"github.com/shmrma/shmrma/internal/rmaerr"
 	"github.com/shmrma/shmrma/internal/route"
 	"github.com/shmrma/shmrma/internal/settings"
+	"github.com/shmrma/shmrma/internal/syncblock"
 	"github.com/shmrma/shmrma/internal/wire"
 )
 
@@ -169,10 +169,10 @@ func (o *opening) prepare() (own offer, err error) {
 	}
 	o.Lenient = o.Dynamic && o.Host != nil && o.Node.Settings.Unattached.Allows(o.Host.Lenient)
 	lines := o.comm.Size() + o.Notifications
-	if o.control, err = o.Node.Heap.Alloc(epoch.ControlSize(lines)); err != nil {
+	if o.control, err = o.Node.Heap.Alloc(syncblock.ControlSize(lines)); err != nil {
 		return own, err
 	}
-	o.regions = region.NewRegistry(o.Node, &(*epoch.Control)(o.control.Pointer).Regions, *cmp.Or(o.Adoption, &o.Node.Settings.Adopt))
+	o.regions = region.NewRegistry(o.Node, &(*syncblock.Control)(o.control.Pointer).Regions, *cmp.Or(o.Adoption, &o.Node.Settings.Adopt))
 	if o.Config.Flavor != Shared || o.Noncontiguous {
 		err = o.expose()
 	}
@@ -194,13 +194,13 @@ func (o *opening) prepare() (own offer, err error) {
 func (o *opening) check() error {
 	switch {
 	case o.comm.Size() > MaxRanks:
-		return fault.New(fault.ErrArgument, "a window has at most %d ranks, not %d", MaxRanks, o.comm.Size())
+		return rmaerr.New(rmaerr.ErrArgument, "a window has at most %d ranks, not %d", MaxRanks, o.comm.Size())
 	case o.Unit < 0, o.Unit == 0 && o.Host == nil: // Open MPI accepts 0, and programs rely on it.
-		return fault.New(fault.ErrArgument, "a displacement unit of %d bytes", o.Unit)
+		return rmaerr.New(rmaerr.ErrArgument, "a displacement unit of %d bytes", o.Unit)
 	case o.Type != nil && o.Unit != int(o.Type.Size()):
-		return fault.New(fault.ErrArgument, "a window of %v counts in elements, not in units of %d bytes", o.Type, o.Unit)
+		return rmaerr.New(rmaerr.ErrArgument, "a window of %v counts in elements, not in units of %d bytes", o.Type, o.Unit)
 	case uint(o.Notifications) > MaxNotifications:
-		return fault.New(fault.ErrArgument, "%d notification counters; the range is 0 to %d", o.Notifications, MaxNotifications)
+		return rmaerr.New(rmaerr.ErrArgument, "%d notification counters; the range is 0 to %d", o.Notifications, MaxNotifications)
 	}
 	return checkExtent(o.Size, o.Alignment)
 }
@@ -229,7 +229,7 @@ func (o *opening) reconcile() error {
 			return err
 		}
 		if theirs.Flavor != first.Flavor {
-			return fault.New(fault.ErrFlavor, "rank 0 makes a window of the flavor %v, and rank %d one of the flavor %v", first.Flavor, rank, theirs.Flavor)
+			return rmaerr.New(rmaerr.ErrFlavor, "rank 0 makes a window of the flavor %v, and rank %d one of the flavor %v", first.Flavor, rank, theirs.Flavor)
 		}
 		if theirs.Type != first.Type {
 			return o.typeMismatch(rank)
@@ -239,7 +239,7 @@ func (o *opening) reconcile() error {
 			return ErrSpansNodes
 		}
 		if theirs.Host != first.Host && first.Flavor == Shared {
-			return fault.New(fault.ErrNoRoute, "a shared window needs one node, and ranks 0 and %d are on two", rank)
+			return rmaerr.New(rmaerr.ErrNoRoute, "a shared window needs one node, and ranks 0 and %d are on two", rank)
 		}
 	}
 	return nil
@@ -250,7 +250,7 @@ func (o *opening) typeMismatch(rank int) error {
 	if o.Type != nil {
 		own = "a window of " + o.Type.String()
 	}
-	return fault.New(fault.ErrType, "ranks 0 and %d disagree about the type of the elements; rank %d makes %s", rank, o.Rank, own)
+	return rmaerr.New(rmaerr.ErrType, "ranks 0 and %d disagree about the type of the elements; rank %d makes %s", rank, o.Rank, own)
 }
 
 // accept builds the targets, and opens the window to its peers.
@@ -258,12 +258,12 @@ func (o *opening) accept() (own acceptance, err error) {
 	ranks := len(o.offers)
 	o.ID, o.Targets = o.offers[0].ID, make([]Target, ranks)
 	o.Watch.Check = o.lossError
-	places, spansNodes := make([]epoch.Place, ranks), false
+	places, spansNodes := make([]syncblock.Place, ranks), false
 	for rank := range o.offers {
 		t, theirs := &o.Targets[rank], &o.offers[rank]
 		t.Unit, t.Description, t.Peer, t.Window = theirs.Unit, theirs.Description, o.Node.Admit(theirs.Endpoint), &o.Window.Window
 		t.Peer.Hold() // until t.Close
-		places[rank] = epoch.Place{Host: theirs.Host, NUMA: int(theirs.NUMA)}
+		places[rank] = syncblock.Place{Host: theirs.Host, NUMA: int(theirs.NUMA)}
 		spansNodes = spansNodes || !t.Peer.Local()
 	}
 	if !o.Hosted {
@@ -280,12 +280,12 @@ func (o *opening) accept() (own acceptance, err error) {
 			return own, err
 		}
 	}
-	schedule := epoch.Schedule(o.Rank, places)
+	schedule := syncblock.Schedule(o.Rank, places)
 	o.Steps = make([]Step, len(schedule))
 	for i, step := range schedule {
 		o.Steps[i] = Step{Wait: step.Wait, Rank: step.Rank}
 		if step.Wait {
-			o.Steps[i].Counter = o.self().Control.Counter(step.Rank, epoch.Arrived)
+			o.Steps[i].Counter = o.self().Control.Counter(step.Rank, syncblock.Arrived)
 		}
 		own.MustDial = own.MustDial || !o.Targets[step.Rank].Peer.Linked()
 	}
@@ -315,7 +315,7 @@ func (o *opening) connectNeighbours(dial bool) error {
 			return err
 		}
 		if !step.Wait && t.Control != nil {
-			step.Counter = t.Control.Counter(o.Rank, epoch.Arrived)
+			step.Counter = t.Control.Counter(o.Rank, syncblock.Arrived)
 		}
 	}
 	return nil

@@ -7,8 +7,8 @@ import (
 	"unsafe"
 
 	"github.com/shmrma/shmrma/internal/element"
-	"github.com/shmrma/shmrma/internal/fault"
 	"github.com/shmrma/shmrma/internal/layout"
+	"github.com/shmrma/shmrma/internal/rmaerr"
 	"github.com/shmrma/shmrma/internal/route"
 )
 
@@ -109,15 +109,15 @@ func (o *Operation) measure(x *route.Transfer, strict bool) (err error) {
 	target := &x.Target
 	target.Count, target.Type = o.Target.Count, o.Target.Type
 	if target.Shape, err = target.Type.Measure(target.Count); err != nil {
-		return fault.New(fault.ErrType, "target: %w", err)
+		return rmaerr.New(rmaerr.ErrType, "target: %w", err)
 	}
 	x.Kind, x.Size = o.kindOf(target.Type, strict), target.Size
 	atomic := o.Mode >= route.Accumulate
 	if atomic && target.Size > 0 && o.Mode != route.Compare && !element.Allows(o.Op, x.Kind) {
 		if x.Kind == element.Mixed {
-			return fault.New(fault.ErrType, "target: an accumulate needs elements of one kind")
+			return rmaerr.New(rmaerr.ErrType, "target: an accumulate needs elements of one kind")
 		}
-		return fault.New(fault.ErrOp, "%v is not defined on %v", o.Op, x.Kind)
+		return rmaerr.New(rmaerr.ErrOp, "%v is not defined on %v", o.Op, x.Kind)
 	}
 	if o.Mode != route.Get && (!atomic || o.Op != element.NoOp) {
 		if err := o.measureBuffer("origin", &o.Origin, &x.Operand, x, strict); err != nil {
@@ -127,7 +127,7 @@ func (o *Operation) measure(x *route.Transfer, strict bool) (err error) {
 			x.Size = x.Operand.Size
 		}
 		if x.Size > target.Size {
-			return fault.New(fault.ErrType, "the origin has %d bytes of data, and the target takes %d", x.Size, target.Size)
+			return rmaerr.New(rmaerr.ErrType, "the origin has %d bytes of data, and the target takes %d", x.Size, target.Size)
 		}
 	}
 	if o.Mode != route.Put && o.Mode != route.Accumulate {
@@ -135,7 +135,7 @@ func (o *Operation) measure(x *route.Transfer, strict bool) (err error) {
 			return err
 		}
 		if target.Size > x.Result.Size {
-			return fault.New(fault.ErrType, "the target has %d bytes of data, and the result takes %d", target.Size, x.Result.Size)
+			return rmaerr.New(rmaerr.ErrType, "the target has %d bytes of data, and the result takes %d", target.Size, x.Result.Size)
 		}
 	}
 	return nil
@@ -152,18 +152,18 @@ func (o *Operation) kindOf(t *layout.Type, strict bool) element.Kind {
 func (o *Operation) measureBuffer(role string, b *Buffer, into *route.Buffer, x *route.Transfer, strict bool) (err error) {
 	into.Base, into.Count, into.Type = b.Base, b.Count, b.Type
 	if into.Shape, err = b.Type.Measure(b.Count); err != nil {
-		return fault.New(fault.ErrType, "%s: %w", role, err)
+		return rmaerr.New(rmaerr.ErrType, "%s: %w", role, err)
 	}
 	if into.Size == 0 {
 		return nil
 	}
 	if b.Limited && (into.Low < b.Floor || into.High > b.Ceiling) {
-		return fault.New(fault.ErrArgument, "%s: the layout covers the bytes [%d, %d) of a slice of %d",
+		return rmaerr.New(rmaerr.ErrArgument, "%s: the layout covers the bytes [%d, %d) of a slice of %d",
 			role, into.Low-b.Floor, into.High-b.Floor, b.Ceiling-b.Floor)
 	}
 	kind := o.kindOf(b.Type, strict)
 	if kind != x.Kind && x.Target.Size > 0 && (o.Mode >= route.Accumulate || strict && typed(kind) && typed(x.Kind)) {
-		return fault.New(fault.ErrType, "the %s holds %v, and the target %v", role, kind, x.Kind)
+		return rmaerr.New(rmaerr.ErrType, "the %s holds %v, and the target %v", role, kind, x.Kind)
 	}
 	return nil
 }
@@ -179,9 +179,9 @@ func (w *Window) place(t *Target, p *Place, skip int, data *route.Data) error {
 	wraps := carry|over != 0 || (low < offset) != (data.Low < 0) || low+span < low
 	switch {
 	case w.Dynamic && wraps:
-		return fault.New(fault.ErrRange, "%d bytes at address %#x%+d of rank %d", span, p.Disp, data.Low, p.Rank)
+		return rmaerr.New(rmaerr.ErrRange, "%d bytes at address %#x%+d of rank %d", span, p.Disp, data.Low, p.Rank)
 	case !w.Dynamic && (wraps || p.Disp < 0 || low+span > t.Size):
-		return fault.New(fault.ErrRange, "%d bytes at displacement %d (in units of %d bytes, %+d by the layout), and rank %d has %d bytes",
+		return rmaerr.New(rmaerr.ErrRange, "%d bytes at displacement %d (in units of %d bytes, %+d by the layout), and rank %d has %d bytes",
 			span, p.Disp, t.Unit, skip+data.Low, p.Rank, t.Size)
 	}
 	data.Base = uintptr(t.Address + offset)
@@ -203,7 +203,7 @@ const largestElement = 32
 func (w *Window) Single(a route.Action, operand, expect, old unsafe.Pointer, rank, disp, skip int) error {
 	kind := layout.Of(a.Kind)
 	if kind == nil {
-		return fault.New(fault.ErrType, "an atomic operation needs a predefined type")
+		return rmaerr.New(rmaerr.ErrType, "an atomic operation needs a predefined type")
 	}
 	s := singles.Get().(*single)
 	defer singles.Put(s)

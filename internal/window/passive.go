@@ -5,9 +5,9 @@ import (
 	"sync/atomic"
 
 	"github.com/shmrma/shmrma/arch"
-	"github.com/shmrma/shmrma/internal/epoch"
-	"github.com/shmrma/shmrma/internal/fault"
+	"github.com/shmrma/shmrma/internal/rmaerr"
 	"github.com/shmrma/shmrma/internal/route"
+	"github.com/shmrma/shmrma/internal/syncblock"
 	"github.com/shmrma/shmrma/internal/wire"
 )
 
@@ -66,7 +66,7 @@ func (c *Caller) awaitLock(rank int, access, ticket uint32) error {
 // relock gives back a second shared lock, and a pin.
 func (w *Window) relock(rank int) error {
 	defer w.unpin()
-	w.Targets[rank].Control.Lock.Release(epoch.Shared)
+	w.Targets[rank].Control.Lock.Release(syncblock.Shared)
 	return lockedAlready(rank)
 }
 
@@ -87,12 +87,12 @@ func uncheckedIf(unchecked bool) uint32 {
 }
 
 func lockedAlready(rank int) error {
-	return fault.New(fault.ErrEpoch, "Lock of rank %d, which this rank has locked already", rank)
+	return rmaerr.New(rmaerr.ErrEpoch, "Lock of rank %d, which this rank has locked already", rank)
 }
 
 func (c *Caller) lock(access uint32, rank int, unchecked uint32, how manner) error {
 	if access != LockedExclusive && access != LockedShared {
-		return fault.New(fault.ErrArgument, "the lock type %d is neither Shared nor Exclusive", access)
+		return rmaerr.New(rmaerr.ErrArgument, "the lock type %d is neither Shared nor Exclusive", access)
 	}
 	w := c.Window
 	if !w.pin() {
@@ -120,11 +120,11 @@ func (c *Caller) lock(access uint32, rank int, unchecked uint32, how manner) err
 	return nil
 }
 
-func weight(access uint32) epoch.Weight {
+func weight(access uint32) syncblock.Weight {
 	if access&LockedExclusive != 0 {
-		return epoch.Exclusive
+		return syncblock.Exclusive
 	}
-	return epoch.Shared
+	return syncblock.Shared
 }
 
 // Unlock completes the operations to a rank and ends the epoch, even if it returns their error.
@@ -146,11 +146,11 @@ func (c *Caller) Unlock(rank int) error {
 		// Nobody else changes Completions now, so a failure means a second Unlock.
 		ticket := t.Ticket
 		arch.StoreRelease32(&t.Access, 0)
-		if !atomic.CompareAndSwapUint32(&lock.Completions, ticket, ticket+uint32(epoch.Exclusive)) {
+		if !atomic.CompareAndSwapUint32(&lock.Completions, ticket, ticket+uint32(syncblock.Exclusive)) {
 			return w.unlocked("Unlock", "Lock", rank)
 		}
 	} else if atomic.CompareAndSwapUint32(&t.Access, LockedShared, 0) {
-		atomic.AddUint32(&lock.Completions, uint32(epoch.Shared))
+		atomic.AddUint32(&lock.Completions, uint32(syncblock.Shared))
 	} else {
 		return w.unlocked("Unlock", "Lock", rank)
 	}
@@ -179,7 +179,7 @@ func (w *Window) unlocked(call, opener string, rank int) error {
 	if t, err := w.target(rank); t == nil {
 		return err
 	}
-	return fault.New(fault.ErrEpoch, "%s of rank %d without %s", call, rank, opener)
+	return rmaerr.New(rmaerr.ErrEpoch, "%s of rank %d without %s", call, rank, opener)
 }
 
 // release completes a target's operations, and gives back its lock.

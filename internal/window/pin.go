@@ -8,7 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/shmrma/shmrma/internal/fault"
+	"github.com/shmrma/shmrma/internal/rmaerr"
 )
 
 // calls lets Free end the calls of other goroutines, and outlast them.
@@ -45,7 +45,7 @@ func (c *calls) pin() bool {
 func (c *calls) unpin() { c.pins.Add(-1) }
 
 func (w *Window) errFreed() error {
-	return fault.New(fault.ErrFreed, "window %#x has been freed", w.ID)
+	return rmaerr.New(rmaerr.ErrFreed, "window %#x has been freed", w.ID)
 }
 
 // interruption returns the reason for which the program's waits give up, if there is one.

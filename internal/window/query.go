@@ -5,7 +5,7 @@ import (
 	"unsafe"
 
 	"github.com/shmrma/shmrma/internal/element"
-	"github.com/shmrma/shmrma/internal/fault"
+	"github.com/shmrma/shmrma/internal/rmaerr"
 	"github.com/shmrma/shmrma/internal/settings"
 )
 
@@ -37,7 +37,7 @@ func (w *Window) SharedQuery(rank int) (Share, error) {
 	case err != nil:
 		return Share{}, err
 	case w.Dynamic:
-		return Share{}, fault.New(fault.ErrFlavor, "the regions of a dynamic window are queried by address")
+		return Share{}, rmaerr.New(rmaerr.ErrFlavor, "the regions of a dynamic window are queried by address")
 	case t.Size == 0:
 		return Share{Base: t.Premapped, Unit: int(t.Unit)}, nil
 	}
@@ -60,7 +60,7 @@ func (w *Window) SharedQueryAt(rank int, address uint64) (Share, error) {
 func (w *Window) share(t *Target, rank int, address uint64) (Share, error) {
 	base, size, refusal, err := t.Share(address)
 	if refusal != nil {
-		err = fault.New(ErrNotShared, "rank %d: %w", rank, refusal)
+		err = rmaerr.New(ErrNotShared, "rank %d: %w", rank, refusal)
 	}
 	if rank != w.Rank {
 		w.handOut(base, size)
@@ -80,7 +80,7 @@ func (w *Window) Route(rank int, address uint64) (settings.Route, string, error)
 		return 0, "", err
 	}
 	if t == nil {
-		return 0, "", fault.New(fault.ErrRank, "ProcNull has no route")
+		return 0, "", rmaerr.New(rmaerr.ErrRank, "ProcNull has no route")
 	}
 	if !w.Dynamic {
 		address = t.LastSought()
@@ -127,5 +127,5 @@ func (w *Window) needDynamic(call string, earlier error) error {
 	if earlier != nil || w.Dynamic {
 		return earlier
 	}
-	return fault.New(fault.ErrFlavor, "%s needs a dynamic window, and this one is of the flavor %v", call, w.Flavor)
+	return rmaerr.New(rmaerr.ErrFlavor, "%s needs a dynamic window, and this one is of the flavor %v", call, w.Flavor)
 }

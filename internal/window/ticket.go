@@ -5,9 +5,9 @@ import (
 	"errors"
 	"sync"
 
-	"github.com/shmrma/shmrma/internal/epoch"
-	"github.com/shmrma/shmrma/internal/fault"
 	"github.com/shmrma/shmrma/internal/node"
+	"github.com/shmrma/shmrma/internal/rmaerr"
+	"github.com/shmrma/shmrma/internal/syncblock"
 	"github.com/shmrma/shmrma/internal/wait"
 	"github.com/shmrma/shmrma/internal/wire"
 )
@@ -68,7 +68,7 @@ func (c *Caller) acquire(t *Target, access uint32, how manner) error {
 }
 
 // awaitTicket waits for a turn at a mapped lock, or gives the ticket up.
-func (c *Caller) awaitTicket(t *Target, weight epoch.Weight, ticket uint32) error {
+func (c *Caller) awaitTicket(t *Target, weight syncblock.Weight, ticket uint32) error {
 	w, lock := c.Window, &t.Control.Lock
 	err := lock.Await(c.context(), weight, ticket, wait.Watch{Check: w.interruption})
 	if err != nil && !lock.Retract(weight, ticket) {
@@ -102,7 +102,7 @@ func (c *Caller) awaitWithdrawal(t *Target) error {
 	return c.receive(gone.(chan struct{}))
 }
 
-func (c *Caller) acquireRemotely(t *Target, weight epoch.Weight, how manner) error {
+func (c *Caller) acquireRemotely(t *Target, weight syncblock.Weight, how manner) error {
 	w, agent := c.Window, t.Agent()
 	call := new(wire.Call)
 	if c.ctx == nil {
@@ -153,19 +153,19 @@ func outcome(call *wire.Call, err error) error {
 func (w *Window) giveBack(targets []Target) {
 	for i := range targets {
 		if t := &targets[i]; t.Control != nil {
-			t.Control.Lock.Release(epoch.Shared)
+			t.Control.Lock.Release(syncblock.Shared)
 		} else {
-			w.leaveQueue(t, func() { _ = t.Agent().Do(new(wire.Call), w.header(wire.Unlock, uint64(epoch.Shared)), nil) })
+			w.leaveQueue(t, func() { _ = t.Agent().Do(new(wire.Call), w.header(wire.Unlock, uint64(syncblock.Shared)), nil) })
 		}
 	}
 }
 
 func (w *Window) serveLock(from *node.Peer, request *wire.Request) error {
-	lock, weight, how := &w.self().Control.Lock, epoch.Weight(request.Args[0]), manner(request.Args[1])
+	lock, weight, how := &w.self().Control.Lock, syncblock.Weight(request.Args[0]), manner(request.Args[1])
 	var busy uint64
 	switch {
-	case weight != epoch.Exclusive && weight != epoch.Shared || how > retracting:
-		return fault.New(fault.ErrProtocol, "a lock of weight %d, in manner %d", request.Args[0], how)
+	case weight != syncblock.Exclusive && weight != syncblock.Shared || how > retracting:
+		return rmaerr.New(rmaerr.ErrProtocol, "a lock of weight %d, in manner %d", request.Args[0], how)
 	case request.Kind == wire.Unlock:
 		lock.Release(weight)
 	case how == trying:
@@ -187,7 +187,7 @@ func (w *Window) serveLock(from *node.Peer, request *wire.Request) error {
 }
 
 // serveTicket answers once the ticket is granted, or else has left the queue.
-func (w *Window) serveTicket(from *node.Peer, request *wire.Request, weight epoch.Weight, ticket uint32) {
+func (w *Window) serveTicket(from *node.Peer, request *wire.Request, weight syncblock.Weight, ticket uint32) {
 	ctx, cancel := context.WithCancel(context.Background())
 	w.queued.Store(from, &cancel)
 	w.later(request, func() error {

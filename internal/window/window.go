@@ -10,8 +10,8 @@ import (
 	"unsafe"
 
 	"github.com/shmrma/shmrma/internal/element"
-	"github.com/shmrma/shmrma/internal/fault"
 	"github.com/shmrma/shmrma/internal/region"
+	"github.com/shmrma/shmrma/internal/rmaerr"
 	"github.com/shmrma/shmrma/internal/route"
 )
 
@@ -74,7 +74,7 @@ type Window struct {
 	holdings
 	handedOut handedOut
 	losses
-	visitors
+	clients
 	calls
 	tickets
 }
@@ -115,7 +115,7 @@ func (w *Window) target(rank int) (*Target, error) {
 		return nil, err
 	}
 	if uint(rank) >= uint(len(w.Targets)) {
-		return nil, fault.New(fault.ErrRank, "%d, in a window of %d ranks", rank, len(w.Targets))
+		return nil, rmaerr.New(rmaerr.ErrRank, "%d, in a window of %d ranks", rank, len(w.Targets))
 	}
 	return &w.Targets[rank], nil
 }
@@ -134,7 +134,7 @@ func (w *Window) within(rank int, bits uint32) *Target {
 func (w *Window) accessible(rank int) (*Target, error) {
 	t, err := w.target(rank)
 	if t != nil && w.within(rank, Accessible) == nil {
-		return nil, fault.New(fault.ErrEpoch, "no access epoch is open to rank %d; call Fence, Start, Lock or LockAll first", rank)
+		return nil, rmaerr.New(rmaerr.ErrEpoch, "no access epoch is open to rank %d; call Fence, Start, Lock or LockAll first", rank)
 	}
 	return t, err
 }
@@ -148,7 +148,7 @@ func (w *Window) beginEpoch(call string) error {
 	for rank := 0; old&Locking != 0 && rank < len(w.Targets); rank++ {
 		if atomic.LoadUint32(&w.Targets[rank].Access) != 0 {
 			atomic.CompareAndSwapUint32(&w.Epoch, Changing, old)
-			return fault.New(fault.ErrEpoch, "%s while rank %d is locked", call, rank)
+			return rmaerr.New(rmaerr.ErrEpoch, "%s while rank %d is locked", call, rank)
 		}
 	}
 	return nil
@@ -160,11 +160,11 @@ func (w *Window) conflict(call string) error {
 	case w.ended.Load():
 		return w.Live()
 	case state&LockedAll != 0:
-		return fault.New(fault.ErrEpoch, "%s between LockAll and UnlockAll", call)
+		return rmaerr.New(rmaerr.ErrEpoch, "%s between LockAll and UnlockAll", call)
 	case state&Grouped != 0:
-		return fault.New(fault.ErrEpoch, "%s between Start and Complete", call)
+		return rmaerr.New(rmaerr.ErrEpoch, "%s between Start and Complete", call)
 	}
-	return fault.New(fault.ErrEpoch, "%s while another call opens or closes an epoch", call)
+	return rmaerr.New(rmaerr.ErrEpoch, "%s while another call opens or closes an epoch", call)
 }
 
 // unopened explains why a call has no epoch to close or to work in.
@@ -172,7 +172,7 @@ func (w *Window) unopened(call, opener string) error {
 	if err := w.Live(); err != nil {
 		return err
 	}
-	return fault.New(fault.ErrEpoch, "%s without %s", call, opener)
+	return rmaerr.New(rmaerr.ErrEpoch, "%s without %s", call, opener)
 }
 
 // firstError is cmp.Or for errors, and inlined.

@@ -15,7 +15,7 @@ import (
 	"net"
 	"unsafe"
 
-	"github.com/shmrma/shmrma/internal/fault"
+	"github.com/shmrma/shmrma/internal/rmaerr"
 )
 
 // Limits of the protocol.
@@ -79,7 +79,7 @@ func readHeader(r *bufio.Reader, h *Header) error {
 		return err
 	}
 	if h.length > MaxPayload {
-		return fault.New(fault.ErrProtocol, "a frame of %d bytes exceeds the limit of %d", h.length, MaxPayload)
+		return rmaerr.New(rmaerr.ErrProtocol, "a frame of %d bytes exceeds the limit of %d", h.length, MaxPayload)
 	}
 	return nil
 }

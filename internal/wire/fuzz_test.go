@@ -7,7 +7,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/shmrma/shmrma/internal/fault"
+	"github.com/shmrma/shmrma/internal/rmaerr"
 	"github.com/shmrma/shmrma/internal/testing/child"
 )
 
@@ -51,7 +51,7 @@ var badReplies = map[string][]byte{
 func TestBadRepliesAreNamed(t *testing.T) {
 	for cause, reply := range badReplies {
 		err, _ := answer(t, reply)
-		child.WantError(t, err, fault.ErrProtocol, cause)
+		child.WantError(t, err, rmaerr.ErrProtocol, cause)
 	}
 }
 
@@ -89,7 +89,7 @@ func FuzzRequests(f *testing.F) {
 			request.Reply().Data(request.Args, part)
 			return err
 		})
-		if !errors.Is(err, fault.ErrProtocol) && !errors.Is(err, io.EOF) && !errors.Is(err, io.ErrUnexpectedEOF) {
+		if !errors.Is(err, rmaerr.ErrProtocol) && !errors.Is(err, io.EOF) && !errors.Is(err, io.ErrUnexpectedEOF) {
 			t.Errorf("Serve ended with %v", err)
 		}
 	})

@@ -8,7 +8,7 @@ import (
 	"io"
 	"testing"
 
-	"github.com/shmrma/shmrma/internal/fault"
+	"github.com/shmrma/shmrma/internal/rmaerr"
 	"github.com/shmrma/shmrma/internal/testing/child"
 )
 
@@ -91,7 +91,7 @@ func TestAnotherVersionIsNamed(t *testing.T) {
 	future := Bytes(&greeting{Magic: magic, Version: theirs, Key: id.Key()})
 	_, asServer := id.Challenge(script(future), func(Key) bool { return true })
 	for _, err := range []error{asServer, id.Introduce(script(future), id.Key())} {
-		child.WantError(t, err, fault.ErrProtocol, fmt.Sprintf("version %d and this process version %d", theirs.Sent[Nodes], Version.Sent[Nodes]))
+		child.WantError(t, err, rmaerr.ErrProtocol, fmt.Sprintf("version %d and this process version %d", theirs.Sent[Nodes], Version.Sent[Nodes]))
 	}
 }
 

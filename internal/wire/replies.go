@@ -5,7 +5,7 @@ import (
 	"io"
 	"time"
 
-	"github.com/shmrma/shmrma/internal/fault"
+	"github.com/shmrma/shmrma/internal/rmaerr"
 )
 
 // Who reads a client's replies.
@@ -89,7 +89,7 @@ func (c *Client) readReply(r *replyReader) (*Call, error) {
 	call := c.pending[r.header.call]
 	c.mu.Unlock()
 	if call == nil {
-		return nil, fault.New(fault.ErrProtocol, "reply to unknown call %d", r.header.call)
+		return nil, rmaerr.New(rmaerr.ErrProtocol, "reply to unknown call %d", r.header.call)
 	}
 	if err := call.receive(r); err != nil {
 		return nil, err
@@ -106,7 +106,7 @@ func (c *Call) receive(r *replyReader) error {
 	h := &r.header
 	length, failed := int(h.length), h.Flags[replyFailed] != 0
 	if want := max(len(c.Into), c.Size); !failed && length != want {
-		return fault.New(fault.ErrProtocol, "a reply has %d bytes instead of %d", length, want)
+		return rmaerr.New(rmaerr.ErrProtocol, "a reply has %d bytes instead of %d", length, want)
 	}
 	payload := c.Into
 	if failed || c.Sink != nil {
@@ -120,7 +120,7 @@ func (c *Call) receive(r *replyReader) error {
 	}
 	c.Args = h.Args
 	if failed {
-		c.Err = fault.Decode(h.Flags[replyCode], string(payload))
+		c.Err = rmaerr.Decode(h.Flags[replyCode], string(payload))
 	} else if c.Sink != nil {
 		c.Sink(payload)
 	}

@@ -5,7 +5,7 @@ import (
 	"io"
 	"sync"
 
-	"github.com/shmrma/shmrma/internal/fault"
+	"github.com/shmrma/shmrma/internal/rmaerr"
 )
 
 // Request is a frame being served. It is valid until its handler returns.
@@ -81,7 +81,7 @@ func (r *Request) Len() int { return int(r.payload.N) }
 // Read fills p from the payload.
 func (r *Request) Read(p []byte) error {
 	if len(p) > r.Len() {
-		return fault.New(fault.ErrProtocol, "a request of kind %d has %d bytes left, and %d are needed", r.Kind, r.Len(), len(p))
+		return rmaerr.New(rmaerr.ErrProtocol, "a request of kind %d has %d bytes left, and %d are needed", r.Kind, r.Len(), len(p))
 	}
 	_, err := io.ReadFull(&r.payload, p)
 	return err
@@ -103,7 +103,7 @@ func (r Reply) Status(err error) {
 		return
 	}
 	var h Header
-	h.Flags[replyFailed], h.Flags[replyCode] = 1, fault.Code(err)
+	h.Flags[replyFailed], h.Flags[replyCode] = 1, rmaerr.Code(err)
 	text := err.Error()
 	r.write(h, []byte(text[:min(len(text), maxErrorText)]))
 }

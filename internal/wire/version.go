@@ -4,7 +4,7 @@ import (
 	"reflect"
 	"runtime"
 
-	"github.com/shmrma/shmrma/internal/fault"
+	"github.com/shmrma/shmrma/internal/rmaerr"
 )
 
 // A Layer is a set of packages of which a program links all or none.
@@ -60,7 +60,7 @@ func compare(medium, layer string, theirs, ours uint32) error {
 	if theirs == ours {
 		return nil
 	}
-	return fault.New(fault.ErrProtocol, "for the %s of %s, a peer has version %d and this process version %d; run one build of shmrma on all ranks", medium, layer, theirs, ours)
+	return rmaerr.New(rmaerr.ErrProtocol, "for the %s of %s, a peer has version %d and this process version %d; run one build of shmrma on all ranks", medium, layer, theirs, ours)
 }
 
 // A digest is FNV-1a over words, which unlike hash/fnv needs no encoding of them.

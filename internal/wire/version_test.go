@@ -4,7 +4,7 @@ import (
 	"errors"
 	"testing"
 
-	"github.com/shmrma/shmrma/internal/fault"
+	"github.com/shmrma/shmrma/internal/rmaerr"
 )
 
 func TestEveryChangeOfLayoutChangesTheDigest(t *testing.T) {
@@ -41,7 +41,7 @@ func TestOnlyWhatBothBuildsShareMustAgree(t *testing.T) {
 		{[layers]uint32{1, 2, 0}, [layers]uint32{4, 9, 0}, 7}: false,
 		{[layers]uint32{1, 2, 0}, [layers]uint32{4, 0, 0}, 7}: false,
 	} {
-		if err := CheckVersion(theirs); agrees && err != nil || !agrees && !errors.Is(err, fault.ErrProtocol) {
+		if err := CheckVersion(theirs); agrees && err != nil || !agrees && !errors.Is(err, rmaerr.ErrProtocol) {
 			t.Errorf("%v: %v", theirs, err)
 		}
 	}

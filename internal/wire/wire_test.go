@@ -13,7 +13,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/shmrma/shmrma/internal/fault"
+	"github.com/shmrma/shmrma/internal/rmaerr"
 	"github.com/shmrma/shmrma/internal/testing/child"
 )
 
@@ -176,7 +176,7 @@ func TestADeferredReplyLetsOthersPass(t *testing.T) {
 	resume := make(chan struct{})
 	client, _, _ := connect(t, func(request *Request) error {
 		if request.Kind == Lock {
-			request.Reply().Later(func() error { <-resume; return fault.New(fault.ErrEpoch, "%s", strings.Repeat("late ", 2000)) })
+			request.Reply().Later(func() error { <-resume; return rmaerr.New(rmaerr.ErrEpoch, "%s", strings.Repeat("late ", 2000)) })
 			return nil
 		}
 		return echo(request)
@@ -185,7 +185,7 @@ func TestADeferredReplyLetsOthersPass(t *testing.T) {
 	must(t, client.Start(&deferred, Header{Kind: Lock}, nil, []byte("never read")))
 	must(t, client.Do(new(Call), Header{}, nil))
 	close(resume)
-	child.WantError(t, client.Wait(&deferred), fault.ErrEpoch, "late late")
+	child.WantError(t, client.Wait(&deferred), rmaerr.ErrEpoch, "late late")
 	if length := len(deferred.Err.Error()); length != maxErrorText {
 		t.Errorf("the error has %d bytes", length)
 	}

@@ -42,7 +42,7 @@ struct shmrma_outcome epochs_fence(struct epochs *e, bool closing)
 /* A target's post and an origin's completion share a line of the target's: one that goes back and forth is quicker than two. */
 static struct wait_counter *counter_of(const struct epochs *e, int target, int origin, int signal)
 {
-    struct epoch_line *lines = (struct epoch_line *)(control_of(e, target) + 1);
+    struct syncblock_line *lines = (struct syncblock_line *)(control_of(e, target) + 1);
     return &lines[origin].counters[signal];
 }
 
@@ -59,7 +59,7 @@ struct shmrma_outcome epochs_post(struct epochs *e, const int *ranks, int count)
     for (int i = 0; i < count; i++) {
         int rank = e->exposed.ranks[i] = ranks[i];
         e->peers[rank].posts++;
-        raise_counter(counter_of(e, own_rank(e), rank, EPOCH_POSTED), 1);
+        raise_counter(counter_of(e, own_rank(e), rank, SYNCBLOCK_POSTED), 1);
     }
     e->exposed.count = count;
     RELEASE(e->posted, true);
@@ -72,7 +72,7 @@ struct shmrma_outcome epochs_start(struct epochs *e, const int *ranks, int count
     for (int i = 0; i < count && !has_failed(outcome); i++) {
         outcome = connect_to(e, ranks[i]);
         if (!has_failed(outcome)) {
-            outcome = reach(e, counter_of(e, ranks[i], own_rank(e), EPOCH_POSTED), e->peers[ranks[i]].starts + 1, 0);
+            outcome = reach(e, counter_of(e, ranks[i], own_rank(e), SYNCBLOCK_POSTED), e->peers[ranks[i]].starts + 1, 0);
         }
     }
     if (has_failed(outcome)) {
@@ -98,7 +98,7 @@ struct shmrma_outcome epochs_complete(struct epochs *e)
     for (int i = 0; i < e->accessed.count; i++) {
         int rank = e->accessed.ranks[i];
         RELEASE(e->peers[rank].access, 0);
-        raise_counter(counter_of(e, rank, own_rank(e), EPOCH_COMPLETED), 1);
+        raise_counter(counter_of(e, rank, own_rank(e), SYNCBLOCK_COMPLETED), 1);
     }
     RELEASE(e->access, access & IN_FENCE);
     return drained;
@@ -111,7 +111,7 @@ struct shmrma_outcome epochs_wait(struct epochs *e)
     }
     for (int i = 0; i < e->exposed.count; i++) {
         int rank = e->exposed.ranks[i];
-        struct shmrma_outcome outcome = reach(e, counter_of(e, own_rank(e), rank, EPOCH_COMPLETED), e->peers[rank].posts, 0);
+        struct shmrma_outcome outcome = reach(e, counter_of(e, own_rank(e), rank, SYNCBLOCK_COMPLETED), e->peers[rank].posts, 0);
         if (has_failed(outcome)) {
             return outcome;
         }
@@ -124,7 +124,7 @@ static bool have_completed(const struct epochs *e)
 {
     for (int i = 0; i < e->exposed.count; i++) {
         int rank = e->exposed.ranks[i];
-        if (ACQUIRE(counter_of(e, own_rank(e), rank, EPOCH_COMPLETED)->value) < e->peers[rank].posts) {
+        if (ACQUIRE(counter_of(e, own_rank(e), rank, SYNCBLOCK_COMPLETED)->value) < e->peers[rank].posts) {
             return false;
         }
     }

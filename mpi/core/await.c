@@ -132,7 +132,7 @@ static uint32_t turn_bit(uint32_t count)
     return 1U << count % 32;
 }
 
-struct shmrma_outcome await_grant(struct epochs *e, struct epoch_lock *lock, uint32_t weight, uint32_t ticket)
+struct shmrma_outcome await_grant(struct epochs *e, struct syncblock_lock *lock, uint32_t weight, uint32_t ticket)
 {
     struct waiting w = {.spins = e->spin_ns != 0, .nap = {&lock->completions, &lock->sleepers, .mask = turn_bit(ticket)}};
     for (uint32_t seen = ACQUIRE(lock->completions); !is_granted(lock, weight, ticket); seen = ACQUIRE(lock->completions)) {
@@ -153,7 +153,7 @@ void wake_counter(struct wait_counter *counter)
     wake(&counter->value, FUTEX_BITSET_MATCH_ANY);
 }
 
-void wake_lock(struct epoch_lock *lock)
+void wake_lock(struct syncblock_lock *lock)
 {
     wake(&lock->completions, turn_bit(ACQUIRE(lock->completions)));
 }

@@ -14,10 +14,10 @@
 
 /* fence is the number of the fence that waits, or 0: a lost rank may have done its part in one. */
 struct shmrma_outcome await_counter(struct epochs *e, struct wait_counter *counter, uint64_t goal, uint64_t fence);
-struct shmrma_outcome await_grant(struct epochs *e, struct epoch_lock *lock, uint32_t weight, uint32_t ticket);
+struct shmrma_outcome await_grant(struct epochs *e, struct syncblock_lock *lock, uint32_t weight, uint32_t ticket);
 
 __attribute__((cold)) void wake_counter(struct wait_counter *counter);
-__attribute__((cold)) void wake_lock(struct epoch_lock *lock);
+__attribute__((cold)) void wake_lock(struct syncblock_lock *lock);
 
 FAST_PATH void raise_counter(struct wait_counter *counter, uint64_t by)
 {
@@ -27,18 +27,18 @@ FAST_PATH void raise_counter(struct wait_counter *counter, uint64_t by)
     }
 }
 
-FAST_PATH bool is_granted(const struct epoch_lock *lock, uint32_t weight, uint32_t ticket)
+FAST_PATH bool is_granted(const struct syncblock_lock *lock, uint32_t weight, uint32_t ticket)
 {
     uint32_t ahead = ticket ^ ACQUIRE(lock->completions);
-    return ahead == 0 || (weight == EPOCH_SHARED && (uint16_t)ahead == 0);
+    return ahead == 0 || (weight == SYNCBLOCK_SHARED && (uint16_t)ahead == 0);
 }
 
-FAST_PATH uint32_t request_lock(struct epoch_lock *lock, uint32_t weight)
+FAST_PATH uint32_t request_lock(struct syncblock_lock *lock, uint32_t weight)
 {
     return __atomic_fetch_add(&lock->requests, weight, __ATOMIC_SEQ_CST);
 }
 
-FAST_PATH void release_lock(struct epoch_lock *lock, uint32_t weight)
+FAST_PATH void release_lock(struct syncblock_lock *lock, uint32_t weight)
 {
     __atomic_fetch_add(&lock->completions, weight, __ATOMIC_SEQ_CST);
     if (unlikely(__atomic_load_n(&lock->sleepers, __ATOMIC_SEQ_CST) != 0)) {
@@ -47,7 +47,7 @@ FAST_PATH void release_lock(struct epoch_lock *lock, uint32_t weight)
 }
 
 /* Returns a rank's shared words, or NULL until connect_to has succeeded. */
-FAST_PATH struct epoch_control *control_of(const struct epochs *e, int rank)
+FAST_PATH struct syncblock_control *control_of(const struct epochs *e, int rank)
 {
     return ACQUIRE(e->targets[(unsigned)rank].target.control);
 }

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "../engine/engine.h"
-#include "words.h"
+#include "generated.h"
 
 #define likely(condition) __builtin_expect(!!(condition), true)
 #define unlikely(condition) __builtin_expect(!!(condition), false)

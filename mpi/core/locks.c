@@ -47,7 +47,7 @@ struct shmrma_outcome epochs_unlock(struct epochs *e, int rank)
 static void release_shared(struct epochs *e, int ranks)
 {
     for (int rank = 0; rank < ranks; rank++) {
-        release_lock(&control_of(e, rank)->lock, EPOCH_SHARED);
+        release_lock(&control_of(e, rank)->lock, SYNCBLOCK_SHARED);
     }
 }
 
@@ -57,9 +57,9 @@ static struct shmrma_outcome acquire_shared(struct epochs *e, int rank)
     if (has_failed(outcome)) {
         return outcome;
     }
-    struct epoch_lock *lock = &control_of(e, rank)->lock;
-    uint32_t ticket = request_lock(lock, EPOCH_SHARED);
-    return likely(is_granted(lock, EPOCH_SHARED, ticket)) ? SUCCEEDED : await_grant(e, lock, EPOCH_SHARED, ticket);
+    struct syncblock_lock *lock = &control_of(e, rank)->lock;
+    uint32_t ticket = request_lock(lock, SYNCBLOCK_SHARED);
+    return likely(is_granted(lock, SYNCBLOCK_SHARED, ticket)) ? SUCCEEDED : await_grant(e, lock, SYNCBLOCK_SHARED, ticket);
 }
 
 struct shmrma_outcome epochs_lock_all(struct epochs *e, bool unchecked)

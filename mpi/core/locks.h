@@ -45,7 +45,7 @@ FAST_PATH struct shmrma_outcome epochs_sync(struct epochs *e)
 
 FAST_PATH uint32_t weight_of(uint32_t access)
 {
-    return access & IN_EXCLUSIVE ? EPOCH_EXCLUSIVE : EPOCH_SHARED;
+    return access & IN_EXCLUSIVE ? SYNCBLOCK_EXCLUSIVE : SYNCBLOCK_SHARED;
 }
 
 /* Whether epochs_lock would go straight to epochs_request_lock. */
@@ -60,7 +60,7 @@ FAST_PATH bool epochs_request_lock(struct epochs *e, int rank, uint32_t access, 
 {
     uint32_t *word = &e->peers[(unsigned)rank].access;
     if (likely(!(access & UNCHECKED))) {
-        struct epoch_lock *lock = &control_of(e, rank)->lock;
+        struct syncblock_lock *lock = &control_of(e, rank)->lock;
         *ticket = request_lock(lock, weight_of(access));
         if (unlikely(!is_granted(lock, weight_of(access), *ticket))) {
             return false;

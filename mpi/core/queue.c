@@ -50,21 +50,21 @@ static void use_lane(struct arena_queue *queue, uint32_t index)
 }
 
 /* Whether a server seems to be polling. From then on, servers do. */
-static bool attended(const struct arena_guest *guest)
+static bool attended(const struct arena_client *client)
 {
-    use_lane(&guest->arena->queue, guest->id % ARENA_LANES);
-    return PEEK(guest->arena->queue.presence) == ARENA_PRESENT;
+    use_lane(&client->arena->queue, client->id % ARENA_LANES);
+    return PEEK(client->arena->queue.presence) == ARENA_PRESENT;
 }
 
 /* Returns how many it has found free. */
-static unsigned hold_lanes(const struct arena_guest *guest, struct flight *flights, unsigned wanted)
+static unsigned hold_lanes(const struct arena_client *client, struct flight *flights, unsigned wanted)
 {
-    struct arena_queue *queue = &guest->arena->queue;
+    struct arena_queue *queue = &client->arena->queue;
     unsigned held = 0;
     for (uint32_t i = 0; i < ARENA_LANES && held < wanted; i++) {
-        uint32_t index = (guest->id + i) % ARENA_LANES;
+        uint32_t index = (client->id + i) % ARENA_LANES;
         uint32_t nobody = 0;
-        if (__atomic_compare_exchange_n(&queue->lanes[index].holder, &nobody, guest->id, false, __ATOMIC_ACQUIRE, __ATOMIC_RELAXED)) {
+        if (__atomic_compare_exchange_n(&queue->lanes[index].holder, &nobody, client->id, false, __ATOMIC_ACQUIRE, __ATOMIC_RELAXED)) {
             use_lane(queue, index);
             flights[held++].lane = &queue->lanes[index];
         }
@@ -118,7 +118,7 @@ static void launch(struct job *job, struct flight *f)
     }
     f->lane->request = f->request;
     f->turn = 0;
-    if (attended(&job->target->guest)) {
+    if (attended(&job->target->client)) {
         f->turn = PEEK(f->lane->turn) + 1;
         RELEASE(f->lane->turn, f->turn);
     }
@@ -147,7 +147,7 @@ static uint8_t await_or_withdraw(const struct job *job, const struct flight *f, 
         }
         if (lane_decide(f->lane, f->turn, 0)) {
             RELEASE(f->lane->turn, f->turn + 1);
-            RELEASE(job->target->guest.arena->queue.presence, 0);
+            RELEASE(job->target->client.arena->queue.presence, 0);
             return ARENA_DECLINED;
         }
         if (!copy_by_cma(job, (uintptr_t)&byte, 1, false) && errno == ESRCH) {
@@ -178,15 +178,15 @@ static uint8_t land(struct job *job, const struct flight *f, bool first)
 static uint8_t through_lanes(struct job *job)
 {
     struct flight flights[MOST_IN_FLIGHT];
-    const struct arena_guest *guest = &job->target->guest;
-    if (hold_lanes(guest, flights, 1) == 0) {
+    const struct arena_client *client = &job->target->client;
+    if (hold_lanes(client, flights, 1) == 0) {
         return ARENA_DECLINED;
     }
     launch(job, flights);
     uint8_t outcome = land(job, flights, true);
     size_t held = 1;
-    if (outcome == ARENA_SERVED && job->left > 0 && attended(guest)) {
-        held += hold_lanes(guest, flights + 1, MOST_IN_FLIGHT - 1);
+    if (outcome == ARENA_SERVED && job->left > 0 && attended(client)) {
+        held += hold_lanes(client, flights + 1, MOST_IN_FLIGHT - 1);
     }
     for (unsigned launched = 0, landed = 0; landed < launched || (outcome == ARENA_SERVED && job->left > 0);) {
         if (outcome == ARENA_SERVED && job->left > 0 && launched - landed < held) {
@@ -213,7 +213,7 @@ static uint8_t by_best_means(struct job *job)
 {
     const struct shmrma_transfer *x = job->x;
     const struct shapes *s = job->shapes;
-    bool offers = attended(&job->target->guest);
+    bool offers = attended(&job->target->client);
     bool writes = request_only_writes(job->action);
     if (s->target.dense && s->origin.dense && s->result.dense && (writes || request_only_reads(job->action)) &&
         (!offers || (s->bytes > ROUTE_LONGEST_COPY_OFFERED && s->bytes < ROUTE_SHORTEST_COPY_PIPELINED))) {
@@ -236,10 +236,10 @@ static uint8_t by_best_means(struct job *job)
 /* internal/arena/gate.go has the ordering. The engine waits at a shut gate. */
 static uint8_t within_gate(struct job *job)
 {
-    const struct arena_guest *guest = &job->target->guest;
-    __atomic_fetch_add(&guest->visitor->in_gate, 1, __ATOMIC_SEQ_CST);
-    uint8_t outcome = __atomic_load_n(&guest->arena->swapping, __ATOMIC_SEQ_CST) == 0 ? by_best_means(job) : ARENA_DECLINED;
-    __atomic_fetch_sub(&guest->visitor->in_gate, 1, __ATOMIC_SEQ_CST);
+    const struct arena_client *client = &job->target->client;
+    __atomic_fetch_add(&client->state->in_gate, 1, __ATOMIC_SEQ_CST);
+    uint8_t outcome = __atomic_load_n(&client->arena->swapping, __ATOMIC_SEQ_CST) == 0 ? by_best_means(job) : ARENA_DECLINED;
+    __atomic_fetch_sub(&client->state->in_gate, 1, __ATOMIC_SEQ_CST);
     return outcome;
 }
 

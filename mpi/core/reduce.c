@@ -5,7 +5,7 @@
 #include <stdbool.h>
 #include <string.h>
 
-#include "words.h"
+#include "generated.h"
 
 /*
  * A fused multiply-add would round a complex product differently from one processor to the next.

@@ -27,9 +27,9 @@ struct shmrma_outcome stripe_lock_single(const struct route_target *t, uint64_t 
     if (thread.slot == 0) {
         thread_take_slot();
     }
-    struct arena_arena *arena = t->guest.arena;
+    struct arena_arena *arena = t->client.arena;
     struct arena_stripe *stripe = &arena->stripes[stripe_of(address)];
-    if (!lock(stripe, t->guest.id)) {
+    if (!lock(stripe, t->client.id)) {
         return engine.lock_single((void *)t, address);
     }
     uint32_t doublings = stripe->shuttings < ARENA_MOST_DOUBLINGS ? stripe->shuttings : ARENA_MOST_DOUBLINGS;
@@ -53,8 +53,8 @@ __attribute__((cold)) static struct shmrma_outcome lock_rest(const struct route_
 struct shmrma_outcome stripes_lock(const struct route_target *t, uint64_t set)
 {
     for (uint64_t rest = set; rest != 0; rest &= rest - 1) {
-        struct arena_stripe *stripe = &t->guest.arena->stripes[__builtin_ctzll(rest)];
-        if (!lock(stripe, t->guest.id)) {
+        struct arena_stripe *stripe = &t->client.arena->stripes[__builtin_ctzll(rest)];
+        if (!lock(stripe, t->client.id)) {
             return lock_rest(t, set, rest);
         }
         if (unlikely(PEEK(stripe->mode) != ARENA_SHUT)) {

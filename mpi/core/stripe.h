@@ -34,14 +34,14 @@ FAST_PATH void stripe_leave(uint32_t *hold)
 }
 
 /* Permits one hardware atomic, if the stripe is open. Returns a hold for stripe_leave, or NULL. */
-FAST_PATH uint32_t *stripe_announce(const struct arena_guest *guest, uint64_t address)
+FAST_PATH uint32_t *stripe_announce(const struct arena_client *client, uint64_t address)
 {
     if (likely(thread.slot != 0)) {
         uint32_t index = stripe_of(address);
-        uint32_t *slot = &guest->visitor->slots[thread.slot].stripe;
+        uint32_t *slot = &client->state->slots[thread.slot].stripe;
         RELEASE(*slot, index + 1);
         __atomic_signal_fence(__ATOMIC_SEQ_CST);
-        if (likely(ACQUIRE(guest->arena->stripes[index].mode) == ARENA_OPEN)) {
+        if (likely(ACQUIRE(client->arena->stripes[index].mode) == ARENA_OPEN)) {
             return slot;
         }
         stripe_leave(slot);
@@ -56,10 +56,10 @@ FAST_PATH bool stripe_try_lock(struct arena_stripe *stripe, uint32_t id)
 }
 
 /* Permits plain updates under one stripe, if that takes no waiting. Returns a hold for stripe_leave, or NULL. */
-FAST_PATH uint32_t *stripe_try_plain(const struct arena_guest *guest, uint64_t address)
+FAST_PATH uint32_t *stripe_try_plain(const struct arena_client *client, uint64_t address)
 {
-    struct arena_stripe *stripe = &guest->arena->stripes[stripe_of(address)];
-    if (unlikely(!stripe_try_lock(stripe, guest->id))) {
+    struct arena_stripe *stripe = &client->arena->stripes[stripe_of(address)];
+    if (unlikely(!stripe_try_lock(stripe, client->id))) {
         return NULL;
     }
     if (unlikely(PEEK(stripe->mode) != ARENA_SHUT)) {
@@ -77,6 +77,6 @@ struct shmrma_outcome stripes_lock(const struct route_target *t, uint64_t set);
 FAST_PATH void stripes_unlock(const struct route_target *t, uint64_t set)
 {
     for (; set != 0; set &= set - 1) {
-        stripe_leave(&t->guest.arena->stripes[__builtin_ctzll(set)].holder);
+        stripe_leave(&t->client.arena->stripes[__builtin_ctzll(set)].holder);
     }
 }

@@ -3,7 +3,7 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
-#include "words.h"
+#include "generated.h"
 
 _Static_assert(ARENA_C_SLOTS < 32 && ARENA_GO_SLOTS > 0 && ARENA_GO_SLOTS + ARENA_C_SLOTS <= 256, "slots fit their words");
 

@@ -24,11 +24,11 @@ FAST_PATH int copy(void *to, const void *from, size_t bytes)
 }
 
 /* Combines a block of several elements with one that lies under a single, free stripe. Returns false with nothing done. */
-FAST_PATH bool try_reduce(const struct arena_guest *guest, struct spot spot, const void *operand, int64_t bytes,
+FAST_PATH bool try_reduce(const struct arena_client *client, struct spot spot, const void *operand, int64_t bytes,
                           const struct shmrma_type *type, unsigned op)
 {
     bool fits = bytes > type->element_size && spot.address % STRIPE_GRANULE + bytes <= STRIPE_GRANULE;
-    uint32_t *hold = likely(fits && op < ELEMENT_NO_OP && (type->ops >> op & 1)) ? stripe_try_plain(guest, spot.address) : NULL;
+    uint32_t *hold = likely(fits && op < ELEMENT_NO_OP && (type->ops >> op & 1)) ? stripe_try_plain(client, spot.address) : NULL;
     if (unlikely(hold == NULL)) {
         return false;
     }

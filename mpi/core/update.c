@@ -23,13 +23,13 @@ FAST_PATH void update_word_of(size_t size, const struct shmrma_transfer *x, void
 FAST_PATH struct shmrma_outcome update_word(const struct route_target *t, const struct shmrma_transfer *x, struct spot spot,
                                             const char *operand, char *result, int64_t size)
 {
-    uint32_t *hold = stripe_announce(&t->guest, spot.address);
+    uint32_t *hold = stripe_announce(&t->client, spot.address);
     if (unlikely(hold == NULL)) {
         struct shmrma_outcome outcome = stripe_lock_single(t, spot.address);
         if (outcome.cause != SHMRMA_OK) {
             return outcome;
         }
-        hold = &t->guest.arena->stripes[stripe_of(spot.address)].holder;
+        hold = &t->client.arena->stripes[stripe_of(spot.address)].holder;
     }
     if (likely(size == 8)) {
         update_word_of(8, x, spot.local, operand, result);

@@ -9,8 +9,8 @@ import (
 	"unsafe"
 
 	"github.com/shmrma/shmrma/internal/element"
-	"github.com/shmrma/shmrma/internal/fault"
 	"github.com/shmrma/shmrma/internal/layout"
+	"github.com/shmrma/shmrma/internal/rmaerr"
 )
 
 //export shmrma_define
@@ -21,7 +21,7 @@ func shmrma_define(r *C.struct_shmrma_recipe, into *C.struct_shmrma_type) C.stru
 		t, err = layout.Resized(int(r.lower_bound), int(r.extent), t)
 	}
 	if err == nil && t.Size() != int(r.size) {
-		err = fault.New(fault.ErrType, "the MPI library gives a datatype %d bytes of data, and its contents add up to %d", r.size, t.Size())
+		err = rmaerr.New(rmaerr.ErrType, "the MPI library gives a datatype %d bytes of data, and its contents add up to %d", r.size, t.Size())
 	}
 	if err != nil {
 		return outcome(err)

@@ -7,7 +7,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/shmrma/shmrma/internal/fault"
+	"github.com/shmrma/shmrma/internal/rmaerr"
 )
 
 const (
@@ -27,7 +27,7 @@ func checkDescriptors(peers int64) error {
 	var limit unix.Rlimit
 	need := uint64(peers*descriptorsPerPeer + otherDescriptors)
 	if unix.Getrlimit(unix.RLIMIT_NOFILE, &limit) == nil && limit.Cur < need {
-		return fault.New(fault.ErrResources, "%d ranks may need %d descriptors each, and ulimit -n is %d", peers+1, need, limit.Cur)
+		return rmaerr.New(rmaerr.ErrResources, "%d ranks may need %d descriptors each, and ulimit -n is %d", peers+1, need, limit.Cur)
 	}
 	affordablePeers.Store(peers)
 	return nil

@@ -1,6 +1,6 @@
 /*
  * The calls from C into the Go engine, which knows no MPI. Kinds, operations, modes
- * and flavors have the values of the Go packages; words.h lists them.
+ * and flavors have the values of the Go packages; generated.h lists them.
  */
 #pragma once
 

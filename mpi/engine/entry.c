@@ -8,9 +8,9 @@
 #include <pthread.h>
 #include <sys/resource.h>
 
-#include "guest.h"
+#include "interpose.h"
 
-_Thread_local __attribute__((tls_model("initial-exec"))) struct guest_thread guest_thread;
+_Thread_local __attribute__((tls_model("initial-exec"))) struct go_thread go_thread;
 
 void shmrma_reserve_stack(void);
 
@@ -24,9 +24,9 @@ __attribute__((noinline)) static void enter_first(void)
     pthread_sigmask(SIG_SETMASK, &all, &mask);
     sigaltstack(NULL, &own);
     sigaltstack(&(stack_t){.ss_flags = SS_DISABLE}, NULL);
-    guest_thread.has_entered = true;
+    go_thread.has_entered = true;
     shmrma_reserve_stack();
-    sigaltstack(NULL, &guest_thread.signal_stack);
+    sigaltstack(NULL, &go_thread.signal_stack);
     sigaltstack(&own, NULL);
     follow_thread(&mask);
     pthread_sigmask(SIG_SETMASK, &mask, NULL);
@@ -40,17 +40,17 @@ int __real_pthread_getattr_np(pthread_t thread, pthread_attr_t *attributes);
 /* Each exported function calls this. */
 INTERNAL void __wrap_crosscall2(void (*function)(void *), void *arguments, int size, size_t context)
 {
-    if (!guest_thread.has_entered && !guest_thread.is_gos) {
+    if (!go_thread.has_entered && !go_thread.is_gos) {
         enter_first();
     }
-    const struct frame *outer = guest_thread.caller;
+    const struct frame *outer = go_thread.caller;
     struct frame caller = {(uintptr_t)__builtin_return_address(0), (uintptr_t)__builtin_dwarf_cfa(),
                            *(uintptr_t *)__builtin_frame_address(0)};
-    guest_thread.caller = &caller;
+    go_thread.caller = &caller;
     unsigned traps = mask_float_traps();
     __real_crosscall2(function, arguments, size, context);
     restore_float_traps(traps);
-    guest_thread.caller = outer;
+    go_thread.caller = outer;
 }
 
 /* On a fiber, Go asks for its own thread's stack at every entry. For the main thread, the C library reads /proc. */

@@ -7,7 +7,7 @@
 #include <stddef.h>
 #include <ucontext.h>
 
-#include "guest.h"
+#include "interpose.h"
 
 static shmrma_handler gos_handler;
 static int32_t underway;
@@ -21,7 +21,7 @@ int32_t *fragile_accesses(void)
 static void decline(int number, siginfo_t *info, void *context)
 {
     (void)number, (void)info, (void)context;
-    guest_thread.fault_declined = true;
+    go_thread.fault_declined = true;
 }
 
 /* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the linker's names */
@@ -82,26 +82,26 @@ __asm__(".pushsection .text\n"
 /* Go's handler wants its own stack, with every signal blocked. */
 static bool recover(int number, siginfo_t *info, void *context)
 {
-    bool may_run_go = guest_thread.is_gos || guest_thread.caller != NULL;
+    bool may_run_go = go_thread.is_gos || go_thread.caller != NULL;
     if (!may_run_go || __atomic_load_n(&underway, __ATOMIC_RELAXED) == 0 || info->si_code <= 0) {
         return false;
     }
-    stack_t stack = guest_thread.signal_stack;
-    if (guest_thread.is_gos) {
+    stack_t stack = go_thread.signal_stack;
+    if (go_thread.is_gos) {
         sigaltstack(NULL, &stack);
     }
     sigset_t all;
     sigset_t before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
-    guest_thread.fault_declined = false;
+    go_thread.fault_declined = false;
     if ((uintptr_t)&stack - (uintptr_t)stack.ss_sp < stack.ss_size) {
         gos_handler(number, info, context);
     } else {
         call_on_stack(number, info, context, gos_handler, ((uintptr_t)stack.ss_sp + stack.ss_size) & ~(uintptr_t)15);
     }
     pthread_sigmask(SIG_SETMASK, &before, NULL);
-    return !guest_thread.fault_declined;
+    return !go_thread.fault_declined;
 }
 
 static struct frame frame_of(const mcontext_t *machine)
@@ -119,8 +119,8 @@ static void set_frame(mcontext_t *machine, struct frame frame)
 /* Outside an entry, a program's thread can only be in a kernel, and those have no frame. */
 static struct frame c_caller(const mcontext_t *machine)
 {
-    if (guest_thread.caller != NULL) {
-        return *guest_thread.caller;
+    if (go_thread.caller != NULL) {
+        return *go_thread.caller;
     }
 #ifdef __x86_64__
     return (struct frame){*(uintptr_t *)machine->SP, machine->SP + sizeof(uintptr_t), machine->FP};
@@ -145,7 +145,7 @@ __attribute__((noinline)) static void deliver_as_caller(int number, siginfo_t *i
 static void deliver(int number, siginfo_t *info, void *context, shmrma_handler handler)
 {
     uintptr_t pc = ((ucontext_t *)context)->uc_mcontext.PC;
-    if (!guest_thread.is_gos && pc >= (uintptr_t)__ehdr_start && pc < (uintptr_t)__etext && info->si_code > 0) {
+    if (!go_thread.is_gos && pc >= (uintptr_t)__ehdr_start && pc < (uintptr_t)__etext && info->si_code > 0) {
         deliver_as_caller(number, info, context, handler);
     } else {
         handler(number, info, context);

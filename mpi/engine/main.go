@@ -15,9 +15,9 @@ import (
 	"sync"
 	"unsafe"
 
-	"github.com/shmrma/shmrma/internal/fault"
 	"github.com/shmrma/shmrma/internal/layout"
 	"github.com/shmrma/shmrma/internal/node"
+	"github.com/shmrma/shmrma/internal/rmaerr"
 	"github.com/shmrma/shmrma/internal/route"
 	"github.com/shmrma/shmrma/internal/settings"
 	"github.com/shmrma/shmrma/internal/window"
@@ -25,7 +25,7 @@ import (
 
 func main() {}
 
-// abi is a digest of engine.h and words.h, set by the linker. The builds for all MPIs
+// abi is a digest of engine.h and generated.h, set by the linker. The builds for all MPIs
 // share this library, so one that was left behind by an upgrade must be refused.
 var abi string
 
@@ -85,15 +85,15 @@ var causes = []struct {
 	cause    C.int
 }{
 	{errBuffer, C.SHMRMA_BUFFER},
-	{fault.ErrArgument, C.SHMRMA_ARGUMENT},
-	{fault.ErrEpoch, C.SHMRMA_EPOCH},
-	{fault.ErrFlavor, C.SHMRMA_FLAVOR},
-	{fault.ErrFreed, C.SHMRMA_FREED},
-	{fault.ErrOp, C.SHMRMA_OP},
-	{fault.ErrRange, C.SHMRMA_RANGE},
-	{fault.ErrRank, C.SHMRMA_RANK},
-	{fault.ErrResources, C.SHMRMA_RESOURCES},
-	{fault.ErrType, C.SHMRMA_TYPE},
+	{rmaerr.ErrArgument, C.SHMRMA_ARGUMENT},
+	{rmaerr.ErrEpoch, C.SHMRMA_EPOCH},
+	{rmaerr.ErrFlavor, C.SHMRMA_FLAVOR},
+	{rmaerr.ErrFreed, C.SHMRMA_FREED},
+	{rmaerr.ErrOp, C.SHMRMA_OP},
+	{rmaerr.ErrRange, C.SHMRMA_RANGE},
+	{rmaerr.ErrRank, C.SHMRMA_RANK},
+	{rmaerr.ErrResources, C.SHMRMA_RESOURCES},
+	{rmaerr.ErrType, C.SHMRMA_TYPE},
 	{layout.ErrInvalid, C.SHMRMA_TYPE},
 	{layout.ErrOverflow, C.SHMRMA_TYPE},
 	{layout.ErrTooDeep, C.SHMRMA_TYPE},

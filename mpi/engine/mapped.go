@@ -63,12 +63,12 @@ func describe(t *layout.Type, into *C.struct_shmrma_type) {
 //export shmrma_lock_stripes
 func shmrma_lock_stripes(target unsafe.Pointer, set C.uint64_t) C.struct_shmrma_outcome {
 	t := (*route.Target)(target)
-	return outcome(t.Guest.Lock(arena.StripeSet(set), t.Window.Watch))
+	return outcome(t.Client.Lock(arena.StripeSet(set), t.Window.Watch))
 }
 
 //export shmrma_lock_single
 func shmrma_lock_single(target unsafe.Pointer, address C.uint64_t) C.struct_shmrma_outcome {
 	t := (*route.Target)(target)
-	_, err := t.Guest.LockSingle(uint64(address), t.Window.Watch)
+	_, err := t.Client.LockSingle(uint64(address), t.Window.Watch)
 	return outcome(err)
 }

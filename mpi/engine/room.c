@@ -11,7 +11,7 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
-#include "guest.h"
+#include "interpose.h"
 
 enum {
     STEP = 1 << 20,
@@ -122,7 +122,7 @@ INTERNAL int __wrap_pthread_attr_init(pthread_attr_t *attributes)
 INTERNAL void __wrap_free(void *block)
 {
     static _Atomic(void *) postponed;
-    if (!guest_thread.is_gos) {
+    if (!go_thread.is_gos) {
         __real_free(block);
         for (void *next = postponed != NULL ? atomic_exchange(&postponed, NULL) : NULL; (block = next) != NULL; __real_free(block)) {
             next = *(void **)block;

@@ -10,7 +10,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "guest.h"
+#include "interpose.h"
 #include "room.h"
 
 /* Held while a thread is made, so that own_threads never exceeds those that the kernel lists. */
@@ -25,7 +25,7 @@ struct start {
 static void *run_own_thread(void *allocated)
 {
     struct start start = *(struct start *)allocated;
-    guest_thread.is_gos = true;
+    go_thread.is_gos = true;
     free(allocated);
     mask_float_traps();
     void *result = start.routine(start.argument);
@@ -89,7 +89,7 @@ static void *exit_after_last_thread(void *unused)
         alone = followed_threads == 0 && threads_after_main() == own_threads;
         pthread_mutex_unlock(&counting);
     }
-    guest_thread.is_gos = false; /* The program's exit handlers may free windows. */
+    go_thread.is_gos = false; /* The program's exit handlers may free windows. */
     pthread_sigmask(SIG_SETMASK, &programs_mask, NULL);
     exit(0);
     return unused;
@@ -114,7 +114,7 @@ static void end_thread(void *unused)
 {
     static pthread_once_t watching = PTHREAD_ONCE_INIT;
     (void)unused;
-    guest_thread.has_entered = false;
+    go_thread.has_entered = false;
     if (--followed_threads == 0 && getpid() == process) {
         pthread_once(&watching, start_watching);
     }
@@ -127,7 +127,7 @@ void follow_thread(const sigset_t *mask)
         process = getpid();
         programs_mask = *mask;
     }
-    if (process != 0 && pthread_setspecific(followed, &guest_thread) == 0) {
+    if (process != 0 && pthread_setspecific(followed, &go_thread) == 0) {
         followed_threads++;
     }
     pthread_mutex_unlock(&counting);

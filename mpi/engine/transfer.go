@@ -11,8 +11,8 @@ import (
 	"unsafe"
 
 	"github.com/shmrma/shmrma/internal/element"
-	"github.com/shmrma/shmrma/internal/fault"
 	"github.com/shmrma/shmrma/internal/layout"
+	"github.com/shmrma/shmrma/internal/rmaerr"
 	"github.com/shmrma/shmrma/internal/route"
 	"github.com/shmrma/shmrma/internal/window"
 )
@@ -32,7 +32,7 @@ func transfer(w *window.Window, x *C.struct_shmrma_transfer) error {
 	}
 	if o.Mode == route.Compare {
 		if pointer(x.expected) == nil {
-			return fault.New(errBuffer, "the value to compare is at address %#x", x.expected)
+			return rmaerr.New(errBuffer, "the value to compare is at address %#x", x.expected)
 		}
 		action := route.Action{Mode: o.Mode, Kind: o.Target.Type.Kind()}
 		return w.Single(action, o.Origin.Base, pointer(x.expected), o.Result.Base, o.Target.Rank, o.Target.Disp, 0)
@@ -62,7 +62,7 @@ func checkAddress(role string, d C.struct_shmrma_data) error {
 	}
 	shape, err := layoutOf(d).Measure(int(d.count))
 	if err == nil && shape.Size > 0 && (d.address != 0 || shape.Low < firstPage) {
-		return fault.New(errBuffer, "the %s has %d bytes of data at address %#x", role, shape.Size, d.address)
+		return rmaerr.New(errBuffer, "the %s has %d bytes of data at address %#x", role, shape.Size, d.address)
 	}
 	return nil
 }

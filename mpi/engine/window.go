@@ -16,7 +16,7 @@ import (
 	"fmt"
 	"unsafe"
 
-	"github.com/shmrma/shmrma/internal/fault"
+	"github.com/shmrma/shmrma/internal/rmaerr"
 	"github.com/shmrma/shmrma/internal/settings"
 	"github.com/shmrma/shmrma/internal/wait"
 	"github.com/shmrma/shmrma/internal/window"
@@ -71,7 +71,7 @@ func shmrma_free(w unsafe.Pointer, pause *C.struct_shmrma_pause) C.struct_shmrma
 	defer caches.enter()()
 	awaited, goal, err := windowAt(w).FreeOrPause()
 	pause.counter, pause.goal = unsafe.Pointer(awaited), C.uint64_t(goal)
-	if awaited != nil || err != nil && !errors.Is(err, fault.ErrFreed) {
+	if awaited != nil || err != nil && !errors.Is(err, rmaerr.ErrFreed) {
 		return outcome(err)
 	}
 	reclaim(w)

@@ -189,7 +189,7 @@ int alike_accumulate(PUT_PARAMETERS, MPI_Op op, struct window *w)
     int64_t bytes = 0;
     if (likely(type != NULL) && likely(!__builtin_mul_overflow(target_count, (int64_t)type->engine.dense_size, &bytes)) &&
         is_mapped(w, rank, disp, bytes, WHOLE_VIEW, &spot) &&
-        try_reduce(&w->targets[(unsigned)rank].target.guest, spot, origin, bytes, &type->engine, op_of(op))) {
+        try_reduce(&w->targets[(unsigned)rank].target.client, spot, origin, bytes, &type->engine, op_of(op))) {
         return MPI_SUCCESS;
     }
     return general_accumulate(ALIKE(origin), op, w);

@@ -89,7 +89,7 @@ FAST_PATH bool try_word(const struct window *w, const void *origin, const void *
     if (!is_mapped(w, rank, disp, size, reach, &spot) || unlikely(!is_word(spot.address, size))) {
         return false;
     }
-    uint32_t *hold = stripe_announce(&w->targets[(unsigned)rank].target.guest, spot.address);
+    uint32_t *hold = stripe_announce(&w->targets[(unsigned)rank].target.client, spot.address);
     if (unlikely(hold == NULL)) {
         return false;
     }

@@ -8,7 +8,7 @@
 #include "failure.h"
 #include "presence.h"
 #include "tally.h"
-#include "words.h"
+#include "generated.h"
 
 #define DESCRIBE(reason, name, told, words) [REASON_##reason] = {name, words, told},
 static const struct {

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "words.h"
+#include "generated.h"
 
 /* Each gets the value in lower case and without spaces, and returns it as it is reported, or NULL. */
 typedef const char *parser(const char *value);

@@ -5,7 +5,7 @@
 #include <stdint.h>
 
 #include "../engine/engine.h"
-#include "words.h"
+#include "generated.h"
 
 /* Returns the kind of a named or Fortran 90 datatype, or ELEMENT_MIXED if the engine has none. */
 uint8_t kind_of(MPI_Datatype type, int combiner, const int *integers, MPI_Count size);

@@ -66,6 +66,6 @@ static void hook_mpich(void) {}
 void serve_while_waiting(const struct window_target *self)
 {
     static pthread_once_t hooked = PTHREAD_ONCE_INIT;
-    queue_attend(&self->target.guest.arena->queue);
+    queue_attend(&self->target.client.arena->queue);
     pthread_once(&hooked, host_is_open_mpi() ? hook_open_mpi : hook_mpich);
 }

@@ -11,7 +11,7 @@
 #include "hints.h"
 #include "load.h"
 #include "vote.h"
-#include "words.h"
+#include "generated.h"
 
 struct window;
 typedef struct failure handle_maker(struct window *w, MPI_Comm comm);

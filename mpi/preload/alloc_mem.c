@@ -7,7 +7,7 @@
 
 #include "../glue/spelling.h"
 #include "../glue/tools.h"
-#include "words.h"
+#include "generated.h"
 
 /* Not every mpi.h declares it, since MPI 4 deprecates it. */
 extern int info_get(MPI_Info info, const char *key, int length, char *value, int *found) __asm__("PMPI_Info_get");

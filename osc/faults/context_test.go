@@ -95,9 +95,9 @@ func TestContextEndsAWaitForAStripe(t *testing.T) {
 		for _, count := range []int{1, 2} {
 			w, data := allocate(t, world, count)
 			must(t, errors.Join(w.LockAll(), osc.Get(w, ones(count), 1, 0), w.FlushAll()))
-			guest := &engineOf(t, w).Targets[1].Guest
+			client := &engineOf(t, w).Targets[1].Client
 			if world.Rank() == 1 {
-				must(t, guest.Lock(^arena.StripeSet(0), wait.Watch{}))
+				must(t, client.Lock(^arena.StripeSet(0), wait.Watch{}))
 			}
 			must(t, world.Barrier())
 			if world.Rank() == 0 {
@@ -106,7 +106,7 @@ func TestContextEndsAWaitForAStripe(t *testing.T) {
 				child.WantError(t, osc.Accumulate(w.WithContext(ctx), ones(count), 1, 0, osc.Sum), context.Canceled, "")
 			} else {
 				wantLost(t, w.WaitNotify(t.Context(), 0, 1), 0)
-				if guest.Unlock(^arena.StripeSet(0)); data[0] != 0 {
+				if client.Unlock(^arena.StripeSet(0)); data[0] != 0 {
 					t.Error("the accumulate has ignored the stripe")
 				}
 			}

@@ -139,26 +139,26 @@ func (p *player) holdLocks() {
 	}
 }
 
-func (p *player) arenas() (guests []*arena.Guest) {
+func (p *player) arenas() (clients []*arena.Client) {
 	for rank := range p.w.Size() {
 		target := &engineOf(p, p.w).Targets[rank]
 		if _, err := target.Connect(); target.Peer.Local() {
 			must(p, err)
-			guests = append(guests, &target.Guest)
+			clients = append(clients, &target.Client)
 		}
 	}
-	return guests
+	return clients
 }
 
 func (p *player) holdStripes() {
-	for _, guest := range p.arenas() {
-		must(p, guest.Lock(^arena.StripeSet(0), wait.Watch{}))
+	for _, client := range p.arenas() {
+		must(p, client.Lock(^arena.StripeSet(0), wait.Watch{}))
 	}
 }
 
 func (p *player) holdGates() {
-	for _, guest := range p.arenas() {
-		must(p, guest.EnterGate(wait.Watch{}))
+	for _, client := range p.arenas() {
+		must(p, client.EnterGate(wait.Watch{}))
 	}
 }
 

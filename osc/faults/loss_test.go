@@ -127,7 +127,7 @@ func TestTheAgentOutlivesAStripeOfTheRankThatItServes(t *testing.T) {
 	ranks.Run(t, 2, func(t *testing.T, world *comm.Comm) {
 		w := create(t, world, make([]int64, 8))
 		if world.Rank() == 1 {
-			must(t, errors.Join(w.Lock(osc.Shared, 0), engineOf(t, w).Targets[0].Guest.Lock(^arena.StripeSet(0), wait.Watch{})))
+			must(t, errors.Join(w.Lock(osc.Shared, 0), engineOf(t, w).Targets[0].Client.Lock(^arena.StripeSet(0), wait.Watch{})))
 			must(t, osc.Accumulate(w, ones(8), 0, 0, osc.Sum))
 			dieIn(t, 20*time.Millisecond)
 			t.Fatal(w.Flush(0))

@@ -137,7 +137,7 @@ func produce(c *comm.Comm, turn int, private []int) (err error) {
 // usage is what a producer holds.
 type usage struct {
 	goroutines, descriptors, mappings int
-	keptShut, visitors                uint32
+	keptShut, clients                 uint32
 	spin                              time.Duration
 	heapLength, sharedBytes, goBytes  int64
 }
@@ -157,7 +157,7 @@ func measure(t *testing.T) (u usage) {
 	must(t, err)
 	return usage{
 		goroutines: runtime.NumGoroutine(), descriptors: child.Descriptors(t), mappings: strings.Count(string(maps), "memfd:"),
-		keptShut: atomic.LoadUint32(&self.Guest.Arena.KeepShut), visitors: atomic.LoadUint32(&self.Guest.Arena.Admitted),
+		keptShut: atomic.LoadUint32(&self.Client.Arena.KeepShut), clients: atomic.LoadUint32(&self.Client.Arena.Admitted),
 		spin: wait.Spin(), heapLength: heap.Size, sharedBytes: heap.Blocks * 512, goBytes: int64(memory.HeapAlloc),
 	}
 }
@@ -167,7 +167,7 @@ func measure(t *testing.T) (u usage) {
 func (u usage) exceeds(base usage) bool {
 	const few, overlap = 4, 16
 	return u.goroutines > base.goroutines+few || u.descriptors > base.descriptors+few || u.mappings > base.mappings+few ||
-		u.keptShut > base.keptShut || u.spin < base.spin || u.visitors > base.visitors+overlap || u.heapLength > base.heapLength+2<<20 ||
+		u.keptShut > base.keptShut || u.spin < base.spin || u.clients > base.clients+overlap || u.heapLength > base.heapLength+2<<20 ||
 		u.sharedBytes > base.sharedBytes+overlap*int64(32<<10+2*os.Getpagesize()) || u.goBytes > base.goBytes+192<<10
 }
 

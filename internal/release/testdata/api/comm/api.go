@@ -6,7 +6,7 @@ import "context"
 import "github.com/shmrma/shmrma/atomics"
 import "github.com/shmrma/shmrma/datatype"
 import "github.com/shmrma/shmrma/internal/element"
-import "github.com/shmrma/shmrma/internal/fault"
+import "github.com/shmrma/shmrma/internal/rmaerr"
 
 func Abort(reason error)                                                     { panic(0) }
 func Allgather[T any](c *Comm, values []T, into [][]T) ([][]T, error)        { panic(0) }
@@ -63,7 +63,7 @@ func (*Listener) Accept(ctx context.Context) (*Comm, error) { panic(0) }
 func (*Listener) Close() error                              { panic(0) }
 
 type Number = element.Number
-type PeerError = fault.PeerError
+type PeerError = rmaerr.PeerError
 
 func Reduce[T datatype.Element](c *Comm, values []T, op atomics.Op, root int) error { panic(0) }
 

@@ -5,7 +5,7 @@ package osc
 import "context"
 import "github.com/shmrma/shmrma/atomics"
 import "github.com/shmrma/shmrma/datatype"
-import "github.com/shmrma/shmrma/internal/fault"
+import "github.com/shmrma/shmrma/internal/rmaerr"
 
 func Accumulate[T Number](w *Window, data []T, rank int, disp int, op Op) (err error) { panic(0) }
 func AccumulateNotify[T Number](w *Window, data []T, rank int, disp int, op Op, counter int) error {
@@ -126,7 +126,7 @@ func Noncontiguous() Option { panic(0) }
 type Number = atomics.Number
 type Op = atomics.Op
 type Option struct{ _ []int }
-type PeerError = fault.PeerError
+type PeerError = rmaerr.PeerError
 
 const ProcNull = -2147483648
 const Product atomics.Op = 1

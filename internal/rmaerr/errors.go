@@ -1,6 +1,6 @@
-// Package fault holds the errors that every layer of the engine shares, and
+// Package rmaerr holds the errors that every layer of the engine shares, and
 // carries them between processes without losing their sentinel.
-package fault
+package rmaerr
 
 import (
 	"errors"

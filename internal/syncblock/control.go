@@ -1,6 +1,6 @@
-// Package epoch holds the shared words behind fences, post/start/complete/wait,
+// Package syncblock holds the shared words behind fences, post/start/complete/wait,
 // locks and notifications, and the order in which a barrier visits them.
-package epoch
+package syncblock
 
 import (
 	"unsafe"

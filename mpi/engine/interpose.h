@@ -12,7 +12,7 @@ struct frame {
     uintptr_t pc, sp, fp;
 };
 
-struct guest_thread {
+struct go_thread {
     bool is_gos;                /* started by the runtime */
     bool has_entered;           /* else: it has a goroutine */
     bool fault_declined;        /* by Go's handler */
@@ -20,7 +20,7 @@ struct guest_thread {
     const struct frame *caller; /* of the entry that is under way */
 };
 
-extern INTERNAL _Thread_local __attribute__((tls_model("initial-exec"))) struct guest_thread guest_thread;
+extern INTERNAL _Thread_local __attribute__((tls_model("initial-exec"))) struct go_thread go_thread;
 
 INTERNAL int32_t *fragile_accesses(void);
 INTERNAL void restore_descriptor_limit(void);

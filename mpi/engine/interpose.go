@@ -2,12 +2,12 @@
 
 package main
 
-// The runtime is a guest in the program's process. The linker leads its calls of these
+// The runtime must leave the program's process as it is. The linker leads its calls of these
 // functions to entry.c, faults.c and threads.c, which keep it from changing that process.
 
 // #cgo CFLAGS: -D_GNU_SOURCE
 // #cgo LDFLAGS: -Wl,--wrap=crosscall2 -Wl,--wrap=pthread_getattr_np -Wl,--wrap=sigaction -Wl,--wrap=pthread_create
-// #include "guest.h"
+// #include "interpose.h"
 import "C"
 
 import (

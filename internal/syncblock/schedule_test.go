@@ -1,4 +1,4 @@
-package epoch
+package syncblock
 
 import (
 	"math/big"

@@ -10,6 +10,7 @@ import (
 	"github.com/shmrma/shmrma/internal/region"
 	"github.com/shmrma/shmrma/internal/rmaerr"
 	"github.com/shmrma/shmrma/internal/settings"
+	"github.com/shmrma/shmrma/internal/tally"
 	"github.com/shmrma/shmrma/internal/wire"
 )
 
@@ -145,6 +146,7 @@ func (t *Target) Route(address uint64) (route settings.Route, reasons string, er
 
 // report notes and logs a change of route.
 func (t *Target) report(route settings.Route) {
+	tally.Routed(route)
 	if route != settings.Shm && atomic.LoadUint32(&t.ReachedBy) != uint32(route) {
 		atomic.StoreUint32(&t.ReachedBy, uint32(route))
 	}

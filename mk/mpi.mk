@@ -1,4 +1,4 @@
-# The engine inside an MPI. docs/mpi.md describes the libraries, and mpi/build.mk builds them.
+# The engine inside an MPI. docs/contributing.md lists the libraries, and mpi/build.mk builds them.
 
 MPICC ?= mpicc
 

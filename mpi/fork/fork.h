@@ -1,4 +1,4 @@
-/* Gives a forked child its own copy of memory that the program takes for private. docs/adoption.md says how. */
+/* Gives a forked child its own copy of memory that the program takes for private. tracer.h says how. */
 #ifndef SHMRMA_FORK_H
 #define SHMRMA_FORK_H
 

@@ -2,9 +2,11 @@ package chart
 
 import (
 	"math"
+	"slices"
 	"strconv"
 
 	"gonum.org/v1/plot"
+	"gonum.org/v1/plot/vg"
 
 	"github.com/shmrma/shmrma/bench/internal/choice"
 )
@@ -64,14 +66,31 @@ func logarithmic(axis *plot.Axis, low, high float64, text func(float64) string) 
 	axis.Scale, axis.Tick.Marker, axis.Min, axis.Max = plot.LogScale{}, ticks, ticks[0].Value, ticks[len(ticks)-1].Value
 }
 
-// someOf labels up to limit of the values, evenly chosen, and marks the rest.
-func someOf(values []int, limit int, text func(float64) string) plot.ConstantTicks {
+// ticksAt labels each of the values.
+func ticksAt(values []int, text func(float64) string) plot.ConstantTicks {
 	ticks := make(plot.ConstantTicks, len(values))
 	for i, value := range values {
-		ticks[i].Value = float64(value)
-		if i%((len(values)+limit-1)/limit) == 0 {
-			ticks[i].Label = text(float64(value))
-		}
+		ticks[i] = plot.Tick{Value: float64(value), Label: text(float64(value))}
 	}
 	return ticks
+}
+
+// thinLabels keeps every nth label of a horizontal axis, so that no two touch.
+func thinLabels(axis *plot.Axis, length vg.Length) {
+	ticks := plot.ConstantTicks(slices.Clone(axis.Tick.Marker.Ticks(axis.Min, axis.Max)))
+	step := 1
+	for i := 0; i+step < len(ticks); i += step {
+		left, right := ticks[i], ticks[i+step]
+		needed := (room(axis.Tick.Label, left.Label)+room(axis.Tick.Label, right.Label))/2 + 2
+		if length*vg.Length(axis.Norm(right.Value)-axis.Norm(left.Value)) < needed {
+			step++
+			i = -step // start again
+		}
+	}
+	for i := range ticks {
+		if i%step != 0 {
+			ticks[i].Label = ""
+		}
+	}
+	axis.Tick.Marker = ticks
 }

@@ -6,17 +6,17 @@ import (
 
 	"gonum.org/v1/plot"
 	"gonum.org/v1/plot/plotter"
-	"gonum.org/v1/plot/text"
 	"gonum.org/v1/plot/vg"
 	"gonum.org/v1/plot/vg/draw"
 )
 
-const barThickness, rowGap, barsWidth, valueWidth = 8, 5, 760, 40
+const barThickness, rowGap, barsWidth = 9, 5, 760
 
 // A Series has a value for each row, or zero where it has none.
 type Series struct {
 	Name   string
 	Values []float64
+	Notes  []string // if any, one to follow each value
 }
 
 // A Group is one panel of bars.
@@ -35,15 +35,18 @@ type BarScale struct {
 
 // Bars draws horizontal bars, each with its value. The groups have series of the same names.
 func Bars(rows []string, scale BarScale, groups ...Group) Figure {
-	low, high := scale.Base, scale.Base
+	low, high, some := scale.Base, scale.Base, false
 	for _, group := range groups {
 		for _, series := range group.Series {
 			for _, value := range series.Values {
 				if value > 0 {
-					low, high = min(low, value), max(high, value)
+					low, high, some = min(low, value), max(high, value), true
 				}
 			}
 		}
+	}
+	if !some {
+		return empty
 	}
 	if scale.Limit > 0 {
 		high = min(high, scale.Limit)
@@ -64,9 +67,9 @@ func Bars(rows []string, scale BarScale, groups ...Group) Figure {
 			p.Add(rowNames(rows))
 		}
 		for i, series := range group.Series {
-			b := bars{series.Values, scale, colors[i%len(colors)], vg.Length(float64(count)/2-float64(i)) * barThickness}
+			b := bars{series, scale, colors[i%len(colors)], vg.Length(float64(count)/2-float64(i)) * barThickness}
 			p.Add(b)
-			f.legend = append(f.legend, entry{series.Name, []plot.Thumbnailer{b}})
+			f.legend = append(f.legend, entry{series.Name, []plot.Thumbnailer{swatch{b.color}}})
 		}
 		f.plots = append(f.plots, p)
 	}
@@ -85,34 +88,51 @@ func (names rowNames) Plot(c draw.Canvas, p *plot.Plot) {
 
 // bars can start anywhere on a logarithmic axis, which those of package plotter cannot.
 type bars struct {
-	values []float64
-	scale  BarScale
-	color  color.Color
-	top    vg.Length // above the middle of a row
+	Series
+	scale BarScale
+	color color.Color
+	top   vg.Length // above the middle of a row
 }
 
 func (b bars) Plot(c draw.Canvas, p *plot.Plot) {
 	x, y := p.Transforms(&c)
-	label := style(7.5, ink)
-	label.YAlign = text.YCenter
 	base := x(b.scale.Base)
-	for row, value := range b.values {
+	for row, value := range b.Values {
 		if value == 0 {
 			continue
 		}
 		top, end := y(float64(-row))+b.top, x(math.Min(value, p.X.Max))
 		fill(c, b.color, vg.Rectangle{Min: vg.Point{X: base, Y: top - barThickness + 1}, Max: vg.Point{X: end, Y: top}})
-		c.FillText(label, vg.Point{X: max(base, end) + 2, Y: top - barThickness/2 + 1}, b.scale.Value(value))
+		c.FillText(valueStyle, vg.Point{X: max(base, end) + 2, Y: top - barThickness}, b.label(row))
 	}
 	c.StrokeLine2(draw.LineStyle{Color: faint, Width: 0.5}, base, c.Min.Y, base, c.Max.Y)
 }
 
-// GlyphBoxes keeps room for the value of the longest bar.
-func (bars) GlyphBoxes(*plot.Plot) []plot.GlyphBox {
-	return []plot.GlyphBox{{X: 1, Y: 0.5, Rectangle: vg.Rectangle{Max: vg.Point{X: valueWidth, Y: 1}}}}
+var valueStyle = style(8, ink)
+
+func (b bars) label(row int) string {
+	value := b.scale.Value(b.Values[row])
+	if b.Notes == nil || b.Notes[row] == "" {
+		return value
+	}
+	return value + ", " + b.Notes[row]
 }
 
-func (b bars) Thumbnail(c *draw.Canvas) { fill(*c, b.color, c.Rectangle) }
+// GlyphBoxes keeps room for the labels.
+func (b bars) GlyphBoxes(*plot.Plot) []plot.GlyphBox {
+	var widest vg.Length
+	for row, value := range b.Values {
+		if value > 0 {
+			widest = max(widest, room(valueStyle, b.label(row)))
+		}
+	}
+	return []plot.GlyphBox{{X: 1, Y: 0.5, Rectangle: vg.Rectangle{Max: vg.Point{X: widest, Y: 1}}}}
+}
+
+// A swatch shows a colour in a legend.
+type swatch struct{ color.Color }
+
+func (s swatch) Thumbnail(c *draw.Canvas) { fill(*c, s.Color, c.Rectangle) }
 
 func fill(c draw.Canvas, with color.Color, r vg.Rectangle) {
 	c.SetColor(with)

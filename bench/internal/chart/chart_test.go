@@ -26,9 +26,11 @@ func TestFiguresKeepTheirTextAndTheirNumbersFinite(t *testing.T) {
 		shows  string
 	}{
 		"one point":       {Lines(SizeAxis, Panel{TimeAxis, []Curve{{words, []Point{{X: 4096, Y: 100}}}}}), "4KiB"},
-		"bars off limits": {Bars([]string{words, "b", "c"}, scale, Group{Series: []Series{{"s", []float64{0.01, 0, 1e7}}}}), "10.0 ms"},
-		"bar at its base": {Bars([]string{words}, scale, Group{Series: []Series{{"s", []float64{1}}}}), "1.00 ns"},
-		"one pair":        {Heat(words, [][]float64{{0, 77}, {77, 0}}), "77"},
+		"bars off limits": {Bars([]string{words, "b", "c"}, scale, Group{Series: []Series{{Name: "s", Values: []float64{0.01, 0, 1e7}}}}), "10.0 ms"},
+		"bar at its base": {Bars([]string{words}, scale, Group{Series: []Series{{"s", []float64{1}, []string{"cma"}}}}), "1.00 ns, cma"},
+		"one pair":        {Heat(words, []Side{{Name: "0"}, {Name: "1"}}, [][]float64{{0, 77}, {77, 0}}), "77"},
+		"a loss":          {Pairs("a", "b", []Pair{{Name: words, Ours: 200, Theirs: 100}}), "2× slower"},
+		"no value":        {Bars(nil, scale).Noting(words), empty.notes[0]},
 	} {
 		var svg bytes.Buffer
 		if err := test.figure.WriteSVG(&svg, "title", "caption"); err != nil {

@@ -1,7 +1,6 @@
 package chart
 
 import (
-	"errors"
 	"image/color"
 	"math"
 	"slices"
@@ -35,9 +34,10 @@ var glyphs = []draw.GlyphDrawer{draw.CircleGlyph{}, draw.BoxGlyph{}, draw.Pyrami
 // Lines draws panels whose curves have the same names.
 func Lines(x Axis, panels ...Panel) Figure {
 	if len(panels[0].Curves) == 0 {
-		return Figure{err: errors.New("nothing was measured that could be plotted")}
+		return empty
 	}
-	f := Figure{width: 760, height: 320}
+	f := Figure{width: 760, height: 280}
+	banded := false
 	for _, panel := range panels {
 		p := newPlot(panel.Label, x.Label, "")
 		p.Add(&plotter.Grid{Vertical: rule, Horizontal: rule})
@@ -47,6 +47,7 @@ func Lines(x Axis, panels ...Panel) Figure {
 		for i, curve := range panel.Curves {
 			var centre, bottom, top plotter.XYs
 			for _, point := range curve.Points {
+				banded = banded || point.High > 0
 				if point.High == 0 {
 					point.Low, point.High = point.Y, point.Y
 				}
@@ -63,9 +64,12 @@ func Lines(x Axis, panels ...Panel) Figure {
 			f.legend = append(f.legend, entry{curve.Name, []plot.Thumbnailer{line, marks}})
 		}
 		slices.Sort(xs)
-		p.X.Scale, p.X.Tick.Marker = plot.LogScale{}, someOf(slices.Compact(xs), 8, x.Text)
+		p.X.Scale, p.X.Tick.Marker = plot.LogScale{}, ticksAt(slices.Compact(xs), x.Text)
 		p.X.Min, p.X.Max = p.X.Min/1.1, p.X.Max*1.1
 		logarithmic(&p.Y, low, high, panel.Text)
+	}
+	if banded {
+		f.legend = append(f.legend, entry{"band: fastest to slowest batch", []plot.Thumbnailer{swatch{color.Gray{0xd8}}}})
 	}
 	return f
 }

@@ -1,28 +1,75 @@
 package report
 
 import (
+	"bytes"
+	"cmp"
+	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/shmrma/shmrma/bench/internal/chart"
 	"github.com/shmrma/shmrma/bench/internal/measure"
 )
 
+func (r *Report) writeSVG(b *bytes.Buffer) error {
+	return r.plot(r).WriteSVG(b, r.title, r.Machine.Caption())
+}
+
+// routesOf names the routes of results in one phrase.
+func routesOf(results []measure.Result) string {
+	routes, _ := groups(results, func(r measure.Result) string { return r.Route })
+	switch routes = slices.DeleteFunc(routes, func(name string) bool { return name == "" }); len(routes) {
+	case 0:
+		return "no route"
+	case 1:
+		return "route " + routes[0]
+	}
+	return "routes " + strings.Join(routes, ", ")
+}
+
 func cellsPlot(r *Report) chart.Figure {
-	names, _ := groups(r.Results, byName)
-	flavors, cells := groups(r.Results, byFlavor)
+	flavors, _ := groups(r.Results, byFlavor)
+	return cellBars(r.Results, flavors...)
+}
+
+// cellBars gives each bar its route, unless the legend can name one for the flavor.
+func cellBars(results []measure.Result, flavors ...string) chart.Figure {
+	names, _ := groups(results, byName)
+	_, cells := groups(results, byFlavor)
 	series := each(flavors, func(flavor string) chart.Series {
-		return chart.Series{Name: flavor, Values: each(names, func(name string) float64 {
+		routes := routesOf(cells[flavor])
+		s := chart.Series{Name: flavor + " windows, " + routes}
+		for _, name := range names {
 			c, _ := find(cells[flavor], byName, name)
-			return c.Nanoseconds
-		})}
+			if s.Values = append(s.Values, c.Nanoseconds); strings.HasPrefix(routes, "routes") {
+				s.Notes = append(s.Notes, c.Route)
+			}
+		}
+		return s
 	})
 	return chart.Bars(names, chart.BarScale{Axis: chart.TimeAxis, Base: 1, Value: chart.Time}, chart.Group{Series: series})
 }
 
-func curves(results []measure.Result, key func(measure.Result) string, point func(measure.Result) chart.Point) []chart.Curve {
+// curves has one for each key. Its name says where along x the route changes.
+func curves(results []measure.Result, key func(measure.Result) string, x chart.Axis, point func(measure.Result) chart.Point) []chart.Curve {
 	keys, members := groups(results, key)
-	return each(keys, func(k string) chart.Curve { return chart.Curve{Name: k, Points: each(members[k], point)} })
+	return each(keys, func(k string) chart.Curve {
+		ordered := slices.SortedStableFunc(slices.Values(members[k]), func(a, b measure.Result) int { return point(a).X - point(b).X })
+		var routes, latest string
+		for _, r := range ordered {
+			switch {
+			case r.Route == latest || r.Route == "" || r.Ranks == 1 && len(ordered) > 1: // a rank alone reaches only itself
+				continue
+			case latest == "":
+				routes = "route " + r.Route
+			default:
+				routes += fmt.Sprintf(", %s from %s", r.Route, x.Text(float64(point(r).X)))
+			}
+			latest = r.Route
+		}
+		return chart.Curve{Name: fmt.Sprintf("%s (%s)", k, cmp.Or(routes, "no route")), Points: each(ordered, point)}
+	})
 }
 
 func timeAt(x int, r measure.Result) chart.Point {
@@ -32,31 +79,57 @@ func timeAt(x int, r measure.Result) chart.Point {
 func bandwidth(r measure.Result) chart.Point { return chart.Point{X: r.Bytes, Y: r.Rate} }
 
 func sweepPlot(r *Report) chart.Figure {
-	key := func(p measure.Result) string { return bySweep(p) + " (" + p.Route + ")" }
+	time := func(p measure.Result) chart.Point { return timeAt(p.Bytes, p) }
 	return chart.Lines(chart.SizeAxis,
-		chart.Panel{Axis: chart.TimeAxis, Curves: curves(r.Results, key, func(p measure.Result) chart.Point { return timeAt(p.Bytes, p) })},
-		chart.Panel{Axis: chart.BandwidthAxis, Curves: curves(r.Results, key, bandwidth)})
+		chart.Panel{Axis: chart.TimeAxis, Curves: curves(r.Results, bySweep, chart.SizeAxis, time)},
+		chart.Panel{Axis: chart.BandwidthAxis, Curves: curves(r.Results, bySweep, chart.SizeAxis, bandwidth)})
 }
 
-func matrixPlot(r *Report) chart.Figure { return chart.Heat("rank", r.matrix()) }
+// matrixPlot keeps the ranks of a host, and those of a NUMA node, together.
+func matrixPlot(r *Report) chart.Figure {
+	host := func(p measure.Place) int {
+		return slices.IndexFunc(r.Places, func(q measure.Place) bool { return q.Host == p.Host })
+	}
+	places := slices.SortedStableFunc(slices.Values(r.Places), func(a, b measure.Place) int {
+		return cmp.Or(host(a)-host(b), a.NUMA-b.NUMA)
+	})
+	byRank := r.matrix()
+	times := each(places, func(from measure.Place) []float64 {
+		return each(places, func(to measure.Place) float64 { return byRank[from.Rank][to.Rank] })
+	})
+	sides := each(places, func(p measure.Place) chart.Side {
+		return chart.Side{Name: strconv.Itoa(p.Rank), Group: fmt.Sprint(p.Host, " ", p.NUMA)}
+	})
+	note := "One way, in ns, by " + routesOf(r.Results) + "."
+	if slices.ContainsFunc(sides, func(s chart.Side) bool { return s.Group != sides[0].Group }) {
+		note += " Lines part the NUMA nodes and hosts."
+	}
+	return chart.Heat("rank", sides, times).Noting(note)
+}
 
-func scalePlot(r *Report) chart.Figure {
-	ranks := chart.Axis{Label: "ranks", Text: func(n float64) string { return strconv.Itoa(int(n)) }}
-	return chart.Lines(ranks,
-		chart.Panel{Axis: chart.TimeAxis, Curves: curves(r.Results, byPattern, func(p measure.Result) chart.Point { return timeAt(p.Ranks, p) })},
-		chart.Panel{Axis: chart.RateAxis, Curves: curves(r.Results, byPattern, func(p measure.Result) chart.Point { return chart.Point{X: p.Ranks, Y: p.Rate} })})
+var ranksAxis = chart.Axis{Label: "ranks", Text: func(n float64) string { return strconv.Itoa(int(n)) }}
+
+func scalePlot(r *Report) chart.Figure { return chart.Lines(ranksAxis, scalePanels(r.Results)...) }
+
+func scalePanels(results []measure.Result) []chart.Panel {
+	time := func(p measure.Result) chart.Point { return timeAt(p.Ranks, p) }
+	rate := func(p measure.Result) chart.Point { return chart.Point{X: p.Ranks, Y: p.Rate} }
+	return []chart.Panel{
+		{Axis: chart.TimeAxis, Curves: curves(results, byPattern, ranksAxis, time)},
+		{Axis: chart.RateAxis, Curves: curves(results, byPattern, ranksAxis, rate)},
+	}
 }
 
 func tunePlot(r *Report) chart.Figure {
 	copies := slices.DeleteFunc(slices.Clone(r.Results), func(p measure.Result) bool {
 		return p.Name != measure.CachedPut && p.Name != measure.StreamedPut
 	})
-	return chart.Lines(chart.SizeAxis, chart.Panel{Axis: chart.BandwidthAxis, Curves: curves(copies, byName, bandwidth)})
+	return chart.Lines(chart.SizeAxis, chart.Panel{Axis: chart.BandwidthAxis, Curves: curves(copies, byName, chart.SizeAxis, bandwidth)})
 }
 
 func tcpPlot(r *Report) chart.Figure {
 	return chart.Bars(each(r.Results, byName), chart.BarScale{Axis: chart.TimeAxis, Base: 1e3, Value: chart.Time}, chart.Group{Series: []chart.Series{
-		{Name: "shmrma", Values: each(r.Results, nanoseconds)},
+		{Name: "shmrma, " + routesOf(r.Results), Values: each(r.Results, nanoseconds)},
 		{Name: "bare connection", Values: each(r.Results, func(p measure.Result) float64 { return p.Reference })},
 	}})
 }

@@ -14,10 +14,12 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/shmrma/shmrma/bench"
+	"github.com/shmrma/shmrma/cmd/internal/cli"
 	"github.com/shmrma/shmrma/internal/launch"
 	"github.com/shmrma/shmrma/internal/launch/join"
 	"github.com/shmrma/shmrma/internal/settings"
 	"github.com/shmrma/shmrma/internal/topology"
+	"github.com/shmrma/shmrma/internal/version"
 )
 
 // A request is what the command line asks for.
@@ -32,11 +34,13 @@ type request struct {
 const overview = "put_8B get_8B put_4KiB put_256KiB put_64MiB acc_8B acc_256KiB fetch_add cas put_vector_1024 " +
 	"lock_put_unlock fence_put pscw_put fetch_add_busy_target"
 
-// parse returns neither a request nor an error if it has printed help.
+// parse returns neither a request nor an error if it has printed help, the version or completions.
 func parse(arguments []string) (*request, error) {
 	r := new(request)
 	root := r.commands()
-	root.SetArgs(arguments)
+	addOSUFlags(root)
+	addCompletion(root)
+	root.SetArgs(cli.RespellNP(root, arguments))
 	if err := errors.Join(root.Execute(), dropInvalidSettings()); err != nil || r.benchmark == nil {
 		return nil, err
 	}
@@ -53,7 +57,7 @@ func (r *request) commands() *cobra.Command {
 
 It starts its own ranks, each bound to a core, unless shmrma run, mpiexec or srun has
 started it. What needs two ranks takes the first and the last.`
-	root.SilenceUsage, root.SilenceErrors, root.CompletionOptions.DisableDefaultCmd = true, true, true
+	root.Version, root.SilenceUsage, root.SilenceErrors = version.String(), true, true
 	root.SetGlobalNormalizationFunc(respell)
 	root.SetFlagErrorFunc(func(c *cobra.Command, err error) error { return fmt.Errorf("%w; see %s --help", err, c.CommandPath()) })
 	cobra.EnableCaseInsensitive, cobra.EnableCommandSorting = true, false

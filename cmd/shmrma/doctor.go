@@ -24,8 +24,9 @@ It fails only if a setting is wrong, or if no route reaches a program's own memo
 
 Under an MPI's launcher it reports once for each node, and adds what a rank gets after
 MPI_Init. It then also fails if a window cannot be made, or a put does not arrive.`,
-		Example: "  shmrma doctor\n  mpiexec -n 2 shmrma doctor",
-		Args:    cobra.NoArgs,
+		Example:           "  shmrma doctor\n  mpiexec -n 2 shmrma doctor",
+		Args:              cobra.NoArgs,
+		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if _, err := settings.Load(); err != nil {
 				return err

@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/shmrma/shmrma/cmd/internal/cli"
 	"github.com/shmrma/shmrma/internal/doctor"
 	"github.com/shmrma/shmrma/internal/launch"
 	"github.com/shmrma/shmrma/internal/version"
@@ -28,6 +29,9 @@ func main() {
 		doctorCommand(),
 		reportCommand(),
 	)
+	root.SetFlagErrorFunc(func(c *cobra.Command, err error) error { return fmt.Errorf("%w; see %s --help", err, c.CommandPath()) })
+	addCompletion(root)
+	root.SetArgs(cli.RespellNP(root, os.Args[1:]))
 	if err := root.Execute(); err != nil {
 		fmt.Fprintln(os.Stderr, "shmrma:", err)
 		if exit, ok := errors.AsType[launch.Exit](err); ok {

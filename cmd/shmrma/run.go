@@ -6,6 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/shmrma/shmrma/cmd/internal/cli"
 	"github.com/shmrma/shmrma/internal/launch"
 	"github.com/shmrma/shmrma/internal/settings"
 )
@@ -23,7 +24,6 @@ func runCommand() *cobra.Command {
 The ranks share its output and get its signals, and rank 0 reads its input.
 The exit status is that of the rank that failed, or 0 if none did.`,
 		Example: "  shmrma run -n 4 ./program\n  shmrma run -n 4 --bind spread --cores 12 ./program",
-		Args:    cobra.ArbitraryArgs,
 		RunE: func(_ *cobra.Command, command []string) error {
 			if _, err := settings.Load(); err != nil { // once here, rather than once by each rank
 				return err
@@ -39,9 +39,9 @@ The exit status is that of the rank that failed, or 0 if none did.`,
 			return job.RunInForeground()
 		},
 	}
+	cli.StartsProgram(cmd)
 	flags := cmd.Flags()
-	flags.SetInterspersed(false) // what follows the program is the program's
-	flags.IntVarP(&ranks, "ranks", "n", 0, "number of ranks")
+	flags.IntVarP(&ranks, "ranks", "n", 0, "number of ranks; -np works too")
 	flags.Var(&placement, "bind", "fill each NUMA node in turn, spread the ranks over the nodes, or bind nothing")
 	flags.IntVar(&cores, "cores", 1, "cores for each rank")
 	flags.DurationVar(&grace, "grace", launch.DefaultGrace, "how long the other ranks may go on after one has failed")

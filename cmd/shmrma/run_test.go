@@ -92,6 +92,10 @@ func TestRunForwardsArgumentsInputAndOutput(t *testing.T) {
 		expect(0, "0 of 2 [-n] [$HOME *] [typed]\n", "1 of 2 [-n] [$HOME *] []\n", "complaint 1\n")
 }
 
+func TestRunTakesMpirunsFlag(t *testing.T) {
+	startRun(t, "-np 2", "sh", "-c", `echo "$PMI_RANK of $PMI_SIZE [$0] [$1]"`, "-np", "3").expect(0, "0 of 2 [-np] [3]\n", "1 of 2 [-np] [3]\n")
+}
+
 func TestRunBindsInsideTheAllowedCPUs(t *testing.T) {
 	cpus, err := topology.AllowedCPUs()
 	if err != nil {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/shmrma/shmrma/cmd/internal/cli"
 	"github.com/shmrma/shmrma/internal/mpibuild"
 	"github.com/shmrma/shmrma/internal/settings"
 )
@@ -26,12 +27,11 @@ func wrapCommand() *cobra.Command {
 		Use:   "wrap [flags] PROGRAM [ARGUMENT...]",
 		Short: "Run one rank of an MPI program with its windows on the engine",
 		Long: `Wrap becomes an unmodified MPI program, with its one-sided calls served by the engine.
-It takes the build of "make mpi" for the MPI that the program links or, for an
+It takes the installed build for the MPI that the program links or, for an
 interpreter or a script, the MPI that launched it. That build's Open MPI
 component is used if it has one, and otherwise its preload library.
 If no build can serve the program, it runs on its MPI alone, and one line says why.`,
 		Example: "  mpiexec -n 4 shmrma wrap ./a.out\n  mpiexec -n 4 shmrma wrap python3 program.py\n  srun -n 4 shmrma wrap --mpi mpich-4.0 ./start.sh",
-		Args:    cobra.ArbitraryArgs,
 		RunE: func(_ *cobra.Command, command []string) error {
 			if len(command) == 0 {
 				return errors.New("no program to wrap; for example: mpiexec -n 4 shmrma wrap ./a.out")
@@ -40,10 +40,13 @@ If no build can serve the program, it runs on its MPI alone, and one line says w
 			return wrap(command, name, preload)
 		},
 	}
+	cli.StartsProgram(cmd)
 	flags := cmd.Flags()
-	flags.SetInterspersed(false) // what follows the program is the program's
 	flags.StringVar(&name, "mpi", "", "`name` of the build to take, such as openmpi-4.1 or mpich")
 	flags.BoolVar(&preload, "preload", false, "use the preload library even if the build has a component")
+	cmd.SetFlagErrorFunc(func(_ *cobra.Command, err error) error {
+		return fmt.Errorf("%w; the launcher's flags go first, as in: mpiexec -n 4 shmrma wrap ./a.out; see shmrma wrap --help", err)
+	})
 	return cmd
 }
 

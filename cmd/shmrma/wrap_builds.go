@@ -55,22 +55,29 @@ func chooseBuild(program, name string) (mpibuild.Build, error) {
 	return mpibuild.Build{}, fmt.Errorf("%w: %w", errCannotServe, err)
 }
 
-func buildNames(builds []mpibuild.Build) string {
-	var names []string
+func namesOf(builds []mpibuild.Build) (names []string) {
 	for _, b := range builds {
 		names = append(names, b.Name)
 	}
-	return cmp.Or(strings.Join(names, ", "), "none")
+	return names
+}
+
+func buildNames(builds []mpibuild.Build) string {
+	return cmp.Or(strings.Join(namesOf(builds), ", "), "none")
 }
 
 // makeCommand is the command that puts a build for the host into the folder.
 func makeCommand(host hostMPI, folder string) string {
 	root := filepath.Join(folder, "..", "..")
-	command := "make mpi MPICC=" + shellWord(host.compiler())
-	if filepath.Base(root) == "build" && exists(root, "..", "mk", "mpi.mk") {
-		return command
+	compiler, prefix := "MPICC="+shellWord(host.compiler()), "PREFIX="+shellWord(root)
+	switch {
+	case filepath.Base(root) == "build" && exists(root, "..", "mk", "mpi.mk"):
+		return "make mpi " + compiler
+	case exists(root, "src", "mk", "mpi.mk"): // an unpacked archive
+		return "make -C " + shellWord(filepath.Join(root, "src")) + " mpi install " + compiler + " " + prefix
+	default:
+		return "make mpi " + compiler + " && make install " + prefix
 	}
-	return command + " && make install PREFIX=" + shellWord(root)
 }
 
 func shellWord(text string) string {

@@ -36,8 +36,11 @@ var (
 	parentLine    = regexp.MustCompile(`(?m)^PPid:\s*(\d+)`)
 )
 
-// standardABI names the build that serves every MPI through the binary interface of MPI 5.
-const standardABI = "mpi-abi"
+// The builds that serve more than one MPI, besides any for MPICH.
+const (
+	standardABI = "mpi-abi"     // every MPI, through the binary interface of MPI 5
+	openMPIABI  = "openmpi-abi" // Open MPI 4 and 5
+)
 
 // A hostMPI is as much as is known of the MPI that a program will use.
 type hostMPI struct {
@@ -59,9 +62,16 @@ func (h hostMPI) fits(build string) bool {
 		strings.HasPrefix(build, h.name+".") || strings.HasPrefix(h.name, build+".")
 }
 
-// mayTake reports whether a build might serve the program. Any for MPICH serves all that are derived from it.
+// mayTake reports whether a build might serve the program. The preload library has the last word.
 func (h hostMPI) mayTake(build mpibuild.Build) bool {
-	return !h.linked || h.fits(build.Name) || strings.HasPrefix(h.name, mpich.name) && strings.HasPrefix(build.Name, mpich.name)
+	switch {
+	case !h.linked || h.fits(build.Name):
+		return true
+	case build.Name == openMPIABI:
+		return strings.HasPrefix(h.name, "openmpi-4.") || strings.HasPrefix(h.name, "openmpi-5.")
+	default:
+		return strings.HasPrefix(h.name, mpich.name) && strings.HasPrefix(build.Name, mpich.name)
+	}
 }
 
 // compiler prefers Debian's name, mpicc.mpich, since there plain mpicc may be the other family's.

@@ -127,6 +127,11 @@ func TestWrapFindsTheMPI(t *testing.T) {
 		in.expect(launchers[family]+"$wrap env", 0, leftToChoose)
 		in.write("lib/shmrma/"+builds[family]+"/"+mpibuild.PreloadFile, "")
 	}
+	in.write("lib/shmrma/"+openMPIABI+"/"+mpibuild.PreloadFile, "")
+	in.expect("$wrap ./openmpi", 0, preloaded(builds["openmpi"]))
+	child.Must(t, os.RemoveAll(filepath.Join(in.libs, builds["openmpi"])))
+	in.expect("$wrap ./openmpi", 0, leftToChoose)
+	in.write("lib/shmrma/"+builds["openmpi"]+"/"+mpibuild.PreloadFile, "")
 	in.expect("OMPI_COMM_WORLD_RANK=0 OMPI_VERSION=9.0.11 $wrap env", 0, preloaded("openmpi-9.0"))
 	in.expect("OMPI_COMM_WORLD_RANK=0 $wrap env", 0, leftToChoose)
 
@@ -183,6 +188,8 @@ func TestWrapExplainsWhatIsWrong(t *testing.T) {
 	in.expect("$wrap --mpi mpich env", 0, "HOME=", "lacks "+mpibuild.EngineFile, "make mpi")
 	child.Must(t, os.RemoveAll(in.libs))
 	in.expect("PATH= $wrap /usr/bin/env", 0, "HOME=", "no build for any MPI; LIBS has none", "make mpi MPICC=/path/to/mpicc")
+	in.write("src/mk/mpi.mk", "")
+	in.expect("PATH= $wrap /usr/bin/env", 0, "make -C "+in.root+"/src mpi install MPICC=/path/to/mpicc PREFIX="+in.root)
 	in.compile("gcc", "static", "int PMPI_Init(void) { return 7; } int main(void) { return PMPI_Init(); }")
 	in.expect("$wrap ./static", 7, "statically")
 }

@@ -22,11 +22,37 @@ conda_install = $(if $(MICROMAMBA),@mkdir -p $(CACHE) && flock $(CACHE)/conda.lo
 GOLANGCI_VERSION := v2.15.0
 GOLANGCI_LINT = $(CACHE)/golangci-lint-$(GOLANGCI_VERSION)/golangci-lint
 
-.PHONY: all test lint lint-go deps debian-packages install clean
+.PHONY: all completions test lint lint-go deps debian-packages install clean
+
+# Without Go, the source in an archive starts from the archive's own commands and engine.
+FROM_ARCHIVE ?= $(if $(shell command -v go),,$(wildcard generated))
+
+ifeq ($(FROM_ARCHIVE),)
+GO_FLAGS = -trimpath -buildvcs=false -ldflags '-X github.com/shmrma/shmrma/internal/version.fromMake=$(VERSION)'
 
 all:
-	CGO_ENABLED=0 go build -trimpath -buildvcs=false -ldflags '-X github.com/shmrma/shmrma/internal/version.fromMake=$(VERSION)' \
-		-o $(BUILD)/bin/ $(COMMANDS:%=./cmd/%)
+	CGO_ENABLED=0 go build $(GO_FLAGS) -o $(BUILD)/bin/ $(COMMANDS:%=./cmd/%)
+
+# The commands print them, so they must be built for this machine, whatever the target.
+completions: all
+	mkdir -p $(addprefix $(BUILD)/share/,bash-completion/completions zsh/site-functions fish/vendor_completions.d)
+	set -e; bin=$(BUILD)/bin; \
+	if [ $$(go env GOARCH) != $$(go env GOHOSTARCH) ]; then \
+		bin=$(BUILD)/host; GOARCH=$$(go env GOHOSTARCH) CGO_ENABLED=0 go build $(GO_FLAGS) -o $$bin/ $(COMMANDS:%=./cmd/%); \
+	fi; \
+	for name in $(COMMANDS); do \
+		$$bin/$$name completion bash >$(BUILD)/share/bash-completion/completions/$$name; \
+		$$bin/$$name completion zsh >$(BUILD)/share/zsh/site-functions/_$$name; \
+		$$bin/$$name completion fish >$(BUILD)/share/fish/vendor_completions.d/$$name.fish; \
+	done
+else
+all completions: $(BUILD)/bin/shmrma
+
+$(BUILD)/bin/shmrma:
+	mkdir -p $(BUILD)/mpi
+	cp generated/*.h $(BUILD)/mpi
+	cp -R ../lib ../share ../bin $(BUILD)
+endif
 
 include mk/*.mk
 
@@ -52,8 +78,9 @@ debian-packages:
 	apt-get update -qq
 	DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends $(sort $(DEBIAN_PACKAGES))
 
-install: all install-mpi
+install: completions install-mpi
 	install -D -t "$(DESTDIR)$(PREFIX)/bin" $(COMMANDS:%=$(BUILD)/bin/%)
+	find $(BUILD)/share -type f -printf '%P\n' | xargs -I{} install -D -m 644 $(BUILD)/share/{} "$(DESTDIR)$(PREFIX)/share/{}"
 
 clean:
 	rm -rf $(BUILD) $(DIST)

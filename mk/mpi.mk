@@ -18,8 +18,13 @@ FOR_ARM64 = $(FOR_MPI) BUILD=$(BUILD)/arm64 ARCH=arm64 CC=aarch64-linux-gnu-gcc 
 
 .PHONY: mpi mpi-arm64 mpis-for-arm64 newer-mpis mpich-5 openmpi-5 install-mpi lint-mpi
 
+ifeq ($(FROM_ARCHIVE),)
 mpi:
 	+@$(FOR_MPI) BUILD='$(BUILD)' MPICC='$(MPICC)'
+else
+mpi: all
+	+@$(FOR_MPI) BUILD='$(BUILD)' MPICC='$(MPICC)' $(patsubst generated/%,--assume-old=$(BUILD)/mpi/%,$(wildcard generated/*.h)) libraries
+endif
 
 # Debian's arm64 wrappers cannot run here, so their flags are spelt out.
 mpi-arm64: $(ARM64_MPIS)
@@ -53,10 +58,10 @@ mpich-5:
 openmpi-5:
 	$(call conda_install,$(OPENMPI5),openmpi=5.0)
 
-install-mpi:
+# If both are asked for, as in `make -j mpi install`, the build comes first.
+install-mpi: all $(filter mpi,$(MAKECMDGOALS))
 	if [ -d $(BUILD)/lib/shmrma ]; then \
-		mkdir -p "$(DESTDIR)$(PREFIX)/lib" && cp -R --remove-destination $(BUILD)/lib/shmrma "$(DESTDIR)$(PREFIX)/lib" && \
-		cp -R --remove-destination $(BUILD)/share "$(DESTDIR)$(PREFIX)"; \
+		mkdir -p "$(DESTDIR)$(PREFIX)/lib" && cp -R --remove-destination $(BUILD)/lib/shmrma "$(DESTDIR)$(PREFIX)/lib"; \
 	fi
 
 lint-mpi:

@@ -1,0 +1,2 @@
+// Package test tries the commands as `make install` leaves them.
+package test

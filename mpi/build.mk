@@ -41,17 +41,16 @@ $(warning no component is built, as the headers do not suffice; see $(MPICC) $(I
 endif
 endif
 
-objects = $(patsubst mpi/%.c,$(WORK)/%.o,$(wildcard $(1)))
-# These files include no mpi.h, so one build serves every MPI.
-common = $(patsubst mpi/%.c,$(SHARED)/common/%.o,$(wildcard $(1)))
-GLUE := $(call common,mpi/core/*.c mpi/fork/*.c) $(call objects,mpi/glue/*.c mpi/span/*.c)
-REPORT := $(call common,mpi/report/*.c)
-# In the process from its start, before any MPI or Go.
-RESIDENT := $(REPORT) $(call common,mpi/resident/*.c mpi/site/launcher.c mpi/fork/*.c mpi/glue/presence.c $(addprefix mpi/preload/,preload.c builds.c lookup.c))
+sources = $(wildcard $(1:%=mpi/%/*.c))
+objects = $(patsubst mpi/%.c,$(WORK)/%.o,$(call sources,$(1)))
+# These folders include no mpi.h, so one build serves every MPI.
+common = $(patsubst mpi/%.c,$(SHARED)/common/%.o,$(call sources,$(1)))
+# What both fronts stand on.
+GLUE := $(call common,core fork presence) $(call objects,glue host observe vote declined loader span)
 GO_SOURCES := go.mod $(shell find arch cma internal shm xpmem mpi/engine mpi/genheader \
 	\( -name testing -o -name testdata \) -prune -o \( -name '*.go' -o -name '*.s' \) ! -name '*_test.go' -print)
 
-INTERFACES := $(SHARED)/generated.h mpi/engine/engine.h mpi/engine/faults.h mpi/fork/fork.h mpi/resident/pool.h mpi/resident/signals.h mpi/preload/calls.h
+INTERFACES := $(SHARED)/generated.h mpi/engine/engine.h mpi/engine/faults.h mpi/fork/fork.h mpi/pool/pool.h mpi/preload/signals.h mpi/preload/calls.h
 ABI = $(shell cat $(INTERFACES) | sha256sum | cut -c 1-16)
 LANGUAGE = -std=gnu11 -D_GNU_SOURCE -I$(SHARED) $(INTERNALS) -DABI='"$(ABI)"' -Wall -Wextra
 OBJECT = $(LANGUAGE) -fPIC -fvisibility=hidden $(CFLAGS) -c -o $@ $<
@@ -102,7 +101,7 @@ $(WORK)/%.o: mpi/%.c $(wildcard mpi/*/*.h) $(SHARED)/generated.h $(WORK)/compile
 	$(COMPILE)
 
 # Linked without the MPI, so that it serves any with the same binary interface. That MPI's compiler may add a library of its own.
-$(OUT)/libshmrma-glue.so: $(call objects,$(patsubst %,mpi/preload/%.c,serve handle reuse declined spanning fortran alloc_mem)) $(GLUE)
+$(OUT)/libshmrma-glue.so: $(call objects,pmpi) $(GLUE)
 	$(if $(MPI_LIBS),$(CC),$(or $(firstword $(MPI_FLAGS)),$(CC))) $(LINK)
 
 # Has no code, and only names the glue and a host; see path_of_glue in preload/builds.c.
@@ -110,9 +109,10 @@ $(OUT)/glue-with-%: $(OUT)/libshmrma-glue.so
 	$(CC) -shared -nostdlib -Wl,-soname,$* -o $(WORK)/$* -x c - </dev/null
 	$(CC) -shared -nostdlib -Wl,--no-as-needed,--disable-new-dtags,-rpath,'$$ORIGIN' -o $@ -L$(OUT) -l:$(<F) $(WORK)/$*
 
-$(LIB)/libshmrma-mpi.so: $(RESIDENT)
+# In the process from its start, before any MPI or Go.
+$(LIB)/libshmrma-mpi.so: $(call common,preload pool fork presence report)
 	@mkdir -p $(@D)
-	$(CC) $(LINK) -Wl,--version-script=mpi/resident/versions.map
+	$(CC) $(LINK) -Wl,--version-script=mpi/preload/versions.map
 
 # A copy knows by its place and name which build and front it leads to.
 $(OUT)/libshmrma-mpi.so $(OUT)/libshmrma-shortcut.so: $(LIB)/libshmrma-mpi.so $(WORK)/compiler
@@ -121,11 +121,11 @@ $(OUT)/libshmrma-mpi.so $(OUT)/libshmrma-shortcut.so: $(LIB)/libshmrma-mpi.so $(
 $(BUILD)/share/modulefiles/shmrma: mpi/site/modulefile
 	install -D -m 644 $< $@
 
-$(LIB)/shmrma-agent: $(call common,mpi/site/agent.c)
+$(LIB)/shmrma-agent: $(call common,site)
 	@mkdir -p $(@D)
 	$(CC) $(LDFLAGS) -o $@ $^ -ldl
 
-$(OUT)/mca_osc_shmrma.so: $(call objects,mpi/component/*.c mpi/preload/alloc_mem.c) $(GLUE) $(REPORT)
+$(OUT)/mca_osc_shmrma.so: $(call objects,component) $(GLUE) $(call common,report)
 	$(MPICC) $(LINK) $(MPI_LIBS)
 
 # A library of empty calls and handles, with the name $(1), stands in for the MPI's while $(2) is linked.
@@ -144,5 +144,5 @@ endif
 
 # The MPI's own headers are not ours to lint.
 tidy: $(SHARED)/generated.h
-	clang-tidy --quiet $(or $(ONLY),$(wildcard $(patsubst %,mpi/%/*.c,core engine glue fork preload probe report resident site span $(FRONTS)))) -- $(LANGUAGE) \
+	clang-tidy --quiet $(or $(ONLY),$(filter-out mpi/component/%,$(call sources,*)) $(call sources,$(FRONTS))) -- $(LANGUAGE) \
 		$(patsubst -I%,-isystem%,$(filter -I%,$(MPI_FLAGS)))

@@ -1,6 +1,6 @@
 // Package report sums up what the ranks of an MPI job have counted, and words it.
 //
-// Each rank leaves a file of JSON objects, which mpi/report and mpi/glue/tally.c write.
+// Each rank leaves a file of JSON objects, which mpi/report and mpi/observe/tally.c write.
 // Each object has some of the fields of a record.
 package report
 

@@ -3,13 +3,13 @@
 
 #include <stdatomic.h>
 
-#include "../glue/caches.h"
-#include "../glue/presence.h"
+#include "../host/registration.h"
+#include "../presence/presence.h"
 #include "../report/gather.h"
-#include "fit.h"
 #include "info.h"
 #include "report.h"
 #include "spanning.h"
+#include "version.h"
 
 static ompi_osc_base_component_t component;
 
@@ -34,7 +34,7 @@ static void register_parameter(const char *name, const char *help, mca_base_var_
 
 static int register_parameters(void)
 {
-    if (misfit() != NULL) {
+    if (version_mismatch() != NULL) {
         return OMPI_SUCCESS; /* an error would end a job that names the component */
     }
     register_parameter("priority", "priority among the one-sided components", MCA_BASE_VAR_TYPE_INT, &priority);
@@ -64,7 +64,7 @@ static int finalize(void)
 }
 
 /* Peers that have the component must not wait for this rank's vote. A window of one rank may be the preload library's handle. */
-static void abstain(MPI_Comm comm)
+static void decline_voting(MPI_Comm comm)
 {
     int ranks = 0;
     if (PMPI_Comm_size(comm, &ranks) == MPI_SUCCESS && ranks > 1) {
@@ -72,25 +72,25 @@ static void abstain(MPI_Comm comm)
     }
 }
 
-static void abstain_as_misfit(MPI_Comm comm)
+static void decline_for_version(MPI_Comm comm)
 {
     static atomic_bool known;
     if (!atomic_exchange(&known, true) && presence_is_first_to_say("misfit")) {
-        say("mca_osc_shmrma.so is ignored: %s", misfit());
+        say("mca_osc_shmrma.so is ignored: %s", version_mismatch());
     }
-    abstain(comm);
+    decline_voting(comm);
 }
 
 /* Only a collective can tell whether the engine serves a window, so select_window decides. */
 static int query(ompi_win_t *win, void **base, size_t size, osc_unit unit, MPI_Comm comm, opal_info_t *info, int flavor)
 {
     (void)win, (void)base, (void)size, (void)unit, (void)flavor;
-    if (misfit() != NULL) {
-        abstain_as_misfit(comm);
+    if (version_mismatch() != NULL) {
+        decline_for_version(comm);
         return -1;
     }
     MPI_Info keys = info_borrow(info);
-    bool is_for_the_host = declining || caches_are_making_a_window(keys);
+    bool is_for_the_host = declining || is_window_for_registration(keys);
     info_return(keys);
     return is_for_the_host ? -1 : priority;
 }
@@ -233,14 +233,14 @@ void component_join(MPI_Comm comm)
     if (comm == NULL || comm == MPI_COMM_NULL) { /* for the host to report */
         return;
     }
-    if (misfit() != NULL) {
-        abstain_as_misfit(comm);
+    if (version_mismatch() != NULL) {
+        decline_for_version(comm);
     } else if (mca_base_framework_is_open(&ompi_osc_base_framework)) {
         pthread_mutex_lock(&joining);
         bool entered = enter(&ompi_osc_base_framework.framework_components);
         pthread_mutex_unlock(&joining);
         if (!entered) {
-            abstain(comm);
+            decline_voting(comm);
         }
     }
 }

@@ -1,8 +1,8 @@
 /* Watches the memory of the windows that other components serve. Each has a module of its own. */
 #include "module.h"
 
-#include "../glue/declined.h"
-#include "../glue/handles.h"
+#include "../declined/declined.h"
+#include "../host/handle_map.h"
 
 struct watched {
     struct declined *memory;

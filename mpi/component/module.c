@@ -1,7 +1,7 @@
 #include "module.h"
 
-#include "../glue/active.h"
 #include "../glue/access.h"
+#include "../glue/active.h"
 #include "../glue/passive.h"
 
 /* Open MPI runs the handler itself, on the class that an entry returns. */

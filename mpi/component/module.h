@@ -3,7 +3,7 @@
 
 #include "internals.h"
 
-#include "../glue/declined.h"
+#include "../declined/declined.h"
 #include "../glue/window.h"
 
 struct module {

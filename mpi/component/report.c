@@ -5,15 +5,15 @@
 #include <ompi/mca/hook/base/base.h>
 #include <ompi/runtime/mpiruntime.h>
 
-#include "../glue/tally.h"
+#include "../observe/tally.h"
 #include "../report/gather.h"
 #include "../report/record.h"
-#include "fit.h"
+#include "version.h"
 
 void report_watch_host(void)
 {
     static ompi_hook_base_component_t hooks = {.hookm_mpi_finalize_top = report_before_finalize};
-    if (!report_is_wanted() || misfit() != NULL) {
+    if (!report_is_wanted() || version_mismatch() != NULL) {
         return;
     }
     report_source = tally_write;

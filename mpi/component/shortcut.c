@@ -4,12 +4,12 @@
  */
 #include "module.h"
 
-#include "../glue/active.h"
 #include "../glue/access.h"
+#include "../glue/active.h"
+#include "../glue/alloc_mem.h"
 #include "../glue/passive.h"
-#include "../preload/alloc_mem.h"
-#include "fit.h"
 #include "spanning.h"
+#include "version.h"
 
 static struct calls host;
 
@@ -50,7 +50,7 @@ const struct calls *shmrma_serve(const char *abi, const struct calls *hosts)
     static struct calls ours = {OPENING_CALLS(ENTRY) FREQUENT_CALLS(ENTRY)};
     static const struct calls unable_to_read_windows = {OPENING_CALLS(ENTRY)};
     host = *hosts;
-    if (misfit() != NULL) {
+    if (version_mismatch() != NULL) {
         return &unable_to_read_windows;
     }
     spanning_shorten(&host);

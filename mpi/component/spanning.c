@@ -1,7 +1,7 @@
 /* The other component finds its state through the window's module, so that stays, and only its entries change. */
 #include "spanning.h"
 
-#include "../glue/handles.h"
+#include "../host/handle_map.h"
 #include "info.h"
 
 struct spanning {

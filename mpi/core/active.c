@@ -12,8 +12,8 @@ FAST_PATH struct shmrma_outcome reach(struct epochs *e, struct wait_counter *cou
 FAST_PATH struct shmrma_outcome barrier(struct epochs *e)
 {
     uint64_t fence = ++e->fences;
-    const struct window_step *step = e->words->steps.items;
-    for (const struct window_step *end = step + e->words->steps.length; step < end; step++) {
+    const struct window_step *step = e->engine_window->steps.items;
+    for (const struct window_step *end = step + e->engine_window->steps.length; step < end; step++) {
         if (!step->wait) {
             raise_counter(step->counter, 1);
             continue;
@@ -48,7 +48,7 @@ static struct wait_counter *counter_of(const struct epochs *e, int target, int o
 
 static int own_rank(const struct epochs *e)
 {
-    return (int)e->words->rank;
+    return (int)e->engine_window->rank;
 }
 
 struct shmrma_outcome epochs_post(struct epochs *e, const int *ranks, int count)

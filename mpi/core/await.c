@@ -14,7 +14,7 @@
 enum { EAGER_POLLS = 256, PAUSES_PER_ROUND = 32 };
 
 /* A yield that takes this long has lost the core to a busy thread, which a woken sleeper would have displaced. */
-enum { SLOW_YIELD_NS = 500000, ABSTINENCE_PER_SLOW_YIELD = 20, LONGEST_ABSTINENCE_NS = 1000000000 };
+enum { SLOW_YIELD_NS = 500000, BACKOFF_PER_SLOW_YIELD = 20, LONGEST_BACKOFF_NS = 1000000000 };
 
 struct waiting {
     bool spins; /* between the ends of rounds */
@@ -34,15 +34,15 @@ static int64_t now(void)
 /* Yields the core, unless that has lately been slow. */
 static bool try_yield(int64_t time)
 {
-    static int64_t abstain_until;
-    if (time < PEEK(abstain_until)) {
+    static int64_t no_yield_until;
+    if (time < PEEK(no_yield_until)) {
         return false;
     }
     sched_yield();
     int64_t took = now() - time;
     if (took > SLOW_YIELD_NS) {
-        int64_t pause = took * ABSTINENCE_PER_SLOW_YIELD;
-        RELEASE(abstain_until, time + took + (pause < LONGEST_ABSTINENCE_NS ? pause : LONGEST_ABSTINENCE_NS));
+        int64_t pause = took * BACKOFF_PER_SLOW_YIELD;
+        RELEASE(no_yield_until, time + took + (pause < LONGEST_BACKOFF_NS ? pause : LONGEST_BACKOFF_NS));
     }
     return true;
 }
@@ -73,7 +73,7 @@ static void end_round(struct epochs *e, struct waiting *w)
         w->spins = e->spin_ns != 0;
     } else {
         w->spins = false;
-        w->hopeless = engine.nap(e->words, &w->nap);
+        w->hopeless = engine.nap(e->engine_window, &w->nap);
         if (w->hopeless.cause == SHMRMA_OK) {
             take_nap(&w->nap);
         }

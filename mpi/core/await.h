@@ -1,5 +1,5 @@
 /*
- * The words that processes share: C's side of wait.Counter and epoch.Lock, which state the protocols.
+ * The words that processes share: C's side of wait.Counter and syncblock.Lock, which state the protocols.
  * A wait spins, then yields, then naps in the engine, and drives the host throughout.
  *
  * Ordering: a signal or a release is a sequentially consistent addition. It follows this
@@ -54,7 +54,7 @@ FAST_PATH struct syncblock_control *control_of(const struct epochs *e, int rank)
 
 FAST_PATH struct shmrma_outcome connect_to(struct epochs *e, int rank)
 {
-    return likely(control_of(e, rank) != NULL) ? SUCCEEDED : engine.connect(e->words, rank);
+    return likely(control_of(e, rank) != NULL) ? SUCCEEDED : engine.connect(e->engine_window, rank);
 }
 
 /* Drives the host, and yields the core if ranks outnumber cores. Returns 0. */

@@ -13,17 +13,17 @@ FAST_PATH bool has_queued(const struct epochs *e, int rank)
 
 FAST_PATH bool has_any_queued(const struct epochs *e)
 {
-    return unlikely(ACQUIRE(e->words->window.attention) != 0);
+    return unlikely(ACQUIRE(e->engine_window->window.attention) != 0);
 }
 
 /* If local is set, only results need have arrived. */
 FAST_PATH struct shmrma_outcome drain(struct epochs *e, int rank, bool local)
 {
     bool queued = rank == ALL_RANKS ? has_any_queued(e) : has_queued(e, rank);
-    return queued ? engine.drain(e->words, rank, local) : SUCCEEDED;
+    return queued ? engine.drain(e->engine_window, rank, local) : SUCCEEDED;
 }
 
 FAST_PATH struct shmrma_outcome check_loss(struct epochs *e)
 {
-    return unlikely(ACQUIRE(e->words->window.attention) & ROUTE_BROKEN) ? engine.drain(e->words, ALL_RANKS, true) : SUCCEEDED;
+    return unlikely(ACQUIRE(e->engine_window->window.attention) & ROUTE_BROKEN) ? engine.drain(e->engine_window, ALL_RANKS, true) : SUCCEEDED;
 }

@@ -7,17 +7,17 @@
 
 void epochs_open(struct epochs *e, const struct shmrma_opening *opened)
 {
-    struct window_window *words = opened->window;
-    size_t ranks = words->targets.length;
+    struct window_window *engine_window = opened->window;
+    size_t ranks = engine_window->targets.length;
     struct epochs_peer *peers = calloc(ranks, sizeof *peers + 2 * sizeof(int));
     if (peers == NULL) {
         abort();
     }
     int *groups = (int *)(peers + ranks);
     *e = (struct epochs){
-        .ranks = (unsigned)ranks, .peers = peers, .targets = words->targets.items, .words = words,
+        .ranks = (unsigned)ranks, .peers = peers, .targets = engine_window->targets.items, .engine_window = engine_window,
         .accessed = {0, groups}, .exposed = {0, groups + ranks},
-        .id = words->window.id, .spin_ns = opened->spin_ns, .awake_ns = opened->awake_ns,
+        .id = engine_window->window.id, .spin_ns = opened->spin_ns, .awake_ns = opened->awake_ns,
         .drive_host = opened->progress, .host = opened->host,
     };
 }

@@ -1,6 +1,6 @@
 /*
  * The epochs of a window inside an MPI. This state is C's alone: the engine neither reads nor
- * writes it. Other processes see only the lock and the counters of package epoch.
+ * writes it. Other processes see only the lock and the counters of package syncblock.
  *
  * Threads may lock different ranks at once, and one may expose the window while another
  * accesses it. The program orders all other epoch calls, so the words need no barriers.
@@ -43,7 +43,7 @@ struct epochs {
     unsigned ranks;
     struct epochs_peer *peers;
     const struct window_target *targets;
-    struct window_window *words; /* only read */
+    struct window_window *engine_window; /* only read */
 
     uint64_t fences;
     struct epochs_group accessed, exposed;

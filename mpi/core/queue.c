@@ -9,13 +9,13 @@
 #include <time.h>
 
 #include "cma.h"
-#include "request.h"
+#include "lane.h"
 #include "stripe.h"
 #include "transfer.h"
 
 enum {
     POLLS_PER_ROUND = 16,
-    MOST_IN_FLIGHT = 3,
+    MOST_PENDING = 3,
     /* C holds the gate and the stripes throughout, and one system call moves less than 2 GiB. */
     MOST_BYTES = 64 << 20,
     /* Elements of every size fill a request, and a lane has a run for each byte of a scattered one. */
@@ -35,7 +35,7 @@ struct job {
 };
 
 /* A request in a lane that this origin holds. */
-struct flight {
+struct pending {
     struct arena_lane *lane;
     struct arena_request request;
     uint32_t turn; /* odd if it was offered */
@@ -50,14 +50,14 @@ static void use_lane(struct arena_queue *queue, uint32_t index)
 }
 
 /* Whether a server seems to be polling. From then on, servers do. */
-static bool attended(const struct arena_client *client)
+static bool is_polled(const struct arena_client *client)
 {
     use_lane(&client->arena->queue, client->id % ARENA_LANES);
     return PEEK(client->arena->queue.presence) == ARENA_PRESENT;
 }
 
 /* Returns how many it has found free. */
-static unsigned hold_lanes(const struct arena_client *client, struct flight *flights, unsigned wanted)
+static unsigned hold_lanes(const struct arena_client *client, struct pending *requests, unsigned wanted)
 {
     struct arena_queue *queue = &client->arena->queue;
     unsigned held = 0;
@@ -66,7 +66,7 @@ static unsigned hold_lanes(const struct arena_client *client, struct flight *fli
         uint32_t nobody = 0;
         if (__atomic_compare_exchange_n(&queue->lanes[index].holder, &nobody, client->id, false, __ATOMIC_ACQUIRE, __ATOMIC_RELAXED)) {
             use_lane(queue, index);
-            flights[held++].lane = &queue->lanes[index];
+            requests[held++].lane = &queue->lanes[index];
         }
     }
     return held;
@@ -79,12 +79,12 @@ static bool copy_by_cma(const struct job *job, uintptr_t local, int64_t bytes, b
     return cma_copy(job->target->pid, near, &far, 1, write);
 }
 
-static void list_runs(struct walker *far, struct flight *f)
+static void list_runs(struct walker *far, struct pending *p)
 {
-    struct arena_run *runs = lane_runs(f->lane);
+    struct arena_run *runs = lane_runs(p->lane);
     uint32_t n = 0;
-    f->blocks = 0;
-    for (int64_t left = f->request.size; left > 0;) {
+    p->blocks = 0;
+    for (int64_t left = p->request.size; left > 0;) {
         struct run run = walker_next(far, left);
         if (run.offsets == NULL) {
             runs[n++] = (struct arena_run){run.address, run.stride, (uint32_t)run.block, (uint32_t)run.count};
@@ -92,35 +92,35 @@ static void list_runs(struct walker *far, struct flight *f)
         for (int64_t i = 0; run.offsets != NULL && i < run.count; i++) {
             runs[n++] = (struct arena_run){run_address(&run, i), 0, (uint32_t)run_length(&run, i), 1};
         }
-        f->blocks += run.count;
+        p->blocks += run.count;
         left -= run.bytes;
     }
-    f->request.runs = n;
+    p->request.runs = n;
 }
 
-/* Puts the next request into the flight's lane, and offers it if that is worth trying. */
-static void launch(struct job *job, struct flight *f)
+/* Puts the next request into the lane, and offers it if that is worth trying. */
+static void submit(struct job *job, struct pending *p)
 {
-    f->request = job->action;
-    f->request.size = (uint32_t)least(job->left, job->shapes->target.dense ? DENSE_BYTES : SCATTERED_BYTES);
-    job->left -= f->request.size;
-    list_runs(job->far, f);
-    uint8_t *data = (uint8_t *)(lane_runs(f->lane) + f->request.runs);
-    if (request_operand_size(f->request) != 0 && job->shapes->origin.dense) {
+    p->request = job->action;
+    p->request.size = (uint32_t)least(job->left, job->shapes->target.dense ? DENSE_BYTES : SCATTERED_BYTES);
+    job->left -= p->request.size;
+    list_runs(job->far, p);
+    uint8_t *data = (uint8_t *)(lane_runs(p->lane) + p->request.runs);
+    if (request_operand_size(p->request) != 0 && job->shapes->origin.dense) {
         /* Unlike a kernel, the C library can overwrite a line without first fetching it from the server's cache. */
-        memcpy(data, (const void *)walker_next(job->operand, f->request.size).address, f->request.size);
-    } else if (request_operand_size(f->request) != 0) {
+        memcpy(data, (const void *)walker_next(job->operand, p->request.size).address, p->request.size);
+    } else if (request_operand_size(p->request) != 0) {
         struct walker packed = walker_of_block(data);
-        layout_move(&packed, job->operand, f->request.size, COPY_KERNELS);
+        layout_move(&packed, job->operand, p->request.size, COPY_KERNELS);
     }
-    if (f->request.mode == ROUTE_COMPARE) {
-        memcpy(data + f->request.size, (const void *)job->x->expected, f->request.size);
+    if (p->request.mode == ROUTE_COMPARE) {
+        memcpy(data + p->request.size, (const void *)job->x->expected, p->request.size);
     }
-    f->lane->request = f->request;
-    f->turn = 0;
-    if (attended(&job->target->client)) {
-        f->turn = PEEK(f->lane->turn) + 1;
-        RELEASE(f->lane->turn, f->turn);
+    p->lane->request = p->request;
+    p->turn = 0;
+    if (is_polled(&job->target->client)) {
+        p->turn = PEEK(p->lane->turn) + 1;
+        RELEASE(p->lane->turn, p->turn);
     }
 }
 
@@ -131,11 +131,11 @@ static int64_t now(void)
     return time.tv_sec * 1000000000 + time.tv_nsec;
 }
 
-static uint8_t await_or_withdraw(const struct job *job, const struct flight *f, int64_t patience)
+static uint8_t await_or_withdraw(const struct job *job, const struct pending *p, int64_t patience)
 {
     int64_t deadline = 0;
     char byte = 0;
-    for (unsigned polls = 1; ACQUIRE(f->lane->turn) == f->turn; polls++) {
+    for (unsigned polls = 1; ACQUIRE(p->lane->turn) == p->turn; polls++) {
         spin_pause();
         if (polls % POLLS_PER_ROUND != 0) {
             continue;
@@ -145,8 +145,8 @@ static uint8_t await_or_withdraw(const struct job *job, const struct flight *f, 
         if (now() < deadline) {
             continue;
         }
-        if (lane_decide(f->lane, f->turn, 0)) {
-            RELEASE(f->lane->turn, f->turn + 1);
+        if (lane_decide(p->lane, p->turn, 0)) {
+            RELEASE(p->lane->turn, p->turn + 1);
             RELEASE(job->target->client.arena->queue.presence, 0);
             return ARENA_DECLINED;
         }
@@ -155,21 +155,21 @@ static uint8_t await_or_withdraw(const struct job *job, const struct flight *f, 
         }
         sched_yield(); /* the server may need this core */
     }
-    return f->lane->request.outcome;
+    return p->lane->request.outcome;
 }
 
 /* Completes a request. If the owner does not, the first of a scattered operation is left to the engine. */
-static uint8_t land(struct job *job, const struct flight *f, bool first)
+static uint8_t finish(struct job *job, const struct pending *p, bool first)
 {
-    /* A later one may be behind the others in flight, at about a nanosecond for each of its own bytes. */
-    int64_t patience = ROUTE_PATIENCE + (first ? least(f->blocks, ROUTE_BLOCKS_FOR_AGENT) : f->blocks) * ROUTE_PATIENCE_PER_BLOCK;
-    uint8_t outcome = f->turn != 0 ? await_or_withdraw(job, f, patience + (first ? 0 : f->request.size)) : ARENA_DECLINED;
-    if (outcome == ARENA_DECLINED && (!first || f->blocks == 1)) {
-        request_run(f->lane, job->target->pid, &outcome);
+    /* A later one may be behind the other pending ones, at about a nanosecond for each of its own bytes. */
+    int64_t patience = ROUTE_PATIENCE + (first ? least(p->blocks, ROUTE_BLOCKS_FOR_AGENT) : p->blocks) * ROUTE_PATIENCE_PER_BLOCK;
+    uint8_t outcome = p->turn != 0 ? await_or_withdraw(job, p, patience + (first ? 0 : p->request.size)) : ARENA_DECLINED;
+    if (outcome == ARENA_DECLINED && (!first || p->blocks == 1)) {
+        request_run(p->lane, job->target->pid, &outcome);
     }
-    if (outcome == ARENA_SERVED && request_result_size(f->request) != 0) {
-        struct walker packed = walker_of_block((uint8_t *)(lane_runs(f->lane) + f->request.runs) + request_operand_size(f->request));
-        layout_move(job->result, &packed, f->request.size, COPY_KERNELS);
+    if (outcome == ARENA_SERVED && request_result_size(p->request) != 0) {
+        struct walker packed = walker_of_block((uint8_t *)(lane_runs(p->lane) + p->request.runs) + request_operand_size(p->request));
+        layout_move(job->result, &packed, p->request.size, COPY_KERNELS);
     }
     return outcome;
 }
@@ -177,26 +177,26 @@ static uint8_t land(struct job *job, const struct flight *f, bool first)
 /* The first request goes alone, so that the operation can still be declined as a whole. */
 static uint8_t through_lanes(struct job *job)
 {
-    struct flight flights[MOST_IN_FLIGHT];
+    struct pending requests[MOST_PENDING];
     const struct arena_client *client = &job->target->client;
-    if (hold_lanes(client, flights, 1) == 0) {
+    if (hold_lanes(client, requests, 1) == 0) {
         return ARENA_DECLINED;
     }
-    launch(job, flights);
-    uint8_t outcome = land(job, flights, true);
+    submit(job, requests);
+    uint8_t outcome = finish(job, requests, true);
     size_t held = 1;
-    if (outcome == ARENA_SERVED && job->left > 0 && attended(client)) {
-        held += hold_lanes(client, flights + 1, MOST_IN_FLIGHT - 1);
+    if (outcome == ARENA_SERVED && job->left > 0 && is_polled(client)) {
+        held += hold_lanes(client, requests + 1, MOST_PENDING - 1);
     }
-    for (unsigned launched = 0, landed = 0; landed < launched || (outcome == ARENA_SERVED && job->left > 0);) {
-        if (outcome == ARENA_SERVED && job->left > 0 && launched - landed < held) {
-            launch(job, &flights[launched++ % held]);
-        } else if (land(job, &flights[landed++ % held], false) != ARENA_SERVED) {
+    for (unsigned submitted = 0, finished = 0; finished < submitted || (outcome == ARENA_SERVED && job->left > 0);) {
+        if (outcome == ARENA_SERVED && job->left > 0 && submitted - finished < held) {
+            submit(job, &requests[submitted++ % held]);
+        } else if (finish(job, &requests[finished++ % held], false) != ARENA_SERVED) {
             outcome = ARENA_FAULTED;
         }
     }
     while (held > 0) {
-        RELEASE(flights[--held].lane->holder, 0);
+        RELEASE(requests[--held].lane->holder, 0);
     }
     return outcome;
 }
@@ -213,7 +213,7 @@ static uint8_t by_best_means(struct job *job)
 {
     const struct shmrma_transfer *x = job->x;
     const struct shapes *s = job->shapes;
-    bool offers = attended(&job->target->client);
+    bool offers = is_polled(&job->target->client);
     bool writes = request_only_writes(job->action);
     if (s->target.dense && s->origin.dense && s->result.dense && (writes || request_only_reads(job->action)) &&
         (!offers || (s->bytes > ROUTE_LONGEST_COPY_OFFERED && s->bytes < ROUTE_SHORTEST_COPY_PIPELINED))) {

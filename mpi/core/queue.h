@@ -15,7 +15,7 @@ struct shapes;
 bool queue_transfer(struct window_target *target, const struct shmrma_transfer *x, const struct shapes *s, struct shmrma_outcome *outcome);
 
 /* Names this process's own queue, for queue_serve. */
-void queue_attend(struct arena_queue *own);
+void queue_set_own(struct arena_queue *own);
 
 /* Serves the requests on offer, and returns whether there were any. It never waits. */
 bool queue_serve(void);

@@ -37,16 +37,16 @@ struct type_cache *type_cache_own(void);
 
 struct cached_type *type_cache_find(struct type_cache *cache, struct type_key key);
 
-/* Counts a sighting of a key that was not found, and returns true when drafts have cost about as much as compiling would. */
+/* Counts a sighting of a key that was not found, and returns true when quick plans have cost about as much as compiling would. */
 bool type_cache_is_worth_compiling(struct type_cache *cache, struct type_key key);
 
-/* Returns memory for a draft, or NULL. It lasts through the next two calls. */
+/* Returns memory for a quick plan, or NULL. It lasts through the next two calls. */
 void *type_cache_scratch(struct type_cache *cache, size_t bytes);
 
 /* Takes a type with its weight and destroy set. If it returns false, the type has no holder yet. */
 bool type_cache_add(struct type_cache *cache, struct type_key key, struct cached_type *type);
 
-/* Evicts what exceeds the cache's size, as nothing else does. It spares the last three operands that it was given. */
+/* Evicts what exceeds the cache's size, as nothing else does. It keeps the last three operands that it was given. */
 void type_cache_trim(struct type_cache *cache, const struct cached_type *operand);
 
 /*

@@ -3,7 +3,7 @@
 package main
 
 /*
-#include "../resident/pool.h"
+#include "../pool/pool.h"
 
 // The component may run with neither preloaded library.
 #pragma weak shmrma_pool_locate

@@ -11,7 +11,7 @@
 #include <unistd.h>
 
 #include "interpose.h"
-#include "room.h"
+#include "rlimits.h"
 
 /* Held while a thread is made, so that own_threads never exceeds those that the kernel lists. */
 static pthread_mutex_t counting = PTHREAD_MUTEX_INITIALIZER;

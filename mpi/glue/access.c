@@ -2,9 +2,9 @@
 
 #include "../core/order.h"
 #include "../core/queue.h"
+#include "../observe/sanitizer.h"
+#include "../observe/tally.h"
 #include "predefined.h"
-#include "sanitizer.h"
-#include "tally.h"
 
 struct data {
     const void *address; /* of the target: its displacement */
@@ -81,7 +81,7 @@ __attribute__((noinline)) static struct shmrma_outcome transfer_elsewhere(struct
         return SUCCEEDED;
     }
     if (epochs_allow(&w->epochs, x.rank) && transfer_measure(&x, x.mode, &shapes)) {
-        struct window_target *t = &w->words->targets.items[x.rank];
+        struct window_target *t = &w->engine_window->targets.items[x.rank];
         if (shapes.target.size == 0) {
             return SUCCEEDED;
         }
@@ -90,14 +90,14 @@ __attribute__((noinline)) static struct shmrma_outcome transfer_elsewhere(struct
             return outcome;
         }
     }
-    struct shmrma_outcome compiled = datatype_compile_drafts(&x);
+    struct shmrma_outcome compiled = datatype_compile_operands(&x);
     if (compiled.cause != SHMRMA_OK) {
         return compiled;
     }
     x.rank = engine_rank(x.rank);
     thread.has_stored = true;
     struct shmrma_outcome allowed = epochs_check_access(&w->epochs, x.rank);
-    return allowed.cause != SHMRMA_OK ? allowed : engine.transfer(w->words, &x);
+    return allowed.cause != SHMRMA_OK ? allowed : engine.transfer(w->engine_window, &x);
 }
 
 __attribute__((noinline)) static struct shmrma_outcome transfer_counted(struct window *w, struct shmrma_transfer x)

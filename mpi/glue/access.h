@@ -10,8 +10,8 @@
 #include "../core/stripe.h"
 #include "../core/transfer.h"
 #include "../core/word.h"
+#include "../preload/parameters.h"
 #include "datatype.h"
-#include "parameters.h"
 #include "window.h"
 
 #define PUT_PARAMETERS ORIGIN_PARAMETERS(MPI_Count), TARGET_PARAMETERS(MPI_Count)

@@ -2,8 +2,8 @@
 
 #include <stdlib.h>
 
-#include "../core/draft.h"
-#include "load.h"
+#include "../core/quick_plan.h"
+#include "../loader/load.h"
 #include "predefined.h"
 
 _Static_assert(sizeof(MPI_Aint) == sizeof(int64_t) && sizeof(MPI_Count) == sizeof(int64_t), "the engine has 64 bits");
@@ -211,20 +211,20 @@ static struct shmrma_recipe recipe_of(const struct contents *c)
 }
 
 /* Returns NULL for a type that should be compiled. */
-static const struct datatype *make_draft(struct type_cache *cache, MPI_Datatype type, const struct contents *c)
+static const struct datatype *plan_quickly(struct type_cache *cache, MPI_Datatype type, const struct contents *c)
 {
     if (c->is.part_count != 1 || c->last_part->engine.dense_size == 0 || type_cache_is_worth_compiling(cache, c->key)) {
         return NULL;
     }
     struct shmrma_recipe recipe = recipe_of(c);
-    struct datatype *record = type_cache_scratch(cache, sizeof *record + draft_bytes(&recipe));
-    if (record == NULL || !draft(&recipe, &c->last_part->engine, record + 1, &record->engine)) {
+    struct datatype *record = type_cache_scratch(cache, sizeof *record + quick_plan_bytes(&recipe));
+    if (record == NULL || !quick_plan_make(&recipe, &c->last_part->engine, record + 1, &record->engine)) {
         return NULL;
     }
     record->word = WORD_NONE;
     record->predefined = false;
     record->opaque = c->opaque;
-    record->drafted = type;
+    record->uncompiled = type;
     return record;
 }
 
@@ -256,7 +256,7 @@ static struct failure look_up(struct type_cache *cache, MPI_Datatype type, enum 
 {
     c->key.hash = type_key_hash(c->key);
     struct cached_type *cached = type_cache_find(cache, c->key);
-    if (cached == NULL && need == PLAN && (*decoded = make_draft(cache, type, c)) != NULL) {
+    if (cached == NULL && need == PLAN && (*decoded = plan_quickly(cache, type, c)) != NULL) {
         return NO_FAILURE;
     }
     struct datatype *record = cached != NULL ? record_of(cached) : NULL;
@@ -322,14 +322,14 @@ struct failure datatype_decode(MPI_Datatype type, const struct datatype **decode
     return decode_operand(type, PLAN, decoded);
 }
 
-struct shmrma_outcome datatype_compile_drafts(struct shmrma_transfer *x)
+struct shmrma_outcome datatype_compile_operands(struct shmrma_transfer *x)
 {
     struct shmrma_data *operands[] = {&x->origin, &x->result, &x->target, NULL};
     for (size_t i = 0; operands[i] != NULL; i++) {
         const struct shmrma_type *type = operands[i]->type;
         if (type != NULL && type->layout == NULL) {
             const struct datatype *record = (const void *)((const char *)type - offsetof(struct datatype, engine));
-            struct failure failed = decode_operand(record->drafted, LAYOUT, &record);
+            struct failure failed = decode_operand(record->uncompiled, LAYOUT, &record);
             if (failed.class != MPI_SUCCESS) {
                 return (struct shmrma_outcome){SHMRMA_TYPE, failed.text};
             }

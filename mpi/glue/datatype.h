@@ -1,6 +1,6 @@
 /*
  * The host's datatypes. A young one is known by its contents, which asks nothing of the host but
- * to read them: a new shape is drafted, and one that recurs is compiled. A datatype that lives on
+ * to read them: a new shape gets a quick plan, and one that recurs is compiled. A datatype that lives on
  * is bound to its handle, until the host frees it.
  */
 #pragma once
@@ -8,8 +8,8 @@
 #include <mpi.h>
 
 #include "../core/type_cache.h"
-#include "failure.h"
-#include "handles.h"
+#include "../host/failure.h"
+#include "../host/handle_map.h"
 
 /* The predefined types that programs count with. Signs do not matter to a sum or a comparison. */
 enum word { WORD_NONE, WORD_INT32, WORD_INT64, WORD_FLOAT64 };
@@ -21,7 +21,7 @@ struct datatype {
     bool opaque; /* it holds a type without arithmetic in the engine, such as MPI_REAL2 */
     union {
         struct cached_type cached;
-        MPI_Datatype drafted; /* if it is a draft, which has no layout */
+        MPI_Datatype uncompiled; /* if it has only a quick plan, and no layout */
     };
 };
 
@@ -43,7 +43,7 @@ static inline enum word word_of(MPI_Datatype type)
 struct failure datatype_decode(MPI_Datatype type, const struct datatype **decoded);
 
 /* Gives a layout, which the engine needs, to each operand that has none. */
-struct shmrma_outcome datatype_compile_drafts(struct shmrma_transfer *x);
+struct shmrma_outcome datatype_compile_operands(struct shmrma_transfer *x);
 
 /* A host that starts again reuses the handles of types that were never freed, and deletes no attribute. */
 void datatypes_distrust_handles(void);

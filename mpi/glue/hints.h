@@ -4,7 +4,7 @@
 #include <mpi.h>
 #include <stdbool.h>
 
-#include "failure.h"
+#include "../host/failure.h"
 
 enum hint {
     /* Promises of the program's, which MPI_Win_set_info may change. The engine is as fast without them. */

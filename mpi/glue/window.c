@@ -5,16 +5,16 @@
 
 #include "../core/await.h"
 #include "../core/rules.h"
-#include "devices.h"
-#include "host.h"
-#include "mates.h"
-#include "members.h"
-#include "presence.h"
-#include "progress.h"
-#include "signals.h"
-#include "tools.h"
-#include "tally.h"
-#include "vote.h"
+#include "../host/devices.h"
+#include "../host/identity.h"
+#include "../host/progress.h"
+#include "../loader/fault_handler.h"
+#include "../observe/tally.h"
+#include "../presence/presence.h"
+#include "../util/checkers.h"
+#include "../vote/node_mates.h"
+#include "../vote/vote.h"
+#include "../vote/voters.h"
 
 /* Refuses only what every host refuses, since a host does so on one rank and lets the others wait. */
 static struct failure check_arguments(struct window *w, MPI_Info info)
@@ -104,7 +104,7 @@ static struct shmrma_outcome enter_engine(struct window *w, MPI_Comm comm, struc
     o->alignment = strtoll(w->hints.values[HINT_ALIGNMENT], NULL, 10);
     o->noncontiguous = hint_is_true(&w->hints, HINT_NONCONTIGUOUS);
     o->lenient = !host_is_open_mpi();
-    o->mapped_only = w->beside_host;
+    o->mapped_only = w->is_node_part;
     o->adoption = adoption;
     o->huge_pages = w->hints.values[HINT_HUGE_PAGES];
     o->allgather = allgather;
@@ -119,15 +119,15 @@ static struct shmrma_outcome enter_engine(struct window *w, MPI_Comm comm, struc
         end_request(w);
         return outcome;
     }
-    w->words = o->window;
-    w->targets = w->words->targets.items;
+    w->engine_window = o->window;
+    w->targets = w->engine_window->targets.items;
     w->ranks = (unsigned)o->ranks;
     w->dynamic = w->flavor == MPI_WIN_FLAVOR_DYNAMIC;
     epochs_open(&w->epochs, o);
     if (w->flavor != MPI_WIN_FLAVOR_CREATE) {
         w->base = (void *)o->base;
     }
-    if ((w->flavor == MPI_WIN_FLAVOR_CREATE || w->dynamic) && !w->beside_host) {
+    if ((w->flavor == MPI_WIN_FLAVOR_CREATE || w->dynamic) && !w->is_node_part) {
         serve_while_waiting(&w->targets[o->rank]);
     }
     PMPI_Comm_group(comm, &w->group);
@@ -142,14 +142,14 @@ static struct shmrma_outcome enter_engine(struct window *w, MPI_Comm comm, struc
 
 static bool lacks_handle(const struct window *w)
 {
-    return w->handle == MPI_WIN_NULL && !w->beside_host;
+    return w->handle == MPI_WIN_NULL && !w->is_node_part;
 }
 
 /* What a rank knows without the engine. */
 static void examine(struct window *w, struct vote *v, MPI_Info info)
 {
     v->failed = check_arguments(w, info);
-    if (w->beside_host && v->failed.class != MPI_SUCCESS) { /* Other nodes go on, so it is for the host to fail or not. */
+    if (w->is_node_part && v->failed.class != MPI_SUCCESS) { /* Other nodes go on, so it is for the host to fail or not. */
         vote_object(v, REASON_ARGUMENTS, v->failed.text);
         v->failed = NO_FAILURE;
     }
@@ -192,7 +192,7 @@ static enum reason reason_of(int cause)
 static void open_or_object(struct window *w, struct vote *v, MPI_Info info)
 {
     examine(w, v, info);
-    if (!vote_round(v) || (v->among_mates && !v->ballot.mappable)) {
+    if (!vote_round(v) || (v->among_node_mates && !v->ballot.mappable)) {
         return;
     }
     struct shmrma_opening opening = {.comm = &v->comm, .rank = v->rank, .ranks = v->ranks, .world_rank = world_rank()};
@@ -224,9 +224,9 @@ int window_open(struct window *w, MPI_Comm comm, MPI_Info info)
     if (v.ranks > 1 && presence_joined_elsewhere()) { /* The preload library has left the window to this component. */
         return LEFT_TO_HOST;
     }
-    if (members_can_vote(&v)) {
+    if (voters_are_all_present(&v)) {
         open_or_object(w, &v, info);
-    } else if (mates_may_serve(w->flavor, comm)) { /* span_open says what becomes of it */
+    } else if (node_mates_may_serve(w->flavor, comm)) { /* span_open says what becomes of it */
         free(v.detail);
         return LEFT_TO_HOST;
     }
@@ -236,7 +236,7 @@ int window_open(struct window *w, MPI_Comm comm, MPI_Info info)
         PMPI_Comm_get_errhandler(comm, &handler);
         explain(v.failed, flavor_of(w)->call, handler);
     } else if (v.reason != NO_REASON) {
-        step_aside(flavor_of(w)->call, v.reason, v.speaks, v.detail);
+        note_left_to_host(flavor_of(w)->call, v.reason, v.tells_user, v.detail);
         class = LEFT_TO_HOST;
     } else {
         tally_window(flavor_of(w)->call, NO_REASON, v.rank == 0, NULL);
@@ -246,9 +246,9 @@ int window_open(struct window *w, MPI_Comm comm, MPI_Info info)
     return class;
 }
 
-void window_open_beside_host(struct window *w, struct vote *v, MPI_Info info)
+void window_open_node_part(struct window *w, struct vote *v, MPI_Info info)
 {
-    w->beside_host = v->among_mates = true;
+    w->is_node_part = v->among_node_mates = true;
     open_or_object(w, v, info);
 }
 
@@ -256,11 +256,11 @@ void window_open_beside_host(struct window *w, struct vote *v, MPI_Info info)
 static struct shmrma_outcome free_in_engine(struct window *w)
 {
     for (struct shmrma_pause pause = {0};;) {
-        struct shmrma_outcome outcome = engine.free(w->words, &pause);
+        struct shmrma_outcome outcome = engine.free(w->engine_window, &pause);
         if (pause.counter == NULL) {
             return outcome;
         }
-        struct epochs naps_only = {.words = w->words, .drive_host = window_drive_host, .host = w};
+        struct epochs naps_only = {.engine_window = w->engine_window, .drive_host = window_drive_host, .host = w};
         free(await_counter(&naps_only, pause.counter, pause.goal, pause.goal).text); /* The engine will report a loss. */
     }
 }
@@ -301,12 +301,12 @@ static int report_region(struct window *w, const char *call, struct shmrma_outco
 
 int window_attach(struct window *w, const void *base, MPI_Aint size)
 {
-    return report_region(w, "MPI_Win_attach", engine.attach(w->words, (uintptr_t)base, size), MPI_ERR_RMA_ATTACH);
+    return report_region(w, "MPI_Win_attach", engine.attach(w->engine_window, (uintptr_t)base, size), MPI_ERR_RMA_ATTACH);
 }
 
 int window_detach(struct window *w, const void *base)
 {
-    return report_region(w, "MPI_Win_detach", engine.detach(w->words, (uintptr_t)base), MPI_ERR_BASE);
+    return report_region(w, "MPI_Win_detach", engine.detach(w->engine_window, (uintptr_t)base), MPI_ERR_BASE);
 }
 
 int window_shared_query(struct window *w, int rank, MPI_Aint *size, MPI_Aint *unit, void *base)
@@ -316,7 +316,7 @@ int window_shared_query(struct window *w, int rank, MPI_Aint *size, MPI_Aint *un
         return window_fail(w, call, failure(MPI_ERR_ARG, "a pointer for the results is null"));
     }
     struct shmrma_share share = {0};
-    int class = window_report_poll(w, call, engine.shared_query(w->words, engine_rank(rank), &share));
+    int class = window_report_poll(w, call, engine.shared_query(w->engine_window, engine_rank(rank), &share));
     *size = share.size;
     *unit = share.unit;
     *(void **)base = (void *)share.base;

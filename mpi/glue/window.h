@@ -7,25 +7,25 @@
 #include <mpi.h>
 
 #include "../core/await.h"
-#include "failure.h"
-#include "hints.h"
-#include "load.h"
-#include "vote.h"
+#include "../host/failure.h"
+#include "../loader/load.h"
+#include "../vote/vote.h"
 #include "generated.h"
+#include "hints.h"
 
 struct window;
 typedef struct failure handle_maker(struct window *w, MPI_Comm comm);
 
 struct window {
-    struct window_window *words;
-    struct window_target *targets; /* these three repeat the words, to save a load */
+    struct window_window *engine_window;
+    struct window_target *targets; /* these three repeat its fields, to save a load */
     unsigned ranks;
     bool dynamic;
     struct epochs epochs;
 
     bool counted; /* for the job's report; targets is then blank */
 
-    bool beside_host; /* it is a node's part of a window that spans nodes, and has no handle */
+    bool is_node_part; /* it is a node's part of a window that spans nodes, and has no handle */
 
     MPI_Win handle; /* set by the front: beforehand, or else by make_handle, which is not collective */
     handle_maker *make_handle;
@@ -49,7 +49,7 @@ enum { LEFT_TO_HOST = -1 };
 int window_open(struct window *w, MPI_Comm comm, MPI_Info info);
 
 /* Is window_open for a node's part of a window that spans nodes. The vote tells how it went, and nobody has been told. */
-void window_open_beside_host(struct window *w, struct vote *v, MPI_Info info);
+void window_open_node_part(struct window *w, struct vote *v, MPI_Info info);
 
 const char *window_opening_call(const struct window *w);
 

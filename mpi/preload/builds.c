@@ -4,7 +4,7 @@
 #include <dirent.h>
 #include <unistd.h>
 
-#include "../glue/beside.h"
+#include "../util/library_path.h"
 #include "lookup.h"
 
 #define GLUE "libshmrma-glue.so"
@@ -28,7 +28,7 @@ bool is_shortcut(void)
 bool component_is_loaded(void)
 {
     char path[PATH_MAX];
-    path_beside(path, "mca_osc_shmrma.so");
+    path_from_library(path, "mca_osc_shmrma.so");
     return dlopen(path, RTLD_LAZY | RTLD_NOLOAD) != NULL;
 }
 
@@ -79,7 +79,7 @@ static void path_in_build(char path[static PATH_MAX], const char *build, const c
 {
     char relative[3 * NAME_MAX];
     (void)snprintf(relative, sizeof relative, "%s/%s%s", build, file, suffix);
-    path_beside(path, relative);
+    path_from_library(path, relative);
 }
 
 /*
@@ -158,7 +158,7 @@ static const struct calls *load_best(const char *folder, const struct host *host
 const struct calls *load_build(void *mark, const struct calls *hosts, const char **reason)
 {
     char folder[PATH_MAX];
-    path_beside(folder, GLUE);
+    path_from_library(folder, GLUE);
     bool in_a_build = eaccess(folder, F_OK) == 0;
     *(strrchr(folder, '/') ?: folder) = '\0';
     struct host host = recognise(mark);

@@ -9,8 +9,8 @@
 
 #include <stdio.h>
 
-#include "../glue/parameters.h"
-#include "../resident/pool.h"
+#include "../pool/pool.h"
+#include "parameters.h"
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are types and lists */
 #define TRANSFER_CALLS(X, c, COUNT)                                                                                    \
@@ -117,7 +117,7 @@
 #define WITH_NAMES(name, parameters, arguments, ...) (name, parameters, arguments, MPI_##name, PMPI_##name)
 #define EXPANDED(...) __VA_ARGS__
 
-/* Those after the first line serve the Fortran bindings; see fortran.c. */
+/* Those after the first line serve the Fortran bindings; see pmpi/fortran.c. */
 #define PROFILED_CALLS(X)                                                                                              \
     EXPANDED(ALL_CALLS(X WITH_NAMES) MEMORY_CALLS(X WITH_NAMES))                                                       \
     X(Win_c2f, (MPI_Win win), (win), MPI_Win_c2f, PMPI_Win_c2f)                                                        \

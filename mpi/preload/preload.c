@@ -12,10 +12,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "../glue/presence.h"
-#include "../glue/spelling.h"
+#include "../presence/presence.h"
 #include "../report/gather.h"
 #include "../report/record.h"
+#include "../util/setting.h"
 #include "builds.h"
 #include "lookup.h"
 

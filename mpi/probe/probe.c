@@ -16,7 +16,7 @@ enum { BUFFER_BYTES = 8 << 20, WINDOW_BYTES = 4096 };
 
 enum memory { ALLOCATE, SHARED, ALLOC_MEM, MALLOC, ATTACHED };
 
-static bool speaks, has_engine;
+static bool tells_user, has_engine;
 
 __attribute__((format(printf, 2, 3))) static void tell(const char *key, const char *format, ...)
 {
@@ -25,7 +25,7 @@ __attribute__((format(printf, 2, 3))) static void tell(const char *key, const ch
     va_start(values, format);
     (void)vsnprintf(text, sizeof text, format, values);
     va_end(values);
-    if (speaks) {
+    if (tells_user) {
         (void)fprintf(stderr, "probe %s %.*s\n", key, (int)strcspn(text, "\n"), text);
     }
 }
@@ -178,7 +178,7 @@ int main(int argc, char **argv)
     MPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN);
     struct ring node = ring_of(comm);
     struct ring world = ring_of(MPI_COMM_WORLD);
-    speaks = node.rank == 0;
+    tells_user = node.rank == 0;
 
     char version[MPI_MAX_LIBRARY_VERSION_STRING];
     int ranks = 0;

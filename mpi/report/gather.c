@@ -11,8 +11,8 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "../glue/beside.h"
-#include "../glue/digest.h"
+#include "../util/digest.h"
+#include "../util/library_path.h"
 #include "job.h"
 #include "record.h"
 
@@ -126,9 +126,9 @@ static void write_record(void)
 static void deliver(char *records)
 {
     char command[PATH_MAX];
-    path_beside(command, "../../bin/shmrma");
+    path_from_library(command, "../../bin/shmrma");
     if (access(command, X_OK) != 0) { /* this library lies in the folder of one build */
-        path_beside(command, "../../../bin/shmrma");
+        path_from_library(command, "../../../bin/shmrma");
     }
     pid_t child = 0;
     int error = posix_spawn(&child, command, NULL, NULL, (char *[]){"shmrma", "report", records, NULL}, (char *[]){NULL});

@@ -6,7 +6,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "../glue/digest.h"
+#include "../util/digest.h"
 
 static uint64_t mix(uint64_t id, const char *text)
 {

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "../glue/spelling.h"
+#include "../util/setting.h"
 
 static inline bool report_wants_text(void)
 {

@@ -6,7 +6,7 @@
 #include <errno.h>
 #include <unistd.h>
 
-#include "../glue/beside.h"
+#include "../util/library_path.h"
 
 enum { CANNOT_RUN = 127 }; /* as a shell has it */
 
@@ -29,7 +29,7 @@ int main(int count, char **arguments)
         return CANNOT_RUN;
     }
     char library[PATH_MAX];
-    path_beside(library, "libshmrma-mpi.so");
+    path_from_library(library, "libshmrma-mpi.so");
     const char *given = getenv("LD_PRELOAD") ?: "";
     char *list = NULL;
     if (strstr(given, "libshmrma-") == NULL && access(library, R_OK) == 0 &&

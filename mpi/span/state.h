@@ -20,7 +20,7 @@
  */
 #pragma once
 
-#include "../glue/tally.h"
+#include "../observe/tally.h"
 #include "span.h"
 
 /*

@@ -2,7 +2,7 @@
 #include <stdlib.h>
 
 #include "../core/order.h"
-#include "../glue/sanitizer.h"
+#include "../observe/sanitizer.h"
 #include "state.h"
 
 /* Whether the operation that this thread is passing to H goes there only because nobody asked for adoption. */
@@ -55,10 +55,10 @@ static bool transfer_in_c(const struct window_target *t, bool dynamic, const str
 /* The engine maps memory on its first use. */
 static bool transfer_in_engine(struct span *s, struct shmrma_transfer *x)
 {
-    struct shmrma_outcome outcome = datatype_compile_drafts(x);
+    struct shmrma_outcome outcome = datatype_compile_operands(x);
     if (outcome.cause == SHMRMA_OK) {
         thread.has_stored = true;
-        outcome = engine.transfer(s->window.words, x);
+        outcome = engine.transfer(s->window.engine_window, x);
     }
     free(outcome.text);
     return outcome.cause == SHMRMA_OK;

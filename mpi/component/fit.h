@@ -1,5 +1,0 @@
-/* Open MPI loads a component of any version, and their windows differ in layout. */
-#pragma once
-
-/* Returns NULL if this process has the Open MPI that the component was built for, or else how they differ. */
-const char *misfit(void);

@@ -1,7 +1,0 @@
-/* Go's runtime ends the process if it cannot start, so the process's limits are checked before it is loaded. */
-#pragma once
-
-#include "failure.h"
-
-/* Fails if the runtime would not fit, or would take too much of what is left to the program. */
-struct failure room_for_go(void);

@@ -1,0 +1,7 @@
+/* Go's runtime ends the process if it cannot start, so the process's limits are checked before it is loaded. */
+#pragma once
+
+#include "../host/failure.h"
+
+/* Fails if the runtime would not fit, or would take too much of what is left to the program. */
+struct failure check_rlimits_for_go(void);

@@ -18,6 +18,8 @@ func ChoicesOf(benchmark string) Choices {
 		c.Flavors, c.Operations = texts(measure.Flavors), texts(measure.CellNames())
 	case "shapes":
 		c.Flavors, c.Operations = texts(measure.ShapeFlavors), texts(measure.ShapeNames())
+	case "compare":
+		c.Flavors, c.Operations = texts(measure.ShapeFlavors), append(measure.CellNames(), measure.ShapeNames()...)
 	case "sweep":
 		c.Flavors, c.Operations, c.Syncs = texts(measure.Flavors), texts(measure.Operations), texts(measure.Syncs)
 	case "scale":

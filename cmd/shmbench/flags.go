@@ -26,6 +26,7 @@ import (
 type request struct {
 	options              bench.Options
 	benchmark            *bench.Benchmark
+	comparison           *bench.Comparison
 	format, plot, routes string
 	ranks                int
 	placement            launch.Placement
@@ -41,7 +42,7 @@ func parse(arguments []string) (*request, error) {
 	addOSUFlags(root)
 	addCompletion(root)
 	root.SetArgs(cli.RespellNP(root, arguments))
-	if err := errors.Join(root.Execute(), dropInvalidSettings()); err != nil || r.benchmark == nil {
+	if err := errors.Join(root.Execute(), dropInvalidSettings()); err != nil || r.benchmark == nil && r.comparison == nil {
 		return nil, err
 	}
 	return r, nil
@@ -116,7 +117,7 @@ started it. What needs two ranks takes the first and the last.`
 		return bench.TCP(o)
 	})
 
-	root.AddCommand(cells, shapes, sweep, matrix, scale, tune, tcp)
+	root.AddCommand(cells, shapes, sweep, matrix, scale, tune, tcp, r.compareCommand())
 	return root
 }
 

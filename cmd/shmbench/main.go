@@ -23,6 +23,8 @@ func main() {
 	case invalid != nil:
 		complain(invalid)
 		os.Exit(misused)
+	case request.comparison != nil:
+		os.Exit(runComparison(request))
 	default:
 		os.Exit(startRanks(request))
 	}

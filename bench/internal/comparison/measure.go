@@ -1,12 +1,11 @@
 package comparison
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/shmrma/shmrma/bench/internal/measure"
@@ -24,120 +23,146 @@ func (s scope) cellsOf(flavor measure.Flavor) []string {
 	return slices.DeleteFunc(slices.Clone(s.cells), func(cell string) bool { return !measure.Exists(flavor, cell) })
 }
 
-// A run is one command, which prints the cells of one flavor.
-type run struct {
-	runner
-	flavor  measure.Flavor
-	cells   []string
-	command []string
+// A block is the cells that one launch times, in the order in which they run.
+type block struct {
+	suite  suite
+	flavor measure.Flavor
+	cells  []string
 }
 
-func (s scope) measure(ctx context.Context, compilers []string, bin string, rounds int) (*times, error) {
-	scratch, err := os.MkdirTemp("", "compare")
-	if err != nil {
-		return nil, err
-	}
-	defer os.RemoveAll(scratch)
-	mpis, err := buildPeers(ctx, compilers, scratch)
-	if err == nil {
-		bin, err = filepath.Abs(bin)
-	}
-	if err != nil {
-		return nil, err
-	}
-	runs := s.runs(mpis, bin)
-	for _, r := range runs {
-		if r.subject == insideMPI {
-			if err := r.proveEngine(ctx); err != nil {
-				return nil, err
-			}
-		}
-	}
-	samples := map[key][]float64{}
-	for round := range rounds { // in turns, so that a drift in the machine's speed hits all alike
-		for _, r := range runs {
-			fmt.Fprintf(os.Stderr, "round %d of %d: %v, %s\n", round+1, rounds, r.runner, r.flavor)
-			if err := r.sample(ctx, samples); err != nil {
-				return nil, err
-			}
-		}
-	}
-	t := &times{machine: append(report.Machine(), report.Fact{Key: "rounds", Value: strconv.Itoa(rounds)})}
-	for _, r := range runs {
-		for _, cell := range r.cells {
-			k := key{r.runner, r.flavor, cell}
-			t.add(k, median(samples[k]))
-		}
-	}
-	return t, nil
-}
-
-func (s scope) runs(mpis []mpi, bin string) (runs []run) {
+func (s scope) blocks(flavor measure.Flavor) (blocks []block) {
+	chosen := s.cellsOf(flavor)
 	for _, suite := range suites {
-		for _, flavor := range measure.ShapeFlavors {
-			cells := slices.DeleteFunc(s.cellsOf(flavor), func(cell string) bool { return !slices.Contains(suite.cells, cell) })
-			if len(cells) == 0 {
-				continue
-			}
-			chosen, prefix := slices.Contains(s.flavors, flavor), commonPrefix(cells) // the C program takes one
-			add := func(r runner, command []string) { runs = append(runs, run{r, flavor, cells, command}) }
-			for _, m := range mpis {
-				if chosen || flavor == measure.Allocate { // most targets refer to allocate windows
-					add(runner{peer, m.name}, m.alone(suite, flavor, prefix))
-				}
-			}
-			if chosen && slices.Contains(s.subjects, goAPI) {
-				add(runner{subject: goAPI}, append([]string{filepath.Join(bin, "shmbench"), suite.name, "--format", "csv", "--flavor", string(flavor)}, cells...))
-			}
-			for _, m := range mpis {
-				if chosen && slices.Contains(s.subjects, insideMPI) {
-					add(runner{insideMPI, m.name}, m.wrapped(filepath.Join(bin, "shmrma"), suite, flavor, prefix))
-				}
+		for _, lives := range []bool{false, true} {
+			cells := slices.DeleteFunc(slices.Clone(suite.cells), func(cell string) bool {
+				return makesWindows(cell) != lives || !slices.Contains(chosen, cell)
+			})
+			if len(cells) > 0 {
+				blocks = append(blocks, block{suite, flavor, cells})
 			}
 		}
 	}
-	return runs
+	return blocks
 }
 
-func commonPrefix(names []string) string {
-	prefix := names[0]
-	for _, name := range names {
-		for !strings.HasPrefix(name, prefix) {
-			prefix = prefix[:len(prefix)-1]
+// An outcome is all that is known of one runner on one cell.
+type outcome struct {
+	samples []float64 // nanoseconds, one for each round
+	route   string
+	failure error // why there will be no more
+}
+
+func (o outcome) median() float64 {
+	if len(o.samples) == 0 {
+		return 0
+	}
+	sorted := slices.Sorted(slices.Values(o.samples))
+	return (sorted[len(sorted)/2] + sorted[(len(sorted)-1)/2]) / 2
+}
+
+// mostFailures bounds the time that a runner may spend on hangs in one flavor.
+const mostFailures = 3
+
+// A contest times contestants in turns, so that a drift in the machine's speed hits all alike.
+type contest struct {
+	rounds   int
+	progress func(text string)
+	sampled  func(key)              // after each sample and each failure
+	failed   func(key, error) error // may end the contest
+
+	order    []key
+	outcomes map[key]outcome
+	failures map[key]int // by runner and flavor, with no cell
+}
+
+func (c *contest) run(ctx context.Context, b block, contestants []contestant) error {
+	if c.outcomes == nil {
+		c.outcomes, c.failures = map[key]outcome{}, map[key]int{}
+	}
+	for _, who := range contestants {
+		for _, cell := range b.cells {
+			c.order = append(c.order, key{who.runner, b.flavor, cell})
 		}
 	}
-	return prefix
-}
-
-// proveEngine keeps a library's own times from passing for the engine's.
-func (r run) proveEngine(ctx context.Context) error {
-	oneCell := append(slices.Clone(r.command[:len(r.command)-1]), r.cells[0])
-	_, diagnostics, err := execute(ctx, []string{"SHMRMA_VERBOSE=1"}, oneCell...)
-	if err == nil && !strings.Contains(diagnostics, "shmrma:") {
-		err = fmt.Errorf("the engine did not serve %s windows in %s", r.flavor, r.library)
-	}
-	return err
-}
-
-func (r run) sample(ctx context.Context, samples map[key][]float64) error {
-	output, _, err := execute(ctx, nil, r.command...)
-	if err != nil {
-		return err
-	}
-	for _, cell := range r.cells {
-		_, rest, _ := strings.Cut("\n"+output, fmt.Sprintf("\n%s,%s,", r.flavor, cell))
-		text, _, _ := strings.Cut(rest, "\n")
-		nanoseconds, err := parseTime(text)
-		if err != nil {
-			return fmt.Errorf("%v printed no time for %s: %w\n%s", r.runner, cell, err, output)
+	for round := 1; round <= c.rounds; round++ {
+		for _, who := range contestants {
+			if err := c.turn(ctx, b, who, round); err != nil {
+				return err
+			}
 		}
-		k := key{r.runner, r.flavor, cell}
-		samples[k] = append(samples[k], nanoseconds)
 	}
 	return nil
 }
 
-func median(values []float64) float64 {
-	slices.Sort(values)
-	return (values[len(values)/2] + values[(len(values)-1)/2]) / 2
+// turn gives each cell a sample or a failure. After a cell has failed, it launches again for the rest.
+func (c *contest) turn(ctx context.Context, b block, who contestant, round int) error {
+	keyOf := func(cell string) key { return key{who.runner, b.flavor, cell} }
+	b.cells = slices.DeleteFunc(slices.Clone(b.cells), func(cell string) bool { return c.outcomes[keyOf(cell)].failure != nil })
+	for len(b.cells) > 0 {
+		if c.failures[keyOf("")] >= mostFailures {
+			c.giveUp(who, b, fmt.Errorf("not tried, after %d failures on this flavor", mostFailures))
+			return nil
+		}
+		c.progress(fmt.Sprintf("round %d of %d: %v, %s, from %s", round, c.rounds, who.runner, b.flavor, b.cells[0]))
+		warm, err := who.time(ctx, b, func(cell string, nanoseconds float64, route string) {
+			if at := slices.Index(b.cells, cell); at >= 0 {
+				b.cells = slices.Concat(b.cells[:at], b.cells[at+1:])
+				o := c.outcomes[keyOf(cell)]
+				c.outcomes[keyOf(cell)] = outcome{samples: append(o.samples, nanoseconds), route: joinRoutes(o.route, route)}
+				c.sampled(keyOf(cell))
+			}
+		})
+		if ctx.Err() != nil {
+			return ctx.Err()
+		}
+		if err == nil && len(b.cells) == 0 {
+			return nil
+		}
+		err = cmp.Or(err, errors.New("the program ended without a time"))
+		lost, rest := b, []string(nil)
+		if warm && len(b.cells) > 0 {
+			lost.cells, rest = b.cells[:1], b.cells[1:]
+		}
+		if err := c.failed(keyOf(strings.Join(lost.cells, " ")), err); err != nil {
+			return err
+		}
+		if len(lost.cells) > 0 {
+			c.failures[keyOf("")]++
+		}
+		c.giveUp(who, lost, err)
+		b.cells = rest
+	}
+	return nil
+}
+
+func (c *contest) giveUp(who contestant, b block, reason error) {
+	for _, cell := range b.cells {
+		k := key{who.runner, b.flavor, cell}
+		o := c.outcomes[k]
+		o.failure = reason
+		c.outcomes[k] = o
+		c.sampled(k)
+	}
+}
+
+// times returns the medians, and adds the routes to the facts.
+func (c *contest) times(facts report.Facts) *times {
+	t := &times{machine: slices.Clone(facts)}
+	routes := map[measure.Flavor]string{}
+	for _, k := range c.order {
+		if o := c.outcomes[k]; len(o.samples) > 0 {
+			t.add(k, o.median())
+			routes[k.flavor] = joinRoutes(routes[k.flavor], o.route)
+		}
+	}
+	var entries []string
+	for _, flavor := range measure.ShapeFlavors {
+		if routes[flavor] != "" {
+			entries = append(entries, string(flavor)+" "+strings.ReplaceAll(routes[flavor], "+", ", "))
+		}
+	}
+	if entries != nil {
+		t.machine = append(t.machine, report.Fact{Key: "routes", Value: strings.Join(entries, "; ")})
+	}
+	return t
 }

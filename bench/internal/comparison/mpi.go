@@ -1,127 +1,125 @@
 package comparison
 
 import (
-	"bytes"
-	"cmp"
 	"context"
-	"errors"
 	"fmt"
+	"io/fs"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
 	"time"
-
-	"github.com/shmrma/shmrma/bench/internal/measure"
 )
 
-// longestRun only catches a hang.
-const longestRun = 10 * time.Minute
+// longestCompile only catches a hang.
+const longestCompile = 10 * time.Minute
 
-// An mpi is one installed library, with the cells built against it.
+// An mpi is one installed library.
 type mpi struct {
-	name     string   // with its version
-	launch   []string // starts two bound ranks, kept to shared memory
-	programs string   // how their paths start; a suite's name follows
+	compiler    []string
+	launcher    []string // starts two ranks
+	environment []string // of both
+	folder      string   // of its programs
+	macros      map[string]string
+	name        string   // with its version, as the running library gives it
+	forAllocate []string // options of the launcher, for the library alone on allocate windows
 }
 
-// buildPeers builds the cells once for each distinct library.
-func buildPeers(ctx context.Context, compilers []string, directory string) ([]mpi, error) {
-	source := func(s suite) string { return filepath.Join(directory, s.name+".c") }
-	for _, s := range suites {
-		if err := os.WriteFile(source(s), s.source, 0o600); err != nil {
-			return nil, err
-		}
+// newMPI puts the sources into a new folder, and reads the macros of mpi.h.
+func newMPI(ctx context.Context, compiler []string, folder string) (*mpi, error) {
+	m := &mpi{compiler: compiler, folder: folder, environment: withoutModule(os.Environ()), macros: map[string]string{}}
+	files, err := fs.Sub(sources, "peer")
+	if err == nil {
+		err = os.CopyFS(folder, files)
 	}
-	var mpis []mpi
-	for i, name := range compilers {
-		compiler, err := exec.LookPath(name)
-		if err == nil {
-			compiler, err = filepath.Abs(compiler)
-		}
-		if err != nil {
-			return nil, err
-		}
-		m, err := identify(ctx, compiler, source(suites[0]))
-		if err != nil {
-			return nil, err
-		}
-		if slices.ContainsFunc(mpis, func(known mpi) bool { return known.name == m.name }) {
-			continue
-		}
-		m.programs = filepath.Join(directory, fmt.Sprint(i, "-"))
-		libraries := filepath.Join(filepath.Dir(compiler), "..", "lib")
-		for _, s := range suites {
-			if _, _, err := execute(ctx, nil, compiler, "-O2", source(s), "-o", m.programs+s.name, "-Wl,-rpath,"+libraries); err != nil {
-				return nil, err
-			}
-		}
-		mpis = append(mpis, m)
-	}
-	if mpis == nil {
-		return nil, errors.New("no MPI to compare with; put mpicc on PATH, or name compilers, as in make compare MPICCS=/opt/mpi/bin/mpicc")
-	}
-	return mpis, nil
-}
-
-// identify reads the macros of mpi.h. The launcher is the compiler's sibling, as mpiexec.mpich is to mpicc.mpich.
-func identify(ctx context.Context, compiler, source string) (mpi, error) {
-	text, _, err := execute(ctx, nil, compiler, "-E", "-dM", source)
 	if err != nil {
-		return mpi{}, err
+		return nil, err
 	}
-	macros := map[string]string{}
-	for line := range strings.Lines(text) {
+	text, err := m.runCompiler(ctx, "-E", "-dM", "check.c")
+	if ctx.Err() != nil {
+		return nil, err
+	}
+	for line := range strings.Lines(text) { // a compiler that lacks -dM may still compile
 		if words := strings.Fields(line); len(words) == 3 {
-			macros[words[1]] = strings.Trim(words[2], `"`)
+			m.macros[words[1]] = strings.Trim(words[2], `"`)
 		}
 	}
-	launcher := filepath.Join(filepath.Dir(compiler), "mpiexec"+filepath.Ext(compiler))
-	if version := macros["MPICH_VERSION"]; version != "" {
-		return mpi{name: "MPICH " + version, launch: []string{launcher, "-n", "2", "-bind-to", "core"}}, nil
-	}
-	major := macros["OMPI_MAJOR_VERSION"]
-	if major == "" {
-		return mpi{}, fmt.Errorf("%s belongs to neither Open MPI nor MPICH", compiler)
-	}
-	transport := "--mca btl self,sm --mca pml ob1 --mca osc ^ucx"
-	if major == "4" {
-		transport = "--mca btl self,vader"
-	}
-	return mpi{
-		name:   fmt.Sprintf("Open MPI %s.%s.%s", major, macros["OMPI_MINOR_VERSION"], macros["OMPI_RELEASE_VERSION"]),
-		launch: append([]string{launcher, "-n", "2", "--bind-to", "core"}, strings.Fields(transport)...),
-	}, nil
+	return m, nil
 }
 
-// alone returns the command that times the library at its best.
-func (m mpi) alone(s suite, flavor measure.Flavor, prefix string) []string {
-	var tuning []string
-	if strings.HasPrefix(m.name, "Open MPI 4.") && flavor == measure.Allocate {
-		tuning = []string{"--mca", "osc", "sm"} // its fastest, but not its default
+// withoutModule drops the libraries that the module file preloads, through which the MPI's own calls would pass.
+func withoutModule(environment []string) []string {
+	for i, entry := range environment {
+		if list, found := strings.CutPrefix(entry, "LD_PRELOAD="); found {
+			libraries := strings.FieldsFunc(list, func(r rune) bool { return r == ':' || r == ' ' })
+			environment[i] = "LD_PRELOAD=" + strings.Join(slices.DeleteFunc(libraries, isOurLibrary), ":")
+		}
 	}
-	return slices.Concat(m.launch, tuning, []string{m.programs + s.name, string(flavor), prefix})
+	return environment
 }
 
-// wrapped returns the command that times the engine inside the library.
-func (m mpi) wrapped(shmrma string, s suite, flavor measure.Flavor, prefix string) []string {
-	return slices.Concat(m.launch, []string{shmrma, "wrap", m.programs + s.name, string(flavor), prefix})
+func isOurLibrary(paths string) bool { return strings.Contains(paths, "libshmrma-") }
+
+func (m *mpi) runCompiler(ctx context.Context, arguments ...string) (string, error) {
+	return command{words: slices.Concat(m.compiler, arguments), environment: m.environment, folder: m.folder, limit: longestCompile}.run(ctx)
 }
 
-// execute returns a command's output and diagnostics. An error holds both.
-func execute(ctx context.Context, environment []string, words ...string) (stdout, stderr string, err error) {
-	ctx, cancel := context.WithTimeout(ctx, longestRun)
-	defer cancel()
-	var output, diagnostics bytes.Buffer
-	cmd := exec.CommandContext(ctx, words[0], words[1:]...)
-	cmd.Env = slices.Concat([]string{"OMPI_ALLOW_RUN_AS_ROOT=1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1", "UCX_TLS=sm,self"}, os.Environ(), environment)
-	cmd.Stdout, cmd.Stderr = &output, &diagnostics
-	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) } // so that a launcher ends its ranks
-	cmd.WaitDelay = 5 * time.Second
-	if err := cmd.Run(); err != nil {
-		return "", "", fmt.Errorf("%s: %w\n%s%s", strings.Join(words, " "), cmp.Or(ctx.Err(), err), &output, &diagnostics)
+// compile builds the check, and the programs that have any of the cells.
+func (m *mpi) compile(ctx context.Context, cells []string, options ...string) error {
+	programs := []string{"check"}
+	for _, s := range suites {
+		if slices.ContainsFunc(cells, func(cell string) bool { return slices.Contains(s.cells, cell) }) {
+			programs = append(programs, s.program)
+		}
 	}
-	return output.String(), diagnostics.String(), nil
+	for _, program := range programs {
+		_, err := m.runCompiler(ctx, append([]string{"-O2", program + ".c", "-o", program}, options...)...)
+		if err == nil {
+			_, err = os.Stat(filepath.Join(m.folder, program))
+		}
+		if err != nil {
+			return fmt.Errorf("%s cannot compile an MPI program: %w", m.compiler[0], inFull(err))
+		}
+	}
+	return nil
+}
+
+func (m *mpi) isOpenMPI() bool { return m.macros["OMPI_MAJOR_VERSION"] != "" }
+
+// isMPICH is false for those derived from it, which bind ranks in ways of their own.
+func (m *mpi) isMPICH() bool {
+	derived := m.macros["I_MPI_VERSION"] + m.macros["CRAY_MPICH_VERSION"] + m.macros["MVAPICH_VERSION"] + m.macros["MVAPICH2_VERSION"]
+	return m.macros["MPICH_VERSION"] != "" && derived == ""
+}
+
+// findLauncher prefers the compiler's sibling. On Debian, plain mpiexec may be another library's than mpicc.
+func (m *mpi) findLauncher() ([]string, error) {
+	suffix, binding := filepath.Ext(m.compiler[0]), []string(nil)
+	switch {
+	case m.isOpenMPI():
+		suffix, binding = ".openmpi", []string{"--bind-to", "core"}
+	case m.isMPICH():
+		suffix, binding = ".mpich", []string{"-bind-to", "core"}
+	}
+	beside := filepath.Dir(m.compiler[0]) + "/"
+	for _, name := range []string{beside + "mpiexec" + suffix, beside + "mpiexec", beside + "mpirun", "mpiexec", "mpirun", "srun"} {
+		if program, err := findProgram(name); err == nil && name == "srun" {
+			return withTwoRanks([]string{program})
+		} else if err == nil {
+			return append([]string{program, "-n", "2"}, binding...), nil
+		}
+	}
+	return nil, fmt.Errorf("found no mpiexec or mpirun beside %s or on PATH, and no srun", m.compiler[0])
+}
+
+var asRoot = []string{"OMPI_ALLOW_RUN_AS_ROOT=1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1"}
+
+// tune keeps the library to shared memory, and has it take its fastest way there.
+func (m *mpi) tune() {
+	m.environment = slices.Concat(asRoot, []string{"UCX_TLS=sm,self"}, m.environment)
+	if m.macros["OMPI_MAJOR_VERSION"] == "4" {
+		m.launcher, m.forAllocate = append(m.launcher, "--mca", "btl", "self,vader"), []string{"--mca", "osc", "sm"}
+	} else if m.isOpenMPI() {
+		m.launcher = append(m.launcher, strings.Fields("--mca btl self,sm --mca pml ob1 --mca osc ^ucx")...)
+	}
 }

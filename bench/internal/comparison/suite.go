@@ -1,7 +1,7 @@
 package comparison
 
 import (
-	_ "embed"
+	"embed"
 	"encoding/csv"
 	"slices"
 	"strconv"
@@ -11,10 +11,8 @@ import (
 )
 
 var (
-	//go:embed peer/rmacells.c
-	cellsSource []byte
-	//go:embed peer/shapes.c
-	shapesSource []byte
+	//go:embed peer
+	sources embed.FS
 	//go:embed targets.csv
 	cellsTargets string
 	//go:embed shapes.csv
@@ -23,14 +21,18 @@ var (
 
 // A suite is a command of shmbench, and the C program that does the same work.
 type suite struct {
-	name   string
-	source []byte
-	cells  []string
+	name, program string
+	cells         []string
 }
 
-var suites = []suite{{"cells", cellsSource, measure.CellNames()}, {"shapes", shapesSource, measure.ShapeNames()}}
+var suites = []suite{{"cells", "rmacells", measure.CellNames()}, {"shapes", "shapes", measure.ShapeNames()}}
 
 var allCells = slices.Concat(measure.CellNames(), measure.ShapeNames())
+
+// makesWindows tells the cells whose iterations make windows or attachments. No one route is theirs.
+func makesWindows(cell string) bool {
+	return strings.HasPrefix(cell, "life_") || strings.HasPrefix(cell, "open_close_")
+}
 
 // A target is the highest allowed ratio to a reference.
 type target struct {

@@ -5,12 +5,16 @@ import (
 	"regexp"
 	"slices"
 	"testing"
+
+	"github.com/shmrma/shmrma/internal/testing/child"
 )
 
 func TestCellsAreTheSameInGoInCAndInTheTargets(t *testing.T) {
 	for _, s := range suites {
+		source, err := sources.ReadFile("peer/" + s.program + ".c")
+		child.Must(t, err)
 		var inC []string
-		for _, match := range regexp.MustCompile(`(?m)^ +(?:(?:if .* )?cell\("(\w+)"|busy_target\(\);)`).FindAllSubmatch(s.source, -1) {
+		for _, match := range regexp.MustCompile(`(?m)^ +(?:(?:if .* )?cell\("(\w+)"|busy_target\(\);)`).FindAllSubmatch(source, -1) {
 			inC = append(inC, cmp.Or(string(match[1]), "fetch_add_busy_target"))
 		}
 		if !slices.Equal(inC, s.cells) {

@@ -65,12 +65,33 @@ func (t *times) runners(subjects ...subject) []runner {
 	return runners
 }
 
-func (t *times) bestPeer(flavor measure.Flavor, cell string) float64 {
-	best := math.Inf(1)
+// bestPeer is zero if no library has a time.
+func (t *times) bestPeer(flavor measure.Flavor, cell string) (best float64) {
 	for _, r := range t.runners(peer) {
-		best = min(best, t.of[key{r, flavor, cell}])
+		if nanoseconds := t.of[key{r, flavor, cell}]; nanoseconds > 0 && (best == 0 || nanoseconds < best) {
+			best = nanoseconds
+		}
 	}
 	return best
+}
+
+// routesOf lists the routes that were timed on a flavor, if they are known.
+func (t *times) routesOf(flavor measure.Flavor) string {
+	for entry := range strings.SplitSeq(t.machine.Get("routes"), "; ") {
+		if routes, found := strings.CutPrefix(entry, string(flavor)+" "); found {
+			return routes
+		}
+	}
+	return ""
+}
+
+// caption describes the machine and the ranks in one line.
+func (t *times) caption() string {
+	caption := t.machine.Caption() + "; ranks: " + cmp.Or(t.machine.Get("ranks"), "2, on two cores")
+	if ending := t.machine.Get("ending"); ending != "" {
+		caption += "; " + ending
+	}
+	return caption
 }
 
 var header = []string{"subject", "library", "flavor", "cell", "nanoseconds"}

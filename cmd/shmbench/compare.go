@@ -1,0 +1,125 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"github.com/shmrma/shmrma/bench"
+	"github.com/shmrma/shmrma/internal/launch/join"
+	"github.com/shmrma/shmrma/internal/settings"
+)
+
+func (r *request) compareCommand() *cobra.Command {
+	var o bench.CompareOptions
+	c := &cobra.Command{
+		Use:   "compare [CELL...]",
+		Short: "Time this site's MPI alone, on the engine, and beside the Go API",
+		Long: `Compare compiles the cells with the MPI's own compiler, and has its launcher run them in turns:
+on the MPI alone, on the engine inside that MPI, and through the Go API. The MPI keeps the settings
+that its users have. Run it with the MPI's module loaded and, under a scheduler, inside an allocation.`,
+		Example: "  shmbench compare\n  shmbench compare --mpicc mpicc.mpich --flavor create put_8B acc\n" +
+			`  shmbench compare --launcher "srun --mpi=pmix -N 1 -n 2" --plot compare.svg all`,
+		RunE: func(c *cobra.Command, names []string) (err error) {
+			if o.Shmbench, err = os.Executable(); err != nil {
+				return err
+			}
+			if r.routes != "" {
+				os.Setenv(settings.Prefix+"ROUTES", r.routes)
+			}
+			o.Cells, o.Format, o.Plot = strings.TrimSpace(o.Cells+" "+strings.Join(names, " ")), r.format, r.plot
+			r.comparison, err = bench.Compare(o)
+			return errors.Join(err, checkPlot(r.plot), r.checkComparison(c, o))
+		},
+	}
+	flags := c.Flags()
+	flags.StringVar(&o.MPICC, "mpicc", "mpicc", "the `command` that compiles C for the MPI")
+	flags.StringVar(&o.Launcher, "launcher", "", "the `command` that starts two ranks on one node (default the mpiexec beside mpicc)")
+	flags.Var((*list)(&o.Flavors), "flavor", "allocate, create, dynamic, allocmem or all (default all)")
+	flags.Var((*list)(&o.Cells), "cell", "names of cells and shapes, their beginnings, or all (default the cells)")
+	flags.Var((*list)(&o.Subjects), "subject", "mpi for the engine inside the MPI, go for the Go API, or all (default all)")
+	flags.IntVar(&o.Rounds, "rounds", 3, "runs of each program, in turns; the median counts")
+	flags.Var((*duration)(&o.TimeLimit), "time-limit", "how long a launch or a cell may take (default 1m)")
+	flags.StringVar(&o.Folder, "dir", "", "a `folder` that the ranks can see, for the compiled programs (default the working directory)")
+	return c
+}
+
+// checkComparison refuses the flags of other commands that it would have to ignore.
+func (r *request) checkComparison(c *cobra.Command, o bench.CompareOptions) error {
+	switch changed := c.Flags().Changed; {
+	case join.Launched():
+		return errors.New(`compare starts its own jobs; run it alone, as in: shmbench compare --launcher "mpiexec -n 2"`)
+	case changed("ranks") && r.ranks != 2:
+		return fmt.Errorf("invalid --ranks %d; compare takes exactly 2", r.ranks)
+	case changed("bind"):
+		return errors.New(`compare leaves binding to the launcher, as in --launcher "mpiexec -n 2 --bind-to core"`)
+	case changed("batch"):
+		return errors.New("compare has batches of 8ms; for a longer run, use --rounds")
+	case o.Rounds == 0:
+		return errors.New("invalid --rounds 0; expected 1 or more")
+	}
+	return nil
+}
+
+func runComparison(r *request) (status int) {
+	ctx, cancel := context.WithCancel(context.Background())
+	defer cancel()
+	signals, ending := make(chan os.Signal, 1), make(chan os.Signal, 1)
+	for _, s := range []os.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGPIPE} {
+		if s != syscall.SIGHUP || !signal.Ignored(s) { // as under nohup
+			signal.Notify(signals, s)
+		}
+	}
+	go func() {
+		ending <- <-signals
+		cancel()
+	}()
+
+	line := statusLine{term.IsTerminal(int(os.Stderr.Fd()))}
+	notes := io.Discard // a terminal shows them with the results
+	if !term.IsTerminal(int(os.Stdout.Fd())) {
+		notes = os.Stderr
+	}
+	err := r.comparison.Run(ctx, line.before(os.Stdout), line.before(notes), line.show)
+	line.show("")
+	switch {
+	case ctx.Err() != nil:
+		return 128 + int((<-ending).(syscall.Signal))
+	case errors.Is(err, syscall.EPIPE):
+		return 128 + int(syscall.SIGPIPE)
+	case err != nil:
+		complain(err)
+		return failed
+	}
+	return 0
+}
+
+// A statusLine says on a terminal what is running.
+type statusLine struct{ visible bool }
+
+func (l statusLine) show(text string) {
+	if width, _, err := term.GetSize(int(os.Stderr.Fd())); l.visible && err == nil {
+		fmt.Fprintf(os.Stderr, "\r\x1b[K%.*s", max(width-1, 40), text)
+	}
+}
+
+// before returns a writer that clears the line first.
+func (l statusLine) before(w io.Writer) io.Writer { return clearing{l, w} }
+
+type clearing struct {
+	line statusLine
+	to   io.Writer
+}
+
+func (c clearing) Write(text []byte) (int, error) {
+	c.line.show("")
+	return c.to.Write(text)
+}

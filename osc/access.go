@@ -6,7 +6,7 @@ import (
 	"github.com/shmrma/shmrma/atomics"
 	"github.com/shmrma/shmrma/datatype"
 	"github.com/shmrma/shmrma/internal/element"
-	"github.com/shmrma/shmrma/internal/route"
+	"github.com/shmrma/shmrma/internal/transfer"
 	"github.com/shmrma/shmrma/internal/window"
 )
 
@@ -39,12 +39,12 @@ type Integer = atomics.Integer
 
 // Put copies data into a rank's memory, from displacement disp on.
 func Put[T datatype.Element](w *Window, data []T, rank, disp int) error {
-	return w.engine.Copy(unsafe.Pointer(unsafe.SliceData(data)), len(data)*int(unsafe.Sizeof(data[0])), rank, disp, route.Put)
+	return w.engine.Copy(unsafe.Pointer(unsafe.SliceData(data)), len(data)*int(unsafe.Sizeof(data[0])), rank, disp, transfer.Put)
 }
 
 // Get fills data from a rank's memory, by the next flush or the end of the epoch.
 func Get[T datatype.Element](w *Window, data []T, rank, disp int) error {
-	return w.engine.Copy(unsafe.Pointer(unsafe.SliceData(data)), len(data)*int(unsafe.Sizeof(data[0])), rank, disp, route.Get)
+	return w.engine.Copy(unsafe.Pointer(unsafe.SliceData(data)), len(data)*int(unsafe.Sizeof(data[0])), rank, disp, transfer.Get)
 }
 
 // Accumulate sets each element at the target to itself op the element of data.
@@ -57,7 +57,7 @@ func Accumulate[T Number](w *Window, data []T, rank, disp int, op Op) (err error
 	case op == Sum && (kind == element.Int64 || kind == element.Uint64):
 		_, err = w.engine.UpdateWord(window.AddInteger, bitsOf(data[0]), 0, rank, disp, 0)
 	default:
-		_, err = w.engine.Update(route.Action{Mode: route.Accumulate, Op: op, Kind: kind}, bitsOf(data[0]), 0, rank, disp, 0)
+		_, err = w.engine.Update(transfer.Action{Mode: transfer.Accumulate, Op: op, Kind: kind}, bitsOf(data[0]), 0, rank, disp, 0)
 	}
 	return err
 }
@@ -86,14 +86,14 @@ func FetchAndOp[T Number](w *Window, operand T, rank, disp int, op Op) (old T, e
 	var bits uint64
 	switch {
 	case unsafe.Sizeof(operand) > 8:
-		err = w.engine.Single(route.Action{Mode: route.Fetch, Op: op, Kind: kind}, unsafe.Pointer(&operand), nil, unsafe.Pointer(&old), rank, disp, 0)
+		err = w.engine.Single(transfer.Action{Mode: transfer.Fetch, Op: op, Kind: kind}, unsafe.Pointer(&operand), nil, unsafe.Pointer(&old), rank, disp, 0)
 		return old, err
 	case op == Sum && kind == element.Float64:
 		bits, err = w.engine.UpdateWord(window.FetchAddFloat, bitsOf(operand), 0, rank, disp, 0)
 	case op == Sum && (kind == element.Int64 || kind == element.Uint64):
 		bits, err = w.engine.UpdateWord(window.FetchAddInteger, bitsOf(operand), 0, rank, disp, 0)
 	default:
-		bits, err = w.engine.Update(route.Action{Mode: route.Fetch, Op: op, Kind: kind}, bitsOf(operand), 0, rank, disp, 0)
+		bits, err = w.engine.Update(transfer.Action{Mode: transfer.Fetch, Op: op, Kind: kind}, bitsOf(operand), 0, rank, disp, 0)
 	}
 	return *(*T)(unsafe.Pointer(&bits)), err
 }
@@ -110,7 +110,7 @@ func CompareAndSwap[T Integer](w *Window, expect, next T, rank, disp int) (old T
 	if unsafe.Sizeof(next) == 8 {
 		bits, err = w.engine.UpdateWord(window.SwapIfEqual, uint64(next), uint64(expect), rank, disp, 0)
 	} else {
-		bits, err = w.engine.Update(route.Action{Mode: route.Compare, Op: Replace, Kind: element.KindOf[T]()}, bitsOf(next), bitsOf(expect), rank, disp, 0)
+		bits, err = w.engine.Update(transfer.Action{Mode: transfer.Compare, Op: Replace, Kind: element.KindOf[T]()}, bitsOf(next), bitsOf(expect), rank, disp, 0)
 	}
 	return T(bits), err
 }

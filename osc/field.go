@@ -7,7 +7,7 @@ import (
 	"github.com/shmrma/shmrma/internal/element"
 	"github.com/shmrma/shmrma/internal/layout"
 	"github.com/shmrma/shmrma/internal/rmaerr"
-	"github.com/shmrma/shmrma/internal/route"
+	"github.com/shmrma/shmrma/internal/transfer"
 	"github.com/shmrma/shmrma/internal/window"
 )
 
@@ -83,12 +83,12 @@ func newPart(t reflect.Type, skip, stride int) (p part, err error) {
 
 // Put is [WindowOf.Put] for the field.
 func (f *Field[F]) Put(data []F, rank, index int) error {
-	return f.copy(route.Put, unsafe.Pointer(unsafe.SliceData(data)), len(data), int(unsafe.Sizeof(data[0])), rank, index)
+	return f.copy(transfer.Put, unsafe.Pointer(unsafe.SliceData(data)), len(data), int(unsafe.Sizeof(data[0])), rank, index)
 }
 
 // Get is [WindowOf.Get] for the field.
 func (f *Field[F]) Get(data []F, rank, index int) error {
-	return f.copy(route.Get, unsafe.Pointer(unsafe.SliceData(data)), len(data), int(unsafe.Sizeof(data[0])), rank, index)
+	return f.copy(transfer.Get, unsafe.Pointer(unsafe.SliceData(data)), len(data), int(unsafe.Sizeof(data[0])), rank, index)
 }
 
 // Accumulate is [WindowOf.Accumulate] for the field.
@@ -97,11 +97,11 @@ func (f *Field[F]) Accumulate(data []F, rank, index int, op Op) (err error) {
 	case size == 8 && len(data) == 1 && op == Sum && f.adds:
 		_, err = f.engine.UpdateWord(f.add, bitsOf(data[0]), 0, rank, index, f.skip)
 	case size <= 8 && len(data) == 1 && f.scalar:
-		_, err = f.engine.Update(route.Action{Mode: route.Accumulate, Op: op, Kind: f.kind}, bitsOf(data[0]), 0, rank, index, f.skip)
+		_, err = f.engine.Update(transfer.Action{Mode: transfer.Accumulate, Op: op, Kind: f.kind}, bitsOf(data[0]), 0, rank, index, f.skip)
 	case f.dense:
 		err = f.engine.Accumulate(op, f.kind, baseOf(data), len(data), rank, index)
 	default:
-		err = f.do(route.Accumulate, op, f.buffer(baseOf(data), len(data)), window.Buffer{}, len(data), rank, index)
+		err = f.do(transfer.Accumulate, op, f.buffer(baseOf(data), len(data)), window.Buffer{}, len(data), rank, index)
 	}
 	return err
 }
@@ -112,7 +112,7 @@ func (f *Field[F]) GetAccumulate(data, result []F, rank, index int, op Op) error
 	if op == NoOp {
 		count = len(result)
 	}
-	return f.do(route.Fetch, op, f.buffer(baseOf(data), len(data)), f.buffer(baseOf(result), len(result)), count, rank, index)
+	return f.do(transfer.Fetch, op, f.buffer(baseOf(data), len(data)), f.buffer(baseOf(result), len(result)), count, rank, index)
 }
 
 // FetchAndOp is [WindowOf.FetchAndOp] for the field.
@@ -122,7 +122,7 @@ func (f *Field[F]) FetchAndOp(operand F, rank, index int, op Op) (old F, err err
 	case size == 8 && op == Sum && f.adds:
 		bits, err = f.engine.UpdateWord(f.fetchAdd, bitsOf(operand), 0, rank, index, f.skip)
 	case size <= 8 && f.scalar:
-		bits, err = f.engine.Update(route.Action{Mode: route.Fetch, Op: op, Kind: f.kind}, bitsOf(operand), 0, rank, index, f.skip)
+		bits, err = f.engine.Update(transfer.Action{Mode: transfer.Fetch, Op: op, Kind: f.kind}, bitsOf(operand), 0, rank, index, f.skip)
 	default:
 		return f.fetchWide(operand, rank, index, op)
 	}
@@ -134,7 +134,7 @@ func (f *Field[F]) fetchWide(operand F, rank, index int, op Op) (old F, err erro
 	if f.kind == element.Mixed {
 		return old, f.noArithmetic(op)
 	}
-	err = f.engine.Single(route.Action{Mode: route.Fetch, Op: op, Kind: f.kind}, unsafe.Pointer(&operand), nil, unsafe.Pointer(&old), rank, index, f.skip)
+	err = f.engine.Single(transfer.Action{Mode: transfer.Fetch, Op: op, Kind: f.kind}, unsafe.Pointer(&operand), nil, unsafe.Pointer(&old), rank, index, f.skip)
 	return old, err
 }
 
@@ -147,16 +147,16 @@ func (f *Field[F]) CompareAndSwap(expect, next F, rank, index int) (old F, err e
 	case size == 8:
 		bits, err = f.engine.UpdateWord(window.SwapIfEqual, bitsOf(next), bitsOf(expect), rank, index, f.skip)
 	default:
-		bits, err = f.engine.Update(route.Action{Mode: route.Compare, Op: Replace, Kind: f.kind}, bitsOf(next), bitsOf(expect), rank, index, f.skip)
+		bits, err = f.engine.Update(transfer.Action{Mode: transfer.Compare, Op: Replace, Kind: f.kind}, bitsOf(next), bitsOf(expect), rank, index, f.skip)
 	}
 	return *(*F)(unsafe.Pointer(&bits)), err
 }
 
-func (p *part) copy(mode route.Mode, data unsafe.Pointer, count, size, rank, index int) error {
+func (p *part) copy(mode transfer.Mode, data unsafe.Pointer, count, size, rank, index int) error {
 	switch {
 	case count == 1 && p.engine.CopyField(data, size, rank, index, p.skip, mode):
 		return nil
-	case mode == route.Get:
+	case mode == transfer.Get:
 		return p.do(mode, 0, window.Buffer{}, p.buffer(data, count), count, rank, index)
 	}
 	return p.do(mode, 0, p.buffer(data, count), window.Buffer{}, count, rank, index)
@@ -166,8 +166,8 @@ func (p *part) buffer(base unsafe.Pointer, count int) window.Buffer {
 	return window.Buffer{Base: base, Count: count, Type: p.near}
 }
 
-func (p *part) do(mode route.Mode, op Op, origin, result window.Buffer, count, rank, index int) error {
-	if mode >= route.Accumulate && p.kind == element.Mixed {
+func (p *part) do(mode transfer.Mode, op Op, origin, result window.Buffer, count, rank, index int) error {
+	if mode >= transfer.Accumulate && p.kind == element.Mixed {
 		return p.noArithmetic(op)
 	}
 	o := window.Operation{Mode: mode, Op: op, Origin: origin, Result: result, Skip: p.skip}

@@ -6,7 +6,7 @@ import (
 
 	"github.com/shmrma/shmrma/datatype"
 	"github.com/shmrma/shmrma/internal/layout"
-	"github.com/shmrma/shmrma/internal/route"
+	"github.com/shmrma/shmrma/internal/transfer"
 	"github.com/shmrma/shmrma/internal/window"
 )
 
@@ -63,60 +63,60 @@ func engineType(t *datatype.Type) *layout.Type { return (*layout.Type)(t) }
 
 // Put is [Put] with layouts.
 func (w *Window) Put(data Buffer, to Target) error {
-	return errorOf(w.transfer(route.Put, 0, &data, to))
+	return errorOf(w.transfer(transfer.Put, 0, &data, to))
 }
 
 // Get is [Get] with layouts.
 func (w *Window) Get(into Buffer, from Target) error {
-	return errorOf(w.transfer(route.Get, 0, &into, from))
+	return errorOf(w.transfer(transfer.Get, 0, &into, from))
 }
 
 // Accumulate is [Accumulate] with layouts.
 func (w *Window) Accumulate(data Buffer, to Target, op Op) error {
-	return errorOf(w.transfer(route.Accumulate, op, &data, to))
+	return errorOf(w.transfer(transfer.Accumulate, op, &data, to))
 }
 
 // GetAccumulate is [GetAccumulate] with layouts. With [NoOp], data may be the zero Buffer.
 func (w *Window) GetAccumulate(data, result Buffer, at Target, op Op) error {
-	return errorOf(w.start(route.Fetch, op, &data, &result, at))
+	return errorOf(w.start(transfer.Fetch, op, &data, &result, at))
 }
 
 func errorOf(_ Request, err error) error { return err }
 
 // Rput is [Window.Put] with a request.
 func (w *Window) Rput(data Buffer, to Target) (Request, error) {
-	return w.transfer(route.Put, 0, &data, to)
+	return w.transfer(transfer.Put, 0, &data, to)
 }
 
 // Rget is [Window.Get] with a request.
 func (w *Window) Rget(into Buffer, from Target) (Request, error) {
-	return w.transfer(route.Get, 0, &into, from)
+	return w.transfer(transfer.Get, 0, &into, from)
 }
 
 // Raccumulate is [Window.Accumulate] with a request.
 func (w *Window) Raccumulate(data Buffer, to Target, op Op) (Request, error) {
-	return w.transfer(route.Accumulate, op, &data, to)
+	return w.transfer(transfer.Accumulate, op, &data, to)
 }
 
 // RgetAccumulate is [Window.GetAccumulate] with a request.
 func (w *Window) RgetAccumulate(data, result Buffer, at Target, op Op) (Request, error) {
-	return w.start(route.Fetch, op, &data, &result, at)
+	return w.start(transfer.Fetch, op, &data, &result, at)
 }
 
 // transfer starts an operation that has one buffer.
-func (w *Window) transfer(mode route.Mode, op Op, b *Buffer, at Target) (Request, error) {
+func (w *Window) transfer(mode transfer.Mode, op Op, b *Buffer, at Target) (Request, error) {
 	var near window.Buffer
 	b.describe(&near)
 	if done, err := w.engine.Transfer(mode, op, &near, at.place); done {
 		return Request{}, err
 	}
-	if mode == route.Get {
+	if mode == transfer.Get {
 		return w.start(mode, op, nil, b, at)
 	}
 	return w.start(mode, op, b, nil, at)
 }
 
-func (w *Window) start(mode route.Mode, op Op, origin, result *Buffer, at Target) (Request, error) {
+func (w *Window) start(mode transfer.Mode, op Op, origin, result *Buffer, at Target) (Request, error) {
 	var o window.Operation
 	o.Mode, o.Op, o.Target = mode, op, at.place
 	if origin != nil {

@@ -4,7 +4,6 @@ import (
 	"unsafe"
 
 	"github.com/shmrma/shmrma/datatype"
-	"github.com/shmrma/shmrma/internal/node"
 	"github.com/shmrma/shmrma/internal/rmaerr"
 	"github.com/shmrma/shmrma/internal/window"
 )
@@ -25,29 +24,6 @@ func Attach[T datatype.Element](w *Window, data []T) (address int, err error) {
 func Detach[T datatype.Element](w *Window, data []T) error {
 	return w.engine.DetachSized(baseOf(data), bytesOf(data))
 }
-
-// AllocMem returns count zeroed elements that are shared memory already, so that
-// [Create] and [Attach] need not adopt them. They start on a cache line, and are not
-// garbage collected. It is local, and may come before the process has joined a job.
-func AllocMem[T datatype.Element](count int) ([]T, error) {
-	size, err := bytesFor[T](count)
-	if err != nil {
-		return nil, err
-	}
-	n, err := node.StartUnranked()
-	if err != nil {
-		return nil, err
-	}
-	base, err := window.AllocMem(n, size, 0)
-	if err != nil {
-		return nil, err
-	}
-	// An empty slice gets room for one element, or slicing could lose its address.
-	return unsafe.Slice((*T)(base), max(count, 1))[:count], nil
-}
-
-// FreeMem gives back a slice from [AllocMem].
-func FreeMem[T datatype.Element](data []T) error { return window.FreeMem(baseOf(data)) }
 
 // SharedQuery returns a rank's memory as a slice: loads and stores go to the very
 // bytes that the rank has in the window. For [ProcNull] it returns that of the lowest

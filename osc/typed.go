@@ -6,7 +6,7 @@ import (
 
 	"github.com/shmrma/shmrma/internal/element"
 	"github.com/shmrma/shmrma/internal/rmaerr"
-	"github.com/shmrma/shmrma/internal/route"
+	"github.com/shmrma/shmrma/internal/transfer"
 	"github.com/shmrma/shmrma/internal/window"
 )
 
@@ -76,12 +76,12 @@ func (w *WindowOf[T]) SharedQuery(rank int) ([]T, error) {
 
 // Put copies data to a rank's elements, from index on.
 func (w *WindowOf[T]) Put(data []T, rank, index int) error {
-	return w.whole.engine.Copy(unsafe.Pointer(unsafe.SliceData(data)), len(data)*int(unsafe.Sizeof(data[0])), rank, index, route.Put)
+	return w.whole.engine.Copy(unsafe.Pointer(unsafe.SliceData(data)), len(data)*int(unsafe.Sizeof(data[0])), rank, index, transfer.Put)
 }
 
 // Get fills data from a rank's elements, by the next flush or the end of the epoch.
 func (w *WindowOf[T]) Get(data []T, rank, index int) error {
-	return w.whole.engine.Copy(unsafe.Pointer(unsafe.SliceData(data)), len(data)*int(unsafe.Sizeof(data[0])), rank, index, route.Get)
+	return w.whole.engine.Copy(unsafe.Pointer(unsafe.SliceData(data)), len(data)*int(unsafe.Sizeof(data[0])), rank, index, transfer.Get)
 }
 
 // Accumulate sets each of a rank's elements, from index on, to itself op the element of data.

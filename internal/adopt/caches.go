@@ -6,17 +6,6 @@ import (
 	"github.com/shmrma/shmrma/internal/adopt/vma"
 )
 
-// Caches are the registration caches of the MPI inside which the engine runs. They keep pages
-// pinned after a transfer, and would go on using them after a swap, which they cannot see.
-// Any goroutine may call the methods, but not during a freeze.
-type Caches interface {
-	// Invalidate keeps new transfers from using present registrations of the memory.
-	Invalidate(address, size uintptr)
-	// Unpin also ends the idle ones, which the caches would put off. It waits briefly for a
-	// thread that may call the MPI, and reports whether one has done the job.
-	Unpin(address, size uintptr) bool
-}
-
 func (s *Space) tellCaches(r vma.Range) {
 	if s.Caches != nil {
 		s.Caches.Invalidate(r.Start, r.Size())

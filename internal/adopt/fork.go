@@ -130,7 +130,7 @@ func (s *Space) borrowEdges() error {
 	var edges []edge
 	err := s.eachMapping(everywhere, isEdge, func(m vma.Mapping, _ policy) error {
 		// A device that holds the page is like a peer, as the same page comes back. A writer by CMA is not.
-		if err := s.lent.check(m.Range); err != nil {
+		if err := s.blocked.check(m.Range); err != nil {
 			return err
 		}
 		baseline, err := s.fork.keep(mapPrivate(m))

@@ -101,7 +101,7 @@ func TestEdgesThatCannotBeMadePrivateAreWithheld(t *testing.T) {
 func TestEdgesUnderAHostsWindowAreNotBorrowed(t *testing.T) {
 	s, b := newSpace(t), fill(anonymous(t, onePage))
 	lease := adopt(t, s, b[:8])
-	s.Lend(address(b[8:]), 8)
+	s.BlockSwaps(address(b[8:]), 8)
 	s.BeforeFork()
 	if err := s.BorrowEdges(); err == nil {
 		t.Error("the edge was borrowed")

@@ -52,7 +52,7 @@ func (s *Space) objection(m vma.Mapping) string {
 		return ""
 	case m.Access&vma.Shared != 0:
 		return "a shared mapping, which would be cut off from its other users"
-	case m.Clip(s.quarry.Range).Size() > 0:
+	case m.Clip(s.staging.Range).Size() > 0:
 		return "the library's own memory"
 	case m.Inode == 0, m.Name == "/dev/zero":
 		return ""
@@ -94,7 +94,7 @@ func (s *Space) checkSwappable(mappings ...vma.Mapping) error {
 		return err
 	}
 	for _, m := range mappings {
-		if err := s.lent.check(m.Range); err != nil {
+		if err := s.blocked.check(m.Range); err != nil {
 			return err
 		}
 	}
@@ -103,7 +103,7 @@ func (s *Space) checkSwappable(mappings ...vma.Mapping) error {
 
 // swapUnlessHeld is how every adoption and release swaps pages.
 func (s *Space) swapUnlessHeld(swap freeze.Swap) error {
-	if err := cmp.Or(s.lent.check(swap.Range), s.holders.Aim(swap.Mapping)); err != nil {
+	if err := cmp.Or(s.blocked.check(swap.Range), s.holders.Aim(swap.Mapping)); err != nil {
 		return err
 	}
 	swap.Guard = s.holders

@@ -17,6 +17,7 @@ import (
 	"github.com/shmrma/shmrma/internal/adopt/freeze"
 	"github.com/shmrma/shmrma/internal/adopt/holders"
 	"github.com/shmrma/shmrma/internal/adopt/vma"
+	"github.com/shmrma/shmrma/internal/regcache"
 	"github.com/shmrma/shmrma/shm"
 )
 
@@ -35,7 +36,7 @@ var pageSize = uintptr(os.Getpagesize())
 // A Space is the adopted memory of this process, which has only one.
 // It is safe for concurrent use.
 type Space struct {
-	Caches Caches // nil outside an MPI; set before the first adoption
+	Caches regcache.Caches // nil outside an MPI; set before the first adoption
 	// AskPeersToDrop, if set as early, has other processes take part of a segment out of their page tables.
 	AskPeersToDrop func(segment *shm.Segment, start, end uintptr)
 
@@ -44,13 +45,13 @@ type Space struct {
 	device, inode uint64
 	block         uintptr // the unit in which the segment's memory is freed
 
-	mu     sync.Mutex // taken before the gate
-	maps   *vma.Maps  // opened by the first adoption and kept, for releasing
-	pages  pageTable
-	serial uint64 // of the latest lease
-	quarry quarry
-	lent   lentMemory
-	fork   forkState
+	mu      sync.Mutex // taken before the gate
+	maps    *vma.Maps  // opened by the first adoption and kept, for releasing
+	pages   pageTable
+	serial  uint64 // of the latest lease
+	staging stagingArea
+	blocked blockedRanges
+	fork    forkState
 
 	holders *holders.Inspector
 

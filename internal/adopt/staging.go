@@ -59,17 +59,17 @@ func (s *Space) alias(r vma.Range) (vma.Range, error) {
 	return mapLike(r, int(vma.ReadWrite), unix.MAP_SHARED, s.segment.Fd(), r.Start)
 }
 
-// A quarry stages small releases. The kernel joins two private mappings only if
+// A stagingArea stages small releases. The kernel joins two private mappings only if
 // they were cut from the same one, at the same distance. Staged afresh, every
 // page released on its own would stay a mapping, until vm.max_map_count is reached.
-type quarry struct {
+type stagingArea struct {
 	vma.Range
 	placement policy
 }
 
 const (
-	quarryPeriod = 8 << 20
-	largestCut   = 1 << 20
+	stagingPeriod = 8 << 20
+	largestCut    = 1 << 20
 )
 
 // canCut tries MREMAP_DONTUNMAP, of Linux 5.7.
@@ -87,33 +87,33 @@ var canCut = sync.OnceValue(func() bool {
 })
 
 // cut returns zeroed staging for m, if m is small and ordinary.
-func (q *quarry) cut(m vma.Mapping) (vma.Range, bool) {
+func (a *stagingArea) cut(m vma.Mapping) (vma.Range, bool) {
 	if m.Size() > largestCut || m.Access != vma.ReadWrite|vma.Shared || !canCut() {
 		return vma.Range{}, false
 	}
-	if q.Size() == 0 {
+	if a.Size() == 0 {
 		var err error
-		if q.Range, err = mmap(0, quarryPeriod+largestCut, int(vma.ReadWrite), private, -1, 0); err != nil {
+		if a.Range, err = mmap(0, stagingPeriod+largestCut, int(vma.ReadWrite), private, -1, 0); err != nil {
 			return vma.Range{}, false
 		}
-		advise(q.Range, unix.MADV_NOHUGEPAGE) // Each cut would clear a whole one.
+		advise(a.Range, unix.MADV_NOHUGEPAGE) // Each cut would clear a whole one.
 		// Under mlockall, each cut would be counted against the limit for good.
-		_, _, _ = unix.Syscall(unix.SYS_MUNLOCK, q.Start, q.Size(), 0)
+		_, _, _ = unix.Syscall(unix.SYS_MUNLOCK, a.Start, a.Size(), 0)
 	}
-	start := q.Start + m.Start%quarryPeriod
+	start := a.Start + m.Start%stagingPeriod
 	return vma.Range{Start: start, End: start + m.Size()}, true
 }
 
-// place sets the policy of the whole quarry, which must stay one mapping.
-func (q *quarry) place(p policy) {
-	if p != q.placement {
-		p.force(q.Range)
-		q.placement = p
+// place sets the policy of the whole area, which must stay one mapping.
+func (a *stagingArea) place(p policy) {
+	if p != a.placement {
+		p.force(a.Range)
+		a.placement = p
 	}
 }
 
-// drop discards a quarry in which a failed swap may have left data.
-func (q *quarry) drop() {
-	unmap(q.Range)
-	*q = quarry{}
+// drop discards a area in which a failed swap may have left data.
+func (a *stagingArea) drop() {
+	unmap(a.Range)
+	*a = stagingArea{}
 }

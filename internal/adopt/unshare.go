@@ -35,8 +35,8 @@ func (s *Space) unshare(m vma.Mapping, own policy) error {
 		return s.unshareHuge(h, m, own)
 	}
 	// Pieces of one staging mapping join up again where they land.
-	staging, quarried := s.quarry.cut(m)
-	if !quarried {
+	staging, fromArea := s.staging.cut(m)
+	if !fromArea {
 		var err error
 		if staging, err = mapPrivate(m); err != nil {
 			return err
@@ -52,15 +52,15 @@ func (s *Space) unshare(m vma.Mapping, own policy) error {
 		part := m.Part(c.Range)
 		piece := vma.Range{Start: staging.End - c.Size(), End: staging.End}
 		placement := own.orHomeOf(part)
-		if quarried {
-			s.quarry.place(placement)
+		if fromArea {
+			s.staging.place(placement)
 		} else {
 			placement.apply(staging) // Splitting it would keep the pieces apart.
 		}
 		c.populate(piece.Start, unix.MADV_POPULATE_WRITE) // out of the pause
-		if err := s.swap(freeze.Swap{Mapping: part, Method: freeze.Unshare, Staging: piece.Start, KeepStaging: quarried, DropZeros: !huge}); err != nil {
-			if quarried {
-				s.quarry.drop()
+		if err := s.swap(freeze.Swap{Mapping: part, Method: freeze.Unshare, Staging: piece.Start, KeepStaging: fromArea, DropZeros: !huge}); err != nil {
+			if fromArea {
+				s.staging.drop()
 			} else {
 				unmap(staging)
 			}

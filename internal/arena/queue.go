@@ -75,7 +75,7 @@ type Lane struct {
 	Scratch [LaneBytes]byte                                                                      // the server's
 }
 
-// Request describes a lane's Body. Mode, Op and Kind are those of a route.Action.
+// Request describes a lane's Body. Mode, Op and Kind are those of a transfer.Action.
 type Request struct {
 	Size, Runs              uint32
 	Mode, Op, Kind, Outcome uint8
@@ -95,8 +95,8 @@ func (l *Lane) Parts(n int) ([]Run, []byte) {
 	return (*[LaneRuns]Run)(unsafe.Pointer(&l.Body))[:n], l.Body[n*runBytes:]
 }
 
-// Attended reports whether a server seems to be polling. From then on, servers do.
-func (c *Client) Attended() bool {
+// Polled reports whether a server seems to be polling. From then on, servers do.
+func (c *Client) Polled() bool {
 	q := &c.Arena.Queue
 	q.use(c.ID % Lanes)
 	return atomic.LoadUint32(&q.Presence) == Present
@@ -124,8 +124,6 @@ func (c *Client) HoldLane() *Lane {
 // Release undoes HoldLane.
 func (l *Lane) Release() { arch.StoreRelease32(&l.Holder, 0) }
 
-var started = time.Now() // time.Since reads one clock, and time.Now two
-
 // Offer returns the outcome of the request in a lane. It withdraws the request once
 // patient, which is told how long it has waited, reports false. ownerLost is asked
 // only while a server has the request.
@@ -140,9 +138,9 @@ func (q *Queue) Offer(l *Lane, patient func(time.Duration) bool, ownerLost func(
 			continue
 		}
 		if polls == pollsPerRound {
-			since = time.Since(started)
+			since = wait.Clock()
 		}
-		if patient(time.Since(started) - since) {
+		if patient(wait.Clock() - since) {
 			continue
 		}
 		if l.decide(turn, 0) {

@@ -86,13 +86,13 @@ func TestAnOwnerIsPresentOnlyAfterManyPolls(t *testing.T) {
 	}
 	for range 2 {
 		for poll := range Present {
-			if g.Attended() {
-				t.Fatalf("attended after %d polls", poll)
+			if g.Polled() {
+				t.Fatalf("polled after %d polls", poll)
 			}
 			q.Serve(mustNotRun(t))
 		}
-		if !g.Attended() {
-			t.Fatal("not attended")
+		if !g.Polled() {
+			t.Fatal("not polled")
 		}
 		l := g.HoldLane()
 		if outcome, err := q.Offer(l, notAtAll, alive); outcome != Declined || err != nil {

@@ -1,8 +1,10 @@
-// Package fragile marks accesses to memory that may be unmapped or read-only, so that a fault is a panic.
+// Package fragile runs accesses to memory that may be unmapped or read-only, and survives their faults.
 package fragile
 
 import (
+	"runtime"
 	"runtime/debug"
+	"strings"
 	"sync/atomic"
 
 	"github.com/shmrma/shmrma/internal/stack"
@@ -12,19 +14,23 @@ import (
 // tells the handler whether a fault may be Go's; all others are the program's.
 var Underway *atomic.Int32
 
-// Begin starts an access: defer fragile.End(fragile.Begin()).
-func Begin() (nested bool) {
+// Try runs access, and reports whether a fault has ended it. Other panics pass through.
+func Try(access func()) (faulted bool) {
 	if Underway != nil {
 		stack.ReserveForSignal()
 		Underway.Add(1)
+		defer Underway.Add(-1)
 	}
-	return debug.SetPanicOnFault(true)
-}
-
-// End takes the result of Begin.
-func End(nested bool) {
-	debug.SetPanicOnFault(nested)
-	if Underway != nil {
-		Underway.Add(-1)
-	}
+	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
+	defer func() {
+		if cause := recover(); cause != nil {
+			// The runtime reports an address in the first page as a nil pointer, without the address.
+			if failure, ok := cause.(runtime.Error); !ok || !strings.Contains(failure.Error(), "invalid memory address") {
+				panic(cause)
+			}
+			faulted = true
+		}
+	}()
+	access()
+	return false
 }

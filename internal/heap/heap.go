@@ -76,7 +76,7 @@ func (h *Heap) check(size int) error {
 	return nil
 }
 
-// Alloc returns a block of size bytes in the heap's segment, for the engine's own words.
+// Alloc returns a block of size bytes in the heap's segment, for the engine's own structures.
 func (h *Heap) Alloc(size int) (Block, error) {
 	if err := h.check(size); err != nil {
 		return Block{}, err
@@ -128,14 +128,14 @@ func (h *Heap) AllocData(size int) (Block, error) {
 		return Block{}, err
 	}
 	size = max(size, 1)
-	if size >= smallestLone && loneDescriptors.Load() < mostLoneDescriptors() {
-		if block, err := h.allocLone(size); !errors.Is(err, unix.EMFILE) {
+	if size >= smallestDedicated && dedicatedDescriptors.Load() < mostDedicatedDescriptors() {
+		if block, err := h.allocDedicated(size); !errors.Is(err, unix.EMFILE) {
 			return block, err
 		}
 	}
 	block, err := h.allocSpan(size)
 	if errors.Is(err, shm.ErrLimit) { // ulimit -f, which is for each file
-		return h.allocLone(size)
+		return h.allocDedicated(size)
 	}
 	return block, err
 }
@@ -187,7 +187,7 @@ func (h *Heap) Free(block Block) {
 			h.free[class] = append(h.free[class], block)
 			h.mu.Unlock()
 		}
-	case block.mapping.Lone():
+	case block.mapping.Dedicated():
 		// A peer or a forked child may still have the segment.
 		_ = block.mapping.segment.Discard(0, int64(len(block.mapping.memory)))
 		block.mapping.Release()

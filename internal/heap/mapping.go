@@ -13,7 +13,7 @@ type Mapping struct {
 	memory  []byte
 	offset  uint64
 	segment *shm.Segment // nil if its descriptor was not kept
-	mapper  *Mapper      // nil if it is all of a lone segment
+	mapper  *Mapper      // nil if it is all of a dedicated segment
 
 	holders int
 	lasting bool // it stays until its Mapper is closed, so nobody counts its holders
@@ -31,8 +31,8 @@ func (m *Mapping) end() uintptr   { return m.start() + uintptr(len(m.memory)) }
 
 // At returns the local address of an offset in the segment.
 func (m *Mapping) At(offset uint64) unsafe.Pointer {
-	if m.Lone() {
-		_, offset = SplitLone(offset)
+	if m.Dedicated() {
+		_, offset = SplitDedicated(offset)
 		return unsafe.Pointer(&m.memory[offset])
 	}
 	return unsafe.Pointer(&m.memory[offset-m.offset])
@@ -63,7 +63,7 @@ func (m *Mapping) Release() {
 	}
 	mappings.Unlock()
 	if idle && m.mapper == nil {
-		m.closeLone()
+		m.closeDedicated()
 	}
 }
 

@@ -49,7 +49,7 @@ func TestLargeBlocksTakeFewDescriptors(t *testing.T) {
 		before := child.Descriptors(t)
 		child.Limit(t, unix.RLIMIT_NOFILE, limit)
 		for range 2 * limit {
-			alloc(t, h, smallestLone).Bytes()[smallestLone-1] = 1
+			alloc(t, h, smallestDedicated).Bytes()[smallestDedicated-1] = 1
 		}
 		if more := child.Descriptors(t) - before; more != limit/16 {
 			t.Errorf("%d descriptors were taken", more)

@@ -30,6 +30,7 @@ import (
 	"github.com/shmrma/shmrma/internal/adopt"
 	"github.com/shmrma/shmrma/internal/arena"
 	"github.com/shmrma/shmrma/internal/heap"
+	"github.com/shmrma/shmrma/internal/regcache"
 	"github.com/shmrma/shmrma/internal/rmaerr"
 	"github.com/shmrma/shmrma/internal/settings"
 	"github.com/shmrma/shmrma/internal/tally"
@@ -62,8 +63,8 @@ type Node struct {
 	Heap     *heap.Heap
 	Self     *Peer
 
-	Caches     adopt.Caches // nil outside an MPI
-	Space      *adopt.Space // nil if NoAdoption says why
+	Caches     regcache.Caches // nil outside an MPI
+	Space      *adopt.Space    // nil if NoAdoption says why
 	NoAdoption error
 	NoXPMEM    error // nil if peers may attach this process's memory
 
@@ -100,7 +101,7 @@ var (
 func Start(worldRank int) (*Node, error) { return StartHosted(worldRank, nil) }
 
 // StartHosted is Start inside an MPI.
-func StartHosted(worldRank int, caches adopt.Caches) (*Node, error) {
+func StartHosted(worldRank int, caches regcache.Caches) (*Node, error) {
 	starting.Lock()
 	defer starting.Unlock()
 	if started != nil {

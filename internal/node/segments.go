@@ -25,8 +25,8 @@ const (
 	AdoptedSegment           // offsets are the owner's addresses
 	firstOffered
 
-	// loneSegment marks the ID of a segment that holds one block and goes with it.
-	loneSegment SegmentID = 1 << 31
+	// dedicatedSegment marks the ID of a segment that holds one block and goes with it.
+	dedicatedSegment SegmentID = 1 << 31
 )
 
 // Place is where node-mates find some of a process's memory.
@@ -74,9 +74,9 @@ func (o *offers) add(segment *shm.Segment, mark SegmentID) (id SegmentID, isNew 
 	return id, true
 }
 
-// addLone offers a lone segment until its mapping ends.
-func (o *offers) addLone(mapping *heap.Mapping) SegmentID {
-	id, isNew := o.add(mapping.Segment(), loneSegment)
+// addDedicated offers a dedicated segment until its mapping ends.
+func (o *offers) addDedicated(mapping *heap.Mapping) SegmentID {
+	id, isNew := o.add(mapping.Segment(), dedicatedSegment)
 	if isNew {
 		mapping.AtEnd(func() { o.withdraw(mapping.Segment()) })
 	}
@@ -103,8 +103,8 @@ func (n *Node) AddLocator(locate Locator) {
 // Locate offers memory that is shared already, whether it is this process's or a node-mate's.
 func (n *Node) Locate(address uintptr, size int) (place Place, shared bool) {
 	if mapping, offset := heap.Locate(address, size); mapping != nil && mapping.Segment() != nil {
-		if mapping.Lone() {
-			return Place{n.offers.addLone(mapping), offset}, true
+		if mapping.Dedicated() {
+			return Place{n.offers.addDedicated(mapping), offset}, true
 		}
 		return Place{n.Offer(mapping.Segment()), offset}, true
 	}
@@ -121,7 +121,7 @@ func (n *Node) Locate(address uintptr, size int) (place Place, shared bool) {
 
 // handOver sends the segment with this ID, or none if there is no such offer.
 func (o *offers) handOver(conn *net.UnixConn, id SegmentID) error {
-	o.mu.RLock() // keeps a lone segment open; the connection is new, so sending does not wait
+	o.mu.RLock() // keeps a dedicated segment open; the connection is new, so sending does not wait
 	defer o.mu.RUnlock()
 	if segment := o.segments[id]; segment != nil {
 		return shm.Send(conn, segment)
@@ -131,15 +131,15 @@ func (o *offers) handOver(conn *net.UnixConn, id SegmentID) error {
 
 // fetched is a node-mate's side.
 type fetched struct {
-	mu      sync.Mutex // held while fetching
-	mappers sync.Map   // of SegmentID to *heap.Mapper
-	lone    sync.Map   // of SegmentID to *heap.Mapping
+	mu        sync.Mutex // held while fetching
+	mappers   sync.Map   // of SegmentID to *heap.Mapper
+	dedicated sync.Map   // of SegmentID to *heap.Mapping
 }
 
 // Hold returns a mapping of size bytes at a Place of the peer's, which the caller releases.
 func (l *Link) Hold(place Place, size int) (*heap.Mapping, error) {
-	if place.Segment&loneSegment != 0 {
-		return l.holdLone(place, size)
+	if place.Segment&dedicatedSegment != 0 {
+		return l.holdDedicated(place, size)
 	}
 	mapper, err := l.mapper(place.Segment)
 	if err != nil {
@@ -148,31 +148,31 @@ func (l *Link) Hold(place Place, size int) (*heap.Mapping, error) {
 	return mapper.Hold(place.Offset, size)
 }
 
-func (l *Link) holdLone(place Place, size int) (*heap.Mapping, error) {
+func (l *Link) holdDedicated(place Place, size int) (*heap.Mapping, error) {
 	id, f := place.Segment, &l.fetched
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if known, ok := f.lone.Load(id); ok && known.(*heap.Mapping).HoldAgain() {
+	if known, ok := f.dedicated.Load(id); ok && known.(*heap.Mapping).HoldAgain() {
 		return known.(*heap.Mapping), nil
 	}
-	segment, err := l.takeLone(place, size)
+	segment, err := l.takeDedicated(place, size)
 	if err != nil {
 		if segment, err = l.fetch(id); err != nil {
 			return nil, err
 		}
 	}
-	mapping, err := heap.MapLone(segment)
+	mapping, err := heap.MapDedicated(segment)
 	if err == nil {
-		f.lone.Store(id, mapping)
-		mapping.AtEnd(func() { f.lone.CompareAndDelete(id, mapping) })
+		f.dedicated.Store(id, mapping)
+		mapping.AtEnd(func() { f.dedicated.CompareAndDelete(id, mapping) })
 	}
 	return mapping, err
 }
 
-// takeLone copies the peer's descriptor, which Linux 5.6 allows where it allows CMA. Asking
+// takeDedicated copies the peer's descriptor, which Linux 5.6 allows where it allows CMA. Asking
 // the agent takes milliseconds if that must wait for the core of a rank that spins.
-func (l *Link) takeLone(place Place, size int) (*shm.Segment, error) {
-	theirs, offset := heap.SplitLone(place.Offset)
+func (l *Link) takeDedicated(place Place, size int) (*shm.Segment, error) {
+	theirs, offset := heap.SplitDedicated(place.Offset)
 	if l.NoCMA != nil || theirs == 0 || l.peer.Err() != nil {
 		return nil, errors.ErrUnsupported
 	}
@@ -188,7 +188,7 @@ func (l *Link) takeLone(place Place, size int) (*shm.Segment, error) {
 	defer unix.Close(fd)
 	// The number has another file if the block was freed while its region was read.
 	var file unix.Stat_t
-	if name, _ := os.Readlink(fmt.Sprint("/proc/self/fd/", fd)); !strings.Contains(name, heap.LoneName) ||
+	if name, _ := os.Readlink(fmt.Sprint("/proc/self/fd/", fd)); !strings.Contains(name, heap.DedicatedName) ||
 		unix.Fstat(fd, &file) != nil || uint64(file.Size) < offset+uint64(size) {
 		return nil, errors.ErrUnsupported
 	}

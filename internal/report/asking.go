@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/shmrma/shmrma/internal/route"
+	"github.com/shmrma/shmrma/internal/region"
 )
 
 // Unadopted is what a window that spans nodes has lost because nobody asked for adoption.
@@ -51,7 +51,7 @@ func weigh(windows map[int]Unadopted, costPerMiB time.Duration) []Unadopted {
 	for _, number := range slices.Sorted(maps.Keys(windows)) {
 		if u := windows[number]; u.Ranges > 0 {
 			u.Saving = max(0, u.Time-time.Duration(u.Operations)*mappedOperation-time.Duration(u.Bytes>>10)*mappedKiB)
-			u.Cost = time.Duration(u.Ranges) * route.AdoptionCost(costPerMiB, int(u.Size/u.Ranges))
+			u.Cost = time.Duration(u.Ranges) * region.AdoptionCost(costPerMiB, int(u.Size/u.Ranges))
 			list = append(list, u)
 		}
 	}

@@ -29,7 +29,7 @@ func TestAdoptionEndsTheCostOfTheSocket(t *testing.T) {
 		other := 1 - world.Rank()
 		put := func() (queued bool) {
 			check(win.Put([]int64{1}, other, 0))
-			queued = (atomic.LoadUint32(&engine.Attention)|atomic.LoadUint32(&engine.Targets[other].Attention))&route.Queued != 0
+			queued = (atomic.LoadUint32(&engine.FlushWork)|atomic.LoadUint32(&engine.Targets[other].FlushWork))&route.Queued != 0
 			check(win.Flush(other))
 			return queued
 		}

@@ -2,32 +2,20 @@ package route
 
 import (
 	"errors"
-	"unsafe"
 
-	"github.com/shmrma/shmrma/arch"
 	"github.com/shmrma/shmrma/cma"
-	"github.com/shmrma/shmrma/internal/arena"
-	"github.com/shmrma/shmrma/internal/element"
-	"github.com/shmrma/shmrma/internal/layout"
 	"github.com/shmrma/shmrma/internal/rmaerr"
+	"github.com/shmrma/shmrma/internal/transfer"
 )
 
-const (
-	// spansPerCall bounds the list that one batch hands to the kernel at a time.
-	spansPerCall = 1024
-	// Reading a gap this long costs less than starting another span. No page fits into it,
-	// so a read across gaps touches only pages that hold data.
-	longestGapRead = 1 << 10
-)
-
-func (t *Target) runByCMA(process cma.Process, x *Transfer) error {
+func (t *Target) runByCMA(process cma.Process, x *transfer.Transfer) error {
 	// A dead peer's PID may belong to another process by now.
 	if err := t.Peer.Err(); err != nil {
 		return err
 	}
-	b := startBatches(x)
-	defer batches.Put(b)
-	switch err := b.each(x, func(operand, result []byte) error { return t.applyByCMA(process, x.Action, b, operand, result) }); {
+	b := transfer.StartBatches(x)
+	defer b.Release()
+	switch err := b.Each(x, func(operand, result []byte) error { return t.applyByCMA(process, x.Action, b, operand, result) }); {
 	case errors.Is(err, cma.ErrGone):
 		return t.Peer.Blame(err)
 	case errors.Is(err, cma.ErrFault):
@@ -38,12 +26,9 @@ func (t *Target) runByCMA(process cma.Process, x *Transfer) error {
 }
 
 // applyByCMA carries out one batch, unless the owner does.
-func (t *Target) applyByCMA(process cma.Process, a Action, b *batch, operand, result []byte) error {
-	if a.Mode >= Accumulate {
-		var stripes arena.StripeSet
-		for _, run := range b.runs {
-			stripes |= arena.StripesOf(runSpan(run))
-		}
+func (t *Target) applyByCMA(process cma.Process, a transfer.Action, b *transfer.Batch, operand, result []byte) error {
+	if a.Mode >= transfer.Accumulate {
+		stripes := b.Stripes()
 		if err := t.Client.Lock(stripes, t.Window.Watch); err != nil {
 			return err
 		}
@@ -53,85 +38,8 @@ func (t *Target) applyByCMA(process cma.Process, a Action, b *batch, operand, re
 		return err
 	}
 	defer t.Client.LeaveGate()
-	if served, err := t.offer(a, b.runs, b.size, operand, result); served || err != nil {
+	if served, err := t.offer(a, b.Runs, b.Size, operand, result); served || err != nil {
 		return err
 	}
-	switch {
-	case a.Mode == Put || a.Mode == Accumulate && a.Op == element.Replace:
-		return b.scatter(process, operand)
-	case len(operand) == 0 && len(result) > 0:
-		return b.gather(process, result)
-	}
-	values := b.stage(forUpdate, b.size)
-	if err := b.gather(process, values); err != nil || !a.update(values, operand, result) {
-		return err
-	}
-	return b.scatter(process, values)
-}
-
-// scatter writes packed to the batch's runs, and nothing to the gaps between them.
-func (b *batch) scatter(process cma.Process, packed []byte) error {
-	b.spans = b.spans[:0]
-	size := 0
-	for _, run := range b.runs {
-		for i := range run.Count {
-			b.spans = append(b.spans, cma.Span{Address: uintptr(run.Offset + i*run.Stride), Length: run.Block})
-			if size += run.Block; len(b.spans) < spansPerCall && size < len(packed) {
-				continue
-			}
-			if err := process.Scatter(packed[:size], b.spans); err != nil {
-				return err
-			}
-			packed, b.spans, size = packed[size:], b.spans[:0], 0
-		}
-	}
-	return nil
-}
-
-// gather reads the batch's runs into packed. Blocks that lie close together are read as one span.
-func (b *batch) gather(process cma.Process, packed []byte) error {
-	if b.runs[0].Block == len(packed) {
-		return process.Read(packed, uintptr(b.runs[0].Offset))
-	}
-	b.spans, b.pieces = b.spans[:0], b.pieces[:0]
-	size := 0 // of the spans
-	for index, run := range b.runs {
-		most := 1
-		if step := max(run.Stride, -run.Stride); step <= run.Block+longestGapRead {
-			most = max(1, batchBytes/max(step, 1))
-		}
-		for run.Count > 0 {
-			piece := run
-			piece.Count = min(run.Count, most)
-			run.Offset, run.Count = run.Offset+piece.Count*run.Stride, run.Count-piece.Count
-			size = b.cover(piece, size)
-			if len(b.spans) < spansPerCall && size < batchBytes && (run.Count > 0 || index < len(b.runs)-1) {
-				continue
-			}
-			covered := b.stage(forSpans, size)
-			if err := process.Gather(covered, b.spans); err != nil {
-				return err
-			}
-			for _, p := range b.pieces {
-				arch.CopyStrided(unsafe.Pointer(&packed[0]), p.Block, unsafe.Pointer(&covered[p.Offset]), p.Stride, p.Block, p.Count)
-				packed = packed[p.Block*p.Count:]
-			}
-			b.spans, b.pieces, size = b.spans[:0], b.pieces[:0], 0
-		}
-	}
-	return nil
-}
-
-// cover extends the spans, which hold size bytes, over a piece, and notes its offset in them. It returns their new size.
-func (b *batch) cover(piece layout.Run, size int) int {
-	low, length := runSpan(piece)
-	if n := len(b.spans); n == 0 || uintptr(low)-b.spans[n-1].Address-uintptr(b.spans[n-1].Length) > longestGapRead {
-		b.spans = append(b.spans, cma.Span{Address: uintptr(low)})
-	}
-	last := &b.spans[len(b.spans)-1]
-	start := size - last.Length
-	last.Length = int(uintptr(low)-last.Address) + length
-	piece.Offset += start - int(last.Address)
-	b.pieces = append(b.pieces, piece)
-	return start + last.Length
+	return b.ApplyByCMA(process, a, operand, result)
 }

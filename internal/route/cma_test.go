@@ -18,6 +18,7 @@ import (
 	"github.com/shmrma/shmrma/internal/node"
 	"github.com/shmrma/shmrma/internal/rmaerr"
 	"github.com/shmrma/shmrma/internal/testing/child"
+	"github.com/shmrma/shmrma/internal/transfer"
 	"github.com/shmrma/shmrma/internal/wait"
 )
 
@@ -34,7 +35,7 @@ func newUnmapped(t *testing.T, size int) *unmapped {
 	a.Init()
 	id, err := a.Admit()
 	child.Must(t, err)
-	u := &unmapped{Target: Target{Window: new(Window), Peer: new(node.Peer)}}
+	u := &unmapped{Target: Target{Window: new(Common), Peer: new(node.Peer)}}
 	u.Client, err = a.Client(id)
 	child.Must(t, err)
 	u.memory, err = unix.Mmap(-1, 0, size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS)
@@ -56,18 +57,18 @@ func (u *unmapped) serve() {
 	wait.SetServer(func() (wanted, served bool) {
 		return q.Serve(func(l *arena.Lane) uint8 {
 			u.served++
-			return runRequest(l)
+			return transfer.RunLane(l)
 		})
 	})
 }
 
-func (u *unmapped) apply(a Action, runs []layout.Run, operand []byte) (result []byte, err error) {
-	b := &batch{runs: runs}
+func (u *unmapped) apply(a transfer.Action, runs []layout.Run, operand []byte) (result []byte, err error) {
+	b := &transfer.Batch{Runs: runs}
 	for _, run := range runs {
-		b.size += run.Block * run.Count
+		b.Size += run.Block * run.Count
 	}
-	result = make([]byte, a.resultSize(b.size))
-	return result, u.applyByCMA(u.process, a, b, operand[:a.operandSize(b.size)], result)
+	result = make([]byte, a.ResultSize(b.Size))
+	return result, u.applyByCMA(u.process, a, b, operand[:a.OperandSize(b.Size)], result)
 }
 
 func bothWays(t *testing.T, size int, test func(*testing.T, *unmapped)) {
@@ -81,12 +82,12 @@ func bothWays(t *testing.T, size int, test func(*testing.T, *unmapped)) {
 	})
 }
 
-// randomRuns returns disjoint runs in any order, with gaps on both sides of longestGapRead.
+// randomRuns returns disjoint runs in any order, with gaps on both sides of the 1 KiB that a get reads across.
 func randomRuns(random *rand.Rand, base, limit int) (runs []layout.Run) {
 	for at := 0; len(runs) == 0 || random.IntN(8) != 0; {
 		run := layout.Run{Offset: base + at, Block: 1 + random.IntN(24), Count: 1 + random.IntN(1<<random.IntN(12))}
 		run.Stride = run.Block + random.IntN(1<<random.IntN(12))
-		if at += run.Stride*run.Count + random.IntN(2*longestGapRead); at > limit {
+		if at += run.Stride*run.Count + random.IntN(2<<10); at > limit {
 			break
 		}
 		if random.IntN(3) == 0 {
@@ -101,9 +102,9 @@ func randomRuns(random *rand.Rand, base, limit int) (runs []layout.Run) {
 }
 
 func TestUnmappedRunsMatchAPlainLoop(t *testing.T) {
-	actions := []Action{
-		{Mode: Put}, {Mode: Get}, {Accumulate, element.Sum, element.Uint8}, {Accumulate, element.Replace, element.Uint8},
-		{Accumulate, element.NoOp, element.Uint8}, {Fetch, element.Sum, element.Uint8}, {Fetch, element.NoOp, element.Uint8},
+	actions := []transfer.Action{
+		{Mode: transfer.Put}, {Mode: transfer.Get}, {Mode: transfer.Accumulate, Op: element.Sum, Kind: element.Uint8}, {Mode: transfer.Accumulate, Op: element.Replace, Kind: element.Uint8},
+		{Mode: transfer.Accumulate, Op: element.NoOp, Kind: element.Uint8}, {Mode: transfer.Fetch, Op: element.Sum, Kind: element.Uint8}, {Mode: transfer.Fetch, Op: element.NoOp, Kind: element.Uint8},
 	}
 	bothWays(t, 5<<20, func(t *testing.T, u *unmapped) {
 		source := rand.NewChaCha8([32]byte{})
@@ -121,9 +122,9 @@ func TestUnmappedRunsMatchAPlainLoop(t *testing.T) {
 				for i := range run.Count * run.Block {
 					value := &want[run.Offset-u.base()+i/run.Block*run.Stride+i%run.Block]
 					old = append(old, *value)
-					if a.Mode == Put || a.Mode > Get && a.Op == element.Replace {
+					if a.Mode == transfer.Put || a.Mode > transfer.Get && a.Op == element.Replace {
 						*value = operand[len(old)-1]
-					} else if a.Mode > Get && a.Op == element.Sum {
+					} else if a.Mode > transfer.Get && a.Op == element.Sum {
 						*value += operand[len(old)-1]
 					}
 				}
@@ -141,19 +142,19 @@ func TestUnmappedMemoryMayBeUnusable(t *testing.T) {
 	bothWays(t, 4*page, func(t *testing.T, u *unmapped) {
 		child.Must(t, unix.Mprotect(u.memory[page:2*page], unix.PROT_NONE))
 		child.Must(t, unix.Mprotect(u.memory[3*page:], unix.PROT_READ))
-		ones, sum := bytes.Repeat([]byte{1}, 16), Action{Accumulate, element.Sum, element.Uint8}
-		try := func(a Action, first, stride int, works bool) {
+		ones, sum := bytes.Repeat([]byte{1}, 16), transfer.Action{Mode: transfer.Accumulate, Op: element.Sum, Kind: element.Uint8}
+		try := func(a transfer.Action, first, stride int, works bool) {
 			t.Helper()
 			_, err := u.apply(a, []layout.Run{{Offset: u.base() + first, Block: 8, Stride: stride, Count: 2}}, ones)
 			if refused := errors.Is(err, cma.ErrFault) || errors.Is(err, rmaerr.ErrRange); works && err != nil || !works && !refused {
 				t.Errorf("%v at %d with stride %d: %v", a, first, stride, err)
 			}
 		}
-		try(Action{Mode: Get}, page-8, page+8, true) // the bad page is a gap
-		try(Action{Mode: Get}, page-8, 16, false)
-		try(Action{Mode: Put}, page, 16, false)
-		try(Action{Mode: Get}, 3*page, 16, true)
-		try(Action{Mode: Put}, 3*page, 16, false)
+		try(transfer.Action{Mode: transfer.Get}, page-8, page+8, true) // the bad page is a gap
+		try(transfer.Action{Mode: transfer.Get}, page-8, 16, false)
+		try(transfer.Action{Mode: transfer.Put}, page, 16, false)
+		try(transfer.Action{Mode: transfer.Get}, 3*page, 16, true)
+		try(transfer.Action{Mode: transfer.Put}, 3*page, 16, false)
 		try(sum, page-8, 16, false)
 		try(sum, 2*page, page, false)
 		if unread, first := u.memory[page-1], u.memory[2*page]; unread != 0 || first > 1 {
@@ -169,7 +170,7 @@ func TestNothingIsOfferedAtAShutGate(t *testing.T) {
 	u.Client.Arena.Gate().Lock()
 	errWaited := errors.New("had to wait")
 	u.Window.Watch.Check = func() error { return errWaited }
-	_, err := u.apply(Action{Mode: Get}, []layout.Run{{Offset: u.base(), Block: 8, Count: 1}}, nil)
+	_, err := u.apply(transfer.Action{Mode: transfer.Get}, []layout.Run{{Offset: u.base(), Block: 8, Count: 1}}, nil)
 	if child.WantError(t, err, errWaited, ""); u.served != 0 {
 		t.Error("a request was served")
 	}

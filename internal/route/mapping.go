@@ -11,6 +11,7 @@ import (
 	"github.com/shmrma/shmrma/internal/rmaerr"
 	"github.com/shmrma/shmrma/internal/settings"
 	"github.com/shmrma/shmrma/internal/tally"
+	"github.com/shmrma/shmrma/internal/transfer"
 	"github.com/shmrma/shmrma/internal/wire"
 )
 
@@ -56,7 +57,7 @@ var errShmLeftOut = errors.New("SHMRMA_ROUTES leaves out shm")
 
 // publish opens the fast paths to what is mapped of a region, whose start has the local address base.
 func (t *Target) publish(route settings.Route, base uintptr, r *region.Region, mapped region.Range) error {
-	if err := t.leaveQueue(); err != nil {
+	if err := t.drainAgent(); err != nil {
 		return err
 	}
 	span := Span{uint64(mapped.Size()), base + uintptr(mapped.Start-r.Start), mapped.Start, r.Current, r.Generation}
@@ -103,7 +104,7 @@ func (t *Target) Share(address uint64) (pointer unsafe.Pointer, size int, refusa
 		t.Window.Node.Logf("window %#x: no pointer to rank %d: %v", t.Window.ID, t.Peer.Rank, refusal)
 		return nil, 0, refusal, nil
 	}
-	return Pointer(base + uintptr(address-r.Start)), int(r.End - address), nil, err
+	return transfer.Pointer(base + uintptr(address-r.Start)), int(r.End - address), nil, err
 }
 
 // Route returns the route that an operation at the owner's address would take now,
@@ -124,7 +125,7 @@ func (t *Target) Route(address uint64) (route settings.Route, reasons string, er
 	}
 	_, _, noShm := t.mapShared(link, &r, address, 1)
 	if errors.Is(noShm, errRefused) {
-		if refusal := link.Agent.Do(new(wire.Call), t.adoptFrame(explain, address), nil); refusal != nil {
+		if refusal := link.Agent.Do(new(wire.Call), t.adoptFrame(region.ExplainRefusal, address), nil); refusal != nil {
 			noShm = refusal
 		}
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/shmrma/shmrma/internal/node"
 	"github.com/shmrma/shmrma/internal/region"
 	"github.com/shmrma/shmrma/internal/rmaerr"
+	"github.com/shmrma/shmrma/internal/transfer"
 	"github.com/shmrma/shmrma/internal/wait"
 	"github.com/shmrma/shmrma/internal/wire"
 )
@@ -32,15 +33,15 @@ const (
 
 // offer asks the owner to carry out an action on some runs, and reports whether it has.
 // The caller is inside the gate, and holds the stripes if the action is atomic.
-func (t *Target) offer(a Action, runs []layout.Run, size int, operand, result []byte) (served bool, err error) {
+func (t *Target) offer(a transfer.Action, runs []layout.Run, size int, operand, result []byte) (served bool, err error) {
 	blocks, longest := 0, LongestCopyOffered
 	for _, run := range runs {
 		blocks += run.Count
 	}
-	if a.Mode >= Accumulate {
+	if a.Mode >= transfer.Accumulate {
 		longest = LongestUpdateOffered
 	}
-	if size > arena.LaneBytes || len(runs) > arena.LaneRuns || size > blocks*longest || !t.Client.Attended() && blocks < BlocksForAgent {
+	if size > arena.LaneBytes || len(runs) > arena.LaneRuns || size > blocks*longest || !t.Client.Polled() && blocks < BlocksForAgent {
 		return false, nil
 	}
 	lane := t.Client.HoldLane()
@@ -90,7 +91,7 @@ const (
 // since entering Go takes as long as a small one. It returns how many like x C has made
 // since the last grant: x stands for those too. If their time counts towards an adoption,
 // the grant is small, and varies so that no pattern of addresses escapes notice.
-func (t *Target) grantCredit(link *node.Link, r *region.Region, x *Transfer) int {
+func (t *Target) grantCredit(link *node.Link, r *region.Region, x *transfer.Transfer) int {
 	if !t.Window.Hosted || link.Agent == nil || link.NoCMA != nil {
 		return 0
 	}

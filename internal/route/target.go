@@ -2,7 +2,7 @@
 // and moves to a better one when it pays: shm, xpmem, cma, socket, tcp.
 //
 // Operations on the first three are complete when they return. The last two send
-// frames to the owner's agent, whose Service runs them as a local origin would.
+// frames to the owner's agent, where package serve runs them as a local origin would.
 package route
 
 import (
@@ -13,19 +13,19 @@ import (
 
 	"github.com/shmrma/shmrma/arch"
 	"github.com/shmrma/shmrma/internal/arena"
-	"github.com/shmrma/shmrma/internal/layout"
 	"github.com/shmrma/shmrma/internal/node"
 	"github.com/shmrma/shmrma/internal/region"
 	"github.com/shmrma/shmrma/internal/rmaerr"
 	"github.com/shmrma/shmrma/internal/settings"
 	"github.com/shmrma/shmrma/internal/syncblock"
 	"github.com/shmrma/shmrma/internal/tally"
+	"github.com/shmrma/shmrma/internal/transfer"
 	"github.com/shmrma/shmrma/internal/wait"
 	"github.com/shmrma/shmrma/internal/wire"
 )
 
-// Window is what the Targets of one window have in common.
-type Window struct {
+// Common is what the routes to all Targets of one window depend on.
+type Common struct {
 	Node      *node.Node
 	ID        uint64
 	Watch     wait.Watch
@@ -33,7 +33,7 @@ type Window struct {
 	MustShare bool   // the flavor promises pointers, whatever SHMRMA_ROUTES says
 	Hosted    bool   // inside an MPI, where a peer's death ends the job anyway
 	Lenient   bool   // operations on a dynamic window may reach memory that is not attached
-	Attention uint32 // the union of its Targets'
+	FlushWork uint32 // the union of its Targets'
 
 	// MappedOnly refuses, with nothing done, an operation that needs a copy route, and asks for no adoption.
 	// Copied then lists the regions that were refused.
@@ -43,7 +43,7 @@ type Window struct {
 	queuedTargets int
 }
 
-// Bits of Attention. While it is zero, a flush is only a memory barrier.
+// Bits of FlushWork, which is what a flush must see to besides a memory barrier.
 const (
 	Queued = 1 << iota // operations have gone to the agent, and no flush has covered them
 	Broken             // the window has lost a member
@@ -62,7 +62,7 @@ type Description struct {
 // Target is one rank's part of a window, as this process reaches it. It is safe for concurrent use.
 type Target struct {
 	View      View
-	Attention uint32
+	FlushWork uint32
 	// These two are set by Connect, on the same node, before View is.
 	Client  arena.Client
 	Control *syncblock.Control
@@ -78,7 +78,7 @@ type Target struct {
 
 	Description
 	Peer      *node.Peer
-	Window    *Window
+	Window    *Common
 	Premapped unsafe.Pointer // a contiguous shared window is mapped as a whole
 
 	link     atomic.Pointer[node.Link]
@@ -87,8 +87,8 @@ type Target struct {
 	sought   atomic.Uint64 // the offset at which an operation last missed View
 	granted  atomic.Uint32 // what Credit was last set to
 	sampling atomic.Bool   // Copied has held a region that may be adopted
-	queue    queue
-	heat     heat
+	backlog  backlog
+	meter    meter
 	xpmem    attachments
 	held     held
 	mu       sync.Mutex // held to connect, and to write View
@@ -123,23 +123,15 @@ func (t *Target) LastSought() uint64 { return t.Address + t.sought.Load() }
 // Connected reports whether Connect has succeeded.
 func (t *Target) Connected() bool { return t.link.Load() != nil }
 
-// Attend raises a bit of Attention.
-func (t *Target) Attend(bit uint32) {
-	if atomic.LoadUint32(&t.Attention)&bit == 0 {
-		atomic.OrUint32(&t.Window.Attention, bit)
-		atomic.OrUint32(&t.Attention, bit)
-	}
-}
-
 // Reduce accumulates a dense operand into memory that View has located.
-func (t *Target) Reduce(a Action, local uintptr, address uint64, operand []byte, watch *wait.Watch) error {
+func (t *Target) Reduce(a transfer.Action, local uintptr, address uint64, operand []byte, watch *wait.Watch) error {
 	m := t.mapped(local, address)
-	m.watch = watch
-	return m.applyDense(a, address, len(operand), operand, nil)
+	m.Watch = watch
+	return m.ApplyDense(a, address, len(operand), operand, nil)
 }
 
-func (t *Target) mapped(local uintptr, address uint64) memory {
-	return memory{client: &t.Client, watch: &t.Window.Watch, shift: local - uintptr(address)}
+func (t *Target) mapped(local uintptr, address uint64) transfer.Memory {
+	return transfer.Memory{Client: &t.Client, Watch: &t.Window.Watch, Shift: local - uintptr(address)}
 }
 
 // Locate returns the local address of size bytes, at least one, at the owner's address, if View has them.
@@ -156,8 +148,8 @@ func (t *Target) Locate(address uint64, size int) (local uintptr, ok bool) {
 }
 
 // Do carries out a transfer. If its result is still to come, it returns the call that brings it.
-func (t *Target) Do(x *Transfer) (*wire.Call, error) {
-	low, size := x.span()
+func (t *Target) Do(x *transfer.Transfer) (*wire.Call, error) {
+	low, size := x.Span()
 	if local, ok := t.Locate(low, size); ok {
 		return t.runMapped(x, local, low)
 	}
@@ -181,7 +173,7 @@ func (t *Target) Do(x *Transfer) (*wire.Call, error) {
 	}
 	if !r.Holds(low, size) {
 		// No one mapping reaches several attachments.
-		if err := t.verify(x, t.regions.Verify); err != nil {
+		if err := t.verify(x, func(b *transfer.Batch) error { return t.regions.Verify(b.Runs) }); err != nil {
 			return nil, err
 		}
 		return t.copy(link, x, false)
@@ -210,7 +202,7 @@ func (t *Target) Do(x *Transfer) (*wire.Call, error) {
 	if !t.adoptable(link, &r) || r.Asked() {
 		return t.copy(link, x, false)
 	}
-	since := clock()
+	since := wait.Clock()
 	call, err := t.copy(link, x, true)
 	if err == nil {
 		t.charge(link, &r, x, since, copies)
@@ -220,12 +212,12 @@ func (t *Target) Do(x *Transfer) (*wire.Call, error) {
 
 // runMapped carries out a transfer on memory that View has. A detach empties such pages,
 // after it has taken them out of View, so a get that may have met one starts again.
-func (t *Target) runMapped(x *Transfer, local uintptr, address uint64) (*wire.Call, error) {
+func (t *Target) runMapped(x *transfer.Transfer, local uintptr, address uint64) (*wire.Call, error) {
 	m := t.mapped(local, address)
-	err := m.run(x)
-	if t.Window.Lenient && x.Mode == Get {
+	err := m.Run(x)
+	if t.Window.Lenient && x.Mode == transfer.Get {
 		arch.Fence()
-		if _, attached := t.Locate(x.span()); !attached {
+		if _, attached := t.Locate(x.Span()); !attached {
 			return t.copy(t.link.Load(), x, false)
 		}
 	}
@@ -247,12 +239,12 @@ func (t *Target) Place() (node.Place, int) {
 	return node.Place{}, 0
 }
 
-// verify passes all the runs of a transfer to check, before any memory changes.
-func (t *Target) verify(x *Transfer, check func([]layout.Run) error) error {
-	b := startBatches(x)
-	defer batches.Put(b)
-	for b.next(x) {
-		if err := check(b.runs); err != nil {
+// verify passes all the batches of a transfer to check, before any memory changes.
+func (t *Target) verify(x *transfer.Transfer, check func(*transfer.Batch) error) error {
+	b := transfer.StartBatches(x)
+	defer b.Release()
+	for b.Next(x) {
+		if err := check(b); err != nil {
 			return err
 		}
 	}
@@ -260,7 +252,7 @@ func (t *Target) verify(x *Transfer, check func([]layout.Run) error) error {
 }
 
 // copy takes a route that needs no mapping.
-func (t *Target) copy(link *node.Link, x *Transfer, adoptable bool) (*wire.Call, error) {
+func (t *Target) copy(link *node.Link, x *transfer.Transfer, adoptable bool) (*wire.Call, error) {
 	if t.Window.MappedOnly {
 		return nil, errUnmapped
 	}
@@ -272,7 +264,7 @@ func (t *Target) copy(link *node.Link, x *Transfer, adoptable bool) (*wire.Call,
 		return nil, t.runByCMA(link.CMA, x)
 	}
 	if !t.canCopy(link) {
-		low, _ := x.span()
+		low, _ := x.Span()
 		if _, _, err := t.Route(low); err != nil {
 			return nil, err
 		}
@@ -282,7 +274,7 @@ func (t *Target) copy(link *node.Link, x *Transfer, adoptable bool) (*wire.Call,
 		tally.Refused("cma", link.NoCMA)
 	}
 	t.report(settings.Socket)
-	t.queue.adoptable.Store(adoptable)
+	t.backlog.adoptable.Store(adoptable)
 	return t.send(link.Agent, x)
 }
 

@@ -43,9 +43,6 @@ type View struct {
 	lists [][]Span // the last is the one at Spans
 }
 
-// Pointer makes a pointer of an address that a mapping, or a region's registry, keeps valid.
-func Pointer(address uintptr) unsafe.Pointer { return *(*unsafe.Pointer)(unsafe.Pointer(&address)) }
-
 // Static returns the local address of size bytes, at least one, offset bytes into a static window's Front.
 func (v *View) Static(offset, size uint64) (local uintptr, ok bool) {
 	if limit := atomic.LoadUint64(&v.Front.Size); offset < limit && size-1 < limit-offset {

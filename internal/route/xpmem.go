@@ -8,6 +8,7 @@ import (
 	"github.com/shmrma/shmrma/internal/node"
 	"github.com/shmrma/shmrma/internal/region"
 	"github.com/shmrma/shmrma/internal/settings"
+	"github.com/shmrma/shmrma/internal/transfer"
 	"github.com/shmrma/shmrma/xpmem"
 )
 
@@ -72,11 +73,11 @@ func (t *Target) enterXPMEM(base uintptr, r *region.Region) error {
 		t.xpmem.whole.Store(base)
 	}
 	t.report(settings.XPMEM)
-	return t.leaveQueue()
+	return t.drainAgent()
 }
 
 // runByXPMEM carries out a transfer within a region, unless XPMEM cannot map that.
-func (t *Target) runByXPMEM(link *node.Link, r *region.Region, x *Transfer) (mapped bool, err error) {
+func (t *Target) runByXPMEM(link *node.Link, r *region.Region, x *transfer.Transfer) (mapped bool, err error) {
 	if t.noXPMEM(link) != nil {
 		return false, nil
 	}

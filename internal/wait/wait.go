@@ -26,10 +26,7 @@ const (
 // Any other waiter wakes this often, which bounds how late it learns of a failure.
 var watchInterval = 50 * time.Millisecond
 
-var (
-	spin   atomic.Int64
-	origin = time.Now() // time.Since reads one clock, and time.Now two
-)
+var spin atomic.Int64
 
 // SetSpin sets how long waits spin before they sleep. It is zero when ranks outnumber cores.
 func SetSpin(d time.Duration) { spin.Store(int64(d)) }
@@ -183,7 +180,7 @@ func spinOnce(value *uint32, progress func(), serves bool, done func() bool) (fi
 	// would starve a host MPI. Elsewhere a rest is only a pause.
 	rest := runtime.GOARCH == "arm64" && progress == nil
 	var wanted, served bool
-	for start := time.Since(origin); !finished && time.Since(origin)-start < Spin(); {
+	for start := Clock(); !finished && Clock()-start < Spin(); {
 		for range pausesPerRound {
 			seen := atomic.LoadUint32(value)
 			if finished = done(); finished {

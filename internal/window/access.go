@@ -10,7 +10,7 @@ import (
 	"github.com/shmrma/shmrma/internal/element"
 	"github.com/shmrma/shmrma/internal/kernel"
 	"github.com/shmrma/shmrma/internal/layout"
-	"github.com/shmrma/shmrma/internal/route"
+	"github.com/shmrma/shmrma/internal/transfer"
 )
 
 // These calls serve the usual operations on a mapped target by themselves. They pass all else,
@@ -33,7 +33,7 @@ func (t *Target) offset(disp int) uint64 {
 // Copy is a Put or a Get of size bytes. It tries the front before locate, whose call would cost a fifth of its time.
 //
 //go:nosplit
-func (c *Caller) Copy(data unsafe.Pointer, size, rank, disp int, mode route.Mode) error {
+func (c *Caller) Copy(data unsafe.Pointer, size, rank, disp int, mode transfer.Mode) error {
 	w := c.Window
 	if instrumented {
 		if !w.pin() {
@@ -55,11 +55,11 @@ func (c *Caller) Copy(data unsafe.Pointer, size, rank, disp int, mode route.Mode
 		arena.Pin() // nosplit callees would overflow the linker's limit in a debugger's build
 		t, local, _ = w.locate(rank, disp, size)
 		if arena.Unpin(); t == nil {
-			return c.doDense(route.Action{Mode: mode, Kind: element.Uint8}, data, size, rank, disp)
+			return c.doDense(transfer.Action{Mode: mode, Kind: element.Uint8}, data, size, rank, disp)
 		}
 	}
-	to, from := route.Pointer(local), data
-	if mode == route.Get {
+	to, from := transfer.Pointer(local), data
+	if mode == transfer.Get {
 		to, from = from, to
 	}
 	switch {
@@ -105,7 +105,7 @@ func (w *Window) copyLong(to, from unsafe.Pointer, size int) bool {
 // CopyField is Copy for a field. It reports false, with nothing done, if the operation is one for Do.
 //
 //go:nosplit
-func (w *Window) CopyField(data unsafe.Pointer, size, rank, disp, skip int, mode route.Mode) bool {
+func (w *Window) CopyField(data unsafe.Pointer, size, rank, disp, skip int, mode transfer.Mode) bool {
 	if instrumented {
 		if !w.pin() {
 			return false
@@ -125,8 +125,8 @@ func (w *Window) CopyField(data unsafe.Pointer, size, rank, disp, skip int, mode
 			return false
 		}
 	}
-	to, from := route.Pointer(local+uintptr(skip)), data
-	if mode == route.Get {
+	to, from := transfer.Pointer(local+uintptr(skip)), data
+	if mode == transfer.Get {
 		to, from = from, to
 	}
 	if size >= kernel.Cutoff {
@@ -138,7 +138,7 @@ func (w *Window) CopyField(data unsafe.Pointer, size, rank, disp, skip int, mode
 
 // Transfer is a Put, a Get or a dense Accumulate between a limited buffer and as much data
 // of its kind. It reports false, with nothing done, if the operation is one for Do.
-func (c *Caller) Transfer(mode route.Mode, op element.Op, b *Buffer, p Place) (done bool, err error) {
+func (c *Caller) Transfer(mode transfer.Mode, op element.Op, b *Buffer, p Place) (done bool, err error) {
 	w := c.Window
 	near, nearErr := b.Type.Measure(b.Count)
 	far, farErr := p.Type.Measure(p.Count)
@@ -147,7 +147,7 @@ func (c *Caller) Transfer(mode route.Mode, op element.Op, b *Buffer, p Place) (d
 		return false, nil
 	}
 	dense := near.Dense && far.Dense
-	if mode == route.Accumulate {
+	if mode == transfer.Accumulate {
 		kind := p.Type.Kind()
 		if !dense || far.Low != 0 || far.Size <= kind.Size() || !element.Allows(op, kind) || layout.Of(kind).Extent() != kind.Size() {
 			return false, nil
@@ -165,7 +165,7 @@ func (c *Caller) Transfer(mode route.Mode, op element.Op, b *Buffer, p Place) (d
 		w.unpin()
 		return false, nil
 	}
-	if target := route.Pointer(local); mode == route.Put {
+	if target := transfer.Pointer(local); mode == transfer.Put {
 		layout.Copy(target, p.Type, p.Count, b.Base, b.Type, b.Count)
 	} else {
 		layout.Copy(b.Base, b.Type, b.Count, target, p.Type, p.Count)
@@ -207,12 +207,12 @@ const (
 	SwapIfEqual
 )
 
-var wordActions = [...]route.Action{
-	AddInteger:      {Mode: route.Accumulate, Op: element.Sum, Kind: element.Int64},
-	FetchAddInteger: {Mode: route.Fetch, Op: element.Sum, Kind: element.Int64},
-	AddFloat:        {Mode: route.Accumulate, Op: element.Sum, Kind: element.Float64},
-	FetchAddFloat:   {Mode: route.Fetch, Op: element.Sum, Kind: element.Float64},
-	SwapIfEqual:     {Mode: route.Compare, Op: element.Replace, Kind: element.Int64},
+var wordActions = [...]transfer.Action{
+	AddInteger:      {Mode: transfer.Accumulate, Op: element.Sum, Kind: element.Int64},
+	FetchAddInteger: {Mode: transfer.Fetch, Op: element.Sum, Kind: element.Int64},
+	AddFloat:        {Mode: transfer.Accumulate, Op: element.Sum, Kind: element.Float64},
+	FetchAddFloat:   {Mode: transfer.Fetch, Op: element.Sum, Kind: element.Float64},
+	SwapIfEqual:     {Mode: transfer.Compare, Op: element.Replace, Kind: element.Int64},
 }
 
 // UpdateWord is Update with no calls between Pin and Unpin, so that all stays in registers.
@@ -233,11 +233,11 @@ func (c *Caller) UpdateWord(word Word, operand, expect uint64, rank, disp, skip 
 		if mapped && address%8 == 0 && t.Client.Announced(p, address) {
 			slot := &t.Client.State.Slots[p]
 			if word <= FetchAddInteger {
-				old = element.Add64(element.Int64, route.Pointer(local), operand)
+				old = element.Add64(element.Int64, transfer.Pointer(local), operand)
 			} else if word <= FetchAddFloat {
-				old = element.Add64(element.Float64, route.Pointer(local), operand)
+				old = element.Add64(element.Float64, transfer.Pointer(local), operand)
 			} else {
-				old = element.CompareAndSwap64(route.Pointer(local), expect, operand)
+				old = element.CompareAndSwap64(transfer.Pointer(local), expect, operand)
 			}
 			slot.Withdraw()
 			return old, nil
@@ -249,7 +249,7 @@ func (c *Caller) UpdateWord(word Word, operand, expect uint64, rank, disp, skip 
 
 // Update runs an atomic action on one element of at most eight bytes, and returns its
 // old value unless the mode is Accumulate. Values are zero-extended bit patterns.
-func (c *Caller) Update(a route.Action, operand, expect uint64, rank, disp, skip int) (old uint64, err error) {
+func (c *Caller) Update(a transfer.Action, operand, expect uint64, rank, disp, skip int) (old uint64, err error) {
 	w := c.Window
 	size, p := a.Kind.Size(), arena.Pin()
 	t, local, address := w.locate(rank, disp, skip+size)
@@ -262,10 +262,10 @@ func (c *Caller) Update(a route.Action, operand, expect uint64, rank, disp, skip
 				return c.updateInTurn(t, a, operand, expect, local, address)
 			}
 		}
-		if a.Mode == route.Compare {
-			old = element.CompareAndSwap(size, route.Pointer(local), expect, operand)
+		if a.Mode == transfer.Compare {
+			old = element.CompareAndSwap(size, transfer.Pointer(local), expect, operand)
 		} else {
-			old = element.Update(a.Op, a.Kind, route.Pointer(local), operand)
+			old = element.Update(a.Op, a.Kind, transfer.Pointer(local), operand)
 		}
 		if stripe == 0 {
 			t.Client.State.Slots[p].Withdraw()
@@ -281,7 +281,7 @@ func (c *Caller) Update(a route.Action, operand, expect uint64, rank, disp, skip
 }
 
 // updateInTurn is Update for a stripe that it must wait for.
-func (c *Caller) updateInTurn(t *Target, a route.Action, operand, expect uint64, local uintptr, address uint64) (old uint64, err error) {
+func (c *Caller) updateInTurn(t *Target, a transfer.Action, operand, expect uint64, local uintptr, address uint64) (old uint64, err error) {
 	w := c.Window
 	if !w.pin() {
 		return 0, w.errFreed()
@@ -292,16 +292,16 @@ func (c *Caller) updateInTurn(t *Target, a route.Action, operand, expect uint64,
 		return 0, c.breakIfCancelled(err)
 	}
 	defer t.Client.Unlock(stripe)
-	if a.Mode == route.Compare {
-		return element.CompareAndSwap(a.Kind.Size(), route.Pointer(local), expect, operand), nil
+	if a.Mode == transfer.Compare {
+		return element.CompareAndSwap(a.Kind.Size(), transfer.Pointer(local), expect, operand), nil
 	}
-	return element.Update(a.Op, a.Kind, route.Pointer(local), operand), nil
+	return element.Update(a.Op, a.Kind, transfer.Pointer(local), operand), nil
 }
 
 // Accumulate combines count elements, of a kind that has no padding, with a target's.
 func (c *Caller) Accumulate(op element.Op, kind element.Kind, data unsafe.Pointer, count, rank, disp int) error {
 	w := c.Window
-	action, size := route.Action{Mode: route.Accumulate, Op: op, Kind: kind}, count*kind.Size()
+	action, size := transfer.Action{Mode: transfer.Accumulate, Op: op, Kind: kind}, count*kind.Size()
 	arena.Pin()
 	t, local, address := w.locate(rank, disp, size)
 	if t == nil || !element.Allows(op, kind) {
@@ -319,16 +319,16 @@ func (c *Caller) Accumulate(op element.Op, kind element.Kind, data unsafe.Pointe
 		defer w.unpin()
 		return c.breakIfCancelled(t.Reduce(action, local, address, unsafe.Slice((*byte)(data), size), c.stripes))
 	}
-	element.Reduce(op, kind, route.Pointer(local), data, count)
+	element.Reduce(op, kind, transfer.Pointer(local), data, count)
 	t.Client.Unlock(stripe)
 	arena.Unpin()
 	return nil
 }
 
-func (c *Caller) doDense(a route.Action, data unsafe.Pointer, count, rank, disp int) error {
+func (c *Caller) doDense(a transfer.Action, data unsafe.Pointer, count, rank, disp int) error {
 	buffer := Buffer{Base: data, Count: count, Type: layout.Of(a.Kind)}
 	o := Operation{Mode: a.Mode, Op: a.Op, Target: Place{rank, disp, count, buffer.Type}}
-	if a.Mode == route.Get {
+	if a.Mode == transfer.Get {
 		o.Result = buffer
 	} else {
 		o.Origin = buffer

@@ -6,14 +6,14 @@ import (
 
 	"github.com/shmrma/shmrma/internal/node"
 	"github.com/shmrma/shmrma/internal/rmaerr"
-	"github.com/shmrma/shmrma/internal/route"
+	"github.com/shmrma/shmrma/internal/serve"
 	"github.com/shmrma/shmrma/internal/syncblock"
 	"github.com/shmrma/shmrma/internal/wire"
 )
 
 // clients is the window as the agent serves it.
 type clients struct {
-	service route.Service
+	service serve.Window
 	serving sync.WaitGroup // requests that use the window's memory
 	visited atomic.Bool    // the agent has raised a notification counter
 	leaving chan struct{}  // closed once this rank has finished with the others' memory
@@ -56,14 +56,15 @@ func unknown(id uint64) error {
 }
 
 func (w *Window) register() {
-	w.service.Self, w.service.Regions, w.leaving = &w.self().Target, w.regions, make(chan struct{})
+	w.service = serve.Window{Node: w.Node, Regions: w.regions, Client: &w.self().Client, Watch: &w.Watch, Lenient: w.Lenient}
+	w.leaving = make(chan struct{})
 	w.ending, w.givenUp = make(chan struct{}), make(chan struct{})
 	registry.Lock()
 	defer registry.Unlock()
 	if registry.windows == nil {
 		registry.windows = map[uint64]*Window{}
 		w.Node.OnLoss(mournEverywhere)
-		route.StartServer(&w.self().Client.Arena.Queue)
+		serve.WhileWaiting(&w.self().Client.Arena.Queue)
 	}
 	registry.windows[w.ID] = w
 	for _, n := range registry.early {
@@ -115,8 +116,8 @@ func (w *Window) header(kind wire.Kind, args ...uint64) wire.Header {
 func init() {
 	node.Handle(wire.Lost, serveLost)
 	node.Handle(wire.Leave, serveLeave)
-	node.Handle(wire.Poll, route.ServeOnCall)
-	for kind, serve := range map[wire.Kind]func(*Window, *node.Peer, *wire.Request) error{
+	node.Handle(wire.Poll, serve.OnCall)
+	for kind, handle := range map[wire.Kind]func(*Window, *node.Peer, *wire.Request) error{
 		wire.Transfer: func(w *Window, from *node.Peer, r *wire.Request) error { return w.service.Transfer(from, r) },
 		wire.Verify:   func(w *Window, from *node.Peer, r *wire.Request) error { return w.service.Verify(from, r) },
 		wire.Flush:    func(w *Window, from *node.Peer, r *wire.Request) error { return w.service.Flush(from, r) },
@@ -132,7 +133,7 @@ func init() {
 				return nil
 			}
 			defer w.serving.Done()
-			return serve(w, from, request)
+			return handle(w, from, request)
 		})
 	}
 }

@@ -10,8 +10,8 @@ import (
 
 	"github.com/shmrma/shmrma/internal/element"
 	"github.com/shmrma/shmrma/internal/layout"
-	"github.com/shmrma/shmrma/internal/route"
 	"github.com/shmrma/shmrma/internal/settings"
+	"github.com/shmrma/shmrma/internal/transfer"
 	"github.com/shmrma/shmrma/internal/wait"
 )
 
@@ -154,7 +154,7 @@ func (c *Caller) Do(o *Operation) (Request, error) {
 }
 
 // Single hides Window.Single.
-func (c *Caller) Single(a route.Action, operand, expect, old unsafe.Pointer, rank, disp, skip int) error {
+func (c *Caller) Single(a transfer.Action, operand, expect, old unsafe.Pointer, rank, disp, skip int) error {
 	w, kind := c.Window, layout.Of(a.Kind)
 	if c.ctx == nil || kind == nil {
 		return w.Single(a, operand, expect, old, rank, disp, skip)
@@ -162,16 +162,16 @@ func (c *Caller) Single(a route.Action, operand, expect, old unsafe.Pointer, ran
 	// The values are on the caller's stack, which the operation may outlive.
 	var values [3][largestElement]byte
 	_, size := kind.TrueBounds()
-	if a.Mode == route.Compare {
+	if a.Mode == transfer.Compare {
 		copy(values[1][:], unsafe.Slice((*byte)(expect), size))
 	}
-	if a.Mode == route.Compare || a.Op != element.NoOp {
+	if a.Mode == transfer.Compare || a.Op != element.NoOp {
 		copy(values[0][:], unsafe.Slice((*byte)(operand), size))
 	}
 	err := c.orBreak(func() error {
 		return w.Single(a, unsafe.Pointer(&values[0]), unsafe.Pointer(&values[1]), unsafe.Pointer(&values[2]), rank, disp, skip)
 	})
-	if err == nil && a.Mode != route.Accumulate && rank != ProcNull {
+	if err == nil && a.Mode != transfer.Accumulate && rank != ProcNull {
 		copy(unsafe.Slice((*byte)(old), size), values[2][:])
 	}
 	return err

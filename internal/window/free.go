@@ -109,7 +109,7 @@ func (w *Window) depart() departure {
 		w.fail(rmaerr.New(rmaerr.ErrEpoch, "it called Free during its own Fence"))
 	}
 	w.withdrawing.Wait()
-	w.takeBack()
+	w.pointers.Invalidate(w.Node.Caches)
 	w.leaveOnce()
 	return departure{failed, w.lossError(), atomic.SwapUint64(&w.Barriers, lastBarrier), w.Steps}
 }

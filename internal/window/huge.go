@@ -14,7 +14,7 @@ const smallestAutoHuge = 1 << 20
 // start. It has huge pages if they are wanted and the pool has enough, and otherwise small ones.
 func (o *opening) allocate(size, alignment int, parts ...heap.Part) (block heap.Block, skip int, err error) {
 	if !o.wantsHugePages(size) {
-		return allocate(o.Node.Heap, size, alignment)
+		return o.Node.Heap.AllocAligned(size, alignment)
 	}
 	pageSize, err := heap.HugePageSize()
 	if err == nil {
@@ -23,7 +23,7 @@ func (o *opening) allocate(size, alignment int, parts ...heap.Part) (block heap.
 	}
 	if err != nil {
 		o.Node.Logf("%d bytes of a new window get small pages: %v", size, err)
-		return allocate(o.Node.Heap, size, alignment)
+		return o.Node.Heap.AllocAligned(size, alignment)
 	}
 	o.Node.Logf("%d bytes of a new window get pages of %d KiB", size, pageSize>>10)
 	return block, int(-uintptr(block.Pointer) & uintptr(max(alignment, 1)-1)), nil

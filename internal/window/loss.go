@@ -9,7 +9,6 @@ import (
 
 	"github.com/shmrma/shmrma/internal/node"
 	"github.com/shmrma/shmrma/internal/rmaerr"
-	"github.com/shmrma/shmrma/internal/route"
 	"github.com/shmrma/shmrma/internal/wire"
 )
 
@@ -117,7 +116,7 @@ func (w *Window) lose(cause *rmaerr.PeerError, doomed uint64) {
 	w.lost.Store(cause)
 	w.doomed.Store(doomed)
 	for rank := range w.Targets {
-		w.Targets[rank].Attend(route.Broken)
+		w.Targets[rank].MarkBroken()
 	}
 }
 

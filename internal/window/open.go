@@ -39,7 +39,7 @@ type Comm interface {
 type Host struct {
 	WorldRank  int
 	Lenient    bool   // it carries out operations on memory that is not attached
-	MappedOnly bool   // it has a window of its own over the same bytes; see route.Window
+	MappedOnly bool   // it has a window of its own over the same bytes; see route.Common
 	Progress   func() // called by waits, on the thread that waits
 }
 
@@ -110,7 +110,7 @@ func (w *Window) Open(comm Comm, config Config) error {
 		w.abandon(err)
 		return err
 	}
-	o.handOutAllocation()
+	o.noteAllocation()
 	if w.Node.Settings.Verbose { // The arguments would be allocated.
 		w.Node.Logf("window %#x: %v, %d bytes here, %d ranks", w.ID, w.Flavor, config.Size, len(w.Targets))
 	}
@@ -202,7 +202,7 @@ func (o *opening) check() error {
 	case uint(o.Notifications) > MaxNotifications:
 		return rmaerr.New(rmaerr.ErrArgument, "%d notification counters; the range is 0 to %d", o.Notifications, MaxNotifications)
 	}
-	return checkExtent(o.Size, o.Alignment)
+	return heap.CheckRequest(o.Size, o.Alignment)
 }
 
 // expose gives the window this rank's own region, allocating it if need be.
@@ -261,7 +261,7 @@ func (o *opening) accept() (own acceptance, err error) {
 	places, spansNodes := make([]syncblock.Place, ranks), false
 	for rank := range o.offers {
 		t, theirs := &o.Targets[rank], &o.offers[rank]
-		t.Unit, t.Description, t.Peer, t.Window = theirs.Unit, theirs.Description, o.Node.Admit(theirs.Endpoint), &o.Window.Window
+		t.Unit, t.Description, t.Peer, t.Window = theirs.Unit, theirs.Description, o.Node.Admit(theirs.Endpoint), &o.Common
 		t.Peer.Hold() // until t.Close
 		places[rank] = syncblock.Place{Host: theirs.Host, NUMA: int(theirs.NUMA)}
 		spansNodes = spansNodes || !t.Peer.Local()

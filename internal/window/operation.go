@@ -9,7 +9,7 @@ import (
 	"github.com/shmrma/shmrma/internal/element"
 	"github.com/shmrma/shmrma/internal/layout"
 	"github.com/shmrma/shmrma/internal/rmaerr"
-	"github.com/shmrma/shmrma/internal/route"
+	"github.com/shmrma/shmrma/internal/transfer"
 )
 
 // Buffer is Count instances of Type at Base, in this process.
@@ -32,7 +32,7 @@ type Place struct {
 // Operation is any one-sided transfer. Origin is read, unless the mode is Get or the
 // Op is NoOp. Result is written, in the modes Get and Fetch. Compare goes through Single.
 type Operation struct {
-	Mode           route.Mode
+	Mode           transfer.Mode
 	Op             element.Op
 	Origin, Result Buffer
 	Target         Place
@@ -62,14 +62,14 @@ func (w *Window) do(o *Operation) (Request, error) {
 	if t == nil {
 		return Request{}, err
 	}
-	x := route.Transfer{Action: route.Action{Mode: o.Mode, Op: o.Op}, Blocking: o.blocking}
+	x := transfer.Transfer{Action: transfer.Action{Mode: o.Mode, Op: o.Op}, Blocking: o.blocking}
 	if err := o.measure(&x, !w.Hosted); err != nil || x.Target.Size == 0 {
 		return Request{}, err
 	}
 	if err := w.place(t, &o.Target, o.Skip, &x.Target); err != nil {
 		return Request{}, err
 	}
-	if x.Mode == route.Fetch {
+	if x.Mode == transfer.Fetch {
 		return t.fetch(&x)
 	}
 	if x.Size == 0 {
@@ -78,25 +78,25 @@ func (w *Window) do(o *Operation) (Request, error) {
 	return t.start(&x)
 }
 
-func (t *Target) start(x *route.Transfer) (Request, error) {
+func (t *Target) start(x *transfer.Transfer) (Request, error) {
 	call, err := t.Do(x)
 	return Request{t, call}, err
 }
 
-// spareOperands hold the copies of operands that their results would overwrite.
-var spareOperands = sync.Pool{New: func() any { return new([]byte) }}
+// operandCopies hold the copies of operands that their results would overwrite.
+var operandCopies = sync.Pool{New: func() any { return new([]byte) }}
 
-func (t *Target) fetch(x *route.Transfer) (Request, error) {
+func (t *Target) fetch(x *transfer.Transfer) (Request, error) {
 	if x.Operand.Size > 0 && x.Operand.Overlaps(&x.Result) {
-		space := spareOperands.Get().(*[]byte)
-		defer spareOperands.Put(space)
+		space := operandCopies.Get().(*[]byte)
+		defer operandCopies.Put(space)
 		*space = slices.Grow(*space, x.Operand.Size)
 		x.Operand = x.Operand.Packed((*space)[:x.Operand.Size])
 	}
 	if x.Size < x.Target.Size {
 		// A short operand updates only the first elements, but all are fetched.
 		whole := *x
-		whole.Op, whole.Operand, whole.Size = element.NoOp, route.Buffer{}, x.Target.Size
+		whole.Op, whole.Operand, whole.Size = element.NoOp, transfer.Buffer{}, x.Target.Size
 		if request, err := t.start(&whole); err != nil || x.Size == 0 {
 			return request, err
 		}
@@ -105,32 +105,32 @@ func (t *Target) fetch(x *route.Transfer) (Request, error) {
 }
 
 // measure fills in all of x but the target's address. A receiver may be larger than its sender.
-func (o *Operation) measure(x *route.Transfer, strict bool) (err error) {
+func (o *Operation) measure(x *transfer.Transfer, strict bool) (err error) {
 	target := &x.Target
 	target.Count, target.Type = o.Target.Count, o.Target.Type
 	if target.Shape, err = target.Type.Measure(target.Count); err != nil {
 		return rmaerr.New(rmaerr.ErrType, "target: %w", err)
 	}
 	x.Kind, x.Size = o.kindOf(target.Type, strict), target.Size
-	atomic := o.Mode >= route.Accumulate
-	if atomic && target.Size > 0 && o.Mode != route.Compare && !element.Allows(o.Op, x.Kind) {
+	atomic := o.Mode >= transfer.Accumulate
+	if atomic && target.Size > 0 && o.Mode != transfer.Compare && !element.Allows(o.Op, x.Kind) {
 		if x.Kind == element.Mixed {
 			return rmaerr.New(rmaerr.ErrType, "target: an accumulate needs elements of one kind")
 		}
 		return rmaerr.New(rmaerr.ErrOp, "%v is not defined on %v", o.Op, x.Kind)
 	}
-	if o.Mode != route.Get && (!atomic || o.Op != element.NoOp) {
+	if o.Mode != transfer.Get && (!atomic || o.Op != element.NoOp) {
 		if err := o.measureBuffer("origin", &o.Origin, &x.Operand, x, strict); err != nil {
 			return err
 		}
-		if o.Mode != route.Compare {
+		if o.Mode != transfer.Compare {
 			x.Size = x.Operand.Size
 		}
 		if x.Size > target.Size {
 			return rmaerr.New(rmaerr.ErrType, "the origin has %d bytes of data, and the target takes %d", x.Size, target.Size)
 		}
 	}
-	if o.Mode != route.Put && o.Mode != route.Accumulate {
+	if o.Mode != transfer.Put && o.Mode != transfer.Accumulate {
 		if err := o.measureBuffer("result", &o.Result, &x.Result, x, strict); err != nil {
 			return err
 		}
@@ -149,7 +149,7 @@ func (o *Operation) kindOf(t *layout.Type, strict bool) element.Kind {
 	return t.Kind()
 }
 
-func (o *Operation) measureBuffer(role string, b *Buffer, into *route.Buffer, x *route.Transfer, strict bool) (err error) {
+func (o *Operation) measureBuffer(role string, b *Buffer, into *transfer.Buffer, x *transfer.Transfer, strict bool) (err error) {
 	into.Base, into.Count, into.Type = b.Base, b.Count, b.Type
 	if into.Shape, err = b.Type.Measure(b.Count); err != nil {
 		return rmaerr.New(rmaerr.ErrType, "%s: %w", role, err)
@@ -162,7 +162,7 @@ func (o *Operation) measureBuffer(role string, b *Buffer, into *route.Buffer, x 
 			role, into.Low-b.Floor, into.High-b.Floor, b.Ceiling-b.Floor)
 	}
 	kind := o.kindOf(b.Type, strict)
-	if kind != x.Kind && x.Target.Size > 0 && (o.Mode >= route.Accumulate || strict && typed(kind) && typed(x.Kind)) {
+	if kind != x.Kind && x.Target.Size > 0 && (o.Mode >= transfer.Accumulate || strict && typed(kind) && typed(x.Kind)) {
 		return rmaerr.New(rmaerr.ErrType, "the %s holds %v, and the target %v", role, kind, x.Kind)
 	}
 	return nil
@@ -172,7 +172,7 @@ func (o *Operation) measureBuffer(role string, b *Buffer, into *route.Buffer, x 
 func typed(k element.Kind) bool { return k != element.Mixed && k != element.Uint8 }
 
 // place sets the target's address. Whether a dynamic window holds it is for the route to say.
-func (w *Window) place(t *Target, p *Place, skip int, data *route.Data) error {
+func (w *Window) place(t *Target, p *Place, skip int, data *transfer.Data) error {
 	carry, offset := bits.Mul64(uint64(p.Disp), t.Unit)
 	offset, over := bits.Add64(offset, uint64(skip), 0)
 	low, span := offset+uint64(data.Low), uint64(data.High-data.Low)
@@ -200,7 +200,7 @@ const largestElement = 32
 
 // Single runs an atomic action on one element, and stores the old value unless the
 // mode is Accumulate. Only Compare reads expect, and NoOp reads no operand.
-func (w *Window) Single(a route.Action, operand, expect, old unsafe.Pointer, rank, disp, skip int) error {
+func (w *Window) Single(a transfer.Action, operand, expect, old unsafe.Pointer, rank, disp, skip int) error {
 	kind := layout.Of(a.Kind)
 	if kind == nil {
 		return rmaerr.New(rmaerr.ErrType, "an atomic operation needs a predefined type")
@@ -208,10 +208,10 @@ func (w *Window) Single(a route.Action, operand, expect, old unsafe.Pointer, ran
 	s := singles.Get().(*single)
 	defer singles.Put(s)
 	_, size := kind.TrueBounds()
-	o := Operation{Mode: a.Mode, Op: a.Op, Target: Place{rank, disp, 1, kind}, Skip: skip, blocking: a.Mode != route.Accumulate}
+	o := Operation{Mode: a.Mode, Op: a.Op, Target: Place{rank, disp, 1, kind}, Skip: skip, blocking: a.Mode != transfer.Accumulate}
 	o.Origin = Buffer{Base: unsafe.Pointer(&s.operand), Count: 1, Type: kind}
 	o.Result = Buffer{Base: unsafe.Pointer(&s.result), Count: 1, Type: kind}
-	if a.Mode == route.Compare {
+	if a.Mode == transfer.Compare {
 		o.Op, o.Origin.Count = element.Replace, 2
 		copy(s.operand[kind.Extent():], unsafe.Slice((*byte)(expect), size))
 	}

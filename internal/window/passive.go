@@ -25,7 +25,7 @@ func (c *Caller) Lock(access uint32, rank int, unchecked bool) error {
 		return c.lock(access, rank, uncheckedIf(unchecked), queueing)
 	}
 	t := &targets[rank]
-	if atomic.LoadUint32(&t.Access)|atomic.LoadUint32(&t.Attention) != 0 || !t.mapped() {
+	if atomic.LoadUint32(&t.Access)|atomic.LoadUint32(&t.FlushWork) != 0 || !t.mapped() {
 		return c.lock(access, rank, 0, queueing)
 	}
 	lock, weight := &t.Control.Lock, weight(access)
@@ -138,7 +138,7 @@ func (c *Caller) Unlock(rank int) error {
 		return w.unlocked("Unlock", "Lock", rank)
 	}
 	access := atomic.LoadUint32(&t.Access)
-	if atomic.LoadUint32(&t.Attention) != 0 || access&Unchecked != 0 || t.Control == nil {
+	if atomic.LoadUint32(&t.FlushWork) != 0 || access&Unchecked != 0 || t.Control == nil {
 		return c.unlock(rank)
 	}
 	lock := &t.Control.Lock
@@ -262,7 +262,7 @@ func (c *Caller) UnlockAll() error {
 func (c *Caller) Flush(rank int) error {
 	w := c.Window
 	arch.Fence() // first, so that the checks overlap with the next operation's
-	if t := w.within(rank, Passive); t == nil || atomic.LoadUint32(&t.Attention) != 0 {
+	if t := w.within(rank, Passive); t == nil || atomic.LoadUint32(&t.FlushWork) != 0 {
 		return c.flush("Flush", rank, (*route.Target).Flush)
 	}
 	return nil
@@ -272,7 +272,7 @@ func (c *Caller) Flush(rank int) error {
 func (c *Caller) FlushLocal(rank int) error {
 	w := c.Window
 	arch.FenceLoads() // a mapped get is plain loads, which a later access could pass
-	if t := w.within(rank, Passive); t == nil || atomic.LoadUint32(&t.Attention) != 0 {
+	if t := w.within(rank, Passive); t == nil || atomic.LoadUint32(&t.FlushWork) != 0 {
 		return c.flush("FlushLocal", rank, (*route.Target).FlushLocal)
 	}
 	return nil
@@ -307,14 +307,14 @@ func (c *Caller) FlushLocalAll() error {
 	if !w.anyFlushable() {
 		return w.unopened("FlushLocalAll", "Lock or LockAll")
 	}
-	if c.ctx != nil && atomic.LoadUint32(&w.Attention) != 0 {
+	if c.ctx != nil && atomic.LoadUint32(&w.FlushWork) != 0 {
 		return c.orBreak(w.completeQueuedLocally)
 	}
 	return w.completeQueuedLocally()
 }
 
 func (w *Window) completeQueuedLocally() (err error) {
-	for rank := 0; atomic.LoadUint32(&w.Attention) != 0 && rank < len(w.Targets); rank++ {
+	for rank := 0; atomic.LoadUint32(&w.FlushWork) != 0 && rank < len(w.Targets); rank++ {
 		err = firstError(err, w.Targets[rank].FlushLocal())
 	}
 	return firstError(err, w.lossError())
@@ -337,7 +337,7 @@ func (w *Window) completeAll() error {
 
 func (c *Caller) completeQueued() error {
 	switch {
-	case atomic.LoadUint32(&c.Attention) == 0:
+	case atomic.LoadUint32(&c.FlushWork) == 0:
 		return nil
 	case c.ctx == nil:
 		return c.Window.completeQueued()
@@ -346,7 +346,7 @@ func (c *Caller) completeQueued() error {
 }
 
 func (w *Window) completeQueued() (err error) {
-	if atomic.LoadUint32(&w.Attention) == 0 {
+	if atomic.LoadUint32(&w.FlushWork) == 0 {
 		return nil
 	}
 	flushes := make([]route.Flushing, 0, 8)

@@ -63,7 +63,7 @@ func (w *Window) share(t *Target, rank int, address uint64) (Share, error) {
 		err = rmaerr.New(ErrNotShared, "rank %d: %w", rank, refusal)
 	}
 	if rank != w.Rank {
-		w.handOut(base, size)
+		w.notePointer(base, size)
 	}
 	return Share{base, size, int(t.Unit)}, err
 }

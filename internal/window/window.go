@@ -10,6 +10,7 @@ import (
 	"unsafe"
 
 	"github.com/shmrma/shmrma/internal/element"
+	"github.com/shmrma/shmrma/internal/regcache"
 	"github.com/shmrma/shmrma/internal/region"
 	"github.com/shmrma/shmrma/internal/rmaerr"
 	"github.com/shmrma/shmrma/internal/route"
@@ -59,7 +60,7 @@ const (
 type Window struct {
 	epochs
 	Targets []Target
-	route.Window
+	route.Common
 	Steps []Step
 
 	Rank   int
@@ -72,7 +73,7 @@ type Window struct {
 	progress func()
 	paused   *departure // see FreeOrPause
 	holdings
-	handedOut handedOut
+	pointers regcache.Exposed
 	losses
 	clients
 	calls

@@ -27,7 +27,7 @@ var private = []string{
 	"adopt", "freeze", "holders", "vma", "shm", "cma", "xpmem", "topology", "hugetlb", "launch", // talk to the kernel
 	"arch", "amd64", "arm64", "kernel", "settings", "tally",
 	"wire.Nodes", "layout.Plan", "layout.Step", "layout.Form", "route.Span",
-	"route.operations", "route.Queued", "route.forOperand", "window.AddInteger", "window.Fenced", "comm.ready",
+	"route.operations", "route.Queued", "transfer.forOperand", "window.AddInteger", "window.Fenced", "comm.ready",
 }
 
 // roots are the packages by which a program gets each layer.
@@ -210,7 +210,7 @@ func TestAllThatIsSharedIsDeclared(t *testing.T) {
 			t.Errorf("%v: add %s to a shared.go or, if no other process sees it, to this test's list", s.fileSet.Position(position), name)
 		}
 	}
-	for _, name := range []string{"wire.Header", "window.acceptance", "mailbox.ring", "element.MaxLoc", "route.argSize"} {
+	for _, name := range []string{"wire.Header", "window.acceptance", "mailbox.ring", "element.MaxLoc", "transfer.ArgSize"} {
 		if !s.used[name].IsValid() {
 			t.Errorf("the survey has missed %s", name)
 		}

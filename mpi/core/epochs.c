@@ -17,7 +17,7 @@ void epochs_open(struct epochs *e, const struct shmrma_opening *opened)
     *e = (struct epochs){
         .ranks = (unsigned)ranks, .peers = peers, .targets = engine_window->targets.items, .engine_window = engine_window,
         .accessed = {0, groups}, .exposed = {0, groups + ranks},
-        .id = engine_window->window.id, .spin_ns = opened->spin_ns, .awake_ns = opened->awake_ns,
+        .id = engine_window->common.id, .spin_ns = opened->spin_ns, .awake_ns = opened->awake_ns,
         .drive_host = opened->progress, .host = opened->host,
     };
 }

@@ -52,10 +52,10 @@ static bool move(pid_t owner, const struct arena_run *run, uint32_t runs, uint8_
 static bool update(struct arena_request r, void *values, uint8_t *operand)
 {
     memcpy(operand + request_operand_size(r), values, request_result_size(r));
-    if (r.mode == ROUTE_COMPARE ? memcmp(values, operand + r.size, r.size) != 0 : r.op == ELEMENT_NO_OP) {
+    if (r.mode == TRANSFER_COMPARE ? memcmp(values, operand + r.size, r.size) != 0 : r.op == ELEMENT_NO_OP) {
         return false;
     }
-    if (r.mode == ROUTE_COMPARE || r.op == ELEMENT_REPLACE) {
+    if (r.mode == TRANSFER_COMPARE || r.op == ELEMENT_REPLACE) {
         memcpy(values, operand, r.size);
     } else {
         engine.machine.kernels[r.kind][r.op].dense(values, operand, r.size);

@@ -21,25 +21,25 @@ FAST_PATH struct arena_run *lane_runs(struct arena_lane *lane)
 /* The bytes that travel to the owner, and back. They follow the runs, in this order. */
 FAST_PATH size_t request_operand_size(struct arena_request r)
 {
-    if (r.mode == ROUTE_COMPARE) {
+    if (r.mode == TRANSFER_COMPARE) {
         return 2 * (size_t)r.size;
     }
-    return r.mode == ROUTE_PUT || (r.mode != ROUTE_GET && r.op != ELEMENT_NO_OP) ? r.size : 0;
+    return r.mode == TRANSFER_PUT || (r.mode != TRANSFER_GET && r.op != ELEMENT_NO_OP) ? r.size : 0;
 }
 
 FAST_PATH size_t request_result_size(struct arena_request r)
 {
-    return r.mode == ROUTE_PUT || r.mode == ROUTE_ACCUMULATE ? 0 : r.size;
+    return r.mode == TRANSFER_PUT || r.mode == TRANSFER_ACCUMULATE ? 0 : r.size;
 }
 
 FAST_PATH bool request_only_writes(struct arena_request r)
 {
-    return r.mode == ROUTE_PUT || (r.mode == ROUTE_ACCUMULATE && r.op == ELEMENT_REPLACE);
+    return r.mode == TRANSFER_PUT || (r.mode == TRANSFER_ACCUMULATE && r.op == ELEMENT_REPLACE);
 }
 
 FAST_PATH bool request_only_reads(struct arena_request r)
 {
-    return r.mode == ROUTE_GET || (r.mode == ROUTE_FETCH && r.op == ELEMENT_NO_OP);
+    return r.mode == TRANSFER_GET || (r.mode == TRANSFER_FETCH && r.op == ELEMENT_NO_OP);
 }
 
 enum { THIS_PROCESS = 0 };

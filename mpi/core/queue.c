@@ -113,7 +113,7 @@ static void submit(struct job *job, struct pending *p)
         struct walker packed = walker_of_block(data);
         layout_move(&packed, job->operand, p->request.size, COPY_KERNELS);
     }
-    if (p->request.mode == ROUTE_COMPARE) {
+    if (p->request.mode == TRANSFER_COMPARE) {
         memcpy(data + p->request.size, (const void *)job->x->expected, p->request.size);
     }
     p->lane->request = p->request;
@@ -266,11 +266,11 @@ bool queue_transfer(struct window_target *target, const struct shmrma_transfer *
     uint64_t address = 0;
     uint32_t credit = ACQUIRE(t->credit);
     uint64_t cost = 1 + (uint64_t)s->bytes / ROUTE_CREDIT_UNIT;
-    if (cost > credit || s->bytes != s->target.size || s->bytes > MOST_BYTES || PEEK(t->attention) != 0 ||
+    if (cost > credit || s->bytes != s->target.size || s->bytes > MOST_BYTES || PEEK(t->flush_work) != 0 ||
         fetches_over_operand(x, s) || !locate_copied(target, (int64_t)x->target.address, s->target, &address)) {
         return false;
     }
-    bool atomic = x->mode >= ROUTE_ACCUMULATE;
+    bool atomic = x->mode >= TRANSFER_ACCUMULATE;
     uint64_t stripes = atomic ? stripes_of(address, s->target.span) : 0;
     *outcome = atomic ? stripes_lock(t, stripes) : (struct shmrma_outcome){SHMRMA_OK, NULL};
     if (outcome->cause != SHMRMA_OK) {

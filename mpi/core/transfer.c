@@ -88,5 +88,5 @@ bool transfer_by_blocks(const struct window_target *t, bool dynamic, const struc
     }
     *outcome = transfer_mapped(&t->target, x, x->mode, s, spot);
     __atomic_thread_fence(__ATOMIC_ACQUIRE);
-    return x->mode != ROUTE_GET || PEEK(*changes) == before || locate_blocks(t, dynamic, &x->target, s->target, &spot);
+    return x->mode != TRANSFER_GET || PEEK(*changes) == before || locate_blocks(t, dynamic, &x->target, s->target, &spot);
 }

@@ -80,17 +80,17 @@ FAST_PATH bool measure_buffer(const struct shmrma_transfer *x, unsigned mode, co
     }
     /* A null address is MPI_BOTTOM if the type holds addresses. */
     bool has_address = likely(data->address >= SHMRMA_FIRST_PAGE) || (data->address == 0 && shape->low >= SHMRMA_FIRST_PAGE);
-    return likely(has_address && (mode < ROUTE_ACCUMULATE || data->type->kind == x->target.type->kind)) || shape->size == 0;
+    return likely(has_address && (mode < TRANSFER_ACCUMULATE || data->type->kind == x->target.type->kind)) || shape->size == 0;
 }
 
 FAST_PATH bool reads_origin(unsigned mode, unsigned op)
 {
-    return mode == ROUTE_PUT || (mode != ROUTE_GET && op != ELEMENT_NO_OP);
+    return mode == TRANSFER_PUT || (mode != TRANSFER_GET && op != ELEMENT_NO_OP);
 }
 
 FAST_PATH bool writes_result(unsigned mode)
 {
-    return mode != ROUTE_PUT && mode != ROUTE_ACCUMULATE;
+    return mode != TRANSFER_PUT && mode != TRANSFER_ACCUMULATE;
 }
 
 /* Returns whether the buffers, types and operation are valid. Here and below, mode repeats that of x, as a constant. */
@@ -98,8 +98,8 @@ FAST_PATH bool transfer_measure(const struct shmrma_transfer *x, unsigned mode, 
 {
     s->origin = s->result = (struct shape){.dense = true};
     if (unlikely(!measure(&x->target, &s->target)) ||
-        (mode >= ROUTE_ACCUMULATE && unlikely(!(x->target.type->ops >> x->op & 1)) && s->target.size > 0) ||
-        (mode == ROUTE_COMPARE && unlikely(x->expected < SHMRMA_FIRST_PAGE))) {
+        (mode >= TRANSFER_ACCUMULATE && unlikely(!(x->target.type->ops >> x->op & 1)) && s->target.size > 0) ||
+        (mode == TRANSFER_COMPARE && unlikely(x->expected < SHMRMA_FIRST_PAGE))) {
         return false;
     }
     s->bytes = s->target.size;
@@ -135,19 +135,19 @@ FAST_PATH struct shmrma_outcome transfer_mapped(const struct route_target *t, co
     const char *origin = reads_origin(mode, x->op) ? (const char *)(x->origin.address + s->origin.low) : NULL;
     char *result = writes_result(mode) ? (char *)(x->result.address + s->result.low) : NULL;
     uintptr_t target = (uintptr_t)spot.local - s->target.low;
-    if (mode >= ROUTE_ACCUMULATE) {
-        if (likely(dense && s->bytes == s->target.size && (mode != ROUTE_FETCH || !result_covers_origin(x, s)))) {
+    if (mode >= TRANSFER_ACCUMULATE) {
+        if (likely(dense && s->bytes == s->target.size && (mode != TRANSFER_FETCH || !result_covers_origin(x, s)))) {
             return update_block(t, x, spot, origin, result, s->bytes);
         }
         struct shapes spilled = *s; /* so that the caller's may stay in registers */
         return update_layout(t, x, spot, &spilled);
     }
-    if (mode == ROUTE_PUT) {
+    if (mode == TRANSFER_PUT) {
         thread.has_stored = true;
     }
     if (dense) {
-        copy(mode == ROUTE_PUT ? spot.local : result, mode == ROUTE_PUT ? origin : spot.local, s->bytes);
-    } else if (mode == ROUTE_GET) {
+        copy(mode == TRANSFER_PUT ? spot.local : result, mode == TRANSFER_PUT ? origin : spot.local, s->bytes);
+    } else if (mode == TRANSFER_GET) {
         layout_copy(x->result.type, x->result.address, x->target.type, target, s->bytes);
     } else if (s->bytes > 0) {
         layout_copy(x->target.type, target, x->origin.type, x->origin.address, s->bytes);

@@ -13,7 +13,7 @@ enum { FEW_STRIPES = 3 };
 FAST_PATH void update_word_of(size_t size, const struct shmrma_transfer *x, void *local, const char *operand, char *result)
 {
     uint64_t value = operand != NULL ? word_at(operand, size) : 0;
-    uint64_t old = x->mode == ROUTE_COMPARE ? word_swap_if(local, size, word_at((void *)x->expected, size), value)
+    uint64_t old = x->mode == TRANSFER_COMPARE ? word_swap_if(local, size, word_at((void *)x->expected, size), value)
                                             : word_update(local, size, value, x->op, x->target.type->kind);
     if (result != NULL) {
         memcpy(result, &old, size);
@@ -69,7 +69,7 @@ __attribute__((noinline)) static struct shmrma_outcome update_vector(const struc
         if (unlikely(outcome.cause != SHMRMA_OK)) {
             return outcome;
         }
-        if (unlikely(x->mode == ROUTE_COMPARE)) {
+        if (unlikely(x->mode == TRANSFER_COMPARE)) {
             swap_plainly(local, operand, (void *)x->expected, result, part);
         } else {
             if (result != NULL) {
@@ -185,7 +185,7 @@ static struct shmrma_outcome update_from(struct walker *operand, const struct ro
 {
     WALKER(target, x->target.type, (uintptr_t)spot.local - s->target.low);
     struct update u = {t, x, spot.address - (uintptr_t)spot.local, stripes_of(spot.address, s->target.span), &target, NULL};
-    if (x->mode == ROUTE_ACCUMULATE) {
+    if (x->mode == TRANSFER_ACCUMULATE) {
         return update_batches(&u, operand, s->origin.size);
     }
     WALKER(result, x->result.type, x->result.address);
@@ -220,7 +220,7 @@ struct shmrma_outcome update_layout(const struct route_target *t, const struct s
     if (s->origin.size == 0) {
         return update_from(NULL, t, x, spot, s);
     }
-    if (x->mode == ROUTE_FETCH && result_covers_origin(x, s)) {
+    if (x->mode == TRANSFER_FETCH && result_covers_origin(x, s)) {
         return update_from_copy(t, x, spot, s);
     }
     WALKER(operand, x->origin.type, x->origin.address);

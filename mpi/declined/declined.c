@@ -31,14 +31,14 @@ static void add(struct declined *d, uintptr_t base, uint64_t size)
     *r = (struct region){.base = base, .size = size};
     LIST_INSERT_HEAD(&d->regions, r, link);
     if (engine_knows) {
-        engine.lend_to_host(base, size);
+        engine.block_swaps(base, size);
     }
 }
 
 static void drop(struct region *r)
 {
     if (engine_knows) {
-        engine.take_from_host(r->base, r->size);
+        engine.unblock_swaps(r->base, r->size);
     }
     LIST_REMOVE(r, link);
     free(r);
@@ -127,7 +127,7 @@ void declined_tell_engine(void)
     struct region *r = NULL;
     LIST_FOREACH(d, &all, link) {
         LIST_FOREACH(r, &d->regions, link) {
-            engine.lend_to_host(r->base, r->size);
+            engine.block_swaps(r->base, r->size);
         }
     }
     engine_knows = true;

@@ -29,7 +29,7 @@ import (
 // several naps of a waiting thread.
 const sweepPatience = 20 * time.Millisecond
 
-// hostCaches implements adopt.Caches. A sweep calls the MPI, which need not be thread-safe,
+// hostCaches implements regcache.Caches. A sweep calls the MPI, which need not be thread-safe,
 // so only a thread that the program has sent into a window's call may make one.
 type hostCaches struct {
 	calls C.struct_shmrma_caches

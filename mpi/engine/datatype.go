@@ -32,7 +32,7 @@ func shmrma_define(r *C.struct_shmrma_recipe, into *C.struct_shmrma_type) C.stru
 }
 
 //export shmrma_forget
-func shmrma_forget(t unsafe.Pointer) { reclaim(t) }
+func shmrma_forget(t unsafe.Pointer) { unpinForC(t) }
 
 func ints[T C.int | C.int64_t](first *T, count C.int64_t) []int {
 	values := make([]int, count)

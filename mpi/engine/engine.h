@@ -179,8 +179,8 @@ struct shmrma_pause {
 /* These cannot fail. */
 #define SHMRMA_NOTICES(X)                              \
     X(forget, (void *layout))                          \
-    X(lend_to_host, (uintptr_t base, uint64_t size))   \
-    X(take_from_host, (uintptr_t base, uint64_t size)) \
+    X(block_swaps, (uintptr_t base, uint64_t size))    \
+    X(unblock_swaps, (uintptr_t base, uint64_t size))  \
     X(forbid_swaps, (char *reason))                    \
     X(report, (char **record)) /* JSON, from malloc */ \
     X(unpin, (void))                                   \

@@ -18,8 +18,8 @@ import (
 	"github.com/shmrma/shmrma/internal/layout"
 	"github.com/shmrma/shmrma/internal/node"
 	"github.com/shmrma/shmrma/internal/rmaerr"
-	"github.com/shmrma/shmrma/internal/route"
 	"github.com/shmrma/shmrma/internal/settings"
+	"github.com/shmrma/shmrma/internal/transfer"
 	"github.com/shmrma/shmrma/internal/window"
 )
 
@@ -114,22 +114,22 @@ func outcome(err error) (o C.struct_shmrma_outcome) {
 	return o
 }
 
-// lent holds the Go objects to which C has pointers.
-var lent sync.Map
+// pinners hold the Go objects to which C has pointers.
+var pinners sync.Map
 
-// lend keeps object, and the parts of it that C reads, alive and in place until reclaim.
-func lend[T any](object *T, parts ...any) unsafe.Pointer {
+// pinForC keeps object, and the parts of it that C reads, alive and in place until unpinForC.
+func pinForC[T any](object *T, parts ...any) unsafe.Pointer {
 	pinner := new(runtime.Pinner)
 	pinner.Pin(object)
 	for _, part := range parts {
 		pinner.Pin(part)
 	}
-	lent.Store(unsafe.Pointer(object), pinner)
+	pinners.Store(unsafe.Pointer(object), pinner)
 	return unsafe.Pointer(object)
 }
 
-func reclaim(object unsafe.Pointer) {
-	if pinner, ok := lent.LoadAndDelete(object); ok {
+func unpinForC(object unsafe.Pointer) {
+	if pinner, ok := pinners.LoadAndDelete(object); ok {
 		pinner.(*runtime.Pinner).Unpin()
 	}
 }
@@ -142,5 +142,5 @@ func pointer(address C.uintptr_t) unsafe.Pointer {
 	if address < firstPage {
 		return nil
 	}
-	return route.Pointer(uintptr(address))
+	return transfer.Pointer(uintptr(address))
 }

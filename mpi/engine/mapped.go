@@ -17,6 +17,7 @@ import (
 	"github.com/shmrma/shmrma/internal/kernel"
 	"github.com/shmrma/shmrma/internal/layout"
 	"github.com/shmrma/shmrma/internal/route"
+	"github.com/shmrma/shmrma/internal/transfer"
 )
 
 func listKernels(machine *C.struct_shmrma_machine) {
@@ -33,9 +34,9 @@ func listKernels(machine *C.struct_shmrma_machine) {
 	machine.stream_cutoff = C.uint64_t(arch.StreamCutoff())
 }
 
-func cFunction[T ~uintptr](entry T) *[0]byte { return (*[0]byte)(route.Pointer(uintptr(entry))) }
+func cFunction[T ~uintptr](entry T) *[0]byte { return (*[0]byte)(transfer.Pointer(uintptr(entry))) }
 
-// describe lends t and its plan to C.
+// describe fills in C's record of t, and pins t and its plan.
 func describe(t *layout.Type, into *C.struct_shmrma_type) {
 	low, high := t.TrueBounds()
 	into.size, into.extent, into.low, into.high = C.int64_t(t.Size()), C.int64_t(t.Extent()), C.int64_t(low), C.int64_t(high)
@@ -57,7 +58,7 @@ func describe(t *layout.Type, into *C.struct_shmrma_type) {
 		into.kind, into.element_size, into.ops = C.uint8_t(element.Uint8), 1, 1<<element.Replace|1<<element.NoOp
 	}
 	plan := t.Plan()
-	into.layout, into.plan = lend(t, plan), unsafe.Pointer(plan)
+	into.layout, into.plan = pinForC(t, plan), unsafe.Pointer(plan)
 }
 
 //export shmrma_lock_stripes

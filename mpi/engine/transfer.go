@@ -13,28 +13,28 @@ import (
 	"github.com/shmrma/shmrma/internal/element"
 	"github.com/shmrma/shmrma/internal/layout"
 	"github.com/shmrma/shmrma/internal/rmaerr"
-	"github.com/shmrma/shmrma/internal/route"
+	"github.com/shmrma/shmrma/internal/transfer"
 	"github.com/shmrma/shmrma/internal/window"
 )
 
 //export shmrma_transfer
 func shmrma_transfer(w unsafe.Pointer, x *C.struct_shmrma_transfer) C.struct_shmrma_outcome {
-	return outcome(transfer(windowAt(w), x))
+	return outcome(runTransfer(windowAt(w), x))
 }
 
-func transfer(w *window.Window, x *C.struct_shmrma_transfer) error {
+func runTransfer(w *window.Window, x *C.struct_shmrma_transfer) error {
 	if err := cmp.Or(checkAddress("origin", x.origin), checkAddress("result", x.result)); err != nil {
 		return err
 	}
 	o := window.Operation{
-		Mode: route.Mode(x.mode), Op: element.Op(x.op), Origin: buffer(x.origin), Result: buffer(x.result),
+		Mode: transfer.Mode(x.mode), Op: element.Op(x.op), Origin: buffer(x.origin), Result: buffer(x.result),
 		Target: window.Place{Rank: int(x.rank), Disp: int(x.target.address), Count: int(x.target.count), Type: layoutOf(x.target)},
 	}
-	if o.Mode == route.Compare {
+	if o.Mode == transfer.Compare {
 		if pointer(x.expected) == nil {
 			return rmaerr.New(errBuffer, "the value to compare is at address %#x", x.expected)
 		}
-		action := route.Action{Mode: o.Mode, Kind: o.Target.Type.Kind()}
+		action := transfer.Action{Mode: o.Mode, Kind: o.Target.Type.Kind()}
 		return w.Single(action, o.Origin.Base, pointer(x.expected), o.Result.Base, o.Target.Rank, o.Target.Disp, 0)
 	}
 	request, err := w.Do(&o)

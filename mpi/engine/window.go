@@ -57,7 +57,7 @@ func shmrma_open(o *C.struct_shmrma_opening) C.struct_shmrma_outcome {
 	})
 	if err == nil {
 		w.CedeEpochs()
-		o.window = lend(w, unsafe.SliceData(w.Targets), unsafe.SliceData(w.Steps))
+		o.window = pinForC(w, unsafe.SliceData(w.Targets), unsafe.SliceData(w.Steps))
 		o.base, o.spin_ns = C.uintptr_t(uintptr(w.Base)), C.int64_t(wait.Spin())
 		o.awake_ns = C.int64_t(wait.Awake(w.Node.Settings.Spin))
 	}
@@ -74,7 +74,7 @@ func shmrma_free(w unsafe.Pointer, pause *C.struct_shmrma_pause) C.struct_shmrma
 	if awaited != nil || err != nil && !errors.Is(err, rmaerr.ErrFreed) {
 		return outcome(err)
 	}
-	reclaim(w)
+	unpinForC(w)
 	return outcome(nil)
 }
 

@@ -25,7 +25,7 @@ import (
 const internal = "github.com/shmrma/shmrma/internal/"
 
 // The exported constants of these packages become macros, such as ARENA_STRIPES.
-var packages = []string{"arena", "element", "layout", "route", "syncblock", "window"}
+var packages = []string{"arena", "element", "heap", "layout", "route", "syncblock", "transfer", "window"}
 
 // These become C structures, such as struct arena_stripe, with their exported fields
 // that C can read. A structure comes after those that it contains.
@@ -34,7 +34,7 @@ var structures = []string{
 	"arena.Slot", "arena.ClientState", "arena.Stripe", "arena.Run", "arena.Request", "arena.Lane", "arena.Queue", "arena.Arena", "arena.Client",
 	"syncblock.Lock", "syncblock.Line", "region.Table", "syncblock.Control",
 	"layout.Step", "layout.Plan",
-	"route.Span", "route.View", "route.Description", "route.Window", "route.Target",
+	"route.Span", "route.View", "route.Description", "route.Common", "route.Target",
 	"window.Step", "window.Target", "window.Window",
 }
 

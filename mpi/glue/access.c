@@ -44,7 +44,7 @@ FAST_PATH struct failure check_op(unsigned mode, unsigned op, const struct datat
     if (unlikely(op == NOT_AN_OP)) {
         return failure(MPI_ERR_OP, "the operation is not a predefined one");
     }
-    if (mode == ROUTE_COMPARE && unlikely(!type->engine.comparable)) {
+    if (mode == TRANSFER_COMPARE && unlikely(!type->engine.comparable)) {
         return failure(MPI_ERR_TYPE, "the datatype is not a predefined one without padding");
     }
     if (unlikely(type->opaque) && !(type->engine.ops >> op & 1)) {
@@ -56,12 +56,12 @@ FAST_PATH struct failure check_op(unsigned mode, unsigned op, const struct datat
 FAST_PATH struct failure translate(const struct operation *o, struct shmrma_transfer *x)
 {
     *x = (struct shmrma_transfer){
-        .mode = o->mode, .op = o->mode >= ROUTE_ACCUMULATE ? (uint8_t)op_of(o->op) : ELEMENT_REPLACE,
+        .mode = o->mode, .op = o->mode >= TRANSFER_ACCUMULATE ? (uint8_t)op_of(o->op) : ELEMENT_REPLACE,
         .wait = o->request != NULL, .rank = o->rank, .expected = (uintptr_t)o->expected,
     };
     const struct datatype *type = NULL;
     struct failure failed = describe(o->target, &x->target, &type);
-    if (failed.class == MPI_SUCCESS && o->mode >= ROUTE_ACCUMULATE) {
+    if (failed.class == MPI_SUCCESS && o->mode >= TRANSFER_ACCUMULATE) {
         failed = check_op(o->mode, x->op, type);
     }
     if (failed.class == MPI_SUCCESS && reads_origin(o->mode, x->op)) {
@@ -116,7 +116,7 @@ FAST_PATH struct shmrma_outcome transfer(struct window *w, const struct shmrma_t
         bool dynamic = w->dynamic;
         if (likely(view_lease(t, dynamic, (int64_t)x->target.address, shapes.target.low, shapes.target.span, WHOLE_VIEW, &spot, &lease))) {
             struct shmrma_outcome outcome = transfer_mapped(&t->target, x, mode, &shapes, spot);
-            if (mode != ROUTE_GET || !dynamic || lease_has_lasted(lease)) {
+            if (mode != TRANSFER_GET || !dynamic || lease_has_lasted(lease)) {
                 return outcome;
             }
         }
@@ -150,12 +150,12 @@ FAST_PATH int run(struct window *w, struct operation o)
 
 int general_put(PUT_PARAMETERS, struct window *w)
 {
-    return run(w, (struct operation){"MPI_Put", ROUTE_PUT, ORIGIN, TARGET});
+    return run(w, (struct operation){"MPI_Put", TRANSFER_PUT, ORIGIN, TARGET});
 }
 
 int general_get(GET_PARAMETERS, struct window *w)
 {
-    return run(w, (struct operation){"MPI_Get", ROUTE_GET, RESULT, TARGET});
+    return run(w, (struct operation){"MPI_Get", TRANSFER_GET, RESULT, TARGET});
 }
 
 /* Is a get of dense data from a dynamic window. */
@@ -174,7 +174,7 @@ int attached_get(void *result, int64_t bytes, int rank, MPI_Aint disp, struct wi
 
 __attribute__((noinline)) int general_accumulate(PUT_PARAMETERS, MPI_Op op, struct window *w)
 {
-    return run(w, (struct operation){"MPI_Accumulate", ROUTE_ACCUMULATE, op, ORIGIN, TARGET});
+    return run(w, (struct operation){"MPI_Accumulate", TRANSFER_ACCUMULATE, op, ORIGIN, TARGET});
 }
 
 /* Scattered updates wait for memory, and the processor overlaps their misses only if few instructions lie between them. */
@@ -200,35 +200,35 @@ int general_fetch(const void *origin, ELEMENT_PARAMETERS, MPI_Op op, struct wind
     if (try_fetch(origin, result, type, rank, disp, op, w, WHOLE_VIEW)) {
         return MPI_SUCCESS;
     }
-    return run(w, (struct operation){"MPI_Fetch_and_op", ROUTE_FETCH, op, ELEMENTS});
+    return run(w, (struct operation){"MPI_Fetch_and_op", TRANSFER_FETCH, op, ELEMENTS});
 }
 
 int general_compare(const void *origin, const void *expected, ELEMENT_PARAMETERS, struct window *w)
 {
-    return run(w, (struct operation){"MPI_Compare_and_swap", ROUTE_COMPARE, MPI_REPLACE, ELEMENTS, .expected = expected});
+    return run(w, (struct operation){"MPI_Compare_and_swap", TRANSFER_COMPARE, MPI_REPLACE, ELEMENTS, .expected = expected});
 }
 
 int access_get_accumulate(ORIGIN_PARAMETERS(MPI_Count), GET_PARAMETERS, MPI_Op op, struct window *w)
 {
-    return run(w, (struct operation){"MPI_Get_accumulate", ROUTE_FETCH, op, ORIGIN, RESULT, TARGET});
+    return run(w, (struct operation){"MPI_Get_accumulate", TRANSFER_FETCH, op, ORIGIN, RESULT, TARGET});
 }
 
 int access_rput(PUT_PARAMETERS, struct window *w, MPI_Request *request)
 {
-    return run(w, (struct operation){"MPI_Rput", ROUTE_PUT, ORIGIN, TARGET, .request = request});
+    return run(w, (struct operation){"MPI_Rput", TRANSFER_PUT, ORIGIN, TARGET, .request = request});
 }
 
 int access_rget(GET_PARAMETERS, struct window *w, MPI_Request *request)
 {
-    return run(w, (struct operation){"MPI_Rget", ROUTE_GET, RESULT, TARGET, .request = request});
+    return run(w, (struct operation){"MPI_Rget", TRANSFER_GET, RESULT, TARGET, .request = request});
 }
 
 int access_raccumulate(PUT_PARAMETERS, MPI_Op op, struct window *w, MPI_Request *request)
 {
-    return run(w, (struct operation){"MPI_Raccumulate", ROUTE_ACCUMULATE, op, ORIGIN, TARGET, .request = request});
+    return run(w, (struct operation){"MPI_Raccumulate", TRANSFER_ACCUMULATE, op, ORIGIN, TARGET, .request = request});
 }
 
 int access_rget_accumulate(ORIGIN_PARAMETERS(MPI_Count), GET_PARAMETERS, MPI_Op op, struct window *w, MPI_Request *request)
 {
-    return run(w, (struct operation){"MPI_Rget_accumulate", ROUTE_FETCH, op, ORIGIN, RESULT, TARGET, .request = request});
+    return run(w, (struct operation){"MPI_Rget_accumulate", TRANSFER_FETCH, op, ORIGIN, RESULT, TARGET, .request = request});
 }

@@ -45,7 +45,7 @@ static const char *read_info(MPI_Info info, int keys, size_t *alignment)
         if (strcmp(key, "mpi_minimum_memory_alignment") == 0) {
             char *rest = NULL;
             *alignment = strtoul(value, &rest, 10);
-            if (rest[strspn(rest, " ")] != '\0' || __builtin_popcountl(*alignment) != 1 || *alignment > WINDOW_MAX_ALIGNMENT) {
+            if (rest[strspn(rest, " ")] != '\0' || __builtin_popcountl(*alignment) != 1 || *alignment > HEAP_MAX_ALIGNMENT) {
                 return "the alignment is not a power of two up to 2^30";
             }
         }

@@ -44,7 +44,7 @@ static const char *parse_number(const char *value)
 static const char *parse_alignment(const char *value)
 {
     unsigned long long bytes = parse_number(value) != NULL ? strtoull(value, NULL, 10) : 0;
-    return __builtin_popcountll(bytes) == 1 && bytes <= WINDOW_MAX_ALIGNMENT ? value : NULL;
+    return __builtin_popcountll(bytes) == 1 && bytes <= HEAP_MAX_ALIGNMENT ? value : NULL;
 }
 
 static const char *parse_policy(const char *value)

@@ -33,7 +33,7 @@ void sanitizer_check(const struct shmrma_transfer *x)
     }
     check_buffer(__asan_loadN_noabort, x->origin.address, shapes.origin, shapes.origin.size);
     check_buffer(__asan_storeN_noabort, x->result.address, shapes.result, shapes.target.size);
-    if (x->mode == ROUTE_COMPARE) {
+    if (x->mode == TRANSFER_COMPARE) {
         __asan_loadN_noabort(x->expected, shapes.target.size);
     }
 }

@@ -181,7 +181,7 @@ struct shmrma_outcome tally_transfer(struct window *w, const struct shmrma_trans
     struct shmrma_outcome outcome = SUCCEEDED;
     if (mapped) {
         outcome = transfer_mapped(&t->target, x, x->mode, &shapes, spot);
-        mapped = x->mode != ROUTE_GET || !w->dynamic || lease_has_lasted(lease);
+        mapped = x->mode != TRANSFER_GET || !w->dynamic || lease_has_lasted(lease);
     }
     mapped = mapped || transfer_by_blocks(t, w->dynamic, x, &shapes, &outcome);
     if (!mapped) {

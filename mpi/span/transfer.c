@@ -46,8 +46,8 @@ static bool transfer_in_c(const struct window_target *t, bool dynamic, const str
     struct spot spot;
     struct lease lease = {0};
     if (view_lease(t, dynamic, (int64_t)x->target.address, shapes->target.low, shapes->target.span, WHOLE_VIEW, &spot, &lease)) {
-        transfer_mapped(&t->target, x, x->mode == ROUTE_PUT ? ROUTE_PUT : ROUTE_GET, shapes, spot);
-        return x->mode == ROUTE_PUT || !dynamic || lease_has_lasted(lease);
+        transfer_mapped(&t->target, x, x->mode == TRANSFER_PUT ? TRANSFER_PUT : TRANSFER_GET, shapes, spot);
+        return x->mode == TRANSFER_PUT || !dynamic || lease_has_lasted(lease);
     }
     return transfer_by_blocks(t, dynamic, x, shapes, &(struct shmrma_outcome){0});
 }
@@ -123,7 +123,7 @@ __attribute__((noinline)) static bool transfer(ORIGIN_PARAMETERS(MPI_Count), TAR
     }
     struct shapes shapes;
     if (!describe((void *)disp, target_count, target_type, &x.target) ||
-        !describe(ORIGIN_ARGUMENTS, mode == ROUTE_PUT ? &x.origin : &x.result) || !transfer_measure(&x, mode, &shapes) || shapes.bytes == 0) {
+        !describe(ORIGIN_ARGUMENTS, mode == TRANSFER_PUT ? &x.origin : &x.result) || !transfer_measure(&x, mode, &shapes) || shapes.bytes == 0) {
         return false;
     }
     if (s->counted) {
@@ -153,7 +153,7 @@ bool span_put(PUT_PARAMETERS, struct span *s)
         copy(spot.local, origin, bytes);
         return true;
     }
-    return transfer(ORIGIN_ARGUMENTS, TARGET_ARGUMENTS, s, ROUTE_PUT);
+    return transfer(ORIGIN_ARGUMENTS, TARGET_ARGUMENTS, s, TRANSFER_PUT);
 }
 
 bool span_get(GET_PARAMETERS, struct span *s)
@@ -171,7 +171,7 @@ bool span_get(GET_PARAMETERS, struct span *s)
         copy(result, spot.local, bytes);
         return !dynamic || lease_has_lasted(lease);
     }
-    return transfer(RESULT_ARGUMENTS, TARGET_ARGUMENTS, s, ROUTE_GET);
+    return transfer(RESULT_ARGUMENTS, TARGET_ARGUMENTS, s, TRANSFER_GET);
 }
 
 void span_complete_request(struct span *s)

@@ -5,56 +5,50 @@ import (
 	"time"
 
 	"github.com/shmrma/shmrma/internal/layout"
+	"github.com/shmrma/shmrma/internal/transfer"
+	"github.com/shmrma/shmrma/internal/wait"
 	"github.com/shmrma/shmrma/internal/wire"
 )
 
-// A Transfer frame has the Action in its Flags, and these Args. Its payload is the
-// runs, then the operand. A Verify frame has the runs alone.
-const (
-	argRuns     = iota // how many
-	argSize            // bytes in them
-	argBlocking        // 1 if an error needs no second report at the next Flush
-)
-
-// queue tracks the operations that have gone to a target's agent.
-type queue struct {
+// backlog tracks the operations that have gone to a target's agent.
+type backlog struct {
 	sent, flushed atomic.Uint64
 	fetched       atomic.Uint64 // the value of sent at the newest that has a result
 	adoptable     atomic.Bool   // the region last used, so that waiting for the agent counts towards that
 	// A mapped operation could overtake a queued one. Once this is set, either
-	// leaveQueue or the sender sees the other's work, and flushes.
+	// drainAgent or the sender sees the other's work, and flushes.
 	overtaken atomic.Bool
 }
 
 // send queues a transfer at the agent. The operand may be reused on return.
-func (t *Target) send(agent *wire.Client, x *Transfer) (last *wire.Call, err error) {
-	b := startBatches(x)
-	defer batches.Put(b)
+func (t *Target) send(agent *wire.Client, x *transfer.Transfer) (last *wire.Call, err error) {
+	b := transfer.StartBatches(x)
+	defer b.Release()
 	var sink func([]byte)
-	if x.resultSize(1) != 0 && !x.Result.Dense {
+	if x.ResultSize(1) != 0 && !x.Result.Dense {
 		result, base := new(layout.Walker), x.Result.Base
 		result.Reset(x.Result.Type, x.Result.Count)
 		sink = func(packed []byte) { result.Unpack(base, packed) }
 	}
-	for b.next(x) {
-		if b.offset == 0 && b.size < x.Size && t.Window.Dynamic && !t.Peer.Local() {
+	for b.Next(x) {
+		if b.Offset == 0 && b.Size < x.Size && t.Window.Dynamic && !t.Peer.Local() {
 			// The agent checks frame by frame, and a bad range must change nothing.
 			if err := t.verifyRemotely(agent, x); err != nil {
 				return nil, err
 			}
 		}
-		header := t.frame(wire.Transfer, b.runs, b.size)
-		header.Flags = [3]uint8{uint8(x.Mode), uint8(x.Op), uint8(x.Kind)}
-		if size := x.resultSize(b.size); size == 0 {
-			err = agent.Post(header, wire.SliceBytes(b.runs), b.packedOperand(x))
+		header := b.Header(wire.Transfer, t.Window.ID)
+		header.Flags = x.Flags()
+		if size := x.ResultSize(b.Size); size == 0 {
+			err = agent.Post(header, wire.SliceBytes(b.Runs), b.PackedOperand(x))
 		} else {
 			if last = (&wire.Call{Sink: sink, Size: size}); sink == nil {
-				last.Into = x.Result.bytes(b.offset, size)
+				last.Into = x.Result.Bytes(b.Offset, size)
 			}
 			if x.Blocking {
-				header.Args[argBlocking] = 1
+				header.Args[transfer.ArgBlocking] = 1
 			}
-			err = agent.Start(last, header, wire.SliceBytes(b.runs), b.packedOperand(x))
+			err = agent.Start(last, header, wire.SliceBytes(b.Runs), b.PackedOperand(x))
 		}
 		if err != nil {
 			return nil, err
@@ -63,32 +57,24 @@ func (t *Target) send(agent *wire.Client, x *Transfer) (last *wire.Call, err err
 	return last, t.noteSent(x, last)
 }
 
-func (t *Target) noteSent(x *Transfer, last *wire.Call) error {
+func (t *Target) noteSent(x *transfer.Transfer, last *wire.Call) error {
 	if x.Blocking {
 		return nil // complete before the caller's next operation
 	}
 	if sent := t.noteQueued(); last != nil {
-		raise(&t.queue.fetched, sent)
+		raise(&t.backlog.fetched, sent)
 	}
-	if t.queue.overtaken.Load() && x.Mode >= Accumulate {
+	if t.backlog.overtaken.Load() && x.Mode >= transfer.Accumulate {
 		return t.Flush()
 	}
 	return nil
 }
 
-func (t *Target) frame(kind wire.Kind, runs []layout.Run, size int) wire.Header {
-	return wire.Header{Kind: kind, Object: t.Window.ID, Args: [3]uint64{argRuns: uint64(len(runs)), argSize: uint64(size)}}
-}
-
-func (t *Target) verifyRemotely(agent *wire.Client, x *Transfer) error {
+func (t *Target) verifyRemotely(agent *wire.Client, x *transfer.Transfer) error {
 	var calls []*wire.Call
-	err := t.verify(x, func(runs []layout.Run) error {
-		size := 0
-		for _, run := range runs {
-			size += run.Block * run.Count
-		}
+	err := t.verify(x, func(b *transfer.Batch) error {
 		calls = append(calls, new(wire.Call))
-		return agent.Start(calls[len(calls)-1], t.frame(wire.Verify, runs, size), wire.SliceBytes(runs), nil)
+		return agent.Start(calls[len(calls)-1], b.Header(wire.Verify, t.Window.ID), wire.SliceBytes(b.Runs), nil)
 	})
 	for _, call := range calls {
 		if err == nil {
@@ -114,10 +100,10 @@ func (t *Target) Follow(header wire.Header) error {
 // Agent returns the connection to the owner's agent. Connect must have succeeded.
 func (t *Target) Agent() *wire.Client { return t.link.Load().Agent }
 
-// leaveQueue drains the agent's route before an operation takes a mapped one.
-func (t *Target) leaveQueue() error {
-	if !t.queue.overtaken.Load() {
-		t.queue.overtaken.Store(true)
+// drainAgent drains the agent's route before an operation takes a mapped one.
+func (t *Target) drainAgent() error {
+	if !t.backlog.overtaken.Load() {
+		t.backlog.overtaken.Store(true)
 	}
 	return t.Flush()
 }
@@ -141,11 +127,11 @@ func (t *Target) StartFlush() Flushing {
 }
 
 func (t *Target) queueFlush() Flushing {
-	sent := t.queue.sent.Load()
-	if t.queue.flushed.Load() >= sent {
+	sent := t.backlog.sent.Load()
+	if t.backlog.flushed.Load() >= sent {
 		return Flushing{}
 	}
-	f := Flushing{target: t, call: new(wire.Call), sent: sent, since: clock()}
+	f := Flushing{target: t, call: new(wire.Call), sent: sent, since: wait.Clock()}
 	f.err = t.Agent().Start(f.call, wire.Header{Kind: wire.Flush, Object: t.Window.ID}, nil, nil)
 	return f
 }
@@ -157,8 +143,8 @@ func (f Flushing) Wait() error {
 	}
 	err := f.target.Agent().Wait(f.call)
 	f.target.noteFlushed(f.sent)
-	if f.target.queue.adoptable.Load() {
-		f.target.heat.lose(f.since, 0, 1)
+	if f.target.backlog.adoptable.Load() {
+		f.target.meter.lose(f.since, 0, 1)
 	}
 	return err
 }
@@ -168,7 +154,7 @@ func (t *Target) Flush() error { return t.queueFlush().Wait() }
 
 // FlushLocal returns once queued operations have delivered their results.
 func (t *Target) FlushLocal() error {
-	if t.queue.flushed.Load() >= t.queue.fetched.Load() {
+	if t.backlog.flushed.Load() >= t.backlog.fetched.Load() {
 		return nil
 	}
 	return t.Flush()
@@ -187,11 +173,11 @@ func (t *Target) Await(call *wire.Call) error {
 		return call.Err
 	default:
 	}
-	if t.queue.adoptable.Load() {
-		defer t.heat.lose(clock(), 0, 1)
+	if t.backlog.adoptable.Load() {
+		defer t.meter.lose(wait.Clock(), 0, 1)
 	}
 	return t.link.Load().Agent.Wait(call)
 }
 
 // Pending reports whether operations may still be queued at the agent.
-func (t *Target) Pending() bool { return t.queue.flushed.Load() < t.queue.sent.Load() }
+func (t *Target) Pending() bool { return t.backlog.flushed.Load() < t.backlog.sent.Load() }

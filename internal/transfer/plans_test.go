@@ -1,4 +1,4 @@
-package route
+package transfer
 
 import (
 	"testing"

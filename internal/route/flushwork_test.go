@@ -7,12 +7,12 @@ import (
 )
 
 func TestQueuedIsSetUntilTheLastFlush(t *testing.T) {
-	var w Window
+	var w Common
 	a, b := &Target{Window: &w}, &Target{Window: &w}
 	want := func(when string, onA, onB uint32) {
 		t.Helper()
-		if a.Attention != onA || b.Attention != onB || w.Attention != onA|onB {
-			t.Errorf("%s: the targets have %b and %b, and the window %b; want %b and %b", when, a.Attention, b.Attention, w.Attention, onA, onB)
+		if a.FlushWork != onA || b.FlushWork != onB || w.FlushWork != onA|onB {
+			t.Errorf("%s: the targets have %b and %b, and the window %b; want %b and %b", when, a.FlushWork, b.FlushWork, w.FlushWork, onA, onB)
 		}
 	}
 	first, second, other := a.noteQueued(), a.noteQueued(), b.noteQueued()
@@ -21,13 +21,13 @@ func TestQueuedIsSetUntilTheLastFlush(t *testing.T) {
 	a.noteFlushed(second)
 	a.noteFlushed(second)
 	want("after one target's flush", 0, Queued)
-	b.Attend(Broken)
+	b.MarkBroken()
 	b.noteFlushed(other)
 	want("after both flushes", 0, Broken)
 }
 
 func TestAFlushHidesNoOtherThreadsOperation(t *testing.T) {
-	var w Window
+	var w Common
 	targets := []*Target{{Window: &w}, {Window: &w}}
 	var threads sync.WaitGroup
 	for i := range 4 {
@@ -35,8 +35,8 @@ func TestAFlushHidesNoOtherThreadsOperation(t *testing.T) {
 			target := targets[i%2]
 			for range 100_000 {
 				sent := target.noteQueued()
-				flagged := atomic.LoadUint32(&target.Attention)&atomic.LoadUint32(&w.Attention) != 0
-				if !flagged && target.queue.flushed.Load() < sent {
+				flagged := atomic.LoadUint32(&target.FlushWork)&atomic.LoadUint32(&w.FlushWork) != 0
+				if !flagged && target.backlog.flushed.Load() < sent {
 					t.Errorf("operation %d is not flushed, and Queued is clear", sent)
 					return
 				}
@@ -45,7 +45,7 @@ func TestAFlushHidesNoOtherThreadsOperation(t *testing.T) {
 		})
 	}
 	threads.Wait()
-	if w.Attention != 0 {
-		t.Errorf("Attention is %b after the last flush", w.Attention)
+	if w.FlushWork != 0 {
+		t.Errorf("FlushWork is %b after the last flush", w.FlushWork)
 	}
 }

@@ -1,6 +1,6 @@
 //go:build !race
 
-package route
+package transfer
 
 import (
 	"unsafe"
@@ -8,7 +8,8 @@ import (
 	"github.com/shmrma/shmrma/arch"
 )
 
-const raceDetector = false
+// RaceDetector reports a build with -race.
+const RaceDetector = false
 
 func copyForPeer(dst unsafe.Pointer, dstStride int, src unsafe.Pointer, srcStride, block, count int) {
 	if count == 1 {

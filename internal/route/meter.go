@@ -8,11 +8,10 @@ import (
 	"time"
 
 	"github.com/shmrma/shmrma/internal/region"
+	"github.com/shmrma/shmrma/internal/wait"
 )
 
 const (
-	// adoptionOverhead is two freezes and a request, whatever the size.
-	adoptionOverhead = 2 * time.Millisecond
 	// Above this size, a mapping would have saved only about half of a copy route's time.
 	largeTransfer = 4 << 10
 	// samplePeriod is how much lost time is laid to one operation, as by a profiler.
@@ -20,7 +19,7 @@ const (
 	maxBlocks    = 1 << 15
 )
 
-// heat finds the memory of a target that is worth adopting.
+// A meter finds the memory of a target that is worth adopting.
 //
 // Each aligned block of a power of two bytes has a debt: the time that a mapping would
 // have saved this origin there. The largest block whose debt reaches the cost of adopting
@@ -28,7 +27,7 @@ const (
 // adopting it at once and never. A hot spot pays for a small block first, and traffic
 // that is spread evenly pays first for the largest, which needs the overhead only once.
 // Larger blocks keep their debts, so under a moving spot the requests grow.
-type heat struct {
+type meter struct {
 	unsampled atomic.Int64 // nanoseconds
 
 	mu     sync.Mutex
@@ -44,25 +43,15 @@ type block struct {
 	index      uint64
 }
 
-var started = time.Now()
-
-// clock reads one clock, where time.Now reads two.
-func clock() time.Duration { return time.Since(started) }
-
-// AdoptionCost estimates the time to adopt and release a range.
-func AdoptionCost(perMiB time.Duration, size int) time.Duration {
-	return adoptionOverhead + time.Duration(min(float64(perMiB)*float64(size)/(1<<20), 1<<62))
-}
-
 // lose counts the time of a copy, for several like it, but not all of it
 // if it is so long that the thread must have been off its core.
-func (h *heat) lose(since time.Duration, size, copies int) (due bool) {
+func (m *meter) lose(since time.Duration, size, copies int) (due bool) {
 	const slowestByte = 100 * time.Nanosecond
-	lost := min((clock()-since)*time.Duration(copies), samplePeriod+time.Duration(size)*slowestByte)
+	lost := min((wait.Clock()-since)*time.Duration(copies), samplePeriod+time.Duration(size)*slowestByte)
 	if size > largeTransfer {
 		lost /= 2
 	}
-	return h.unsampled.Add(int64(lost)) >= int64(samplePeriod)
+	return m.unsampled.Add(int64(lost)) >= int64(samplePeriod)
 }
 
 // A sample is lost time, and the operation to which it is laid.
@@ -74,13 +63,13 @@ type sample struct {
 }
 
 // charge returns the range that has now paid for its adoption, or an empty one.
-func (h *heat) charge(s sample, perMiB time.Duration) (hot region.Range) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if h.debts == nil {
-		h.debts, h.first = map[block]time.Duration{}, s.now
+func (m *meter) charge(s sample, perMiB time.Duration) (hot region.Range) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.debts == nil {
+		m.debts, m.first = map[block]time.Duration{}, s.now
 	}
-	h.forgetSmallDebts()
+	m.forgetSmallDebts()
 	blockOf := func(shift int) block {
 		return block{s.region.Current, s.region.Generation, shift, s.span.Start >> shift}
 	}
@@ -90,28 +79,28 @@ func (h *heat) charge(s sample, perMiB time.Duration) (hot region.Range) {
 	for shift, whole := least, false; !whole && shift < 63; shift++ {
 		b := blockOf(shift)
 		r := s.region.Parts(region.Range{Start: b.index << shift, End: max((b.index+1)<<shift, s.span.End)})
-		before, cost := h.debts[b], AdoptionCost(perMiB, r.Size())
+		before, cost := m.debts[b], region.AdoptionCost(perMiB, r.Size())
 		// Parts must not slow what a whole adoption would have served. So it is enough that an
 		// operation across them repeats, in a window that has been in use for as long as the cost.
-		repeats := s.straddles && shift == least && before > 0 && s.now-h.first >= cost
-		if h.debts[b] = before + s.lost; before+s.lost >= cost || repeats {
+		repeats := s.straddles && shift == least && before > 0 && s.now-m.first >= cost
+		if m.debts[b] = before + s.lost; before+s.lost >= cost || repeats {
 			hot, paid = r, shift
 		}
 		whole = r == s.region.Range
 	}
-	if h.unpaid += s.lost; paid == 0 || h.unpaid < adoptionOverhead {
+	if m.unpaid += s.lost; paid == 0 || m.unpaid < region.AdoptionOverhead {
 		return region.Range{}
 	}
-	h.unpaid = 0
-	delete(h.debts, blockOf(paid))
+	m.unpaid = 0
+	delete(m.debts, blockOf(paid))
 	return hot
 }
 
-func (h *heat) forgetSmallDebts() {
-	if len(h.debts) < maxBlocks {
+func (m *meter) forgetSmallDebts() {
+	if len(m.debts) < maxBlocks {
 		return
 	}
-	for small := samplePeriod; len(h.debts) > maxBlocks/2; small *= 2 {
-		maps.DeleteFunc(h.debts, func(_ block, debt time.Duration) bool { return debt < small })
+	for small := samplePeriod; len(m.debts) > maxBlocks/2; small *= 2 {
+		maps.DeleteFunc(m.debts, func(_ block, debt time.Duration) bool { return debt < small })
 	}
 }

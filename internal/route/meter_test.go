@@ -16,7 +16,7 @@ const (
 
 // A traffic is a model of an origin whose every request is granted.
 type traffic struct {
-	heat
+	meter
 	region    region.Region
 	requests  []region.Range
 	lost, now time.Duration
@@ -54,7 +54,7 @@ func TestHotSpotPaysForOnePart(t *testing.T) {
 	m := newTraffic(512 * mebibyte)
 	for !m.copy(100*mebibyte, 4096, samplePeriod) {
 	}
-	if m.want(t, 1, 2*adoptionOverhead); m.requests[0].Size() != 1<<region.PartShift {
+	if m.want(t, 1, 2*region.AdoptionOverhead); m.requests[0].Size() != 1<<region.PartShift {
 		t.Errorf("asked for %d bytes", m.requests[0].Size())
 	}
 }
@@ -67,7 +67,7 @@ func TestEvenTrafficPaysForFewLargeBlocks(t *testing.T) {
 				run = 0
 			}
 		}
-		if m.want(t, int(size/(8*mebibyte)), AdoptionCost(perMiB, int(size))*5/4); len(m.debts) > maxBlocks+64 {
+		if m.want(t, int(size/(8*mebibyte)), region.AdoptionCost(perMiB, int(size))*5/4); len(m.debts) > maxBlocks+64 {
 			t.Errorf("%d debts are kept", len(m.debts))
 		}
 	}
@@ -80,7 +80,7 @@ func TestMovingSpotAsksForMoreThanOnePart(t *testing.T) {
 		for !m.copy(offset, 8, samplePeriod) {
 		}
 	}
-	m.want(t, 128, AdoptionCost(perMiB, size)*5/4)
+	m.want(t, 128, region.AdoptionCost(perMiB, size)*5/4)
 }
 
 func TestRepeatedCopyAcrossPartsAsksForTheRest(t *testing.T) {

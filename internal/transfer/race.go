@@ -1,12 +1,13 @@
 //go:build race
 
-package route
+package transfer
 
 import "unsafe"
 
-// Accesses for a peer are ordered with the program's by way of other processes, which
+// RaceDetector reports a build with -race. Accesses for a peer are
+// ordered with the program's by way of other processes, which
 // the race detector cannot follow. So it must not see them, as it sees none by CMA.
-const raceDetector = true
+const RaceDetector = true
 
 //go:norace
 func copyForPeer(dst unsafe.Pointer, dstStride int, src unsafe.Pointer, srcStride, block, count int) {

@@ -1,4 +1,4 @@
-package route
+package transfer
 
 import (
 	"bytes"
@@ -7,51 +7,54 @@ import (
 	"github.com/shmrma/shmrma/arch"
 	"github.com/shmrma/shmrma/internal/arena"
 	"github.com/shmrma/shmrma/internal/element"
+	"github.com/shmrma/shmrma/internal/rmaerr"
 	"github.com/shmrma/shmrma/internal/wait"
 )
 
-// memory is an owner's memory as this process reaches it through a mapping.
+// Memory is an owner's memory as this process reaches it through a mapping.
 // Origins and the owner's agent run the same code on it.
-type memory struct {
-	client  *arena.Client
-	watch   *wait.Watch
-	shift   uintptr // a local address minus the owner's
-	fragile bool    // an access may panic, which a pinned goroutine must not
+type Memory struct {
+	Client  *arena.Client
+	Watch   *wait.Watch
+	Shift   uintptr // a local address minus the owner's
+	Fragile bool    // an access may panic, which a pinned goroutine must not
 }
 
-func (m *memory) local(address int) unsafe.Pointer { return Pointer(uintptr(address) + m.shift) }
+// FaultError explains a fault in a rank's Fragile memory.
+func FaultError(rank int32) error {
+	return rmaerr.New(rmaerr.ErrRange, "rank %d has not mapped that memory, or protects it", rank)
+}
 
-// run carries out a whole transfer.
-func (m *memory) run(x *Transfer) error {
+func (m *Memory) local(address int) unsafe.Pointer { return Pointer(uintptr(address) + m.Shift) }
+
+// Run carries out a whole transfer.
+func (m *Memory) Run(x *Transfer) error {
 	if x.Target.Dense && (x.Operand.Dense || x.Operand.Type == nil) && (x.Result.Dense || x.Result.Type == nil) {
-		low, _ := x.span()
-		return m.applyDense(x.Action, low, x.Size, x.Operand.bytes(0, x.operandSize(x.Size)), x.Result.bytes(0, x.resultSize(x.Size)))
+		low, _ := x.Span()
+		return m.ApplyDense(x.Action, low, x.Size, x.Operand.Bytes(0, x.OperandSize(x.Size)), x.Result.Bytes(0, x.ResultSize(x.Size)))
 	}
 	return m.runPlans(x)
 }
 
-// apply carries out one batch that came as a frame.
-func (m *memory) apply(a Action, b *batch, operand, result []byte) error {
+// Apply carries out one batch that came as a frame.
+func (m *Memory) Apply(a Action, b *Batch, operand, result []byte) error {
 	switch {
-	case len(b.runs) == 1 && b.runs[0].Count == 1 && !raceDetector:
-		return m.applyDense(a, uint64(b.runs[0].Offset), b.size, operand, result)
+	case len(b.Runs) == 1 && b.Runs[0].Count == 1 && !RaceDetector:
+		return m.ApplyDense(a, uint64(b.Runs[0].Offset), b.Size, operand, result)
 	case a.Mode == Put:
 		return m.move(b, operand, true)
 	case a.Mode == Get:
 		return m.move(b, result, false)
 	}
-	var stripes arena.StripeSet
-	for _, run := range b.runs {
-		stripes |= arena.StripesOf(runSpan(run))
-	}
-	if err := m.client.Lock(stripes, *m.watch); err != nil {
+	stripes := b.Stripes()
+	if err := m.Client.Lock(stripes, *m.Watch); err != nil {
 		return err
 	}
-	defer m.client.Unlock(stripes)
+	defer m.Client.Unlock(stripes)
 	if a.Mode == Accumulate && a.Op == element.Replace {
 		return m.move(b, operand, true)
 	}
-	values := b.stage(forUpdate, b.size)
+	values := b.stage(forUpdate, b.Size)
 	if err := m.move(b, values, false); err != nil || !a.update(values, operand, result) {
 		return err
 	}
@@ -71,8 +74,8 @@ func (a Action) update(values, operand, result []byte) bool {
 	return true
 }
 
-// applyDense carries out an action on one block.
-func (m *memory) applyDense(a Action, address uint64, size int, operand, result []byte) error {
+// ApplyDense carries out an action on one block.
+func (m *Memory) ApplyDense(a Action, address uint64, size int, operand, result []byte) error {
 	local := m.local(int(address))
 	switch a.Mode {
 	case Put:
@@ -102,30 +105,30 @@ func (m *memory) applyDense(a Action, address uint64, size int, operand, result 
 	return nil
 }
 
-func (m *memory) updateLocked(a Action, address uint64, values, operand, result []byte) error {
+func (m *Memory) updateLocked(a Action, address uint64, values, operand, result []byte) error {
 	stripes := arena.StripesOf(address, len(values))
-	if err := m.client.Lock(stripes, *m.watch); err != nil {
+	if err := m.Client.Lock(stripes, *m.Watch); err != nil {
 		return err
 	}
-	defer m.client.Unlock(stripes)
+	defer m.Client.Unlock(stripes)
 	a.update(values, operand, result)
 	return nil
 }
 
 // applySingle updates one aligned element with a hardware atomic.
-func (m *memory) applySingle(a Action, address uint64, operand, result []byte) error {
+func (m *Memory) applySingle(a Action, address uint64, operand, result []byte) error {
 	var slot *arena.Slot
-	if !m.fragile {
-		slot = m.client.Announce(address)
+	if !m.Fragile {
+		slot = m.Client.Announce(address)
 	}
 	if slot != nil {
 		defer slot.Withdraw()
 	} else {
-		stripe, err := m.client.LockSingle(address, *m.watch)
+		stripe, err := m.Client.LockSingle(address, *m.Watch)
 		if err != nil {
 			return err
 		}
-		defer m.client.Unlock(stripe)
+		defer m.Client.Unlock(stripe)
 	}
 	size := a.Kind.Size()
 	var value, expect, old uint64
@@ -143,8 +146,8 @@ func (m *memory) applySingle(a Action, address uint64, operand, result []byte) e
 func lowBytes(word *uint64, size int) []byte { return (*[8]byte)(unsafe.Pointer(word))[:size] }
 
 // move copies packed to the batch's runs, or from them.
-func (m *memory) move(b *batch, packed []byte, write bool) error {
-	for _, run := range b.runs {
+func (m *Memory) move(b *Batch, packed []byte, write bool) error {
+	for _, run := range b.Runs {
 		if local, dense := m.local(run.Offset), unsafe.Pointer(&packed[0]); write {
 			copyForPeer(local, run.Stride, dense, run.Block, run.Block, run.Count)
 		} else {

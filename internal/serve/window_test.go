@@ -1,4 +1,4 @@
-package route
+package serve
 
 import (
 	"bytes"
@@ -18,12 +18,14 @@ import (
 	"github.com/shmrma/shmrma/internal/rmaerr"
 	"github.com/shmrma/shmrma/internal/settings"
 	"github.com/shmrma/shmrma/internal/testing/child"
+	"github.com/shmrma/shmrma/internal/transfer"
+	"github.com/shmrma/shmrma/internal/wait"
 	"github.com/shmrma/shmrma/internal/wire"
 )
 
-// servedPage is a page between guard pages, of which a Service has two parts attached.
+// servedPage is a page between guard pages, of which a Window has two parts attached.
 type servedPage struct {
-	Service
+	Window
 	memory []byte
 }
 
@@ -40,7 +42,7 @@ func newServedPage(t testing.TB) *servedPage {
 	mapping, err := unix.Mmap(-1, 0, 3*page, unix.PROT_NONE, unix.MAP_PRIVATE|unix.MAP_ANON)
 	child.Must(t, err)
 	s := &servedPage{memory: mapping[page : 2*page]}
-	s.Self = &Target{Client: link.Client, Window: &Window{Node: n}}
+	s.Node, s.Client, s.Watch = n, &link.Client, new(wait.Watch)
 	s.Regions = region.NewRegistry(n, (*region.Table)(table.Pointer), settings.AdoptNever)
 	child.Must(t, errors.Join(
 		unix.Mprotect(s.memory, unix.PROT_READ|unix.PROT_WRITE),
@@ -51,7 +53,7 @@ func newServedPage(t testing.TB) *servedPage {
 
 // transferFrame is a Transfer as a peer may send it, with offsets from the page's start.
 type transferFrame struct {
-	Action
+	transfer.Action
 	count, size uint64
 	runs        []layout.Run
 	operand     int // bytes of ones
@@ -83,12 +85,12 @@ func (s *servedPage) serve(t *testing.T, f transferFrame) error {
 	for i := range runs {
 		runs[i].Offset += int(uintptr(unsafe.Pointer(&s.memory[0])))
 	}
-	h := wire.Header{Kind: wire.Transfer, Flags: [3]uint8{uint8(f.Mode), uint8(f.Op), uint8(f.Kind)}, Args: [3]uint64{argRuns: f.count, argSize: f.size}}
-	call := &wire.Call{Into: make([]byte, f.resultSize(int(min(f.size, blockBytes))))}
+	h := wire.Header{Kind: wire.Transfer, Flags: f.Flags(), Args: [3]uint64{transfer.ArgRuns: f.count, transfer.ArgSize: f.size}}
+	call := &wire.Call{Into: make([]byte, f.ResultSize(int(min(f.size, transfer.LongestBatch))))}
 	_ = client.Start(call, h, wire.SliceBytes(runs), bytes.Repeat([]byte{1}, f.operand)) // a failure fails the Flush too
 	err := client.Do(new(wire.Call), wire.Header{Kind: wire.Flush}, nil)
 
-	if bytes.IndexByte(call.Into, unattachedByte) >= 0 && f.Mode == Get {
+	if bytes.IndexByte(call.Into, unattachedByte) >= 0 && f.Mode == transfer.Get {
 		t.Errorf("%+v read unattached memory", f)
 	}
 	for i, was := range before {
@@ -99,18 +101,18 @@ func (s *servedPage) serve(t *testing.T, f transferFrame) error {
 	return err
 }
 
-func frameOf(a Action, runs ...layout.Run) transferFrame {
+func frameOf(a transfer.Action, runs ...layout.Run) transferFrame {
 	size := 0
 	for _, run := range runs {
 		size += run.Block * run.Count
 	}
-	return transferFrame{a, uint64(len(runs)), uint64(size), runs, a.operandSize(min(max(size, 0), blockBytes))}
+	return transferFrame{a, uint64(len(runs)), uint64(size), runs, a.OperandSize(min(max(size, 0), transfer.LongestBatch))}
 }
 
 var transferFrames = func() map[error][]transferFrame {
 	block := func(offset, size int) layout.Run { return layout.Run{Offset: offset, Block: size, Count: 1} }
-	put, get, kind := Action{Mode: Put}, Action{Mode: Get}, element.KindOf[int64]()
-	sum, fetch, compare := Action{Accumulate, element.Sum, kind}, Action{Fetch, element.Sum, kind}, Action{Mode: Compare, Kind: kind}
+	put, get, kind := transfer.Action{Mode: transfer.Put}, transfer.Action{Mode: transfer.Get}, element.KindOf[int64]()
+	sum, fetch, compare := transfer.Action{Mode: transfer.Accumulate, Op: element.Sum, Kind: kind}, transfer.Action{Mode: transfer.Fetch, Op: element.Sum, Kind: kind}, transfer.Action{Mode: transfer.Compare, Kind: kind}
 	one := []layout.Run{block(0, 8)}
 	return map[error][]transferFrame{
 		nil: {
@@ -123,10 +125,10 @@ var transferFrames = func() map[error][]transferFrame {
 			frameOf(get, block(math.MinInt, 8)),
 		},
 		rmaerr.ErrProtocol: {
-			frameOf(put), frameOf(put, block(0, 0)), frameOf(put, block(8, -8), block(0, 16)), frameOf(get, block(0, blockBytes+1)),
+			frameOf(put), frameOf(put, block(0, 0)), frameOf(put, block(8, -8), block(0, 16)), frameOf(get, block(0, transfer.LongestBatch+1)),
 			frameOf(put, layout.Run{Block: 8, Count: 3, Stride: math.MinInt}), frameOf(put, layout.Run{Block: 1 << 32, Count: 1 << 32}, one[0]),
-			frameOf(sum, block(0, 7)), frameOf(compare, block(0, 16)), frameOf(Action{Mode: modes}, one...),
-			frameOf(Action{Accumulate, 200, kind}, one...), frameOf(Action{Fetch, element.Sum, 200}, one...),
+			frameOf(sum, block(0, 7)), frameOf(compare, block(0, 16)), frameOf(transfer.Action{Mode: transfer.Compare + 1}, one...),
+			frameOf(transfer.Action{Mode: transfer.Accumulate, Op: 200, Kind: kind}, one...), frameOf(transfer.Action{Mode: transfer.Fetch, Op: element.Sum, Kind: 200}, one...),
 			{put, 1, 8, one, 7}, {put, 1, 8, one, 9}, {put, 1, 64, one, 64}, {get, 2, 8, one, 0}, {get, math.MaxUint64, 8, one, 0},
 		},
 	}
@@ -151,9 +153,9 @@ func FuzzTransfer(f *testing.F) {
 		}
 	}
 	f.Fuzz(func(t *testing.T, mode, op, kind uint8, count, size uint64, packed []byte, operand uint16) {
-		runs := make([]layout.Run, min(len(packed)/int(unsafe.Sizeof(layout.Run{})), 2*batchRuns))
+		runs := make([]layout.Run, min(len(packed)/int(unsafe.Sizeof(layout.Run{})), 1<<12))
 		copy(wire.SliceBytes(runs), packed)
-		err := s.serve(t, transferFrame{Action{Mode(mode), element.Op(op), element.Kind(kind)}, count, size, runs, int(operand)})
+		err := s.serve(t, transferFrame{transfer.Action{Mode: transfer.Mode(mode), Op: element.Op(op), Kind: element.Kind(kind)}, count, size, runs, int(operand)})
 		if err != nil && !errors.Is(err, rmaerr.ErrRange) && !errors.Is(err, rmaerr.ErrProtocol) {
 			t.Errorf("got %v", err)
 		}

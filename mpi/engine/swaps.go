@@ -11,23 +11,23 @@ import (
 	"github.com/shmrma/shmrma/internal/node"
 )
 
-//export shmrma_lend_to_host
-func shmrma_lend_to_host(base C.uintptr_t, size C.uint64_t) {
+//export shmrma_block_swaps
+func shmrma_block_swaps(base C.uintptr_t, size C.uint64_t) {
 	if space := node.Running().Space; space != nil {
-		space.Lend(uintptr(base), uintptr(size))
+		space.BlockSwaps(uintptr(base), uintptr(size))
 	}
 }
 
-//export shmrma_take_from_host
-func shmrma_take_from_host(base C.uintptr_t, size C.uint64_t) {
+//export shmrma_unblock_swaps
+func shmrma_unblock_swaps(base C.uintptr_t, size C.uint64_t) {
 	if space := node.Running().Space; space != nil {
-		space.TakeBack(uintptr(base), uintptr(size))
+		space.UnblockSwaps(uintptr(base), uintptr(size))
 	}
 }
 
 //export shmrma_forbid_swaps
 func shmrma_forbid_swaps(reason *C.char) {
 	if space := node.Running().Space; space != nil {
-		space.Forbid(errors.New(C.GoString(reason)))
+		space.ForbidSwaps(errors.New(C.GoString(reason)))
 	}
 }

@@ -1,4 +1,4 @@
-package route
+package transfer
 
 import (
 	"math/bits"
@@ -13,7 +13,7 @@ import (
 const heldBytes = 1 << arena.StripeShift
 
 // runPlans carries out a transfer with any layouts straight on mapped memory.
-func (m *memory) runPlans(x *Transfer) error {
+func (m *Memory) runPlans(x *Transfer) error {
 	switch target := m.local(int(x.Target.Base)); x.Mode {
 	case Put:
 		layout.Copy(target, x.Target.Type, x.Target.Count, x.Operand.Base, x.Operand.Type, x.Operand.Count)
@@ -28,7 +28,7 @@ func (m *memory) runPlans(x *Transfer) error {
 // walkers are an accumulate's places in its layouts. The target is updated and fetched by one each.
 type walkers struct{ updated, operand, fetched, result layout.Walker }
 
-func (m *memory) accumulate(x *Transfer) error {
+func (m *Memory) accumulate(x *Transfer) error {
 	var w walkers
 	if x.Op != element.NoOp {
 		w.updated.Reset(x.Target.Type, x.Target.Count)
@@ -53,7 +53,7 @@ func (m *memory) accumulate(x *Transfer) error {
 
 // stripes returns those of the target's span, unless it has fewer blocks than that has stripes.
 func (x *Transfer) stripes() arena.StripeSet {
-	set := arena.StripesOf(x.span())
+	set := arena.StripesOf(x.Span())
 	if x.Target.Count*x.Target.Type.Blocks() >= bits.OnesCount64(uint64(set)) {
 		return set
 	}
@@ -68,7 +68,7 @@ func (x *Transfer) stripes() arena.StripeSet {
 	return set
 }
 
-func (m *memory) accumulateInPieces(x *Transfer, w *walkers) error {
+func (m *Memory) accumulateInPieces(x *Transfer, w *walkers) error {
 	var ahead layout.Walker
 	ahead.Reset(x.Target.Type, x.Target.Count)
 	defer ahead.Release()
@@ -82,11 +82,11 @@ func (m *memory) accumulateInPieces(x *Transfer, w *walkers) error {
 	return nil
 }
 
-func (m *memory) accumulateLocked(x *Transfer, w *walkers, stripes arena.StripeSet, size int) error {
-	if err := m.client.Lock(stripes, *m.watch); err != nil {
+func (m *Memory) accumulateLocked(x *Transfer, w *walkers, stripes arena.StripeSet, size int) error {
+	if err := m.Client.Lock(stripes, *m.Watch); err != nil {
 		return err
 	}
-	defer m.client.Unlock(stripes)
+	defer m.Client.Unlock(stripes)
 	target := m.local(int(x.Target.Base))
 	if x.Mode == Fetch {
 		w.result.Copy(x.Result.Base, &w.fetched, target, size)

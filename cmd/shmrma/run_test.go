@@ -162,8 +162,12 @@ func TestRunKillsOnASecondInterrupt(t *testing.T) {
 
 	job := startRun(t, "-n 2", "sh", "-c", `trap 'echo ignored' INT; echo ready; while :; do sleep 0.05; done`)
 	job.awaitLines(2)
+	first := time.Now()
 	job.send(syscall.SIGINT)
 	job.awaitLines(2)
 	job.send(syscall.SIGINT)
 	job.expect(128+int(syscall.SIGKILL), "was ended")
+	if had := time.Since(first); had < time.Second {
+		t.Errorf("the ranks had %v to act on the first interrupt", had)
+	}
 }

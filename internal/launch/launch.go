@@ -20,6 +20,10 @@ const MaxRanks = 4096
 // DefaultGrace is how long the other ranks may go on after one has failed.
 const DefaultGrace = 5 * time.Second
 
+// interruptGrace is how long ranks have after a first interrupt, even if a second follows at once,
+// as from timeout(1), which signals both its child and its group.
+const interruptGrace = time.Second
+
 // FollowedAbort is the status of a rank that ends because another has aborted the job.
 const FollowedAbort = 125
 
@@ -146,9 +150,10 @@ func (j *Job) Run(ctx context.Context) (Exits, error) {
 
 func (j *Job) supervise(ctx context.Context, processes []*process, ended <-chan Exit) Exits {
 	var (
-		exits                Exits
-		graceOver            <-chan time.Time
-		interrupted, killing bool
+		exits       Exits
+		graceOver   <-chan time.Time
+		interrupted time.Time
+		killing     bool
 	)
 	running := make(map[int]*process)
 	for rank, p := range processes {
@@ -174,10 +179,12 @@ func (j *Job) supervise(ctx context.Context, processes []*process, ended <-chan 
 			case s == syscall.SIGTSTP:
 				send(syscall.SIGSTOP)
 				_ = syscall.Kill(os.Getpid(), syscall.SIGSTOP) // a process may always signal itself
-			case s == syscall.SIGINT && interrupted:
-				send(syscall.SIGKILL)
+			case s == syscall.SIGINT && !interrupted.IsZero():
+				graceOver = time.After(interruptGrace - time.Since(interrupted))
 			default:
-				interrupted = interrupted || s == syscall.SIGINT
+				if s == syscall.SIGINT {
+					interrupted = time.Now()
+				}
 				send(s.(syscall.Signal))
 			}
 		case <-graceOver:

@@ -36,6 +36,8 @@ type Benchmark struct {
 	view  *report.View
 	batch time.Duration
 	run   func(*measure.Session) error
+
+	flavors []measure.Flavor // the columns of a table of cells
 }
 
 const defaultBatch, longestBatch = 8 * time.Millisecond, time.Minute
@@ -47,27 +49,32 @@ func newBenchmark(view *report.View, o Options, run func(*measure.Session) error
 	if err := errors.Join(invalid...); err != nil {
 		return nil, err
 	}
-	return &Benchmark{view, cmp.Or(o.Batch, defaultBatch), run}, nil
+	return &Benchmark{view: view, batch: cmp.Or(o.Batch, defaultBatch), run: run}, nil
+}
+
+// newCells is newBenchmark for one that times the same cells on each flavor.
+func newCells(view *report.View, o Options, flavors []measure.Flavor, run func(*measure.Session) error, invalid ...error) (*Benchmark, error) {
+	b, err := newBenchmark(view, o, run, invalid...)
+	if err == nil {
+		b.flavors = flavors
+	}
+	return b, err
 }
 
 // Run is collective over two ranks or more. It returns the report on rank 0, and nil on
 // the others. On rank 0 it calls progress, unless that is nil, between measurements.
 func (b *Benchmark) Run(world *comm.Comm, progress func(done, total int)) (*Report, error) {
-	if world.Size() < 2 {
-		return nil, fmt.Errorf("a benchmark needs at least 2 ranks, and the job has %d", world.Size())
-	}
-	s := &measure.Session{World: world, Batch: b.batch}
-	if world.Rank() == 0 {
-		s.Progress = progress
-	}
-	places, err := s.Places()
-	if err == nil {
-		err = b.run(s)
-	}
-	if err != nil || world.Rank() != 0 {
+	s, r, err := b.start(world)
+	if err != nil {
 		return nil, err
 	}
-	return &Report{report.Report{View: b.view, Machine: report.Machine(), Places: places, Results: s.Results, Advice: s.Advice}}, nil
+	if r != nil {
+		(&liveReport{report: r}).follow(s, progress)
+	}
+	if err := b.run(s); err != nil {
+		return nil, err
+	}
+	return r, nil
 }
 
 // A Report holds the results of a run, and describes the machine.

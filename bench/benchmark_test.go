@@ -126,9 +126,9 @@ func iterate(c *comm.Comm, trials []measure.Trial, n int) []measure.Sample {
 			batches, each = n, 1
 		}
 		for range batches {
-			elapsed, err := trial.Batch(c, each)
+			batch, err := trial.Run(c, each)
 			must(err)
-			samples[i].Nanoseconds += float64(elapsed) / float64(n)
+			samples[i].Nanoseconds += float64(batch.Elapsed) / float64(n)
 		}
 	}
 	return samples

@@ -23,7 +23,7 @@ func (o Options) flavors(fallback string) ([]measure.Flavor, error) {
 func Cells(o Options) (*Benchmark, error) {
 	flavors, badFlavor := o.flavors(choice.All)
 	cells, badCell := choice.Prefixes("cell", cmp.Or(o.Operations, choice.All), measure.CellNames())
-	return newBenchmark(report.Cells, o, func(s *measure.Session) error { return s.Cells(flavors, cells) }, badFlavor, badCell)
+	return newCells(report.Cells, o, flavors, func(s *measure.Session) error { return s.Cells(flavors, cells) }, badFlavor, badCell)
 }
 
 // Shapes is [Cells] for the shapes of real programs: derived and short-lived datatypes, many
@@ -34,7 +34,7 @@ func Shapes(o Options) (*Benchmark, error) {
 	if badFlavor == nil && len(cells) == 1 && !slices.ContainsFunc(flavors, func(f measure.Flavor) bool { return measure.Exists(f, cells[0]) }) {
 		badCell = fmt.Errorf("%s needs the flavor dynamic", cells[0])
 	}
-	return newBenchmark(report.Shapes, o, func(s *measure.Session) error { return s.Shapes(flavors, cells) }, badFlavor, badCell)
+	return newCells(report.Shapes, o, flavors, func(s *measure.Session) error { return s.Shapes(flavors, cells) }, badFlavor, badCell)
 }
 
 // Sweep times latency and bandwidth by size, between the first and the last rank. It reads
@@ -77,8 +77,8 @@ func Scale(o Options) (*Benchmark, error) {
 	return newBenchmark(report.Scale, o, run, badFlavor, badOperation, badCount)
 }
 
-// Tune measures the cut-offs between the first and the last rank, and reports settings
-// for them. It reads Sizes, at which it tries streaming copies (default 256KiB:128MiB).
+// Tune measures the cut-offs between the first and the last rank, and reports the settings
+// that its data support. It reads Sizes, at which it tries streaming copies (default 256KiB:128MiB).
 func Tune(o Options) (*Benchmark, error) {
 	sizes, badSize := choice.Sizes(cmp.Or(o.Sizes, "256KiB:128MiB"), largestSize)
 	return newBenchmark(report.Tune, o, func(s *measure.Session) error { return s.Tune(sizes) }, badSize)

@@ -11,8 +11,8 @@ import (
 	"github.com/shmrma/shmrma/internal/launch/join"
 )
 
-// The exit statuses.
-const failed, misused = 1, 2
+// The exit statuses. The last two are a shell's for SIGINT and SIGPIPE.
+const failed, misused, interrupted, unread = 1, 2, 130, 141
 
 func main() {
 	request, invalid := parse(os.Args[1:])

@@ -154,9 +154,17 @@ func TestCellsPrintBareRows(t *testing.T) {
 	child.Must(t, err)
 	cells := regexp.MustCompile(`(?m)^\w+`).FindAllString(string(targets), -1)[1:]
 	for _, flavor := range []string{"allocate", "create", "dynamic"} {
-		rows, err := csv.NewReader(strings.NewReader(shell{t: t}.run("cells", "--flavor", flavor, "--format", "csv"))).ReadAll()
-		if err != nil || len(rows) != len(cells) {
-			t.Fatalf("%s: %v, %v", flavor, rows, err)
+		stdout, stderr, status := shell{t: t}.try("cells", "--flavor", flavor, "--format", "csv")
+		rows, err := csv.NewReader(strings.NewReader(stdout)).ReadAll()
+		if status != 0 || err != nil || len(rows) != len(cells) {
+			t.Fatalf("%s: status %d, %v, %v\n%s", flavor, status, rows, err, stderr)
+		}
+		for _, cell := range cells {
+			route := `(socket|cma|xpmem|shm)\S*`
+			if strings.HasPrefix(cell, "open_close") {
+				route = "-"
+			}
+			wantMatch(t, stderr, "^# "+flavor+","+cell+": route "+route+"$")
 		}
 		for i, row := range rows {
 			if nanoseconds, _ := strconv.ParseFloat(row[2], 64); len(row) != 3 || row[0] != flavor || row[1] != cells[i] || nanoseconds <= 0 {
@@ -211,7 +219,7 @@ func TestSweepFormats(t *testing.T) {
 		}
 		names = append(names, r.Name.String())
 	}
-	if len(names) != 2 || names[1] != "Sweep/flavor=allocate/operation=put/sync=flush/bytes=4096" {
+	if len(names) != 2*9 || names[9] != "Sweep/flavor=allocate/operation=put/sync=flush/bytes=4096" {
 		t.Errorf("the names are %q", names)
 	}
 }
@@ -236,11 +244,11 @@ func TestScale(t *testing.T) {
 
 func TestTunePrintsWhatAShellAndTheEngineAccept(t *testing.T) {
 	script := shell{t: t}.run("tune", "--size", "64k,1M")
-	wantMatch(t, script, `^(export|#) SHMRMA_STREAM_CUTOFF`, `^(export|#) SHMRMA_SPIN`, `^(export SHMRMA_ADOPT_COST=\d+us|# .* reached by xpmem)`)
+	wantMatch(t, script, `^# SHMRMA_STREAM_CUTOFF (stays at \w+: --size needs|was not measured)`, `^(export|#) SHMRMA_SPIN`, `^(export|#) SHMRMA_ADOPT_COST`)
 	environment, err := exec.Command("sh", "-ec", script+"env").CombinedOutput()
 	child.Must(t, err)
 	tuned, err := settings.Parse(strings.Split(string(environment), "\n"))
-	if defaults, _ := settings.Parse(nil); err != nil || tuned == defaults {
+	if err != nil || tuned.StreamCutoff != 0 {
 		t.Errorf("%v, %+v from:\n%s", err, tuned, script)
 	}
 	if d := (shell{t: t}).measure("tune", "--size", "64k,1M"); len(d.Settings) != 3 {

@@ -3,12 +3,14 @@ package main
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"os"
+	"os/signal"
+	"syscall"
 	"time"
 
-	"github.com/cheggaaa/pb/v3"
 	"golang.org/x/term"
 
 	"github.com/shmrma/shmrma/atomics"
@@ -16,8 +18,12 @@ import (
 	"github.com/shmrma/shmrma/comm"
 )
 
-// patience is how long a rank that has failed waits to hear whether the others have too.
-const patience = 2 * time.Second
+const (
+	// patience is how long a rank that has failed waits to hear whether the others have too.
+	patience = 2 * time.Second
+	// writingTime is how long an interrupted rank waits for rank 0 to write what has been measured.
+	writingTime = 20 * time.Second
+)
 
 // runAsRank joins the job even with an invalid request, so that one rank can speak for all.
 func runAsRank(r *request, invalid error) (status int) {
@@ -34,13 +40,57 @@ func runAsRank(r *request, invalid error) (status int) {
 		complainOnce(verdicts, invalid)
 		return misused
 	}
-	if err := r.run(world); err != nil {
+	ctx, stop := interruptible()
+	defer stop()
+	err = r.run(ctx, world)
+	switch {
+	case ctx.Err() != nil:
+		leaveInterrupted(verdicts, err)
+		return interrupted
+	case errors.Is(err, syscall.EPIPE): // as after `| head`
+		return unread
+	case err != nil:
 		complainOnce(verdicts, err)
 		return failed
 	}
-	_, _ = firstToFail(verdicts, false) // ranks without a part sleep here; a failure is for its own rank to tell
-	_ = verdicts.Barrier()
+	if awaitOthers(verdicts); ctx.Err() != nil {
+		return interrupted
+	}
 	return 0
+}
+
+// interruptible returns a context that SIGINT and SIGTERM end.
+func interruptible() (context.Context, context.CancelFunc) {
+	// Ctrl-C also ends whatever reads the output, and that must not cost the plot.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	signals := []os.Signal{syscall.SIGTERM}
+	if !signal.Ignored(syscall.SIGINT) { // as it is in a shell's background job
+		signals = append(signals, syscall.SIGINT)
+	}
+	return signal.NotifyContext(context.Background(), signals...)
+}
+
+// awaitOthers is where ranks without a part sleep. A failure is for its own rank to tell.
+func awaitOthers(verdicts *comm.Comm) {
+	_, _ = firstToFail(verdicts, false)
+	_ = verdicts.Barrier()
+}
+
+// leaveInterrupted keeps the other ranks until rank 0 has written, since a launcher may kill all once one has exited.
+func leaveInterrupted(verdicts *comm.Comm, err error) {
+	limit := writingTime
+	if verdicts.Rank() == 0 {
+		limit = patience
+		if err != nil && !errors.Is(err, context.Canceled) && !errors.Is(err, syscall.EPIPE) {
+			complain(err)
+		}
+	}
+	met := make(chan struct{})
+	go func() { awaitOthers(verdicts); close(met) }()
+	select {
+	case <-met:
+	case <-time.After(limit):
+	}
 }
 
 func firstToFail(verdicts *comm.Comm, hasFailed bool) (rank int, err error) {
@@ -71,30 +121,28 @@ func complainOnce(verdicts *comm.Comm, failure error) {
 	}
 }
 
-func (r *request) run(world *comm.Comm) error {
-	report, err := r.measure(world)
-	if report == nil {
-		return err
-	}
-	if err := report.Write(os.Stdout, r.format); err != nil || r.plot == "" {
+func (r *request) run(ctx context.Context, world *comm.Comm) error {
+	report, err := r.measure(ctx, world)
+	if report == nil || r.plot == "" {
 		return err
 	}
 	var svg bytes.Buffer
-	if err := report.Write(&svg, "svg"); err != nil {
-		return err
+	unplotted := report.Write(&svg, "svg")
+	if unplotted == nil {
+		unplotted = os.WriteFile(r.plot, svg.Bytes(), 0o666)
 	}
-	return os.WriteFile(r.plot, svg.Bytes(), 0o666)
+	if errors.Is(err, context.Canceled) {
+		return cmp.Or(unplotted, err)
+	}
+	return errors.Join(err, unplotted)
 }
 
-func (r *request) measure(world *comm.Comm) (*bench.Report, error) {
-	if world.Rank() != 0 || !term.IsTerminal(int(os.Stderr.Fd())) {
-		return r.benchmark.Run(world, nil)
+func (r *request) measure(ctx context.Context, world *comm.Comm) (*bench.Report, error) {
+	out := bench.Output{Rows: os.Stdout, Format: r.format, Notes: os.Stderr}
+	if world.Rank() == 0 && term.IsTerminal(int(os.Stderr.Fd())) {
+		bar := newProgressBar()
+		defer bar.erase()
+		out.Rows, out.Notes, out.Progress = bar.above(os.Stdout), bar.above(os.Stderr), bar.show
 	}
-	// A static bar draws only when told to, so no goroutine wakes during a measurement.
-	bar := pb.ProgressBarTemplate(`measuring {{percent . "%.0f%%"}} {{bar .}} {{counters .}}`).New(0).
-		Set(pb.Static, true).Set(pb.CleanOnFinish, true).Start()
-	defer func() { bar.Finish().Write() }()
-	return r.benchmark.Run(world, func(done, total int) {
-		bar.SetTotal(int64(total)).SetCurrent(int64(done)).Write()
-	})
+	return r.benchmark.Stream(ctx, world, out)
 }

@@ -31,6 +31,7 @@ type cell struct {
 	gets    bool // the pattern starts in the window
 	busy    bool // the target computes meanwhile
 	ownLife bool // the loop makes its own windows
+	noData  bool // it has no operation, and so no route
 	stride  int  // of the layout, in words
 	layout  func(stride int) (*datatype.Type, error)
 }
@@ -56,8 +57,8 @@ var cells = []cell{
 	{name: "fence_put", bytes: 8, loop: (*rig).fencePut, both: true, epoch: fenceEpoch, check: (*rig).copied},
 	{name: "pscw_put", bytes: 8, loop: (*rig).pscwPut, both: true, check: (*rig).copied},
 	{name: "fetch_add_busy_target", bytes: 8, loop: (*rig).fetchAdd, busy: true, epoch: lockAllEpoch, check: (*rig).counted},
-	{name: "open_close_4KiB", bytes: 4 << 10, loop: (*rig).openClose, both: true, ownLife: true, check: (*rig).intact},
-	{name: "open_close_64MiB", bytes: cellWindow, loop: (*rig).openClose, both: true, ownLife: true, check: (*rig).intact},
+	{name: "open_close_4KiB", bytes: 4 << 10, loop: (*rig).openClose, both: true, ownLife: true, noData: true, check: (*rig).intact},
+	{name: "open_close_64MiB", bytes: cellWindow, loop: (*rig).openClose, both: true, ownLife: true, noData: true, check: (*rig).intact},
 	{name: "life_100_puts", bytes: 1 << 20, loop: lives(100), both: true, ownLife: true, check: (*rig).keptPut},
 	{name: "life_100k_puts", bytes: 1 << 20, loop: lives(100_000), both: true, ownLife: true, check: (*rig).keptPut},
 }
@@ -90,22 +91,29 @@ func (s *Session) runCells(flavors []Flavor, chosen []cell) error {
 	s.expect(len(flavors) * len(chosen))
 	return s.inPair(func(pair *comm.Comm) error {
 		buffer := make([]uint64, cellWindow/8)
-		for _, flavor := range flavors {
+		// All windows are open at once, so that a row of the table is complete before the next begins.
+		rigs := make([]*rig, len(flavors))
+		for i, flavor := range flavors {
 			r, err := openRig(pair, flavor, buffer)
 			if err == nil {
 				r.words = 1
-				err = r.keepUp(r.trial(cell{loop: (*rig).put}), min(warmUpBatches*s.Batch, longestWarmUp))
+				err = r.warmUp(r.trial(cell{loop: (*rig).put}), min(warmUpBatches*s.Batch, longestWarmUp))
 			}
 			if err != nil {
 				return fmt.Errorf("%s window: %w", flavor, err)
 			}
-			for _, c := range chosen {
+			rigs[i] = r
+		}
+		for _, c := range chosen {
+			for _, r := range rigs {
 				result, err := s.runCell(r, c)
 				if err != nil {
-					return fmt.Errorf("%s window, cell %s: %w", flavor, c.name, err)
+					return fmt.Errorf("%s window, cell %s: %w", r.flavor, c.name, err)
 				}
 				s.add(result)
 			}
+		}
+		for _, r := range rigs {
 			if err := r.close(); err != nil {
 				return err
 			}
@@ -151,7 +159,10 @@ func openRig(pair *comm.Comm, flavor Flavor, buffer []uint64) (*rig, error) {
 }
 
 func (r *rig) trial(c cell) Trial {
-	t := Trial{Name: c.name, Single: c.busy}
+	t := Trial{Name: c.name, Single: c.busy, ownWindows: c.ownLife}
+	if !c.noData {
+		t.ask = r.asker(target)
+	}
 	if c.both || r.rank == origin {
 		t.Loop = func(n int) error {
 			err := c.loop(r, n)
@@ -192,14 +203,7 @@ func (s *Session) runCell(r *rig, c cell) (Result, error) {
 	if err == nil {
 		err = s.verify(r.comm, iterations > 0 && c.check(r, iterations))
 	}
-	if err != nil {
-		return Result{}, err
-	}
-	result := Result{Flavor: r.flavor, Name: c.name, Sample: samples[0]}
-	if !c.ownLife {
-		result.Route, err = r.route(target)
-	}
-	return result, err
+	return Result{Flavor: r.flavor, Name: c.name, Sample: samples[0]}, err
 }
 
 func (r *rig) copied(int) bool {

@@ -14,7 +14,7 @@ import (
 func twice(c *comm.Comm, _ time.Duration, trials []Trial) ([]Sample, error) {
 	for _, t := range trials {
 		t.Prepare = nil
-		if _, err := t.Batch(c, 2); err != nil {
+		if _, err := t.Run(c, 2); err != nil {
 			return nil, err
 		}
 	}
@@ -75,7 +75,7 @@ func TestEveryCellNoticesWrongData(t *testing.T) {
 
 func TestEveryShapeNoticesWrongData(t *testing.T) {
 	inTwoRanks(t, func(t *testing.T, s *Session) {
-		r, err := openShapeRig(s.World, Dynamic)
+		r, err := openShapeRig(s.World, Dynamic, make([]float64, shapeWords))
 		must(t, err)
 		for _, c := range shapes {
 			_, err = s.runShape(r, c)
@@ -138,16 +138,16 @@ func TestScaleNoticesALostUpdate(t *testing.T) {
 	})
 }
 
-func TestRallyNoticesAWrongBall(t *testing.T) {
+func TestPingPongNoticesAWrongNumber(t *testing.T) {
 	inTwoRanks(t, func(t *testing.T, s *Session) {
 		w, err := openWindow[uint64](s.World, Allocate, 1)
 		must(t, err)
-		p := &player{window: w, ball: []uint64{0}}
+		p := &exchange{window: w, round: []uint64{0}}
 		must(t, w.inside(lockAllEpoch, func() error {
 			if w.Rank() == origin {
 				return osc.PutNotify(w.Window, []uint64{2}, target, 0, 0)
 			}
-			return p.play(1)
+			return p.roundTrips(1)
 		}))
 		if w.Rank() == target && p.right() {
 			t.Error("2 passed for the first round")

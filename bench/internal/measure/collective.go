@@ -1,7 +1,7 @@
 package measure
 
 import (
-	"golang.org/x/sys/unix"
+	"encoding/json"
 
 	"github.com/shmrma/shmrma/atomics"
 	"github.com/shmrma/shmrma/comm"
@@ -21,10 +21,21 @@ func gather[T any](c *comm.Comm, own T) ([]T, error) {
 	return all, c.Allgather(wire.Bytes(&own), wire.SliceBytes(all))
 }
 
-// broadcastName returns the root's name of a route.
-func broadcastName(c *comm.Comm, name string, root int) (string, error) {
-	var text [16]byte
-	copy(text[:], name)
-	err := c.Bcast(text[:], root)
-	return unix.ByteSliceToString(text[:]), err
+// broadcast gives all ranks the exported fields of the root's value.
+func broadcast[T any](c *comm.Comm, value *T, root int) error {
+	text, err := json.Marshal(value)
+	if err != nil {
+		return err
+	}
+	size := len(text)
+	if err := c.Bcast(wire.Bytes(&size), root); err != nil {
+		return err
+	}
+	if c.Rank() != root {
+		text = make([]byte, size)
+	}
+	if err := c.Bcast(text, root); err != nil {
+		return err
+	}
+	return json.Unmarshal(text, value)
 }

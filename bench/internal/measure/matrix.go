@@ -5,7 +5,6 @@ import (
 	"fmt"
 
 	"github.com/shmrma/shmrma/comm"
-	"github.com/shmrma/shmrma/internal/wire"
 	"github.com/shmrma/shmrma/osc"
 )
 
@@ -17,19 +16,16 @@ func (s *Session) Matrix() error {
 		for to := from + 1; to < size; to++ {
 			result := Result{From: from, To: to}
 			err := s.among(rank == from || rank == to, func(pair *comm.Comm) error {
-				samples, route, err := s.rally(pair, Trial{Name: "rally"})
+				samples, err := s.pingPong(pair, Trial{Name: "ping_pong"})
 				if err == nil {
-					result.Sample, result.Route = samples[0], route
+					result.Sample = samples[0].per(2)
 				}
 				return err
 			})
 			if err != nil {
 				return fmt.Errorf("ranks %d and %d: %w", from, to, err)
 			}
-			if err := s.World.Bcast(wire.Bytes(&result.Sample), from); err != nil {
-				return err
-			}
-			if result.Route, err = broadcastName(s.World, result.Route, from); err != nil {
+			if err := broadcast(s.World, &result.Sample, from); err != nil {
 				return err
 			}
 			s.add(result)
@@ -38,51 +34,48 @@ func (s *Session) Matrix() error {
 	return nil
 }
 
-// rally passes a number back and forth in each of the trials, and returns the times of one way.
-func (s *Session) rally(pair *comm.Comm, trials ...Trial) (samples []Sample, route string, err error) {
+// pingPong passes a number back and forth in each of the trials, and returns the times of a round trip.
+func (s *Session) pingPong(pair *comm.Comm, trials ...Trial) (samples []Sample, err error) {
 	w, err := openWindow[uint64](pair, Allocate, 1)
 	if err != nil {
-		return nil, "", err
+		return nil, err
 	}
-	p := &player{window: w, ball: []uint64{0}}
+	e := &exchange{window: w, round: []uint64{0}}
 	for i := range trials {
-		trials[i].Loop = p.play
+		trials[i].Loop, trials[i].ask = e.roundTrips, w.asker(1-pair.Rank())
 	}
 	err = steps(
 		func() (err error) { samples, err = w.measure(s, lockAllEpoch, trials...); return err },
-		func() error { return s.verify(pair, p.right()) },
-		func() (err error) { route, err = w.route(target); return err },
+		func() error { return s.verify(pair, e.right()) },
 		w.close,
 	)
-	for i := range samples {
-		samples[i] = samples[i].per(2)
-	}
-	return samples, route, err
+	return samples, err
 }
 
-type player struct {
+// An exchange is one rank's side of a ping-pong.
+type exchange struct {
 	window[uint64]
-	ball   []uint64 // the number of the round
-	missed bool
+	round []uint64 // the number that is passed
+	wrong bool
 }
 
-func (p *player) right() bool { return p.ball[0] > 0 && !p.missed }
+func (e *exchange) right() bool { return e.round[0] > 0 && !e.wrong }
 
-func (p *player) play(n int) error {
-	serves := p.Rank() == origin
+func (e *exchange) roundTrips(n int) error {
+	first := e.Rank() == origin
 	for range n {
-		p.ball[0]++
-		if serves {
-			if err := p.hit(target); err != nil {
+		e.round[0]++
+		if first {
+			if err := e.send(target); err != nil {
 				return err
 			}
 		}
-		if err := p.WaitNotify(context.Background(), 0, int(p.ball[0])); err != nil {
+		if err := e.WaitNotify(context.Background(), 0, int(e.round[0])); err != nil {
 			return err
 		}
-		p.missed = p.missed || p.memory[0] != p.ball[0]
-		if !serves {
-			if err := p.hit(origin); err != nil {
+		e.wrong = e.wrong || e.memory[0] != e.round[0]
+		if !first {
+			if err := e.send(origin); err != nil {
 				return err
 			}
 		}
@@ -90,9 +83,9 @@ func (p *player) play(n int) error {
 	return nil
 }
 
-func (p *player) hit(rank int) error {
-	if err := osc.PutNotify(p.Window, p.ball, rank, 0, 0); err != nil {
+func (e *exchange) send(rank int) error {
+	if err := osc.PutNotify(e.Window, e.round, rank, 0, 0); err != nil {
 		return err
 	}
-	return p.FlushLocal(rank)
+	return e.FlushLocal(rank)
 }

@@ -61,7 +61,11 @@ func (s *Session) runPattern(c *comm.Comm, flavor Flavor, p pattern) error {
 	}
 	k.disp = w.starts[k.rank]
 	done := 0
-	samples, err := w.measure(s, p.epoch, Trial{Name: fmt.Sprintf("%s/ranks=%d", p.name, c.Size()), Loop: func(n int) error { done += n; return p.loop(k, n) }})
+	samples, err := w.measure(s, p.epoch, Trial{
+		Name: fmt.Sprintf("%s/ranks=%d", p.name, c.Size()),
+		Loop: func(n int) error { done += n; return p.loop(k, n) },
+		ask:  w.asker(k.rank),
+	})
 	if err != nil {
 		return err
 	}
@@ -74,11 +78,7 @@ func (s *Session) runPattern(c *comm.Comm, flavor Flavor, p pattern) error {
 	if err := s.verify(c, done > 0 && w.memory[0] == int64(want)); err != nil {
 		return err
 	}
-	route, err := w.route(c.Size() - 1)
-	if err != nil {
-		return err
-	}
-	s.add(Result{Flavor: flavor, Name: p.name, Ranks: c.Size(), Route: route, Sample: samples[0], Rate: samples[0].rate(c.Size())})
+	s.add(Result{Flavor: flavor, Name: p.name, Ranks: c.Size(), Sample: samples[0]}.withRate(samples[0], c.Size()))
 	return w.close()
 }
 

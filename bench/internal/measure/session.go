@@ -17,30 +17,16 @@ const origin, target = 0, 1
 // ErrWrongData reports that memory did not hold what the timed operations must have left in it.
 var ErrWrongData = errors.New("wrong data")
 
-// A Result is one line of a report. Fields that do not apply are zero.
-type Result struct {
-	Flavor   Flavor
-	Name     string // of the cell or operation
-	Sync     Sync
-	Route    string
-	Bytes    int
-	Ranks    int
-	From, To int // ranks
-
-	Sample
-	Rate      float64 // bytes or operations per second
-	Reference float64 // nanoseconds of what it is compared with
-}
-
-// A Session is one rank's part in a run. Results and Advice are complete on rank 0.
+// A Session is one rank's part in a run. Rank 0 gets all results and advice.
 type Session struct {
-	World    *comm.Comm
-	Batch    time.Duration         // the least time of one batch
-	Meter    Meter                 // nil means Median
-	Progress func(done, total int) // may be nil
+	World *comm.Comm
+	Batch time.Duration // the least time of one batch
+	Meter Meter         // nil means Median
 
-	Results []Result
-	Advice  []Advice
+	// These are called between measurements, unless they are nil.
+	Progress func(done, total int)
+	Measured func(Result)
+	Advised  func(Advice)
 
 	done, total int
 }
@@ -57,7 +43,9 @@ func (s *Session) step() {
 }
 
 func (s *Session) add(r Result) {
-	s.Results = append(s.Results, r)
+	if s.Measured != nil {
+		s.Measured(r)
+	}
 	s.step()
 }
 

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/shmrma/shmrma/comm"
 	"github.com/shmrma/shmrma/osc"
@@ -29,56 +28,76 @@ type shapeRig struct {
 
 // Shapes times the named shapes on each flavor of window.
 func (s *Session) Shapes(flavors []Flavor, names []string) error {
-	chosen, total := map[Flavor][]shape{}, 0
-	for _, flavor := range flavors {
-		chosen[flavor] = slices.DeleteFunc(slices.Clone(shapes), func(c shape) bool {
-			return !slices.Contains(names, c.name) || !Exists(flavor, c.name)
-		})
-		total += len(chosen[flavor])
-	}
-	s.expect(total)
-	return s.inPair(func(pair *comm.Comm) error {
+	chosen := slices.DeleteFunc(slices.Clone(shapes), func(c shape) bool { return !slices.Contains(names, c.name) })
+	total := 0
+	for _, c := range chosen {
 		for _, flavor := range flavors {
-			if err := s.runShapes(pair, flavor, chosen[flavor]); err != nil {
-				return fmt.Errorf("%s window: %w", flavor, err)
+			if Exists(flavor, c.name) {
+				total++
 			}
 		}
-		return nil
-	})
+	}
+	s.expect(total)
+	return s.inPair(func(pair *comm.Comm) error { return s.runShapes(pair, flavors, chosen) })
 }
 
-func (s *Session) runShapes(pair *comm.Comm, flavor Flavor, chosen []shape) error {
-	r, err := openShapeRig(pair, flavor)
-	if err != nil {
-		return err
-	}
-	traffic := r.trial(shape{step: (*shapeRig).randomSum})
-	if err := r.keepUp(traffic, min(2*warmUpBatches*s.Batch, time.Second)); err != nil {
-		return err
+// runShapes has all windows open at once, like runCells.
+func (s *Session) runShapes(pair *comm.Comm, flavors []Flavor, chosen []shape) error {
+	rigs, spare := make([]*shapeRig, len(flavors)), make([]float64, shapeWords)
+	for i, flavor := range flavors {
+		r, err := openShapeRig(pair, flavor, spare)
+		if err == nil {
+			err = r.warmUp(r.trial(shape{step: (*shapeRig).randomSum}), min(2*warmUpBatches*s.Batch, 2*longestWarmUp))
+		}
+		if err != nil {
+			return fmt.Errorf("%s window: %w", flavor, err)
+		}
+		rigs[i] = r
 	}
 	for _, c := range chosen {
-		result, err := s.runShape(r, c)
-		if err != nil {
-			return fmt.Errorf("cell %s: %w", c.name, err)
+		for _, r := range rigs {
+			if !Exists(r.flavor, c.name) {
+				continue
+			}
+			result, err := s.runShape(r, c)
+			if err != nil {
+				return fmt.Errorf("%s window, cell %s: %w", r.flavor, c.name, err)
+			}
+			s.add(result)
 		}
-		s.add(result)
 	}
-	err = closeParts(pair, r.Window, r.memory, shapeParts)
-	if flavor == AllocMem {
+	for _, r := range rigs {
+		if err := r.free(); err != nil {
+			return fmt.Errorf("%s window: %w", r.flavor, err)
+		}
+	}
+	return nil
+}
+
+func (r *shapeRig) free() error {
+	err := closeParts(r.comm, r.Window, r.memory, shapeParts)
+	if r.flavor == AllocMem {
 		err = errors.Join(err, osc.FreeMem(r.own), osc.FreeMem(r.spare))
 	}
 	return err
 }
 
-func openShapeRig(pair *comm.Comm, flavor Flavor) (r *shapeRig, err error) {
-	r = &shapeRig{window: window[float64]{comm: pair, flavor: flavor}, buffer: makeAddends(mostWords)}
-	for _, memory := range []*[]float64{&r.own, &r.spare} {
-		if flavor != AllocMem {
-			*memory = make([]float64, shapeWords)
-		} else if *memory, err = osc.AllocMem[float64](shapeWords); err != nil {
+// openShapeRig takes spare memory for short-lived windows, unless the flavor needs its own kind.
+func openShapeRig(pair *comm.Comm, flavor Flavor, spare []float64) (r *shapeRig, err error) {
+	r = &shapeRig{window: window[float64]{comm: pair, flavor: flavor}, spare: spare, buffer: makeAddends(mostWords)}
+	if flavor == AllocMem {
+		if r.own, err = osc.AllocMem[float64](shapeWords); err == nil {
+			r.spare, err = osc.AllocMem[float64](shapeWords)
+		}
+		if err != nil {
 			return nil, err
 		}
-		clear(*memory) // touches it
+	} else {
+		r.own = make([]float64, shapeWords)
+	}
+	clear(r.spare) // touches it
+	if flavor != Allocate {
+		clear(r.own)
 	}
 	if r.Window, r.memory, err = openInParts(pair, flavor, r.own, shapeParts); err != nil {
 		return nil, err
@@ -133,7 +152,7 @@ func closeParts(c *comm.Comm, w *osc.Window, memory []float64, parts int) (err e
 
 func (r *shapeRig) trial(c shape) Trial {
 	steps := c.both || r.comm.Rank() == origin
-	return Trial{Name: c.name, Loop: func(n int) error {
+	return Trial{Name: c.name, ask: r.asker(target), ownWindows: c.both, Loop: func(n int) error {
 		end := r.done + n
 		for ; steps && r.done < end; r.done++ {
 			if err := c.step(r); err != nil {
@@ -166,11 +185,7 @@ func (s *Session) runShape(r *shapeRig, c shape) (result Result, err error) {
 	if err != nil {
 		return result, err
 	}
-	result = Result{Flavor: r.flavor, Name: c.name, Sample: samples[0]}
-	if !c.both {
-		result.Route, err = r.route(target)
-	}
-	return result, err
+	return Result{Flavor: r.flavor, Name: c.name, Sample: samples[0]}, nil
 }
 
 // shows reports whether this rank's memory is as the steps must have left it.

@@ -109,16 +109,16 @@ func (s *Session) sweepPoint(w window[uint64], buffer []uint64, point *Result) e
 	if err != nil {
 		return err
 	}
-	point.Sample, point.Rate = latency[0], bandwidth[0].rate(t.size*t.slots)
-	point.Route, err = w.route(target)
-	return err
+	point.Sample = latency[0]
+	*point = point.withRate(bandwidth[0], t.size*t.slots)
+	return nil
 }
 
 // timeTransfer makes t the loop of each trial.
 func (s *Session) timeTransfer(t transfer, buffer []uint64, trials ...Trial) ([]Sample, error) {
 	t.reset(buffer)
 	for i := range trials {
-		trials[i].Loop = t.loop
+		trials[i].Loop, trials[i].ask = t.loop, t.asker(target)
 	}
 	samples, err := t.measure(s, epochs[t.sync], trials...)
 	if err != nil {

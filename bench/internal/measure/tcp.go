@@ -29,12 +29,12 @@ func (s *Session) TCP() error {
 		if err != nil {
 			return err
 		}
-		route, err := w.route(1 - pair.Rank())
+		route, err := w.Route(1 - pair.Rank())
 		if err != nil {
 			return err
 		}
-		if route != settings.TCP.String() {
-			return fmt.Errorf("the first and the last rank share a node, and use the %s route; put them on two nodes, or set SHMRMA_ROUTES=tcp", route)
+		if route.Name != settings.TCP.String() {
+			return fmt.Errorf("the first and the last rank share a node, and use the %s route; put them on two nodes, or set SHMRMA_ROUTES=tcp", route.Name)
 		}
 		conn, err := connect(pair)
 		if err != nil {
@@ -53,7 +53,7 @@ func (s *Session) TCP() error {
 func (s *Session) compareWithBare(name string, size int, l link, ours, bare func(link, int) error) error {
 	l.data = make([]uint64, size/8)
 	clear(l.memory)
-	trials := []Trial{{Name: name}, {Name: "bare", Loop: func(n int) error { return bare(l, n) }}}
+	trials := []Trial{{Name: name, ask: l.asker(target)}, {Name: "bare", Loop: func(n int) error { return bare(l, n) }}}
 	if l.Rank() == origin {
 		fillWords(l.data)
 		trials[0].Loop = func(n int) error { return ours(l, n) }
@@ -65,10 +65,9 @@ func (s *Session) compareWithBare(name string, size int, l link, ours, bare func
 	if err != nil {
 		return fmt.Errorf("%s: %w", name, err)
 	}
-	s.add(Result{
-		Name: name, Bytes: size, Route: settings.TCP.String(), Sample: samples[0],
-		Reference: samples[1].Nanoseconds, Rate: samples[0].rate(size),
-	})
+	result := Result{Name: name, Bytes: size, Sample: samples[0], Reference: samples[1].Nanoseconds, references: samples[1].Batches}
+	result.Reason = "" // this route was asked for
+	s.add(result.withRate(samples[0], size))
 	return nil
 }
 

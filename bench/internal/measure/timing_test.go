@@ -27,7 +27,7 @@ func TestMedianTakesTheSlowerRankAndFillsItsBatches(t *testing.T) {
 		if sample.Min < float64(step) || sample.Min > sample.Nanoseconds || sample.Nanoseconds > sample.Max {
 			t.Errorf("steps of %v on one rank gave %+v", step, sample)
 		}
-		if !slices.Equal(singles, []int{1, 1, 1, 1}) || samples[1].Iterations != singleBatches {
+		if !slices.Equal(singles, slices.Repeat([]int{1}, 1+batches)) || samples[1].Iterations != batches {
 			t.Errorf("single batches of %v gave %+v", singles, samples[1])
 		}
 	})
@@ -49,22 +49,4 @@ func TestOneStallDoesNotEndCalibration(t *testing.T) {
 			t.Errorf("calibration ended with the stall, after %d batches", calls)
 		}
 	})
-}
-
-func TestCrossover(t *testing.T) {
-	cached := []float64{10, 10, 10, 10, 10}
-	for _, test := range []struct {
-		streamed []float64
-		want     int
-	}{
-		{[]float64{20, 15, 9, 5, 5}, 2},
-		{[]float64{20, 20, 20, 15, 11}, 5},
-		{[]float64{9, 9, 9, 9, 9}, 0},
-		{[]float64{9, 30, 20, 5, 5}, 3}, // an early fluke
-		{[]float64{20, 5, 5, 11, 5}, 1}, // a late one
-	} {
-		if got := crossover(cached, test.streamed); got != test.want {
-			t.Errorf("%v crosses at %d, want %d", test.streamed, got, test.want)
-		}
-	}
 }

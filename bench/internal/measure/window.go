@@ -98,10 +98,12 @@ func (w window[T]) close() error {
 	return closeWindow(w.Window, w.flavor, w.memory)
 }
 
-// route names the way to a rank's memory.
-func (w window[T]) route(rank int) (string, error) {
-	route, err := w.RouteAt(rank, w.starts[rank])
-	return route.Name, err
+// asker returns the query for the route to a rank's memory, or nil on that rank itself.
+func (w window[T]) asker(rank int) func() (osc.Route, error) {
+	if rank == w.comm.Rank() && w.comm.Size() > 1 {
+		return nil
+	}
+	return func() (osc.Route, error) { return w.RouteAt(rank, w.starts[rank]) }
 }
 
 // An epoch encloses all batches of a measurement.
@@ -133,15 +135,15 @@ func (w window[T]) measure(s *Session, e epoch, trials ...Trial) (samples []Samp
 	return samples, err
 }
 
-// keepUp runs a trial for a while, so that what follows meets the window's steady state.
-func (w window[T]) keepUp(traffic Trial, length time.Duration) error {
+// warmUp runs a trial for a while, so that what follows meets the window's steady state.
+func (w window[T]) warmUp(traffic Trial, length time.Duration) error {
 	return w.inside(lockAllEpoch, func() error {
 		for length > 0 {
-			elapsed, err := traffic.Batch(w.comm, 1000)
+			batch, err := traffic.Run(w.comm, 1000)
 			if err != nil {
 				return err
 			}
-			length -= elapsed
+			length -= batch.Elapsed
 		}
 		return nil
 	})

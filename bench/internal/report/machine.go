@@ -16,6 +16,7 @@ import (
 	"github.com/shmrma/shmrma/bench/internal/choice"
 	"github.com/shmrma/shmrma/internal/settings"
 	"github.com/shmrma/shmrma/internal/topology"
+	"github.com/shmrma/shmrma/internal/version"
 )
 
 // A Fact describes the conditions of a run. Its key is one word in lower case.
@@ -46,14 +47,20 @@ func (facts Facts) Caption() string {
 	return fmt.Sprintf("%s, Linux %s", facts.Get("cpu"), facts.Get("linux"))
 }
 
+// cpuCounts counts the CPUs and the NUMA nodes of this machine, whichever this process may use.
+func cpuCounts() (cpus, nodes int) {
+	all := topology.Nodes()
+	for _, node := range all {
+		cpus += len(node.CPUs)
+	}
+	return cmp.Or(cpus, runtime.NumCPU()), max(1, len(all))
+}
+
 // Machine describes this machine and the settings of this process.
 func Machine() Facts {
 	var system unix.Utsname
 	_ = unix.Uname(&system) // fails only for a bad pointer
-	cpus := 0
-	for _, node := range topology.Nodes() {
-		cpus += len(node.CPUs)
-	}
+	cpus, nodes := cpuCounts()
 	var set []string
 	for _, entry := range os.Environ() {
 		if strings.HasPrefix(entry, settings.Prefix) {
@@ -64,9 +71,10 @@ func Machine() Facts {
 	unnamed := fmt.Sprintf("%s %s, part %#x", runtime.GOARCH, cpuid.CPU.VendorString, cpuid.CPU.Model)
 	return Facts{
 		{"cpu", cmp.Or(strings.TrimSpace(cpuid.CPU.BrandName), unnamed)},
-		{"cpus", fmt.Sprintf("%d, NUMA nodes %d, pages of %s", cmp.Or(cpus, runtime.NumCPU()), max(1, len(topology.Nodes())), choice.Bytes(os.Getpagesize()))},
+		{"cpus", fmt.Sprintf("%d, NUMA nodes %d, pages of %s", cpus, nodes, choice.Bytes(os.Getpagesize()))},
 		{"linux", unix.ByteSliceToString(system.Release[:])},
 		{"build", fmt.Sprintf("%s %s, %s kernels", runtime.Version(), runtime.GOARCH, arch.Name())},
+		{"version", version.String()},
 		{"settings", cmp.Or(strings.Join(set, " "), "defaults")},
 		{"date", time.Now().UTC().Format(time.DateOnly)},
 	}

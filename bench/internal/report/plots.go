@@ -13,7 +13,11 @@ import (
 )
 
 func (r *Report) writeSVG(b *bytes.Buffer) error {
-	return r.plot(r).WriteSVG(b, r.title, r.Machine.Caption())
+	title := r.title
+	if r.Ending != "" {
+		title += " (" + string(r.Ending) + ")"
+	}
+	return r.plot(r).WriteSVG(b, title, r.Machine.Caption())
 }
 
 // routesOf names the routes of results in one phrase.

@@ -2,15 +2,10 @@
 package report
 
 import (
-	"bytes"
-	"encoding/csv"
-	"encoding/json"
 	"fmt"
 	"io"
 	"slices"
 	"strings"
-
-	"golang.org/x/perf/benchfmt"
 
 	"github.com/shmrma/shmrma/bench/internal/measure"
 )
@@ -30,27 +25,29 @@ const (
 // Formats lists all formats.
 var Formats = []Format{Table, CSV, JSON, Go, SVG}
 
+// An Ending says why a run stopped early. It is empty for one that did not.
+type Ending string
+
+// The endings.
+const (
+	Interrupted Ending = "interrupted"
+	Failed      Ending = "failed"
+)
+
 // A Report is the outcome of one run.
 type Report struct {
 	*View
 	Machine Facts
 	Places  []measure.Place
+	Flavors []measure.Flavor // of each cell, in the order of their results
 	Results []measure.Result
 	Advice  []measure.Advice
+	Ending  Ending
 }
 
-// Write writes the report in one call of w, so that no launcher splits it.
+// Write writes the whole report in one call of w.
 func (r *Report) Write(w io.Writer, format Format) error {
-	write := map[Format]func(*Report, *bytes.Buffer) error{
-		Table: (*Report).writeTable, CSV: (*Report).writeCSV, JSON: (*Report).writeJSON, Go: (*Report).writeGo,
-		SVG: func(r *Report, b *bytes.Buffer) error { return r.plot(r).WriteSVG(b, r.title, r.Machine.Caption()) },
-	}[format]
-	var text bytes.Buffer
-	if err := write(r, &text); err != nil {
-		return err
-	}
-	_, err := text.WriteTo(w)
-	return err
+	return NewWriter(r, format, w, io.Discard).Close()
 }
 
 // facts adds to the machine where the measured ranks ran.
@@ -86,76 +83,36 @@ func (r *Report) facts() Facts {
 func (r *Report) advice() string {
 	var text strings.Builder
 	for _, a := range r.Advice {
-		if a.Value == "" {
-			fmt.Fprintf(&text, "# %s was not measured: %s\n", a.Name, a.Reason)
-		} else {
+		switch {
+		case a.Value != "":
 			fmt.Fprintf(&text, "export %s=%s  # %s\n", a.Name, a.Value, a.Reason)
+		case a.Kept != "":
+			fmt.Fprintf(&text, "# %s stays at %s: %s\n", a.Name, a.Kept, a.Reason)
+		default:
+			fmt.Fprintf(&text, "# %s was not measured: %s\n", a.Name, a.Reason)
 		}
 	}
 	return text.String()
 }
 
-func (r *Report) writeTable(b *bytes.Buffer) error {
-	fmt.Fprintf(b, "# %s\n%s", r.title, r.facts().Comment())
-	r.table(r, b)
-	return nil
+// ending is a comment, unless the run is complete.
+func (r *Report) ending() string {
+	if r.Ending == "" {
+		return ""
+	}
+	return fmt.Sprintf("# %s: the results are incomplete\n", r.Ending)
 }
 
-func (r *Report) writeCSV(b *bytes.Buffer) error {
-	columns := r.bareCSV
-	var records [][]string
-	if columns == nil {
-		columns = r.columns
-		b.WriteString(r.facts().Comment() + commentOut(r.advice()))
-		records = append(records, each(columns, func(c column) string { return c.key }))
-	}
-	for _, result := range r.Results {
-		records = append(records, each(columns, func(c column) string { return fmt.Sprint(c.value(result)) }))
-	}
-	return csv.NewWriter(b).WriteAll(records)
-}
-
-func (r *Report) writeJSON(b *bytes.Buffer) error {
-	machine := map[string]string{}
-	for _, f := range r.facts() {
-		machine[f.Key] = f.Value
-	}
-	results := each(r.Results, func(result measure.Result) map[string]any {
-		object := map[string]any{}
-		for _, c := range r.columns {
-			object[c.key] = c.value(result)
-		}
-		return object
-	})
-	encoder := json.NewEncoder(b)
-	encoder.SetIndent("", "  ")
-	return encoder.Encode(struct {
-		Benchmark string            `json:"benchmark"`
-		Machine   map[string]string `json:"machine"`
-		Places    []measure.Place   `json:"ranks"`
-		Results   []map[string]any  `json:"results"`
-		Advice    []measure.Advice  `json:"settings,omitempty"`
-	}{strings.ToLower(r.name), machine, r.Places, results, r.Advice})
-}
-
-func (r *Report) writeGo(b *bytes.Buffer) error {
-	config := each(r.facts(), func(f Fact) benchfmt.Config { return benchfmt.Config{Key: f.Key, Value: []byte(f.Value), File: true} })
-	writer := benchfmt.NewWriter(b)
-	for _, result := range r.Results {
-		line := benchfmt.Result{Config: config, Name: []byte(r.name), Iters: result.Iterations}
-		for _, c := range r.columns {
-			if value := c.value(result); c.names {
-				line.Name = fmt.Appendf(line.Name, "/%s=%v", c.key, value)
-			} else if c.unit != "" && value.(number) != 0 {
-				line.Values = append(line.Values, benchfmt.Value{Value: float64(value.(number)), Unit: c.unit})
-			}
-		}
-		if err := writer.Write(&line); err != nil {
-			return err
+// remarks is comments: why routes were no better, and the ending.
+func (r *Report) remarks() string {
+	reasons, results := groups(r.Results, func(result measure.Result) string { return result.Reason })
+	var text strings.Builder
+	for _, reason := range reasons {
+		if reason != "" {
+			fmt.Fprintf(&text, "why %s: %s\n", results[reason][0].Route, reason)
 		}
 	}
-	b.WriteString(commentOut(r.advice()))
-	return nil
+	return commentOut(text.String()) + r.ending()
 }
 
 func commentOut(text string) string {

@@ -1,7 +1,6 @@
 package report
 
 import (
-	"io"
 	"slices"
 
 	"github.com/shmrma/shmrma/bench/internal/chart"
@@ -13,7 +12,7 @@ type View struct {
 	paired      bool // two ranks are measured, however many there are
 	columns     []column
 	bareCSV     []column // if set, CSV is these alone, with no header
-	table       func(*Report, io.Writer)
+	table       table
 	plot        func(*Report) chart.Figure
 }
 

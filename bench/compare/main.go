@@ -47,6 +47,7 @@ func command() *cobra.Command {
 	flags.StringVar(&r.From, "from", "", "read the times from this `file` of --csv, and run nothing")
 	flags.StringVar(&r.CSV, "csv", "", "save the times in this `file`")
 	flags.StringVar(&r.Plot, "plot", "", "draw the speed-ups in this SVG `file`")
+	flags.StringVar(&r.Summary, "summary", "", "draw a few cells on create windows, with their times, in this SVG `file`")
 	flags.BoolVar(&r.Check, "check", false, "exit with status 1 if a target is missed")
 	return c
 }

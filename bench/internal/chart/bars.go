@@ -3,6 +3,7 @@ package chart
 import (
 	"image/color"
 	"math"
+	"slices"
 
 	"gonum.org/v1/plot"
 	"gonum.org/v1/plot/plotter"
@@ -31,21 +32,23 @@ type BarScale struct {
 	Base  float64              // where the bars start
 	Limit float64              // where they are cut off; zero for nowhere
 	Value func(float64) string // the text beside a bar
+	Also  []Series             // of other figures, which are to have the same scale
 }
 
 // Bars draws horizontal bars, each with its value. The groups have series of the same names.
 func Bars(rows []string, scale BarScale, groups ...Group) Figure {
-	low, high, some := scale.Base, scale.Base, false
+	low, high, labelWidth := scale.Base, scale.Base, vg.Length(0)
 	for _, group := range groups {
-		for _, series := range group.Series {
-			for _, value := range series.Values {
+		for _, series := range slices.Concat(group.Series, scale.Also) {
+			for row, value := range series.Values {
 				if value > 0 {
-					low, high, some = min(low, value), max(high, value), true
+					low, high = min(low, value), max(high, value)
+					labelWidth = max(labelWidth, room(valueStyle, scale.label(series, row)))
 				}
 			}
 		}
 	}
-	if !some {
+	if labelWidth == 0 {
 		return empty
 	}
 	if scale.Limit > 0 {
@@ -67,7 +70,7 @@ func Bars(rows []string, scale BarScale, groups ...Group) Figure {
 			p.Add(rowNames(rows))
 		}
 		for i, series := range group.Series {
-			b := bars{series, scale, colors[i%len(colors)], vg.Length(float64(count)/2-float64(i)) * barThickness}
+			b := bars{series, scale, colors[i%len(colors)], vg.Length(float64(count)/2-float64(i)) * barThickness, labelWidth}
 			p.Add(b)
 			f.legend = append(f.legend, entry{series.Name, []plot.Thumbnailer{swatch{b.color}}})
 		}
@@ -89,9 +92,10 @@ func (names rowNames) Plot(c draw.Canvas, p *plot.Plot) {
 // bars can start anywhere on a logarithmic axis, which those of package plotter cannot.
 type bars struct {
 	Series
-	scale BarScale
-	color color.Color
-	top   vg.Length // above the middle of a row
+	scale      BarScale
+	color      color.Color
+	top        vg.Length // above the middle of a row
+	labelWidth vg.Length
 }
 
 func (b bars) Plot(c draw.Canvas, p *plot.Plot) {
@@ -103,30 +107,30 @@ func (b bars) Plot(c draw.Canvas, p *plot.Plot) {
 		}
 		top, end := y(float64(-row))+b.top, x(math.Min(value, p.X.Max))
 		fill(c, b.color, vg.Rectangle{Min: vg.Point{X: base, Y: top - barThickness + 1}, Max: vg.Point{X: end, Y: top}})
-		c.FillText(valueStyle, vg.Point{X: max(base, end) + 2, Y: top - barThickness}, b.label(row))
+		c.FillText(valueStyle, vg.Point{X: max(base, end) + 2, Y: top - barThickness}, b.scale.label(b.Series, row))
 	}
 	c.StrokeLine2(draw.LineStyle{Color: faint, Width: 0.5}, base, c.Min.Y, base, c.Max.Y)
 }
 
 var valueStyle = style(8, ink)
 
-func (b bars) label(row int) string {
-	value := b.scale.Value(b.Values[row])
-	if b.Notes == nil || b.Notes[row] == "" {
+func (scale BarScale) label(s Series, row int) string {
+	if s.Notes == nil {
+		return scale.Value(s.Values[row])
+	}
+	return noted(scale.Value(s.Values[row]), s.Notes[row])
+}
+
+func noted(value, note string) string {
+	if note == "" {
 		return value
 	}
-	return value + ", " + b.Notes[row]
+	return value + ", " + note
 }
 
 // GlyphBoxes keeps room for the labels.
 func (b bars) GlyphBoxes(*plot.Plot) []plot.GlyphBox {
-	var widest vg.Length
-	for row, value := range b.Values {
-		if value > 0 {
-			widest = max(widest, room(valueStyle, b.label(row)))
-		}
-	}
-	return []plot.GlyphBox{{X: 1, Y: 0.5, Rectangle: vg.Rectangle{Max: vg.Point{X: widest, Y: 1}}}}
+	return []plot.GlyphBox{{X: 1, Y: 0.5, Rectangle: vg.Rectangle{Max: vg.Point{X: b.labelWidth, Y: 1}}}}
 }
 
 // A swatch shows a colour in a legend.

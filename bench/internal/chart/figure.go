@@ -180,5 +180,5 @@ func (f Figure) layOutLegend(width vg.Length) (places []vg.Point, height vg.Leng
 		places = append(places, next.Sub(vg.Point{Y: 8}))
 		next.X += length
 	}
-	return places, next.Y
+	return places, next.Y + 3
 }

@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	shades, mostLabels = 5, 16
+	shades, mostLabels = 4, 16
 	// leastContrast is the least ratio between the ends of the ramp, so that noise does not look like structure.
 	leastContrast = 2
 	// A square that is narrower has no room for its value.

@@ -42,12 +42,7 @@ type pairs []Pair
 func (rows pairs) Plot(c draw.Canvas, _ *plot.Plot) {
 	name, value, verdict := style(11, ink), style(9.5, ink), style(13, ink)
 	name.YAlign, verdict.YAlign, verdict.XAlign = text.YCenter, text.YCenter, text.XRight
-	label := func(time float64, note string) string {
-		if note == "" {
-			return Time(time)
-		}
-		return Time(time) + ", " + note
-	}
+	label := func(time float64, note string) string { return noted(Time(time), note) }
 	var names, labels vg.Length
 	for _, row := range rows {
 		names = max(names, room(name, row.Name))

@@ -1,20 +1,19 @@
 package comparison
 
 import (
+	"cmp"
 	"fmt"
 	"io"
-	"math"
-
-	"github.com/dustin/go-humanize"
 
 	"github.com/shmrma/shmrma/bench/internal/chart"
+	"github.com/shmrma/shmrma/bench/internal/measure"
 )
 
 // plot draws how many times faster than the best peer each subject is, on the same flavor of window.
 func (s scope) plot(w io.Writer, t *times) error {
 	var groups []chart.Group
 	for _, flavor := range s.flavors {
-		group := chart.Group{Title: string(flavor) + " windows"}
+		group := chart.Group{Title: fmt.Sprintf("%s windows, route %s", flavor, t.routeNames(flavor))}
 		for _, who := range s.subjects {
 			runners := t.runners(who)
 			if runners == nil {
@@ -39,16 +38,11 @@ func (s scope) plot(w io.Writer, t *times) error {
 		}
 		groups = append(groups, group)
 	}
-	scale := chart.BarScale{Axis: chart.Axis{Label: "times as fast as the best peer", Text: factor}, Base: 1, Limit: 100, Value: factor}
-	return chart.Bars(s.cells, scale, groups...).WriteSVG(w, "shmrma against the fastest of "+t.peerNames(), t.machine.Caption()+"; two ranks on two cores; bars stop at 100×")
+	scale := chart.BarScale{Axis: chart.Axis{Label: "times as fast as the fastest library", Text: chart.Factor}, Base: 1, Limit: 100, Value: chart.Factor}
+	return chart.Bars(s.cells, scale, groups...).WriteSVG(w, "shmrma against the fastest of "+t.peerNames(), t.caption()+"; bars stop at 100×")
 }
 
-func factor(times float64) string {
-	switch {
-	case times < 0.995:
-		return fmt.Sprintf("%.2f×", times)
-	case times < 9.95:
-		return humanize.FtoaWithDigits(math.Round(times*10)/10, 1) + "×"
-	}
-	return humanize.Comma(int64(math.Round(times))) + "×"
+// routeNames allows for times that an earlier release has saved.
+func (t *times) routeNames(flavor measure.Flavor) string {
+	return cmp.Or(t.routesOf(flavor), "not recorded")
 }

@@ -76,7 +76,7 @@ func (t *table) fields(k key) [4]string {
 		fields[1] = fmt.Sprintf("%.0f%%", 100*(slices.Max(o.samples)-slices.Min(o.samples))/o.median())
 	}
 	if speedUp := t.speedUp(k); speedUp > 0 {
-		if fields[2] = factor(speedUp); t.withinNoise(k) {
+		if fields[2] = chart.Factor(speedUp); t.withinNoise(k) {
 			fields[2] = "~" + fields[2]
 		}
 	}

@@ -18,10 +18,10 @@ import (
 
 // Targets is the comparison of `make compare`: several libraries, each at its best, and a verdict on each figure.
 type Targets struct {
-	Flavors, Cells, Subjects string
-	Rounds                   int
-	Bin, From, CSV, Plot     string
-	Check                    bool
+	Flavors, Cells, Subjects      string
+	Rounds                        int
+	Bin, From, CSV, Plot, Summary string
+	Check                         bool
 }
 
 // Run compares with the libraries of the given compilers, and prints the verdicts.
@@ -43,7 +43,8 @@ func (r Targets) Run(ctx context.Context, out io.Writer, compilers []string) err
 		return err
 	}
 	missed := s.printTable(out, t)
-	err = errors.Join(save(r.CSV, t.writeCSV), save(r.Plot, func(w io.Writer) error { return s.plot(w, t) }))
+	err = errors.Join(save(r.CSV, t.writeCSV), save(r.Plot, func(w io.Writer) error { return s.plot(w, t) }),
+		save(r.Summary, func(w io.Writer) error { return s.summary(w, t) }))
 	if err == nil && r.Check && missed > 0 {
 		err = fmt.Errorf("targets missed: %d", missed)
 	}
@@ -59,7 +60,7 @@ func (r Targets) scope() (s scope, err error) {
 	if r.Rounds < 1 {
 		invalid = append(invalid, fmt.Errorf("invalid --rounds %d; expected 1 or more", r.Rounds))
 	}
-	for _, path := range []string{r.CSV, r.Plot} { // before the minutes of measuring
+	for _, path := range []string{r.CSV, r.Plot, r.Summary} { // before the minutes of measuring
 		if err := unix.Access(filepath.Dir(path), unix.W_OK); path != "" && err != nil {
 			invalid = append(invalid, fmt.Errorf("cannot write %s: %w", path, err))
 		}

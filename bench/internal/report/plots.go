@@ -20,9 +20,11 @@ func (r *Report) writeSVG(b *bytes.Buffer) error {
 	return r.plot(r).WriteSVG(b, title, r.Machine.Caption())
 }
 
+func routeName(r measure.Result) string { return r.Route }
+
 // routesOf names the routes of results in one phrase.
 func routesOf(results []measure.Result) string {
-	routes, _ := groups(results, func(r measure.Result) string { return r.Route })
+	routes, _ := groups(results, routeName)
 	switch routes = slices.DeleteFunc(routes, func(name string) bool { return name == "" }); len(routes) {
 	case 0:
 		return "no route"
@@ -33,26 +35,31 @@ func routesOf(results []measure.Result) string {
 }
 
 func cellsPlot(r *Report) chart.Figure {
-	flavors, _ := groups(r.Results, byFlavor)
-	return cellBars(r.Results, flavors...)
+	names, series := cellSeries(r.Results)
+	return chart.Bars(names, chart.BarScale{Axis: chart.TimeAxis, Base: 1, Value: chart.Time}, chart.Group{Series: series})
 }
 
-// cellBars gives each bar its route, unless the legend can name one for the flavor.
-func cellBars(results []measure.Result, flavors ...string) chart.Figure {
-	names, _ := groups(results, byName)
-	_, cells := groups(results, byFlavor)
-	series := each(flavors, func(flavor string) chart.Series {
-		routes := routesOf(cells[flavor])
-		s := chart.Series{Name: flavor + " windows, " + routes}
+// cellSeries has one for each flavor. It is named after its commonest route, and notes the others.
+func cellSeries(results []measure.Result) (names []string, series []chart.Series) {
+	names, _ = groups(results, byName)
+	flavors, cells := groups(results, byFlavor)
+	return names, each(flavors, func(flavor string) chart.Series {
+		routes, taking := groups(cells[flavor], routeName)
+		usual := slices.MaxFunc(routes, func(a, b string) int { return len(taking[a]) - len(taking[b]) })
+		s := chart.Series{Name: flavor + " windows, " + routesOf(taking[usual])}
+		if len(routes) > 1 {
+			s.Name += " unless noted"
+		}
 		for _, name := range names {
 			c, _ := find(cells[flavor], byName, name)
-			if s.Values = append(s.Values, c.Nanoseconds); strings.HasPrefix(routes, "routes") {
-				s.Notes = append(s.Notes, c.Route)
+			var note string
+			if c.Route != usual {
+				note = cmp.Or(c.Route, "no route")
 			}
+			s.Values, s.Notes = append(s.Values, c.Nanoseconds), append(s.Notes, note)
 		}
 		return s
 	})
-	return chart.Bars(names, chart.BarScale{Axis: chart.TimeAxis, Base: 1, Value: chart.Time}, chart.Group{Series: series})
 }
 
 // curves has one for each key. Its name says where along x the route changes.
@@ -89,26 +96,32 @@ func sweepPlot(r *Report) chart.Figure {
 		chart.Panel{Axis: chart.BandwidthAxis, Curves: curves(r.Results, bySweep, chart.SizeAxis, bandwidth)})
 }
 
-// matrixPlot keeps the ranks of a host, and those of a NUMA node, together.
+// matrixPlot keeps the ranks of a host, and those of a NUMA node, together. It names them by their CPUs if those differ.
 func matrixPlot(r *Report) chart.Figure {
 	host := func(p measure.Place) int {
 		return slices.IndexFunc(r.Places, func(q measure.Place) bool { return q.Host == p.Host })
 	}
 	places := slices.SortedStableFunc(slices.Values(r.Places), func(a, b measure.Place) int {
-		return cmp.Or(host(a)-host(b), a.NUMA-b.NUMA)
+		return cmp.Or(host(a)-host(b), a.NUMA-b.NUMA, a.CPU-b.CPU)
 	})
 	byRank := r.matrix()
 	times := each(places, func(from measure.Place) []float64 {
 		return each(places, func(to measure.Place) float64 { return byRank[from.Rank][to.Rank] })
 	})
+	label, number := "CPU", func(p measure.Place) int { return p.CPU }
+	for i := 1; i < len(places); i++ {
+		if places[i].Host != places[0].Host || places[i].CPU == places[i-1].CPU {
+			label, number = "rank", func(p measure.Place) int { return p.Rank }
+		}
+	}
 	sides := each(places, func(p measure.Place) chart.Side {
-		return chart.Side{Name: strconv.Itoa(p.Rank), Group: fmt.Sprint(p.Host, " ", p.NUMA)}
+		return chart.Side{Name: strconv.Itoa(number(p)), Group: fmt.Sprint(p.Host, " ", p.NUMA)}
 	})
 	note := "One way, in ns, by " + routesOf(r.Results) + "."
 	if slices.ContainsFunc(sides, func(s chart.Side) bool { return s.Group != sides[0].Group }) {
 		note += " Lines part the NUMA nodes and hosts."
 	}
-	return chart.Heat("rank", sides, times).Noting(note)
+	return chart.Heat(label, sides, times).Noting(note)
 }
 
 var ranksAxis = chart.Axis{Label: "ranks", Text: func(n float64) string { return strconv.Itoa(int(n)) }}

@@ -14,7 +14,7 @@ type Choices struct {
 func ChoicesOf(benchmark string) Choices {
 	c := Choices{Formats: texts(report.Formats)}
 	switch benchmark {
-	case "cells":
+	case "cells", "report":
 		c.Flavors, c.Operations = texts(measure.Flavors), texts(measure.CellNames())
 	case "shapes":
 		c.Flavors, c.Operations = texts(measure.ShapeFlavors), texts(measure.ShapeNames())

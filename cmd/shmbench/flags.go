@@ -27,6 +27,7 @@ type request struct {
 	options              bench.Options
 	benchmark            *bench.Benchmark
 	comparison           *bench.Comparison
+	page                 *pageRequest
 	format, plot, routes string
 	ranks                int
 	placement            launch.Placement
@@ -117,7 +118,7 @@ started it. What needs two ranks takes the first and the last.`
 		return bench.TCP(o)
 	})
 
-	root.AddCommand(cells, shapes, sweep, matrix, scale, tune, tcp, r.compareCommand())
+	root.AddCommand(cells, shapes, sweep, matrix, scale, tune, tcp, r.pageCommand(), r.compareCommand())
 	return root
 }
 

@@ -7,6 +7,7 @@ import (
 	"os"
 	"strings"
 
+	"github.com/shmrma/shmrma/internal/doctor"
 	"github.com/shmrma/shmrma/internal/launch"
 	"github.com/shmrma/shmrma/internal/launch/join"
 )
@@ -15,9 +16,12 @@ import (
 const failed, misused, interrupted, unread = 1, 2, 130, 141
 
 func main() {
+	doctor.ServeTrial()
 	request, invalid := parse(os.Args[1:])
 	switch {
 	case request == nil && invalid == nil: // help was printed
+	case invalid == nil && request.page != nil:
+		os.Exit(request.page.run())
 	case join.Launched():
 		os.Exit(runAsRank(request, invalid))
 	case invalid != nil:

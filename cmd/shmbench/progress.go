@@ -1,13 +1,11 @@
 package main
 
 import (
-	"bytes"
 	"fmt"
 	"io"
 	"os"
 
 	"github.com/cheggaaa/pb/v3"
-	"golang.org/x/term"
 )
 
 // The bar is shorter than a row and leaves the cursor at its start, so that a row that comes by way of tee covers it.
@@ -15,9 +13,8 @@ const barWidth = 36
 
 // A progressBar keeps to the last line of the terminal, below the rows.
 type progressBar struct {
-	bar     *pb.ProgressBar
-	drawn   bool
-	midLine bool // the output has left the cursor inside a line, which the bar would overwrite
+	bar   *pb.ProgressBar
+	drawn bool
 }
 
 func newProgressBar() *progressBar {
@@ -27,10 +24,8 @@ func newProgressBar() *progressBar {
 }
 
 func (p *progressBar) show(done, total int) {
-	if !p.midLine {
-		fmt.Fprint(os.Stderr, p.bar.SetTotal(int64(total)).SetCurrent(int64(done)).String(), "\r")
-		p.drawn = true
-	}
+	fmt.Fprint(os.Stderr, p.bar.SetTotal(int64(total)).SetCurrent(int64(done)).String(), "\r")
+	p.drawn = true
 }
 
 func (p *progressBar) erase() {
@@ -40,19 +35,13 @@ func (p *progressBar) erase() {
 	}
 }
 
-// above returns a writer to file that first takes the bar out of the way.
-func (p *progressBar) above(file *os.File) io.Writer {
-	return aboveBar{p, file, term.IsTerminal(int(file.Fd()))}
-}
-
+// aboveBar is a writer that first takes the bar out of the way.
 type aboveBar struct {
-	bar      *progressBar
-	file     *os.File
-	terminal bool
+	bar *progressBar
+	out io.Writer
 }
 
 func (a aboveBar) Write(text []byte) (int, error) {
 	a.bar.erase()
-	a.bar.midLine = a.terminal && !bytes.HasSuffix(text, []byte("\n"))
-	return a.file.Write(text)
+	return a.out.Write(text)
 }

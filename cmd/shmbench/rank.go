@@ -142,7 +142,7 @@ func (r *request) measure(ctx context.Context, world *comm.Comm) (*bench.Report,
 	if world.Rank() == 0 && term.IsTerminal(int(os.Stderr.Fd())) {
 		bar := newProgressBar()
 		defer bar.erase()
-		out.Rows, out.Notes, out.Progress = bar.above(os.Stdout), bar.above(os.Stderr), bar.show
+		out.Rows, out.Notes, out.Progress = aboveBar{bar, os.Stdout}, aboveBar{bar, os.Stderr}, bar.show
 	}
 	return r.benchmark.Stream(ctx, world, out)
 }

@@ -81,6 +81,7 @@ func (w *Writer) member(key string, value any) error {
 	return err
 }
 
+// Commas lead, so that each row ends its line: launchers hold back half a line, or add their own to it.
 var jsonEncoding = encoding{
 	head: func(w *Writer) error {
 		machine := map[string]string{}
@@ -97,7 +98,7 @@ var jsonEncoding = encoding{
 			Ranks     int               `json:"rank_count"`
 			Places    []measure.Place   `json:"ranks"`
 		}{strings.ToLower(w.name), w.Machine.Get("version"), machine, cpus, nodes, len(w.Places), w.Places}, "", "  ")
-		w.printf("%s,\n  \"results\": [", strings.TrimSuffix(string(text), "\n}"))
+		w.printf("%s,\n  \"results\": [\n", strings.TrimSuffix(string(text), "\n}"))
 		return err
 	},
 	row: func(w *Writer, i int) error {
@@ -109,14 +110,15 @@ var jsonEncoding = encoding{
 			object["route_reason"] = reason
 		}
 		text, err := json.MarshalIndent(object, "    ", "  ")
-		if i > 0 {
-			w.text.WriteByte(',')
+		comma := ","
+		if i == 0 {
+			comma = " "
 		}
-		w.printf("\n    %s", text)
+		w.printf("  %s %s\n", comma, text)
 		return err
 	},
 	tail: func(w *Writer) (err error) {
-		w.printf("\n  ]")
+		w.printf("  ]")
 		if w.Advice != nil {
 			err = w.member("settings", w.Advice)
 		}

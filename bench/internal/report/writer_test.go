@@ -50,6 +50,9 @@ func TestEveryFormatHoldsWhatCameBeforeAnInterrupt(t *testing.T) {
 					child.Must(t, w.Flush())
 				}
 				early := out.String()
+				if early != "" && !strings.HasSuffix(early, "\n") {
+					t.Errorf("%s as %s waits inside a line:\n%s", r.name, format, early)
+				}
 				r.Ending = Interrupted
 				child.Must(t, w.Close())
 				text, what := out.String(), fmt.Sprintf("%s as %s after %d results", r.name, format, count)

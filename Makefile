@@ -25,7 +25,7 @@ GOLANGCI_LINT = $(CACHE)/golangci-lint-$(GOLANGCI_VERSION)/golangci-lint
 .PHONY: all completions test lint lint-go deps debian-packages install clean
 
 # Without Go, the source in an archive starts from the archive's own commands and engine.
-FROM_ARCHIVE ?= $(if $(shell command -v go),,$(wildcard generated))
+FROM_ARCHIVE ?= $(if $(shell command -v go),,$(wildcard generated.h))
 
 ifeq ($(FROM_ARCHIVE),)
 GO_FLAGS = -trimpath -buildvcs=false -ldflags '-X github.com/shmrma/shmrma/internal/version.fromMake=$(VERSION)'
@@ -50,7 +50,7 @@ all completions: $(BUILD)/bin/shmrma
 
 $(BUILD)/bin/shmrma:
 	mkdir -p $(BUILD)/mpi
-	cp generated/*.h $(BUILD)/mpi
+	cp generated.h $(BUILD)/mpi
 	cp -R ../lib ../share ../bin $(BUILD)
 endif
 

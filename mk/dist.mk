@@ -29,7 +29,7 @@ ARCHIVE = shmrma-$(or $(VERSION),devel)-linux-$*
 STAGE = $(DIST)/$(ARCHIVE)
 # The files as they are now, since the libraries were built from those.
 LIST_SOURCE = git ls-files -z --error-unmatch . 2>&- || \
-	find . \( -name .git -o -path ./$(BUILD) -o -path ./$(DIST) -o -path ./generated \) -prune -o -type f -print0
+	find . \( -name .git -o -path ./$(BUILD) -o -path ./$(DIST) \) -prune -o -type f -print0
 
 .PHONY: dist sysroot
 
@@ -45,7 +45,7 @@ dist-%: portable-%
 	cp -R $(PORTABLE)/bin $(PORTABLE)/share $(STAGE)/src/README.md $(STAGE)/src/docs $(STAGE)
 ifneq ($(MICROMAMBA),)
 	cp -R $(PORTABLE)/lib $(STAGE)
-	install -D -m 644 -t $(STAGE)/src/generated $(PORTABLE)/mpi/*.h
+	install -D -m 644 $(PORTABLE)/mpi/generated.h $(STAGE)/src/generated.h
 endif
 	tar -C $(DIST) --owner=0 --group=0 --remove-files -czf $(STAGE).tar.gz $(ARCHIVE)
 

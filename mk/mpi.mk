@@ -23,7 +23,7 @@ mpi:
 	+@$(FOR_MPI) BUILD='$(BUILD)' MPICC='$(MPICC)'
 else
 mpi: all
-	+@$(FOR_MPI) BUILD='$(BUILD)' MPICC='$(MPICC)' $(patsubst generated/%,--assume-old=$(BUILD)/mpi/%,$(wildcard generated/*.h)) libraries
+	+@$(FOR_MPI) BUILD='$(BUILD)' MPICC='$(MPICC)' --assume-old='$(BUILD)/mpi/generated.h' libraries
 endif
 
 # Debian's arm64 wrappers cannot run here, so their flags are spelt out.

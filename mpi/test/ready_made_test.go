@@ -9,7 +9,6 @@ import (
 	"regexp"
 	"runtime"
 	"slices"
-	"strings"
 	"testing"
 
 	"github.com/shmrma/shmrma/internal/testing/child"
@@ -27,16 +26,23 @@ func testReadyMade(t *testing.T, hosts []host) {
 	if _, err := os.Stat(filepath.Join(cache, "shmrma", "glibc-2.28-"+runtime.GOARCH)); err != nil {
 		need.Missing(t, "glibc 2.28 is not installed; run `make deps`")
 	}
-	build, prefix := t.TempDir(), filepath.Join(t.TempDir(), "moved")
-	portable := "portable-" + runtime.GOARCH
-	succeed(t, nil, need.Program(t, "make"), "-j2", "-C", repository, "BUILD="+build, portable)
-	child.Must(t, os.RemoveAll(filepath.Join(build, portable, "mpi")))
-	child.Must(t, os.Rename(filepath.Join(build, portable), prefix))
+	build, prefix := t.TempDir(), t.TempDir()
+	succeed(t, nil, need.Program(t, "make"), "-j2", "-C", repository, "BUILD="+build, "DIST="+build, "VERSION=v1.2.3", "dist-"+runtime.GOARCH)
+	succeed(t, nil, "tar", "-C", prefix, "--strip-components=1", "-xf", build+"/shmrma-v1.2.3-linux-"+runtime.GOARCH+".tar.gz")
+	child.Must(t, os.RemoveAll(build))
+	for _, name := range []string{"shmbench", "shmrma"} {
+		wantIn(t, succeed(t, nil, prefix+"/bin/"+name, "--version"), name+" version v1.2.3\n")
+		wantIn(t, succeed(t, nil, "cat", prefix+"/share/bash-completion/completions/"+name), "__start_"+name)
+	}
+	wantIn(t, succeed(t, nil, "make", "-n", "-C", prefix+"/src"), "version.fromMake=v1.2.3'")
 
 	source, err := filepath.Abs(repository)
 	child.Must(t, err)
 	libraries := 0
 	child.Must(t, filepath.WalkDir(prefix, func(path string, entry fs.DirEntry, err error) error {
+		if path == prefix+"/src" {
+			return fs.SkipDir
+		}
 		if err != nil || entry.IsDir() {
 			return err
 		}
@@ -58,16 +64,40 @@ func testReadyMade(t *testing.T, hosts []host) {
 	}
 
 	for _, h := range hosts {
-		h.on(t, mpich4|mpich5|standardABI, h.name, func(t *testing.T) { // libmpich.so.12, libmpi.so.12 and libmpi_abi.so.1
+		t.Run(h.name, func(t *testing.T) {
 			h = h.installed(t, prefix+"/bin/shmrma")
+			h.component = false
 			program := h.compile(t, h.mpicc, "cases", "-Wno-deprecated-declarations",
 				"testdata/c/main.c", "testdata/c/support.c", "testdata/c/dynamic.c")
-			output := succeed(t, nil, slices.Concat(h.mpiexec, []string{"-n", "2", "env", "PATH=" + prefix + "/bin", "SHMRMA_VERBOSE=1",
-				"shmrma", "wrap", program, "dynamic"})...)
-			wantIn(t, output, "PASS dynamic", "shmrma: rank 1: window 0x")
-			h.on(t, mpich4|mpich5, "doctor", h.testDoctor)
+			runFrom := func(t *testing.T, prefix string, parts ...string) {
+				output := succeed(t, nil, slices.Concat(h.mpiexec, []string{"-n", "2", "env", "PATH=" + prefix + "/bin", "SHMRMA_VERBOSE=1",
+					"shmrma", "wrap", program, "dynamic"})...)
+				wantIn(t, output, append(parts, "PASS dynamic", "shmrma: rank 1: window 0x")...)
+			}
+			runFrom(t, prefix)
+			h.on(t, allHosts&^standardABI, "doctor", h.testDoctor)
+			h.on(t, openMPI4, "component_without_go", func(t *testing.T) {
+				own := t.TempDir()
+				succeed(t, []string{"PATH=" + pathWithoutGo(t)}, "make", "-j2", "-C", prefix+"/src", "mpi", "install",
+					"MPICC="+h.mpicc, "CFLAGS=-O0", "PREFIX="+own)
+				wantIn(t, succeed(t, nil, own+"/bin/shmrma", "--version"), "version v1.2.3\n")
+				runFrom(t, own, "using the component")
+			})
 		})
 	}
+}
+
+// pathWithoutGo returns a folder with all the system's other programs.
+func pathWithoutGo(t *testing.T) string {
+	folder := t.TempDir()
+	programs, err := os.ReadDir("/usr/bin")
+	child.Must(t, err)
+	for _, program := range programs {
+		if name := program.Name(); name != "go" {
+			child.Must(t, os.Symlink("/usr/bin/"+name, filepath.Join(folder, name)))
+		}
+	}
+	return folder
 }
 
 // wantPortable requires a library to need only glibc 2.28, and the calls that every MPI 3 has.
@@ -88,7 +118,7 @@ func wantPortable(t *testing.T, path string) {
 	child.Must(t, err)
 	for _, s := range symbols {
 		required := s.Section == elf.SHN_UNDEF && elf.ST_BIND(s.Info) != elf.STB_WEAK
-		ofMPI := strings.HasPrefix(s.Name, "PMPI_") && !sinceMPI4.MatchString(s.Name) || s.Name == "MPIR_Dup_fn" // MPI_COMM_DUP_FN
+		ofMPI := ofAnMPI.MatchString(s.Name) && !sinceMPI4.MatchString(s.Name)
 		if required && !ofMPI && !oldGlibc.MatchString(s.Version) {
 			t.Errorf("%s needs %s %s", path, s.Name, s.Version)
 		}
@@ -98,5 +128,6 @@ func wantPortable(t *testing.T, path string) {
 var (
 	partOfGlibc = regexp.MustCompile(`^(lib(c|dl|m|pthread|resolv|rt)|ld-linux[\w-]*)\.so\.\d$`)
 	oldGlibc    = regexp.MustCompile(`^GLIBC_2\.(1?\d|2[0-8])(\.\d+)?$`)
-	sinceMPI4   = regexp.MustCompile(`_c$|_Session_|_from_group|Info_get_string|Info_create_env`)
+	ofAnMPI     = regexp.MustCompile(`^(PMPI_|MPIR_Dup_fn$|OMPI_C_MPI_|ompi_(mpi_|request_null))`) // calls, MPI_COMM_DUP_FN, and Open MPI's handles
+	sinceMPI4   = regexp.MustCompile(`_c$|_Session_|_from_group|Info_get_string|Info_create_env|errors_abort|instance_null`)
 )

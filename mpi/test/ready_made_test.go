@@ -27,7 +27,8 @@ func testReadyMade(t *testing.T, hosts []host) {
 		need.Missing(t, "glibc 2.28 is not installed; run `make deps`")
 	}
 	build, prefix := t.TempDir(), t.TempDir()
-	succeed(t, nil, need.Program(t, "make"), "-j2", "-C", repository, "BUILD="+build, "DIST="+build, "VERSION=v1.2.3", "dist-"+runtime.GOARCH)
+	succeed(t, nil, need.Program(t, "make"), "-j2", "-C", repository, "BUILD="+build, "DIST="+build, "VERSION=v1.2.3", "dist-"+runtime.GOARCH,
+		"CFLAGS=-O0 -g") // to save time, since the other tests run optimised builds of the same files
 	succeed(t, nil, "tar", "-C", prefix, "--strip-components=1", "-xf", build+"/shmrma-v1.2.3-linux-"+runtime.GOARCH+".tar.gz")
 	child.Must(t, os.RemoveAll(build))
 	for _, name := range []string{"shmbench", "shmrma"} {

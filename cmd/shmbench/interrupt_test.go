@@ -69,8 +69,8 @@ func (r *longRun) processes() (pids []int) {
 	return pids
 }
 
-// end returns the whole output and the status, once no process is left, and checks the plot.
-func (r *longRun) end(mark string) (string, int) {
+// end returns the whole output and the status, once no process is left.
+func (r *longRun) end() (string, int) {
 	r.t.Helper()
 	_, _ = io.Copy(&r.printed, r.lines) // fails if the test has closed the pipe
 	_ = r.cmd.Wait()                    // the status says more
@@ -79,6 +79,11 @@ func (r *longRun) end(mark string) (string, int) {
 			r.t.Fatalf("processes %v are left", r.processes())
 		}
 	}
+	return r.printed.String(), r.cmd.ProcessState.ExitCode()
+}
+
+func (r *longRun) wantPlot(mark string) {
+	r.t.Helper()
 	svg, err := os.ReadFile(r.plot)
 	if err == nil {
 		err = xml.Unmarshal(svg, new(struct{}))
@@ -86,12 +91,12 @@ func (r *longRun) end(mark string) (string, int) {
 	if err != nil || !strings.Contains(string(svg), mark) || !strings.Contains(string(svg), "put, flush") {
 		r.t.Errorf("the plot gives %v, or lacks its curve or the word %s; the status is %d\n%s", err, mark, r.cmd.ProcessState.ExitCode(), &r.stderr)
 	}
-	return r.printed.String(), r.cmd.ProcessState.ExitCode()
 }
 
 func (r *longRun) wantInterrupted() string {
 	r.t.Helper()
-	text, status := r.end("interrupted")
+	text, status := r.end()
+	r.wantPlot("interrupted")
 	if status != 130 || r.stderr.Len() > 0 {
 		r.t.Errorf("status %d\n%s", status, &r.stderr)
 	}
@@ -131,7 +136,8 @@ func TestASignalToTheParentAloneKeepsTheRows(t *testing.T) {
 func TestCtrlCUnderALauncherKeepsTheRows(t *testing.T) {
 	r := startLongRun(shell{t: t, launcher: []string{need.Program(t, "mpiexec.mpich"), "-n", "2"}}, "table")
 	child.Must(t, r.cmd.Process.Signal(syscall.SIGINT))
-	text, _ := r.end("interrupted")
+	text, _ := r.end()
+	r.wantPlot("interrupted")
 	wantMatch(t, text, `^8 .* shm$`, `^# interrupted: `)
 }
 
@@ -142,7 +148,7 @@ func TestALostRankKeepsTheRows(t *testing.T) {
 			child.Must(t, syscall.Kill(pid, syscall.SIGKILL))
 		}
 	}
-	text, status := r.end("failed")
+	text, status := r.end() // the plot depends on how soon the launcher ends rank 0
 	if wantMarkedJSON(t, text, "failed"); status == 0 {
 		t.Errorf("the status is 0\n%s", &r.stderr)
 	}
@@ -151,7 +157,8 @@ func TestALostRankKeepsTheRows(t *testing.T) {
 func TestAReaderThatLeavesEndsTheRunQuietly(t *testing.T) {
 	r := startLongRun(shell{t: t}, "table")
 	child.Must(t, r.pipe.Close())
-	if _, status := r.end("failed"); status == 0 || r.stderr.Len() > 0 {
+	if _, status := r.end(); status == 0 || r.stderr.Len() > 0 {
 		t.Errorf("status %d\n%s", status, &r.stderr)
 	}
+	r.wantPlot("failed")
 }

@@ -15,8 +15,8 @@ import (
 	"github.com/shmrma/shmrma/internal/testing/child"
 )
 
-// madeUp returns a report of each view. Its times are 111, 222 and 333 ns, and its route is tcp.
-func madeUp() []Report {
+// eachView returns a report of each view. Its times are 111, 222 and 333 ns, and its route is tcp.
+func eachView() []Report {
 	cells := []measure.Result{{Flavor: measure.Create, Name: "cas"}, {Flavor: measure.Dynamic, Name: "cas"}, {Flavor: measure.Create, Name: "put_8B"}}
 	reports := []Report{
 		{View: Cells, Results: cells, Flavors: []measure.Flavor{measure.Create, measure.Dynamic}},
@@ -39,7 +39,7 @@ func madeUp() []Report {
 }
 
 func TestEveryFormatHoldsWhatCameBeforeAnInterrupt(t *testing.T) {
-	for _, whole := range madeUp() {
+	for _, whole := range eachView() {
 		for _, format := range Formats {
 			for count := range len(whole.Results) + 1 {
 				r := whole
@@ -100,7 +100,7 @@ func countRows(r *Report, format Format, text string) (int, error) {
 }
 
 func TestTuneExportsOnlyChangesAndIsAlwaysShell(t *testing.T) {
-	reports := madeUp()
+	reports := eachView()
 	r := reports[slices.IndexFunc(reports, func(r Report) bool { return r.View == Tune })]
 	r.Results[0].Reason, r.Ending = "it's $(false)\nexit 1", Interrupted
 	r.Advice = []measure.Advice{{Name: "A", Value: "4MiB", Reason: "it's faster"}, {Name: "B", Kept: "1us", Reason: "noise; exit 1"}, {Name: "C", Reason: "no route"}}
@@ -114,7 +114,7 @@ func TestTuneExportsOnlyChangesAndIsAlwaysShell(t *testing.T) {
 }
 
 func TestMatrixNamesThePairsOnOtherRoutes(t *testing.T) {
-	reports := madeUp()
+	reports := eachView()
 	r := reports[slices.IndexFunc(reports, func(r Report) bool { return r.View == Matrix })]
 	r.Results[0].Route = "shm"
 	var table strings.Builder

@@ -84,7 +84,6 @@ type crew interface {
 	measure(ctx context.Context, s step) (string, error)
 	// agree returns the failure of any member. If they cannot go on together, it is [scattered].
 	agree(ctx context.Context, own error) error
-	// leave waits until the page is written.
 	leave()
 }
 
@@ -101,18 +100,18 @@ func (p *pageRequest) run() (status int) {
 	if c.leads() {
 		err = page.open(p.output)
 	}
-	if err := c.agree(ctx, err); err != nil {
-		if c.leads() {
-			complain(err)
-		}
+	err = c.agree(ctx, err)
+	complete := err == nil && p.fill(ctx, c, page)
+	if !c.leads() {
+		return 0 // whatever has happened, or a launcher would kill rank 0 before it has written
+	}
+	if err != nil {
+		complain(err)
 		return misused
 	}
-	complete := p.fill(ctx, c, page)
-	if c.leads() {
-		if err := page.finish(complete); err != nil {
-			complain(err)
-			return failed
-		}
+	if err := page.finish(complete); err != nil {
+		complain(err)
+		return failed
 	}
 	switch {
 	case complete:

@@ -10,7 +10,6 @@ import (
 	"os/exec"
 	"strings"
 	"syscall"
-	"time"
 
 	"github.com/shmrma/shmrma/bench"
 	"github.com/shmrma/shmrma/comm"
@@ -18,9 +17,6 @@ import (
 
 // ownJobs runs each benchmark as a command of its own, so that no failure of one reaches the next.
 type ownJobs struct{ *pageRequest }
-
-// timeToPrint is what an interrupted command gets to print its results.
-const timeToPrint = 10 * time.Second
 
 func (ownJobs) leads() bool                              { return true }
 func (j ownJobs) size() int                              { return j.ranks }
@@ -58,7 +54,7 @@ func (j ownJobs) measure(ctx context.Context, s step) (string, error) {
 	cmd.Stdout, cmd.Stderr = &output, &diagnostics
 	// In this process's group it would get a Ctrl-C twice, and the second kills its ranks.
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
-	cmd.Cancel, cmd.WaitDelay = func() error { return cmd.Process.Signal(syscall.SIGTERM) }, timeToPrint
+	cmd.Cancel, cmd.WaitDelay = func() error { return cmd.Process.Signal(syscall.SIGTERM) }, writingTime
 	err = cmd.Run()
 	var complaints []error
 	for line := range strings.Lines(diagnostics.String()) {
@@ -128,7 +124,7 @@ func (j launchedJob) agree(ctx context.Context, own error) error {
 		return own
 	case own != nil: // the others may be waiting for this rank in the benchmark
 		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, timeToPrint)
+		ctx, cancel = context.WithTimeout(ctx, patience)
 		defer cancel()
 		complaint = own.Error()
 	}
@@ -147,9 +143,9 @@ func (j launchedJob) agree(ctx context.Context, own error) error {
 	return own
 }
 
-// leave keeps a rank from exiting early, since a launcher may then kill rank 0.
+// leave keeps the ranks a moment, so that rank 0 blames an interrupt and not their loss.
 func (j launchedJob) leave() {
-	ctx, cancel := context.WithTimeout(context.Background(), timeToPrint)
+	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
 	_ = j.exit.WithContext(ctx).Barrier() // fails if a rank has gone, which ends the wait just as well
 }

@@ -55,7 +55,7 @@ func Bars(rows []string, scale BarScale, groups ...Group) Figure {
 		high = min(high, scale.Limit)
 	}
 	count := len(groups[0].Series)
-	f := Figure{width: barsWidth, height: vg.Length(len(rows)*(count*barThickness+rowGap) + 60)}
+	f := Figure{width: barsWidth, height: vg.Length(len(rows)*(count*barThickness+rowGap) + 70)}
 	for _, group := range groups {
 		p := newPlot(group.Title, scale.Label, "")
 		p.Add(&plotter.Grid{Vertical: rule})

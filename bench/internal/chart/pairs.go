@@ -30,9 +30,10 @@ func Pairs(ours, theirs string, rows []Pair) Figure {
 	}
 	p := newPlot("", "", "")
 	p.HideAxes()
+	p.X.Padding, p.Y.Padding = 0, 0
 	p.Add(pairs(rows))
 	return Figure{
-		plots: []*plot.Plot{p}, width: pairsWidth, height: vg.Length(len(rows))*pairHeight + margin,
+		plots: []*plot.Plot{p}, width: pairsWidth, height: vg.Length(len(rows))*pairHeight + 4,
 		legend: []entry{{ours, []plot.Thumbnailer{swatch{colors[0]}}}, {theirs, []plot.Thumbnailer{swatch{rival}}}},
 	}
 }
@@ -55,7 +56,7 @@ func (rows pairs) Plot(c draw.Canvas, _ *plot.Plot) {
 		bar := func(bottom vg.Length, with color.Color, time float64, note string) {
 			end := start + max(1, longest*vg.Length(time/max(row.Ours, row.Theirs)))
 			fill(c, with, vg.Rectangle{Min: vg.Point{X: start, Y: bottom}, Max: vg.Point{X: end, Y: bottom + pairBar - 1}})
-			c.FillText(value, vg.Point{X: end + 4, Y: bottom}, label(time, note))
+			c.FillText(value, vg.Point{X: end + 4, Y: bottom + 1.2}, label(time, note))
 		}
 		c.StrokeLine2(rule, margin, middle+pairHeight/2, c.Max.X, middle+pairHeight/2)
 		c.FillText(name, vg.Point{X: margin, Y: middle + 1}, row.Name)

@@ -13,7 +13,7 @@ import (
 func (s scope) plot(w io.Writer, t *times) error {
 	var groups []chart.Group
 	for _, flavor := range s.flavors {
-		group := chart.Group{Title: fmt.Sprintf("%s windows, route %s", flavor, t.routeNames(flavor))}
+		group := chart.Group{Title: fmt.Sprintf("%s windows\nroute %s", flavor, t.routeNames(flavor))}
 		for _, who := range s.subjects {
 			runners := t.runners(who)
 			if runners == nil {
@@ -38,8 +38,12 @@ func (s scope) plot(w io.Writer, t *times) error {
 		}
 		groups = append(groups, group)
 	}
-	scale := chart.BarScale{Axis: chart.Axis{Label: "times as fast as the fastest library", Text: chart.Factor}, Base: 1, Limit: 100, Value: chart.Factor}
-	return chart.Bars(s.cells, scale, groups...).WriteSVG(w, "shmrma against the fastest of "+t.peerNames(), t.caption()+"; bars stop at 100×")
+	rival, against := "the fastest library", "the fastest of "+t.peerNames()
+	if len(t.runners(peer)) == 1 {
+		rival, against = "the MPI alone", t.peerNames()
+	}
+	scale := chart.BarScale{Axis: chart.Axis{Label: "speed-up over " + rival, Text: chart.Factor}, Base: 1, Limit: 100, Value: chart.Factor}
+	return chart.Bars(s.cells, scale, groups...).WriteSVG(w, "shmrma against "+against, t.caption()+"; bars stop at 100×")
 }
 
 // routeNames allows for times that an earlier release has saved.

@@ -27,12 +27,12 @@ var summarised = []struct{ cell, label string }{
 // library alone and the slowest with the engine inside. Without the latter it takes the Go API.
 func (s scope) summary(w io.Writer, t *times) error {
 	const flavor = measure.Create
-	ours, name := t.runners(insideMPI), "shmrma under the same C program"
+	ours, name := t.runners(insideMPI), "shmrma inside an MPI, program unchanged"
 	switch {
 	case ours == nil || !slices.Contains(s.subjects, insideMPI):
 		ours, name = t.runners(goAPI), "shmrma's Go API"
 	case len(ours) > 1:
-		name += " (its slowest host)"
+		name += fmt.Sprintf(" (slowest of %d)", len(ours))
 	}
 	var rows []chart.Pair
 	for _, c := range summarised {
@@ -52,8 +52,8 @@ func (s scope) summary(w io.Writer, t *times) error {
 	if rows == nil {
 		return errors.New("the summary needs times on create windows of put_8B, fetch_add or another of its cells")
 	}
-	conditions := fmt.Sprintf("MPI_Win_create windows in their steady state, route %s, against %s. Each row has its own linear scale.",
-		t.routeNames(flavor), t.peerNames())
-	return chart.Pairs(name, "the fastest MPI library alone", rows).Noting(t.caption()+".").
+	conditions := fmt.Sprintf("MPI_Win_create windows in their steady state, route %s. Shorter is faster; each row has its own linear scale.",
+		t.routeNames(flavor))
+	return chart.Pairs(name, "the fastest MPI library alone", rows).Noting(t.peerNames()+". "+t.caption()+".").
 		WriteSVG(w, "Time of one operation on memory that the program owns", conditions)
 }

@@ -23,6 +23,9 @@ var pageSource string
 // noisySpread is the median spread from which a page warns of its times.
 const noisySpread = 0.5
 
+// mostReasons bounds those that a section spells out, since each pair of a matrix may have its own.
+const mostReasons = 5
+
 // A Part is one section of a page.
 type Part struct {
 	Name, Command, Note string
@@ -33,12 +36,12 @@ type Part struct {
 // A section is a part as the template shows it.
 type section struct {
 	Part
-	Checks          []checks
-	Ranks, Headline string
-	Warnings        []string
-	Plots           []template.HTML
-	Table           *figures
-	Raw             string
+	Checks            []checks
+	Ranks, Headline   string
+	Warnings, Reasons []string
+	Plots             []template.HTML
+	Table             *figures
+	Raw               string
 }
 
 // figures are a table, whose first column names the rows.
@@ -85,6 +88,12 @@ func layOut(p Part) section {
 	}
 	if typical := median(each(r.Results, spread)); typical >= noisySpread {
 		s.Warnings = append(s.Warnings, fmt.Sprintf("The machine was noisy: the median spread is %.0f%%.", 100*typical))
+	}
+	reasons, having := groups(r.Results, func(result measure.Result) string { return result.Reason })
+	for _, reason := range reasons {
+		if reason != "" && len(s.Reasons) < mostReasons {
+			s.Reasons = append(s.Reasons, fmt.Sprintf("Why %s: %s", having[reason][0].Route, reason))
+		}
 	}
 	map[string]func(*Report){"cells": s.showCells, "matrix": s.showMatrix, "scale": s.showScale}[p.Name](r)
 	return s
@@ -176,6 +185,7 @@ func readJSON(text string) (*Report, error) {
 		Results []struct {
 			Flavor                 measure.Flavor
 			Cell, Operation, Route string
+			Reason                 string `json:"route_reason"`
 			Ranks, From, To        int
 			Nanoseconds            float64
 			Min                    float64 `json:"min_nanoseconds"`
@@ -190,6 +200,7 @@ func readJSON(text string) (*Report, error) {
 	for _, d := range document.Results {
 		result := measure.Result{Flavor: d.Flavor, Name: cmp.Or(d.Cell, d.Operation), Ranks: d.Ranks, From: d.From, To: d.To, Rate: d.Rate}
 		result.Route, result.Nanoseconds, result.Min, result.Max = d.Route, d.Nanoseconds, d.Min, d.Max
+		result.Reason = d.Reason
 		r.Results = append(r.Results, result)
 	}
 	return r, nil

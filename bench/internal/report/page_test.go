@@ -38,7 +38,7 @@ func madeUp(host string, cores int, route string) []*Report {
 		nanoseconds *= 1 + float64(len(reports[to].Results)*7%11)/100
 		r.Route, r.Nanoseconds, r.Min, r.Max, r.Rate = route, nanoseconds, 0.9*nanoseconds, 1.2*nanoseconds, 1e9*float64(r.Ranks)/nanoseconds
 		if r.Flavor == measure.Dynamic && strings.HasPrefix(r.Name, "life") {
-			r.Route = "cma+" + route
+			r.Route, r.Reason = "cma+"+route, "adopted late"
 		}
 		reports[to].Results = append(reports[to].Results, r)
 	}
@@ -94,6 +94,9 @@ func TestPageOfAnySizeIsSmallAndKeepsItsNumbers(t *testing.T) {
 		reports := madeUp("node", cores, "xpmem")
 		page := pageOf(t, "node", Machine(), reports)
 		leave(t, fmt.Sprint(cores, ".html"), []byte(page))
+		if !strings.Contains(html.UnescapeString(page), "Why cma+xpmem: adopted late") {
+			t.Error("the page lacks the reason for a route")
+		}
 		if len(page) > 2<<20 {
 			t.Errorf("the page of %d cores has %d bytes", cores, len(page))
 		}

@@ -17,7 +17,7 @@ func (r *Report) writeSVG(b *bytes.Buffer) error {
 	if r.Ending != "" {
 		title += " (" + string(r.Ending) + ")"
 	}
-	return r.plot(r).WriteSVG(b, title, r.Machine.Caption())
+	return r.plot(r).WriteSVG(b, title, r.Machine.Caption()+"; ranks: "+r.facts().Get("ranks"))
 }
 
 func routeName(r measure.Result) string { return r.Route }
@@ -70,7 +70,7 @@ func curves(results []measure.Result, key func(measure.Result) string, x chart.A
 		var routes, latest string
 		for _, r := range ordered {
 			switch {
-			case r.Route == latest || r.Route == "" || r.Ranks == 1 && len(ordered) > 1: // a rank alone reaches only itself
+			case r.Route == latest || r.Route == "":
 				continue
 			case latest == "":
 				routes = "route " + r.Route
@@ -121,6 +121,9 @@ func matrixPlot(r *Report) chart.Figure {
 	if slices.ContainsFunc(sides, func(s chart.Side) bool { return s.Group != sides[0].Group }) {
 		note += " Lines part the NUMA nodes and hosts."
 	}
+	if len(r.Results) == 0 {
+		note = ""
+	}
 	return chart.Heat(label, sides, times).Noting(note)
 }
 
@@ -141,7 +144,10 @@ func tunePlot(r *Report) chart.Figure {
 	copies := slices.DeleteFunc(slices.Clone(r.Results), func(p measure.Result) bool {
 		return p.Name != measure.CachedPut && p.Name != measure.StreamedPut
 	})
-	return chart.Lines(chart.SizeAxis, chart.Panel{Axis: chart.BandwidthAxis, Curves: curves(copies, byName, chart.SizeAxis, bandwidth)})
+	banded := func(p measure.Result) chart.Point {
+		return chart.Point{X: p.Bytes, Y: p.Rate, Low: p.Rate * p.Nanoseconds / p.Max, High: p.Rate * p.Nanoseconds / p.Min}
+	}
+	return chart.Lines(chart.SizeAxis, chart.Panel{Axis: chart.BandwidthAxis, Curves: curves(copies, byName, chart.SizeAxis, banded)})
 }
 
 func tcpPlot(r *Report) chart.Figure {

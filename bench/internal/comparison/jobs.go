@@ -72,7 +72,7 @@ func (m *mpi) checkLaunch(ctx context.Context, limit time.Duration) (*transcript
 
 // A goReport is what shmbench prints as JSON.
 type goReport struct {
-	Machine map[string]string
+	Machine map[string]any
 	Ranks   []struct{ Host string }
 	Results []struct {
 		Cell, Route string

@@ -125,7 +125,7 @@ func (s *Site) prepare(ctx context.Context, scratch string, r *results) ([]conte
 	}
 	r.progress("trying " + shellquote.Join(m.launcher...))
 	job, err := m.checkLaunch(ctx, s.options.TimeLimit)
-	if _, ran := errors.AsType[*failure](err); ran && !errors.Is(err, errLaunch) {
+	if err != nil && !errors.Is(err, errLaunch) {
 		err = fmt.Errorf("%w\nthe launcher (--launcher) must belong to %s, and start within --time-limit; its nodes must see %s (--dir)",
 			err, s.compiler[0], filepath.Dir(scratch))
 	}
@@ -228,7 +228,8 @@ func machineOf(ctx context.Context, host string, inGo contestant) report.Facts {
 	there, _ := inGo.runGo(ctx, "cells", measure.Allocate, "put_8B") // its failure will be in the table
 	for i, f := range facts {
 		if slices.Contains([]string{"cpu", "cpus", "linux", "build"}, f.Key) {
-			facts[i].Value = cmp.Or(there.Machine[f.Key], "unknown")
+			text, _ := there.Machine[f.Key].(string)
+			facts[i].Value = cmp.Or(text, "unknown")
 		}
 	}
 	return facts

@@ -105,7 +105,7 @@ func withoutLabels(output string) string {
 
 // time launches the contestant once, and passes on each cell's time as it comes. If that fails
 // before the window is warm, the fault is not that of a cell.
-func (c contestant) time(ctx context.Context, b block, timed func(cell string, nanoseconds float64, route string)) (warm bool, err error) {
+func (c contestant) time(ctx context.Context, b block, delayed func(percent int), timed func(cell string, nanoseconds float64, route string)) (warm bool, err error) {
 	if c.subject == goAPI {
 		r, err := c.runGo(ctx, b.suite.name, b.flavor, b.cells...)
 		if err != nil {
@@ -117,7 +117,7 @@ func (c contestant) time(ctx context.Context, b block, timed func(cell string, n
 		return true, nil
 	}
 	// A verbose engine names its routes, but prints for each new window too, which must not be timed.
-	t := &transcript{timed: timed}
+	t := &transcript{timed: timed, delayed: delayed}
 	err = c.follow(ctx, t, b.flavor, !makesWindows(b.cells[0]), b.suite.program, append([]string{string(b.flavor)}, b.cells...)...)
 	return t.warm, err
 }

@@ -45,6 +45,7 @@ func (s scope) measure(ctx context.Context, compilers []string, bin string, roun
 	c := contest{
 		rounds:   rounds,
 		progress: func(text string) { fmt.Fprintln(os.Stderr, text) },
+		warn:     func(text string) { fmt.Fprintln(os.Stderr, "warning:", text) },
 		sampled:  func(key) {},
 		failed: func(k key, err error) error {
 			return fmt.Errorf("%v, %s %s: %w", k.runner, k.flavor, k.cell, inFull(err))

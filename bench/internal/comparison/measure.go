@@ -65,14 +65,25 @@ const mostFailures = 3
 
 // A contest times contestants in turns, so that a drift in the machine's speed hits all alike.
 type contest struct {
-	rounds   int
-	progress func(text string)
-	sampled  func(key)              // after each sample and each failure
-	failed   func(key, error) error // may end the contest
+	rounds         int
+	progress, warn func(text string)
+	sampled        func(key)              // after each sample and each failure
+	failed         func(key, error) error // may end the contest
 
 	order    []key
 	outcomes map[key]outcome
 	failures map[key]int // by runner and flavor, with no cell
+	busy     bool
+}
+
+// noteDelay warns once if other processes have taken the ranks' cores. That costs a library whose
+// target must answer whole time slices, and the engine little.
+func (c *contest) noteDelay(percent int) {
+	const tolerated = 15
+	if percent > tolerated && !c.busy {
+		c.busy = true
+		c.warn(fmt.Sprintf("the node is busy: a rank waited for its CPU %d%% of the time. Do not trust these times; speed-ups may be far too high", percent))
+	}
 }
 
 func (c *contest) run(ctx context.Context, b block, contestants []contestant) error {
@@ -104,7 +115,7 @@ func (c *contest) turn(ctx context.Context, b block, who contestant, round int) 
 			return nil
 		}
 		c.progress(fmt.Sprintf("round %d of %d: %v, %s, from %s", round, c.rounds, who.runner, b.flavor, b.cells[0]))
-		warm, err := who.time(ctx, b, func(cell string, nanoseconds float64, route string) {
+		warm, err := who.time(ctx, b, c.noteDelay, func(cell string, nanoseconds float64, route string) {
 			if at := slices.Index(b.cells, cell); at >= 0 {
 				b.cells = slices.Concat(b.cells[:at], b.cells[at+1:])
 				o := c.outcomes[keyOf(cell)]

@@ -22,7 +22,7 @@ type results struct {
 	interrupted bool
 }
 
-func (r *results) warn(text string) {
+func (r *results) addWarning(text string) {
 	r.warnings = append(r.warnings, text)
 	fmt.Fprintln(r.notes, "warning:", text)
 }
@@ -33,7 +33,7 @@ func (r *results) noteFailure(k key, err error) error {
 		return err
 	}
 	if k.cell == "" {
-		r.warn(fmt.Sprintf("%s failed after its last cell on %s windows: %v", k.title(), k.flavor, err))
+		r.addWarning(fmt.Sprintf("%s failed after its last cell on %s windows: %v", k.title(), k.flavor, err))
 	}
 	return nil
 }

@@ -84,7 +84,7 @@ func (s *Site) Run(ctx context.Context, out, notes io.Writer, progress func(stri
 		return cmp.Or(ctx.Err(), err)
 	}
 	w := newWriter(s.format, out, r)
-	r.sampled, r.failed = w.sampled, r.noteFailure
+	r.sampled, r.failed, r.warn = w.sampled, r.noteFailure, r.addWarning
 	w.head()
 	for _, flavor := range s.scope.flavors {
 		for _, b := range s.scope.blocks(flavor) {
@@ -146,7 +146,7 @@ func (s *Site) prepare(ctx context.Context, scratch string, r *results) ([]conte
 		case len(contestants) == 1 || ctx.Err() != nil:
 			return nil, err
 		default:
-			r.warn(fmt.Sprintf("only the Go API is compared with %s: %v", m.name, err))
+			r.addWarning(fmt.Sprintf("only the Go API is compared with %s: %v", m.name, err))
 		}
 	}
 	for _, c := range contestants {
@@ -163,11 +163,11 @@ func (s *Site) prepare(ctx context.Context, scratch string, r *results) ([]conte
 		{Key: "rounds", Value: strconv.Itoa(r.rounds)},
 	}...)
 	if !apart {
-		r.warn("the ranks are not known to have a core each, so expect slow and unsteady times; " +
+		r.addWarning("ranks: " + ranks + ". Expect slow and unsteady times; " +
 			"give the launcher --bind-to core (mpiexec) or --cpu-bind=cores (srun)")
 	}
 	if isOurLibrary(job.preloaded) {
-		r.warn("the launcher preloads shmrma even into the MPI alone, whose calls pass through it and take a little longer")
+		r.addWarning("the launcher preloads shmrma even into the MPI alone, whose calls pass through it and take a little longer")
 	}
 	return contestants, ctx.Err()
 }

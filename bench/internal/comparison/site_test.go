@@ -102,6 +102,23 @@ func TestTableShowsSpreadRoutesAndFailures(t *testing.T) {
 		"\ncreate cas 200 ns 100% 20.0 ns 10% 10× cma\n")
 }
 
+func TestWarningsOfUnfairConditions(t *testing.T) {
+	for hook, warning := range map[string]string{
+		`second="node 0 1 1"`:                                "ranks: 2 on node; they share a core",
+		`[ $step = cas ] && say delayed 40`:                  "the node is busy: a rank waited for its CPU 40%",
+		`say preloaded /opt/lib/libshmrma-mpi.so`:            "the launcher preloads shmrma",
+		`[ $who.$step = host.window ] && trap 'exit 9' EXIT`: "MPICH 9.9 alone failed after its last cell on create windows: exit status 9",
+		`[ $step = cas ] && say delayed 2`:                   "",
+	} {
+		o := fakeSite(t, hook)
+		o.Rounds, o.Flavors = 1, "create"
+		table, err := compare(t.Context(), t, o, nil)
+		if err != nil || strings.Contains(table, "# warning: "+warning) != (warning != "") {
+			t.Errorf("%s gave %v and:\n%s", hook, err, table)
+		}
+	}
+}
+
 func TestFormatsForPrograms(t *testing.T) {
 	in := func(format string) string {
 		o := fakeSite(t, `[ $who.$step = host.cas ] && { echo 'error, "quoted"'; exit 3; }`)

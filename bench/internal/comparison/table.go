@@ -59,6 +59,7 @@ func (t *table) printCell(k key) {
 	if !t.rowSettled(k) {
 		remark = fmt.Sprintf("(stopped in round %d)", len(t.outcomes[k].samples))
 	}
+	t.printWarnings()
 	known := len(t.failures)
 	t.printRow(string(k.flavor), k.cell, func(who runner) [4]string { return t.fields(key{who, k.flavor, k.cell}) }, remark)
 	for i := known; i < len(t.failures); i++ {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 )
 
@@ -25,6 +26,7 @@ var (
 type transcript struct {
 	subject subject
 	timed   func(cell string, nanoseconds float64, route string)
+	delayed func(percent int) // of the time, a rank has waited for a CPU
 
 	library, preloaded string
 	places             []*place
@@ -75,6 +77,11 @@ func (t *transcript) note(key, value string) error {
 		}
 	case "warm":
 		t.warm = true
+	case "delayed":
+		// The engine's own threads may delay a rank, which is then part of its cost.
+		if percent, err := strconv.Atoi(value); err == nil && t.subject == peer {
+			t.delayed(percent)
+		}
 	case "timing":
 		// The engine is silent about a return to a part that it has mapped already.
 		if t.routes = t.route; t.mapped {

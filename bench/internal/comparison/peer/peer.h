@@ -39,6 +39,27 @@ static inline void tell_places(void) {
     for (int i = 0; i < 2; i++) tell("place", both[i]);
 }
 
+/* Returns the share of the time since its last call in which this thread waited for a CPU. */
+static inline double delayed_share(void) {
+    static double then, delay_then;
+    double now = MPI_Wtime(), delay = 0;
+    FILE *file = fopen("/proc/self/schedstat", "r");
+    if (file && fscanf(file, "%*f %lf", &delay) != 1) delay = 0;
+    if (file) fclose(file);
+    double share = (delay - delay_then) / 1e9 / (now - then);
+    then = now, delay_then = delay;
+    return share;
+}
+
+/* Tells that share for the rank that waited longer, in percent. */
+static inline void tell_delay(void) {
+    char text[32];
+    double share = delayed_share();
+    MPI_Allreduce(MPI_IN_PLACE, &share, 1, MPI_DOUBLE, MPI_MAX, MPI_COMM_WORLD);
+    snprintf(text, sizeof text, "%.0f", 100 * share);
+    tell("delayed", text);
+}
+
 /* Starts MPI and describes the job, which ends here unless it has two ranks. */
 static inline void start_job(int *argc, char ***argv) {
     char text[MPI_MAX_LIBRARY_VERSION_STRING];
@@ -57,6 +78,7 @@ static inline void start_job(int *argc, char ***argv) {
         exit(2);
     }
     tell_places();
+    delayed_share();
     chosen_cells = *argv + (*argc > 2 ? 2 : *argc);
 }
 

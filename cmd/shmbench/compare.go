@@ -84,9 +84,9 @@ func runComparison(r *request) (status int) {
 	}()
 
 	line := statusLine{term.IsTerminal(int(os.Stderr.Fd()))}
-	notes := io.Discard // a terminal shows them with the results
-	if !term.IsTerminal(int(os.Stdout.Fd())) {
-		notes = os.Stderr
+	var notes io.Writer = os.Stderr
+	if sameFile(os.Stdout, os.Stderr) { // the results hold the warnings too
+		notes = io.Discard
 	}
 	err := r.comparison.Run(ctx, line.before(os.Stdout), line.before(notes), line.show)
 	line.show("")
@@ -100,6 +100,12 @@ func runComparison(r *request) (status int) {
 		return failed
 	}
 	return 0
+}
+
+func sameFile(a, b *os.File) bool {
+	first, _ := a.Stat() // no file equals one that fails
+	second, _ := b.Stat()
+	return os.SameFile(first, second)
 }
 
 // A statusLine says on a terminal what is running.

@@ -24,8 +24,7 @@ func (h host) testCompare(t *testing.T) {
 			Nanoseconds    float64
 		}
 	}
-	_, object, _ := strings.Cut(output, "{") // a warning of unbound ranks may come first
-	child.Must(t, json.Unmarshal([]byte("{"+object), &report))
+	child.Must(t, json.Unmarshal([]byte(output), &report))
 	timed := ""
 	for _, r := range report.Results {
 		if r.Nanoseconds > 0 {

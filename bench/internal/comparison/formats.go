@@ -112,16 +112,22 @@ func (w *writer) writeJSON() error {
 			records = append(records, rec)
 		}
 	}
+	var cpus, nodes int
+	_, _ = fmt.Sscanf(machine["cpus"], "%d, NUMA nodes %d", &cpus, &nodes) // another node's may be unknown
 	encoder := json.NewEncoder(w.out)
 	encoder.SetIndent("", "  ")
 	return encoder.Encode(struct {
 		Benchmark   string            `json:"benchmark"`
+		Version     string            `json:"version"`
 		Machine     map[string]string `json:"machine"`
+		CPUs        int               `json:"cpu_count,omitzero"`
+		Nodes       int               `json:"numa_node_count,omitzero"`
+		Ranks       int               `json:"rank_count"`
 		Places      []*place          `json:"ranks"`
 		Results     []record          `json:"results"`
 		Warnings    []string          `json:"warnings,omitempty"`
 		Interrupted bool              `json:"interrupted,omitzero"`
-	}{"compare", machine, w.places, records, w.warnings, w.interrupted})
+	}{"compare", machine["version"], machine, cpus, nodes, len(w.places), w.places, records, w.warnings, w.interrupted})
 }
 
 func (w *writer) csvRow(fields ...string) {

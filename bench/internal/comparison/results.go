@@ -87,11 +87,14 @@ func (r *results) withinNoise(k key) bool {
 }
 
 func (r *results) writeSVG(w io.Writer) error {
-	facts := r.facts
-	if r.interrupted {
-		facts = append(slices.Clone(facts), report.Fact{Key: "ending", Value: "interrupted"})
+	var caveats []string
+	if r.busy {
+		caveats = append(caveats, "the node was busy")
 	}
-	t := r.times(facts)
+	if r.interrupted {
+		caveats = append(caveats, "interrupted")
+	}
+	t := r.times(append(slices.Clone(r.facts), report.Fact{Key: "caveats", Value: strings.Join(caveats, "; ")}))
 	if !slices.ContainsFunc(r.order, func(k key) bool { return r.speedUp(k) > 0 }) {
 		return errors.New("there is nothing to plot")
 	}

@@ -132,7 +132,7 @@ func TestFormatsForPrograms(t *testing.T) {
 	records, err := reader.ReadAll()
 	child.Must(t, err)
 	wantAll(t, fmt.Sprintln(len(records), records), "5 [[subject ", "[mpi MPICH 9.9 create put_8B 20 19 21 3 cma 10 ]", `[peer MPICH 9.9 create cas    0   exit status 3: error, "quoted"]`)
-	wantAll(t, in("json"), `"speed_up": 10`, `"failure": "exit status 3`, `"allowed_cpus": "1"`, `"mpi": "MPICH 9.9"`)
+	wantAll(t, in("json"), `"rank_count": 2`, `"speed_up": 10`, `"failure": "exit status 3`, `"allowed_cpus": "1"`, `"mpi": "MPICH 9.9"`)
 	wantAll(t, in("svg"), "<svg", "10×", "MPICH 9.9")
 	samples := 0
 	for lines := benchfmt.NewReader(strings.NewReader(in("go")), ""); lines.Scan(); {

@@ -57,7 +57,11 @@ func (t *table) printCell(k key) {
 	}
 	remark := ""
 	if !t.rowSettled(k) {
-		remark = fmt.Sprintf("(stopped in round %d)", len(t.outcomes[k].samples))
+		round := 1
+		for _, who := range t.runners {
+			round = max(round, len(t.outcomes[key{who, k.flavor, k.cell}].samples))
+		}
+		remark = fmt.Sprintf("(stopped in round %d)", round)
 	}
 	t.printWarnings()
 	known := len(t.failures)

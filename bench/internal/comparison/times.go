@@ -88,8 +88,8 @@ func (t *times) routesOf(flavor measure.Flavor) string {
 // caption describes the machine and the ranks in one line.
 func (t *times) caption() string {
 	caption := t.machine.Caption() + "; ranks: " + cmp.Or(t.machine.Get("ranks"), "2, on two cores")
-	if ending := t.machine.Get("ending"); ending != "" {
-		caption += "; " + ending
+	if caveats := t.machine.Get("caveats"); caveats != "" {
+		caption += "; " + caveats
 	}
 	return caption
 }

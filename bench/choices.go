@@ -10,7 +10,7 @@ type Choices struct {
 	Flavors, Operations, Syncs, Formats []string
 }
 
-// ChoicesOf returns the choices of a benchmark, which is named in lower case, as in "sweep".
+// ChoicesOf returns the choices of a benchmark, which is named as its shmbench command is, such as "sweep".
 func ChoicesOf(benchmark string) Choices {
 	c := Choices{Formats: texts(report.Formats)}
 	switch benchmark {

@@ -19,11 +19,12 @@ func addCompletion(root *cobra.Command) {
 		"flavor": flavors, "win-option": flavors,
 		"cell": operations, "op": operations,
 		"sync": syncs, "sync-option": syncs,
-		"route":  cli.ListOf(func(*cobra.Command) []string { return routeNames() }),
-		"format": cli.OneOf(choices(root).Formats),
-		"plot":   cli.Files("svg"),
-		"output": cli.Files("html"),
-		"dir":    cobra.FixedCompletions(nil, cobra.ShellCompDirectiveFilterDirs),
+		"route":   cli.ListOf(func(*cobra.Command) []string { return routeNames() }),
+		"subject": cli.ListOf(func(*cobra.Command) []string { return []string{"go", "mpi"} }),
+		"format":  cli.OneOf(choices(root).Formats),
+		"plot":    cli.Files("svg"),
+		"output":  cli.Files("html"),
+		"dir":     cobra.FixedCompletions(nil, cobra.ShellCompDirectiveFilterDirs),
 	})
 	for _, c := range root.Commands() {
 		c.ValidArgsFunction = cobra.NoFileCompletions

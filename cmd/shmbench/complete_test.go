@@ -24,10 +24,12 @@ func offered(t *testing.T, words ...string) []string {
 }
 
 func TestCompletedValuesAreAccepted(t *testing.T) {
+	const compare = "compare --mpicc /proc/self/exe --launcher /proc/self/exe" // they need only exist
 	for start, one := range map[string]string{
 		"--flavor": "dynamic", "--format": "json", "--bind": "spread", "tune --route": "tcp",
 		"cells": "put_8B", "cells --cell": "cas", "shapes": "put_column", "shapes -w": "allocmem",
 		"sweep --op": "get_acc", "sweep --sync": "pscw", "sweep -s": "fence", "scale --op": "lock_contended",
+		compare: "put_column", compare + " --subject": "mpi", "report -o - --cell": "cas",
 	} {
 		t.Setenv("SHMRMA_ROUTES", "all") // which --route sets
 		values := offered(t, append(strings.Fields(start), "")...)

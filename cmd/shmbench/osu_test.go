@@ -33,6 +33,7 @@ func TestOtherForeignFlagsNameOurs(t *testing.T) {
 		"sweep -i 1000":          "--batch",
 		"cells --iterations 100": "--batch",
 		"-x 10":                  "--batch",
+		"compare -i 100":         "--rounds",
 		"sweep -W 8":             "bursts of up to 64",
 		"sweep -m 8,16":          "--size",
 		"sweep -m :":             "MIN:MAX",

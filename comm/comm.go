@@ -26,10 +26,12 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/shmrma/shmrma/internal/loss"
 	"github.com/shmrma/shmrma/internal/mailbox"
 	"github.com/shmrma/shmrma/internal/node"
 	"github.com/shmrma/shmrma/internal/pmi"
 	"github.com/shmrma/shmrma/internal/rmaerr"
+	"github.com/shmrma/shmrma/internal/stall"
 	"github.com/shmrma/shmrma/internal/syncblock"
 	"github.com/shmrma/shmrma/internal/wire"
 )
@@ -75,8 +77,9 @@ type communicator struct {
 	channel uint64 // equal on all its ranks
 	stage   atomic.Int32
 
-	begun, underway atomic.Uint64 // how many collectives, and the number of the present one or zero
-	partner         *node.Peer    // the other rank, which it holds, if the two met at a name
+	collectives stall.Collectives
+	losses      *loss.Group
+	partner     *node.Peer // the other rank, which it holds, if the two met at a name
 
 	mu       sync.Mutex // held throughout a collective, and guards the rest
 	sequence uint64     // counts the phases of collectives, equally on all ranks
@@ -93,7 +96,9 @@ type communicator struct {
 }
 
 func newCommunicator(group Group, channel uint64) *communicator {
-	return &communicator{group: group, rank: group.Rank(), channel: channel, links: make([]*mailbox.Link, group.Size())}
+	s := &communicator{group: group, rank: group.Rank(), channel: channel, links: make([]*mailbox.Link, group.Size())}
+	s.losses = &loss.Group{ID: channel, Owner: s}
+	return s
 }
 
 // Rank returns the caller's rank, or [Undefined] if c is not a communicator.
@@ -128,7 +133,7 @@ func (c *Comm) Free() error {
 		return rmaerr.New(ErrArgument, "the world and Self cannot be freed")
 	}
 	s.stage.Store(freed)
-	s.withdraw()
+	job.stalls.Remove(s.channel)
 	s.scratch = nil
 	s.forgetIfUnused()
 	return nil
@@ -138,6 +143,7 @@ func (s *communicator) forgetIfUnused() {
 	if s.stage.Load() != freed || s.idups > 0 {
 		return
 	}
+	s.losses.Close()
 	if s.partner != nil {
 		s.part()
 		return
@@ -172,7 +178,7 @@ func (s *communicator) derive(group Group, color int) *communicator {
 	child := newCommunicator(group, hash(wire.Bytes(&[3]uint64{s.channel, s.sequence, uint64(color)})))
 	child.inheritPartner(s)
 	child.planBarrier()
-	child.enrol()
+	child.open()
 	return child
 }
 

@@ -13,6 +13,8 @@ import (
 func (c *Comm) Dup() (*Comm, error) {
 	var dup *Comm
 	err := c.collective(func(s *communicator) error {
+		job.losses.Expect()
+		defer job.losses.EndExpect()
 		err := s.agree(call{Name: dupCall}, nil)
 		if err == nil {
 			dup = &Comm{state: s.derive(s.group, 0)}
@@ -39,7 +41,8 @@ func (c *Comm) Idup() (*Comm, *Request, error) {
 	err := c.collective(func(s *communicator) error {
 		// The twin takes this phase of s, and so meets whichever call the other ranks make.
 		parent, twin = s, newCommunicator(s.group, s.channel)
-		twin.sequence, twin.barrier, twin.partner = s.sequence, s.barrier, s.partner
+		twin.sequence, twin.barrier, twin.partner, twin.losses = s.sequence, s.barrier, s.partner, s.losses
+		twin.collectives.Begun.Store(s.collectives.Begun.Load() - 1)
 		s.sequence++
 		s.idups++
 		r.dup = s.derive(s.group, 0)
@@ -50,8 +53,9 @@ func (c *Comm) Idup() (*Comm, *Request, error) {
 	}
 	r.dup.stage.Store(incomplete)
 	go func() {
-		if r.err = twin.run(func(s *communicator) error { return s.agree(call{Name: idupCall}, nil) }); r.err != nil {
-			r.dup.abort(r.err)
+		if r.err = twin.run((*communicator).agreeOnIdup); r.err != nil {
+			r.dup.broken = r.err // nobody else uses it while it is incomplete
+			r.dup.fail(r.err, 1)
 		}
 		close(r.done)
 		parent.mu.Lock()
@@ -60,6 +64,14 @@ func (c *Comm) Idup() (*Comm, *Request, error) {
 		parent.forgetIfUnused()
 	}()
 	return &Comm{state: r.dup}, r, nil
+}
+
+// agreeOnIdup does not begin after a loss, since news of the new communicator may have come before this rank had it.
+func (s *communicator) agreeOnIdup() error {
+	if s.broken = s.Err(); s.broken != nil {
+		return s.broken
+	}
+	return s.agree(call{Name: idupCall}, nil)
 }
 
 // Wait returns once all ranks have called Idup. If ctx ends first, it returns
@@ -132,6 +144,8 @@ type choice struct{ color, key, rank int }
 func (c *Comm) split(color, key int, invalid error) (*Comm, error) {
 	var child *Comm
 	err := c.collective(func(s *communicator) error {
+		job.losses.Expect()
+		defer job.losses.EndExpect()
 		choices := make([]choice, s.group.Size())
 		err := s.allgather(call{Name: splitCall}, invalid, wire.Bytes(&choice{color, key, s.rank}), wire.SliceBytes(choices))
 		if err != nil {

@@ -7,19 +7,23 @@ import (
 	"os"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/shmrma/shmrma/internal/launch/join"
+	"github.com/shmrma/shmrma/internal/loss"
+	"github.com/shmrma/shmrma/internal/mailbox"
 	"github.com/shmrma/shmrma/internal/node"
 	"github.com/shmrma/shmrma/internal/pmi"
 	"github.com/shmrma/shmrma/internal/rmaerr"
 	"github.com/shmrma/shmrma/internal/settings"
+	"github.com/shmrma/shmrma/internal/stall"
 	"github.com/shmrma/shmrma/internal/wire"
 )
 
 // The channels of the permanent communicators.
 const worldChannel, selfChannel = 0, 1
 
-// job is this process's job. Only Init writes it.
+// job is this process's job. Only Init writes its plain fields.
 var job process
 
 type process struct {
@@ -27,6 +31,13 @@ type process struct {
 	node        *node.Node
 	peers       []*node.Peer // by rank in the world
 	world, self *Comm
+
+	mailbox *mailbox.Mailbox
+	losses  *loss.Tracker
+	stalls  *stall.Detector
+
+	joined  atomic.Bool // Init has succeeded
+	aborted atomic.Bool // another rank has called Abort
 }
 
 var initialize = sync.OnceValue(func() error {
@@ -68,6 +79,11 @@ func (p *process) join() error {
 	if p.node, err = node.Start(p.rank); err != nil {
 		return err
 	}
+	p.peers[p.rank] = p.node.Self
+	p.mailbox, p.losses, p.stalls = mailbox.On(p.node), loss.On(p.node), stall.On(p.node)
+	p.node.Open(wire.JobObject, p)
+	p.losses.Expect()
+	defer p.losses.EndExpect()
 	if p.rank == 0 && (config.Report || config.ReportJSON != "") {
 		fmt.Fprintln(os.Stderr, "shmrma: only MPI programs give a report; in a Go program, SHMRMA_VERBOSE=1 shows windows, routes and adoptions")
 	}
@@ -80,7 +96,11 @@ func (p *process) join() error {
 	}
 	p.world = &Comm{state: newCommunicator(Group{everyone}, worldChannel)}
 	p.self = &Comm{state: newCommunicator(Group{[]int{p.rank}}, selfChannel)}
-	return p.world.collective(p.meetEveryone)
+	p.world.state.open()
+	p.self.state.open()
+	err = p.world.collective(p.meetEveryone)
+	p.joined.Store(err == nil)
+	return err
 }
 
 func (p *process) meetNeighbours(member join.Member) error {
@@ -115,6 +135,7 @@ func (p *process) meetEveryone(world *communicator) error {
 	for rank, endpoint := range endpoints {
 		p.peers[rank] = p.node.Admit(endpoint)
 	}
+	world.open() // again, now that any rank may bring news
 	address, err := p.listenIfNeeded()
 	if err != nil {
 		world.broken = err
@@ -128,7 +149,6 @@ func (p *process) meetEveryone(world *communicator) error {
 		peer.Locate(addresses[rank])
 	}
 	world.planBarrier()
-	world.enrol()
 	return nil
 }
 

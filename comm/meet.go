@@ -2,7 +2,6 @@ package comm
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 
@@ -43,6 +42,8 @@ func (l *Listener) Accept(ctx context.Context) (*Comm, error) {
 	if l == nil || l.listener == nil {
 		return nil, fmt.Errorf("%w: a nil or zero Listener", ErrArgument)
 	}
+	job.losses.Expect()
+	defer job.losses.EndExpect()
 	meeting, err := l.listener.Accept(ctx)
 	if err != nil {
 		return nil, err
@@ -68,6 +69,8 @@ func Dial(ctx context.Context, name string, users ...int) (*Comm, error) {
 	if _, err := InitContext(ctx); err != nil {
 		return nil, fmt.Errorf("dialing %q: %w", name, err)
 	}
+	job.losses.Expect()
+	defer job.losses.EndExpect()
 	meeting, err := job.node.DialAt(ctx, name, users)
 	if err != nil {
 		return nil, err
@@ -82,7 +85,7 @@ func pair(meeting node.Meeting, rank int) *Comm {
 	s := newCommunicator(Group{members}, meeting.ID)
 	s.partner = meeting.Peer
 	s.planBarrier()
-	s.enrol()
+	s.open()
 	return &Comm{state: s}
 }
 
@@ -102,11 +105,6 @@ func (s *communicator) peer(rank int) *node.Peer {
 	return s.partner
 }
 
-// spansJobs reports whether the other rank is of another job, so that no loss in this one concerns the two.
-func (s *communicator) spansJobs() bool {
-	return s.partner != nil && !slices.Contains(job.peers, s.partner)
-}
-
 // inheritPartner makes a child of a meeting's communicator one too, if it has both ranks.
 func (s *communicator) inheritPartner(parent *communicator) {
 	if parent.partner != nil && s.group.Size() == 2 {
@@ -115,10 +113,8 @@ func (s *communicator) inheritPartner(parent *communicator) {
 	}
 }
 
-var errParted = errors.New("it has freed the communicator")
-
 // part tells the partner, which may outlive this meeting by far, not to wait for this process.
 func (s *communicator) part() {
-	s.link(1-s.rank).Close(s.channel, &PeerError{Rank: job.rank, Cause: errParted})
+	s.link(1 - s.rank).Close(s.channel)
 	s.partner.Release()
 }

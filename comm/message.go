@@ -116,12 +116,13 @@ func (s *communicator) receiveStep(from, step int, into []byte) error {
 }
 
 func (s *communicator) post(to, step int, note mailbox.Note, data []byte) error {
-	s.broken = s.outbox.SendContext(s.ctx, s.link(to), s.tag(step), note, data)
+	s.broken = s.preferFirstLoss(s.outbox.SendContext(s.ctx, s.link(to), s.tag(step), note, data))
 	return s.broken
 }
 
 func (s *communicator) take(from, step int, into []byte) (note mailbox.Note, err error) {
-	note, s.broken = s.link(from).ReceiveContext(s.ctx, s.tag(step), into)
+	note, err = s.link(from).ReceiveContext(s.ctx, s.tag(step), into, s)
+	s.broken = s.preferFirstLoss(err)
 	return note, s.broken
 }
 
@@ -132,7 +133,7 @@ func (s *communicator) tag(step int) mailbox.Tag {
 
 func (s *communicator) link(rank int) *mailbox.Link {
 	if s.links[rank] == nil {
-		s.links[rank] = mailbox.With(s.peer(rank))
+		s.links[rank] = job.mailbox.With(s.peer(rank))
 	}
 	return s.links[rank]
 }
@@ -154,9 +155,10 @@ func (s *communicator) run(steps func(*communicator) error) error {
 	if s.broken != nil {
 		return s.broken
 	}
-	s.underway.Store(s.begun.Add(1))
+	number := s.collectives.Begun.Add(1)
+	s.collectives.Underway.Store(number)
 	err := steps(s)
-	s.underway.Store(0)
+	s.collectives.Underway.Store(0)
 	if len(s.scratch) > largestKeptScratch {
 		s.scratch = nil
 	}
@@ -164,7 +166,7 @@ func (s *communicator) run(steps func(*communicator) error) error {
 		s.broken = s.outbox.SettleContext(s.ctx)
 	}
 	if s.broken != nil {
-		s.revoke()
+		s.fail(s.broken, number)
 		return cmp.Or(err, s.broken)
 	}
 	return err

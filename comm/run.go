@@ -70,7 +70,7 @@ func runAsRank(caller string, body func(*Comm) error) (status int) {
 	if caller != "" {
 		os.Stdout = os.NewFile(1, "/dev/stdout") // go test has captured it, for a comparison that this process never reaches
 	}
-	if err := initAndRun(body); aborted.Load() {
+	if err := initAndRun(body); job.aborted.Load() {
 		return launch.FollowedAbort
 	} else if err != nil {
 		fmt.Fprintf(os.Stderr, "rank %d: %v\n", job.rank, err)

@@ -204,7 +204,7 @@ func (c *Client) acquire(s *Stripe, watch wait.Watch) error {
 		return nil
 	}
 	return wait.Poll(&s.Holder, watch, func() bool {
-		wait.Serve() // the holder may be waiting for just that
+		watch.RunJobs() // the holder may be waiting for just that
 		holder := atomic.LoadUint32(&s.Holder)
 		return (holder == 0 || c.Arena.state(holder).dead()) && atomic.CompareAndSwapUint32(&s.Holder, holder, c.ID)
 	})

@@ -2,8 +2,6 @@ package mailbox
 
 import (
 	"errors"
-	"syscall"
-	"time"
 	"unsafe"
 
 	"github.com/shmrma/shmrma/internal/node"
@@ -16,25 +14,25 @@ const (
 	offerNoRing  = iota // no more than "I will wait for you"
 	offerRing           // Args[0] is its offset in the heap
 	offerAddress        // the payload is a node.Address
-	revocation          // Object is the channel, Args[0] the rank to blame, and the payload the cause
-	closure             // a revocation that is the sender's last word on the channel
+	closure             // Args[0] is a channel on which the sender will send no more
 )
 
-const retryInterval = 100 * time.Millisecond
-
-func init() {
-	node.Handle(wire.Message, servePiece)
-	node.Handle(wire.Mailbox, serveMailbox)
-}
-
-func serveMailbox(from *node.Peer, request *wire.Request) error {
-	if request.Flags[0] == revocation || request.Flags[0] == closure {
-		return With(from).serveRevocation(request)
+// Serve implements node.Object.
+func (m *Mailbox) Serve(from *node.Peer, request *wire.Request) error {
+	switch l := m.With(from); {
+	case request.Kind == wire.Message:
+		return l.servePiece(request)
+	case request.Kind != wire.Mailbox:
+		return request.ErrUnknown()
+	case request.Flags[0] == closure:
+		l.deliver(request, func() { l.closeHalf(request.Args[0]) })
+		return nil
+	default:
+		return l.serveOffer(request)
 	}
-	return With(from).serveOffer(request)
 }
 
-func servePiece(from *node.Peer, request *wire.Request) error {
+func (l *Link) servePiece(request *wire.Request) error {
 	var p piece
 	if err := request.Read(wire.Bytes(&p.envelope)); err != nil {
 		return err
@@ -46,7 +44,6 @@ func servePiece(from *node.Peer, request *wire.Request) error {
 	if err := request.Read(p.data); err != nil {
 		return err
 	}
-	l := With(from)
 	l.deliver(request, func() { l.early[p.key] = p })
 	return nil
 }
@@ -70,12 +67,12 @@ func (l *Link) offer() error {
 	if err != nil {
 		return err
 	}
-	h := wire.Header{Kind: wire.Mailbox}
+	h := wire.Header{Kind: wire.Mailbox, Object: wire.MailboxObject}
 	var payload []byte
 	if l.in != nil {
 		h.Flags[0], h.Args[0] = offerRing, l.ringOffset
 	} else if !l.peer.Local() {
-		address, err := node.Running().Listen()
+		address, err := l.node.Listen()
 		if err != nil {
 			return err
 		}
@@ -117,44 +114,12 @@ func (l *Link) serveOffer(request *wire.Request) error {
 	return nil
 }
 
-// Revoke tells the peer that this process will send no more on a channel, and
-// why. The peer's receives there then fail with that reason, unless their message
-// was sent. It returns once the peer knows, or is lost.
-func (l *Link) Revoke(channel uint64, reason *rmaerr.PeerError) {
-	h := wire.Header{Kind: wire.Mailbox, Flags: [3]uint8{revocation}, Object: channel, Args: [3]uint64{uint64(reason.Rank)}}
-	for ; l.peer.Err() == nil; time.Sleep(retryInterval) {
-		if connection, err := l.peer.Connect(); err == nil {
-			_ = connection.Agent.Do(new(wire.Call), h, []byte(reason.Cause.Error())) // it fails only if the peer is lost
-			return
-		} else if !l.peer.Local() && !errors.Is(err, syscall.EMFILE) {
-			return // beyond a cut link, which the peer will find for itself
-		}
-	}
-}
-
-func (l *Link) serveRevocation(request *wire.Request) error {
-	cause := make([]byte, request.Len())
-	if err := request.Read(cause); err != nil {
-		return err
-	}
-	reason, channel := l.peer.Relay(int(request.Args[0]), string(cause)), request.Object
-	l.deliver(request, func() {
-		if request.Flags[0] == revocation || l.revoked[channel] == nil {
-			l.revoked[channel] = reason
-		}
-		if request.Flags[0] == closure {
-			l.closeHalf(channel)
-		}
-	})
-	return nil
-}
-
-// Close is Revoke and Forget for a channel that the peer closes too, sooner or later,
-// after which neither keeps anything of it. It does not wait for the peer's answer.
-func (l *Link) Close(channel uint64, reason *rmaerr.PeerError) {
+// Close is Forget for a channel that the peer closes too, sooner or later, after which neither keeps anything
+// of it. Meanwhile the peer's receives there fail, unless their message was sent. It does not wait for the peer.
+func (l *Link) Close(channel uint64) {
 	if connection, err := l.peer.Connect(); err == nil {
-		h := wire.Header{Kind: wire.Mailbox, Flags: [3]uint8{closure}, Object: channel, Args: [3]uint64{uint64(reason.Rank)}}
-		_ = connection.Agent.Send(h, []byte(reason.Cause.Error())) // it fails only if the peer is lost
+		h := wire.Header{Kind: wire.Mailbox, Object: wire.MailboxObject, Flags: [3]uint8{closure}, Args: [3]uint64{channel}}
+		_ = connection.Agent.Send(h, nil) // it fails only if the peer is lost
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()

@@ -1,6 +1,7 @@
 package mailbox
 
 import (
+	"cmp"
 	"context"
 	"slices"
 )
@@ -39,9 +40,9 @@ func (o *Outbox) SettleContext(ctx context.Context) error {
 }
 
 // ReceiveContext is Receive. It does not touch into after it has returned.
-func (l *Link) ReceiveContext(ctx context.Context, tag Tag, into []byte) (Note, error) {
+func (l *Link) ReceiveContext(ctx context.Context, tag Tag, into []byte, limit Limit) (Note, error) {
 	if ctx == nil {
-		return l.Receive(tag, into)
+		return l.Receive(tag, into, limit)
 	}
 	if !l.hasOffered() {
 		// If the offer fails, Receive repeats it, and knows what that means.
@@ -49,18 +50,29 @@ func (l *Link) ReceiveContext(ctx context.Context, tag Tag, into []byte) (Note, 
 			return Note{}, context.Cause(ctx)
 		}
 	}
-	revoked := make(chan struct{})
+	woken := make(chan struct{})
 	stop := context.AfterFunc(ctx, func() {
-		l.change(func() { l.revoked[tag.Channel] = context.Cause(ctx) })
-		close(revoked)
+		l.wake()
+		close(woken)
 	})
-	note, err := l.Receive(tag, into)
+	note, err := l.Receive(tag, into, contextLimit{ctx, limit})
 	if !stop() {
-		<-revoked // or it could outlast Forget
+		<-woken // or it could outlast the ring
+		return Note{}, context.Cause(ctx)
+	}
+	if err != nil && ctx.Err() != nil {
 		return Note{}, context.Cause(ctx)
 	}
 	return note, err
 }
+
+// contextLimit is a Limit that the end of a context reaches too.
+type contextLimit struct {
+	ctx   context.Context
+	other Limit
+}
+
+func (c contextLimit) Err() error { return cmp.Or(c.ctx.Err(), c.other.Err()) }
 
 func (l *Link) hasOffered() bool {
 	if !l.offering.TryLock() {

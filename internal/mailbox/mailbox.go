@@ -7,6 +7,7 @@
 package mailbox
 
 import (
+	"errors"
 	"maps"
 	"sync"
 	"unsafe"
@@ -25,7 +26,7 @@ const (
 // A Tag tells a message from all others between the same two processes.
 type Tag struct{ Channel, Sequence uint64 }
 
-// A Note is a few words that travel with a message.
+// A Note is a few numbers that travel with a message.
 type Note [5]uint64
 
 // A key names one piece of a message.
@@ -47,6 +48,7 @@ type piece struct {
 
 // A Link is this process's end of the traffic with one peer. It is safe for concurrent use.
 type Link struct {
+	node       *node.Node
 	peer       *node.Peer
 	in         *ring  // nil if the peer is on another node, or memory ran out
 	ringOffset uint64 // of in, in the heap
@@ -61,46 +63,61 @@ type Link struct {
 	changed    sync.Cond // stands in for the bell where there is no ring
 	changes    uint64
 	early      map[key]piece
-	revoked    map[uint64]error // by channel
-	halfClosed map[uint64]bool  // channels that just one side has closed
+	halfClosed map[uint64]bool // channels that just one side has closed
 }
 
-var (
-	linking  sync.Mutex
-	links    = map[*node.Peer]*Link{}
-	watching sync.Once
-)
+// A Mailbox is a process's links. It must be open before any peer sends.
+type Mailbox struct {
+	node *node.Node
+
+	mu    sync.Mutex
+	links map[*node.Peer]*Link
+}
+
+// On returns a node's Mailbox, and opens it on first use.
+func On(n *node.Node) *Mailbox {
+	return node.OpenOnce(n, wire.MailboxObject, func() *Mailbox { return &Mailbox{node: n, links: map[*node.Peer]*Link{}} })
+}
 
 // With returns the link with a peer other than this process.
-func With(peer *node.Peer) *Link {
-	linking.Lock()
-	defer linking.Unlock()
-	if l := links[peer]; l != nil {
+func (m *Mailbox) With(peer *node.Peer) *Link {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if l := m.links[peer]; l != nil {
 		return l
 	}
-	l := &Link{peer: peer, early: map[key]piece{}, revoked: map[uint64]error{}, halfClosed: map[uint64]bool{}}
+	l := &Link{node: m.node, peer: peer, early: map[key]piece{}, halfClosed: map[uint64]bool{}}
 	l.changed.L = &l.mu
-	watching.Do(func() { node.Running().OnLoss(wakeReceivers) })
 	var block heap.Block
 	if peer.Local() {
-		block, _ = node.Running().Heap.Alloc(int(unsafe.Sizeof(ring{}))) // messages can do without a ring
+		block, _ = m.node.Heap.Alloc(int(unsafe.Sizeof(ring{}))) // messages can do without a ring
 		l.in, l.ringOffset = (*ring)(block.Pointer), block.Offset
 	}
-	links[peer] = l
+	m.links[peer] = l
 	peer.AtEnd(func() {
-		linking.Lock()
-		defer linking.Unlock()
-		delete(links, peer)
-		node.Running().Heap.Free(block)
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		delete(m.links, peer)
+		m.node.Heap.Free(block)
 	})
 	return l
 }
 
-func wakeReceivers(lost *node.Peer) {
-	linking.Lock()
-	defer linking.Unlock()
-	if l := links[lost]; l != nil {
-		l.change(func() {})
+// Interrupt makes every receive that waits consult its Limit.
+func (m *Mailbox) Interrupt() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for _, l := range m.links {
+		l.wake()
+	}
+}
+
+// PeerLost implements node.LossWatcher.
+func (m *Mailbox) PeerLost(peer *node.Peer) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if l := m.links[peer]; l != nil {
+		l.wake()
 	}
 }
 
@@ -131,7 +148,7 @@ func (o *Outbox) sendToAgent(l *Link, e envelope, data []byte) error {
 	if err != nil {
 		return l.explain(e.Channel, err)
 	}
-	h := wire.Header{Kind: wire.Message}
+	h := wire.Header{Kind: wire.Message, Object: wire.MailboxObject}
 	for ; len(data)-e.Offset > pieceBytes; e.Offset += pieceBytes {
 		_ = connection.Agent.Post(h, wire.Bytes(&e), data[e.Offset:][:pieceBytes])
 	}
@@ -152,31 +169,41 @@ func (o *Outbox) Settle() {
 	o.receipts = o.receipts[:0]
 }
 
-// Receive waits for a message, and copies as much of it as fits. It fails only if
-// the message can no longer come, so a peer may exit as soon as it has settled.
-func (l *Link) Receive(tag Tag, into []byte) (Note, error) {
+// A Limit says why a receive should stop waiting, if it should. A change takes effect at Mailbox.Interrupt.
+type Limit interface{ Err() error }
+
+// Receive waits for a message, and copies as much of it as fits. It fails only at the limit,
+// or if the message can no longer come. So a peer may exit as soon as it has settled.
+func (l *Link) Receive(tag Tag, into []byte, limit Limit) (Note, error) {
 	for offset := 0; ; {
-		e, length, err := l.await(key{tag, offset}, into[min(offset, len(into)):])
+		e, length, err := l.await(key{tag, offset}, into[min(offset, len(into)):], limit)
 		if offset += length; err != nil || offset >= e.Length {
 			return e.Note, err
 		}
 	}
 }
 
-func (l *Link) await(k key, into []byte) (e envelope, length int, err error) {
+func (l *Link) await(k key, into []byte, limit Limit) (envelope, int, error) {
 	// The last look follows the failure, for a peer that sent and then ended.
-	for err = l.offer(); ; {
+	for err := l.offer(); ; {
 		seen := l.news()
-		e, length, found, revoked := l.look(k, into)
-		if found || revoked != nil {
-			return e, length, revoked
-		}
-		if err != nil {
+		reached := limit.Err()
+		e, length, found, closed := l.look(k, into)
+		switch {
+		case found:
+			return e, length, nil
+		case reached != nil:
+			return e, 0, reached
+		case closed:
+			return e, 0, l.peer.Blame(errClosed)
+		case err != nil:
 			return e, 0, err
 		}
 		err = l.awaitNews(seen)
 	}
 }
+
+var errClosed = errors.New("it has freed the communicator")
 
 // news returns a count that rises whenever a look might find something new.
 func (l *Link) news() uint64 {
@@ -188,11 +215,18 @@ func (l *Link) news() uint64 {
 	return l.changes
 }
 
+// A queue has jobs for a thread that spins. A process has one from its first window on.
+type queue interface{ RunJobs() (wanted, served bool) }
+
 // awaitNews parks the goroutine if only the agent can bring news. Its thread
 // then polls the network, where one asleep on a futex would have to be woken.
 func (l *Link) awaitNews(seen uint64) error {
 	if l.in != nil {
-		return l.in.Bell.Await(seen+1, wait.Watch{Check: l.peer.Err})
+		watch := wait.Watch{Check: l.peer.Err}
+		if q, open := l.node.Object(wire.QueueObject).(queue); open {
+			watch.Jobs = q.RunJobs
+		}
+		return l.in.Bell.Await(seen+1, watch)
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -217,23 +251,25 @@ func (l *Link) change(apply func()) {
 	}
 }
 
+func (l *Link) wake() { l.change(func() {}) }
+
 // look takes a piece if it has arrived, and sets aside those ahead of it in the ring.
-func (l *Link) look(k key, into []byte) (e envelope, length int, found bool, revoked error) {
+func (l *Link) look(k key, into []byte) (e envelope, length int, found, closed bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if p, ok := l.early[k]; ok {
 		delete(l.early, k)
 		copy(into, p.data)
-		return p.envelope, len(p.data), true, nil
+		return p.envelope, len(p.data), true, false
 	}
 	for l.in != nil && l.in.peek(&e) {
 		if e.key == k {
 			l.in.take(e.Length, into)
-			return e, e.Length, true, nil
+			return e, e.Length, true, false
 		}
 		l.setAside(e)
 	}
-	return envelope{}, 0, false, l.revoked[k.Channel]
+	return envelope{}, 0, false, l.halfClosed[k.Channel]
 }
 
 // setAside moves the ring's oldest record to early.
@@ -247,8 +283,8 @@ func (l *Link) setAside(e envelope) {
 func (l *Link) explain(channel uint64, err error) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if revoked := l.revoked[channel]; revoked != nil {
-		return revoked
+	if l.halfClosed[channel] {
+		return l.peer.Blame(errClosed)
 	}
 	return err
 }
@@ -264,6 +300,5 @@ func (l *Link) forget(channel uint64) {
 	for e := (envelope{}); l.in != nil && l.in.peek(&e); {
 		l.setAside(e)
 	}
-	delete(l.revoked, channel)
 	maps.DeleteFunc(l.early, func(k key, _ piece) bool { return k.Channel == channel })
 }

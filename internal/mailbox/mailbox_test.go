@@ -2,7 +2,6 @@ package mailbox_test
 
 import (
 	"bytes"
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -14,7 +13,6 @@ import (
 	"github.com/shmrma/shmrma/comm"
 	"github.com/shmrma/shmrma/internal/mailbox"
 	"github.com/shmrma/shmrma/internal/node"
-	"github.com/shmrma/shmrma/internal/rmaerr"
 	"github.com/shmrma/shmrma/internal/testing/ranks"
 	"github.com/shmrma/shmrma/internal/wire"
 )
@@ -66,22 +64,22 @@ func TestMessagesOutliveTheirSenderAndAreTakenInAnyOrder(t *testing.T) {
 		var outbox mailbox.Outbox
 		for i := range messages {
 			tag, note, data := message(i)
-			check(t, outbox.Send(mailbox.With(peer), tag, note, data))
+			check(t, outbox.Send(mailbox.On(node.Running()).With(peer), tag, note, data))
 		}
 		outbox.Settle()
-		mailbox.With(peer).Revoke(channel, &rmaerr.PeerError{Rank: 9, Cause: errors.New("its fuse blew")})
+		mailbox.On(node.Running()).With(peer).Close(channel)
 	}, func(t *testing.T, peer *node.Peer, _ int) {
 		await(func() bool { return peer.Err() != nil })
-		link := mailbox.With(peer)
+		link := mailbox.On(node.Running()).With(peer)
 		for i := messages - 1; i >= 0; i-- {
 			tag, wantNote, want := message(i)
 			got := make([]byte, len(want))
-			if note, err := link.Receive(tag, got); err != nil || note != wantNote || !bytes.Equal(got, want) {
+			if note, err := link.Receive(tag, got, t.Context()); err != nil || note != wantNote || !bytes.Equal(got, want) {
 				t.Errorf("message %d: note %v, %v, or the data differs", i, note, err)
 			}
 		}
-		for channel, want := range map[uint64]string{channel: "rank 9: its fuse blew", channel + 1: "rank 0: its process has ended"} {
-			if _, err := link.Receive(mailbox.Tag{Channel: channel}, nil); fmt.Sprint(err) != "peer lost: "+want {
+		for channel, want := range map[uint64]string{channel: "rank 0: it has freed the communicator", channel + 1: "rank 0: its process has ended"} {
+			if _, err := link.Receive(mailbox.Tag{Channel: channel}, nil, t.Context()); fmt.Sprint(err) != "peer lost: "+want {
 				t.Errorf("channel %d: got %v, want %q", channel, err, want)
 			}
 		}
@@ -102,14 +100,14 @@ func TestSettleWaitsForTheReceiversAgent(t *testing.T) {
 		check(t, syscall.Kill(pid, syscall.SIGSTOP))
 		await(func() bool { return stopped(pid) })
 		var outbox mailbox.Outbox
-		check(t, outbox.Send(mailbox.With(peer), tag, mailbox.Note{}, make([]byte, 17<<10))) // too long for a ring
+		check(t, outbox.Send(mailbox.On(node.Running()).With(peer), tag, mailbox.Note{}, make([]byte, 17<<10))) // too long for a ring
 		resume := time.AfterFunc(50*time.Millisecond, func() { _ = syscall.Kill(pid, syscall.SIGCONT) })
 		outbox.Settle()
 		if resume.Stop() {
 			t.Error("settled while the receiver was stopped")
 		}
 	}, func(t *testing.T, peer *node.Peer, _ int) {
-		_, err := mailbox.With(peer).Receive(tag, nil)
+		_, err := mailbox.On(node.Running()).With(peer).Receive(tag, nil, t.Context())
 		check(t, err)
 	})
 }

@@ -24,9 +24,7 @@ func (n *Node) meet(e Endpoint, rank int32, name string) (*Peer, error) {
 	p := n.peers[e.Key]
 	if p == nil {
 		e.Rank = rank
-		p = &Peer{Endpoint: e, node: n, serial: n.serials, met: &acquaintance{name: name}}
-		n.peers[e.Key] = p
-		n.serials++
+		p = n.addPeer(e, &acquaintance{name: name})
 	}
 	if err := p.Err(); err != nil {
 		return nil, err
@@ -94,8 +92,9 @@ func (p *Peer) loseIfUnconnected() bool {
 	if p.inbound != nil || p.Linked() || p.cause != nil {
 		return false
 	}
-	p.cause = p.Blame(errors.New("the meeting has failed"))
+	p.cause = p.Died(errors.New("the meeting has failed"))
 	p.lost.Store(p.cause)
+	close(p.whenLost)
 	return true
 }
 

@@ -8,19 +8,9 @@ import (
 	"time"
 	"unsafe"
 
-	"github.com/shmrma/shmrma/internal/rmaerr"
 	"github.com/shmrma/shmrma/internal/wire"
 	"github.com/shmrma/shmrma/shm"
 )
-
-// Handler serves one request. A peer's requests are served in order, so a handler
-// that must wait uses Reply.Later. An error ends the connection and loses the peer.
-type Handler func(from *Peer, request *wire.Request) error
-
-var handlers [wire.Kinds]Handler
-
-// Handle sets the handler of a kind of request. Call it from an init function.
-func Handle(kind wire.Kind, handler Handler) { handlers[kind] = handler }
 
 // listen serves a listener's connections for the life of the process.
 func (n *Node) listen(listener net.Listener) {
@@ -71,12 +61,7 @@ func (n *Node) serve(conn net.Conn) {
 		return
 	}
 	_, _ = conn.Write(commitment[:]) // after a failure, the next read fails too
-	err = wire.Serve(conn, func(request *wire.Request) error {
-		if request.Kind >= wire.Kinds || handlers[request.Kind] == nil {
-			return rmaerr.New(rmaerr.ErrProtocol, "unknown request of kind %d", request.Kind)
-		}
-		return handlers[request.Kind](p, request)
-	})
+	err = wire.Serve(conn, func(request *wire.Request) error { return n.dispatch(p, request) })
 	p.detach()
 	_ = p.lose(err) // reported through Peer.Err
 }

@@ -52,14 +52,11 @@ func (n *Node) callers() (peers []*Peer) {
 	return peers
 }
 
-func init() {
-	Handle(wire.DropPages, func(from *Peer, request *wire.Request) error {
-		if link := from.link.Load(); link != nil && from.Local() {
-			if mapper := link.known(SegmentID(request.Args[0])); mapper != nil {
-				mapper.DropPages(request.Args[1], request.Args[2])
-			}
+func (p *Peer) serveDrop(request *wire.Request) {
+	if link := p.link.Load(); link != nil && p.Local() {
+		if mapper := link.known(SegmentID(request.Args[0])); mapper != nil {
+			mapper.DropPages(request.Args[1], request.Args[2])
 		}
-		request.Reply().Status(nil)
-		return nil
-	})
+	}
+	request.Reply().Status(nil)
 }

@@ -74,6 +74,11 @@ func (p *Peer) Connect() (*Link, error) {
 	}
 	link := &Link{peer: p}
 	err := p.dial(link)
+	// A dying process hangs up on a connection that it has accepted, then on one in its backlog, and refuses the next.
+	for tries := 1; tries < 3 && hungUp(err) && !errors.Is(err, syscall.ECONNREFUSED); tries++ {
+		link = &Link{peer: p}
+		err = p.dial(link)
+	}
 	switch {
 	case err == nil:
 	case errors.Is(err, syscall.ECONNREFUSED), unreachable(err):
@@ -145,7 +150,7 @@ func (p *Peer) dial(link *Link) (err error) {
 	if err == nil {
 		err = p.node.spare.keep()
 	}
-	// The agent counts a connection, and mourns its end, only once it has echoed this byte.
+	// The agent counts a connection, and takes its end for a loss, only once it has echoed this byte.
 	var commitment [1]byte
 	if err == nil {
 		err = wire.Send(link.conn, commitment[:])

@@ -76,16 +76,15 @@ type Node struct {
 	spare    spare
 	offers   offers
 	vacant   vacancies
+	objects  objects
 
-	mu       sync.Mutex
-	peers    map[wire.Key]*Peer
-	mates    int            // of this job
-	cpus     cpuSet         // of those
-	inUse    map[*Peer]bool // processes of other jobs that something holds
-	serials  int            // given to peers so far
-	address  *Address
-	onLoss   []func(*Peer)
-	onReport []func(*rmaerr.PeerError)
+	mu      sync.Mutex
+	peers   map[wire.Key]*Peer
+	mates   int            // of this job
+	cpus    cpuSet         // of those
+	inUse   map[*Peer]bool // processes of other jobs that something holds
+	serials int            // given to peers so far
+	address *Address
 
 	listensWidely bool // address is for other machines too
 	matesWithRoom int  // what mates was when CheckRoomForMates last passed
@@ -119,7 +118,7 @@ func StartHosted(worldRank int, caches regcache.Caches) (*Node, error) {
 	if config.Report || config.ReportJSON != "" {
 		tally.Start()
 	}
-	n := &Node{Settings: config, Caches: caches, peers: map[wire.Key]*Peer{}}
+	n := &Node{Settings: config, Caches: caches}
 	if err := n.start(worldRank); err != nil {
 		return nil, rmaerr.New(rmaerr.ErrResources, "starting the engine: %w", err)
 	}
@@ -135,6 +134,7 @@ func Running() *Node {
 }
 
 func (n *Node) start(worldRank int) (err error) {
+	n.peers, n.objects.byID = map[wire.Key]*Peer{}, map[uint64]Object{}
 	if n.identity, err = wire.NewIdentity(); err != nil {
 		return err
 	}
@@ -242,6 +242,9 @@ func (n *Node) openRoutes() {
 	}
 }
 
+// Arena returns this process's own.
+func (n *Node) Arena() *arena.Arena { return n.client.Arena }
+
 // Permit returns nil if the settings allow a route, and otherwise says so.
 func (n *Node) Permit(route settings.Route) error {
 	if n.Settings.Routes.Has(route) {
@@ -257,14 +260,19 @@ func (n *Node) Admit(e Endpoint) *Peer {
 	if known := n.peers[e.Key]; known != nil {
 		return known
 	}
-	p := &Peer{Endpoint: e, node: n, serial: n.serials}
-	n.peers[e.Key] = p
-	n.serials++
+	p := n.addPeer(e, nil)
 	if p.Local() {
 		n.mates++
 		n.cpus.add(e.CPUs)
 		n.chooseSpin()
 	}
+	return p
+}
+
+func (n *Node) addPeer(e Endpoint, met *acquaintance) *Peer {
+	p := &Peer{Endpoint: e, node: n, met: met, serial: n.serials, whenLost: make(chan struct{})}
+	n.peers[e.Key] = p
+	n.serials++
 	return p
 }
 
@@ -294,31 +302,6 @@ func (n *Node) peer(key wire.Key) *Peer {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	return n.peers[key]
-}
-
-// OnLoss registers a function to call, from the agent, for each peer that is lost from now on.
-func (n *Node) OnLoss(notify func(*Peer)) {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	n.onLoss = append(n.onLoss, notify)
-}
-
-// OnReport registers a function for Report to call.
-func (n *Node) OnReport(prepare func(*rmaerr.PeerError)) {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	n.onReport = append(n.onReport, prepare)
-}
-
-// Report tells the rest of this process of a loss that a window is about to return
-// to the program, whether it was seen here or only heard of. It may take long.
-func (n *Node) Report(loss *rmaerr.PeerError) {
-	n.mu.Lock()
-	watchers := n.onReport
-	n.mu.Unlock()
-	for _, prepare := range watchers {
-		prepare(loss)
-	}
 }
 
 // Logf writes a diagnostic line under SHMRMA_VERBOSE.

@@ -7,7 +7,6 @@ import (
 	"net"
 	"net/netip"
 	"slices"
-	"sync"
 	"sync/atomic"
 	"syscall"
 	"testing"
@@ -21,30 +20,40 @@ import (
 
 var must = child.Must
 
-// served counts the requests of each *Node.
-var served sync.Map
-
-func init() {
-	Handle(wire.Flush, func(from *Peer, request *wire.Request) error {
-		count, _ := served.Load(from.node)
-		count.(*atomic.Int64).Add(1)
-		request.Reply().Status(nil)
-		return nil
-	})
+// A recorder counts the requests of a node, and passes on its first loss.
+type recorder struct {
+	requests atomic.Int64
+	lost     chan *Peer
 }
 
-func requestsTo(n *Node) int64 {
-	count, _ := served.Load(n)
-	return count.(*atomic.Int64).Load()
+const recorderID = 77
+
+func (r *recorder) Serve(_ *Peer, request *wire.Request) error {
+	r.requests.Add(1)
+	request.Reply().Status(nil)
+	return nil
 }
+
+func (r *recorder) PeerLost(p *Peer) {
+	select {
+	case r.lost <- p:
+	default:
+	}
+}
+
+func recorderOf(n *Node) *recorder {
+	return OpenOnce(n, recorderID, func() *recorder { return &recorder{lost: make(chan *Peer, 1)} })
+}
+
+func requestsTo(n *Node) int64 { return recorderOf(n).requests.Load() }
 
 // newNode starts one of several nodes in this process. With the routes "tcp" it is a host of its own.
 func newNode(t *testing.T, rank int, routes string) *Node {
 	config, err := settings.Parse([]string{"SHMRMA_ROUTES=" + routes, "SHMRMA_INTERFACE=lo", "SHMRMA_LINK_TIMEOUT=1h"})
 	must(t, err)
-	n := &Node{Settings: config, peers: map[wire.Key]*Peer{}}
-	served.Store(n, new(atomic.Int64))
+	n := &Node{Settings: config}
 	must(t, n.start(rank))
+	recorderOf(n)
 	return n
 }
 
@@ -64,7 +73,7 @@ func ping(p *Peer) error {
 	if err != nil {
 		return err
 	}
-	return link.Agent.Do(new(wire.Call), wire.Header{Kind: wire.Flush}, nil)
+	return link.Agent.Do(new(wire.Call), wire.Header{Kind: wire.Flush, Object: recorderID}, nil)
 }
 
 func onBothSockets(t *testing.T, test func(t *testing.T, a, b *Node)) {
@@ -113,17 +122,15 @@ func TestAMembersPublicKeyIsNotEnough(t *testing.T) {
 
 func TestAnUnknownRequestLosesItsSender(t *testing.T) {
 	onBothSockets(t, func(t *testing.T, caller, owner *Node) {
-		lost := make(chan *Peer)
-		owner.OnLoss(func(p *Peer) { lost <- p })
 		owner.Admit(caller.Endpoint)
 		link, err := meet(t, caller, owner).Connect()
 		must(t, err)
 		const earlier = 5000
 		for range earlier {
-			must(t, link.Agent.Post(wire.Header{Kind: wire.Flush}, nil, nil))
+			must(t, link.Agent.Post(wire.Header{Kind: wire.Flush, Object: recorderID}, nil, nil))
 		}
 		_ = link.Agent.Send(wire.Header{Kind: wire.Kinds}, nil) // the agent may hang up before it returns
-		child.WantError(t, (<-lost).Err(), rmaerr.ErrPeerLost, "rank 0: protocol mismatch: unknown request")
+		child.WantError(t, (<-recorderOf(owner).lost).Err(), rmaerr.ErrPeerLost, "rank 0: protocol mismatch: unknown request")
 		if requestsTo(owner) != earlier {
 			t.Errorf("only %d requests were served before the loss", requestsTo(owner))
 		}

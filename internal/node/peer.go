@@ -6,6 +6,7 @@ import (
 	"net"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/shmrma/shmrma/internal/rmaerr"
 )
@@ -32,6 +33,8 @@ type Peer struct {
 	inbound  net.Conn
 	cause    *rmaerr.PeerError                // set when the first connection ends
 	lost     atomic.Pointer[rmaerr.PeerError] // set when the inbound one has too
+	death    atomic.Pointer[rmaerr.PeerError] // see Death
+	whenLost chan struct{}                    // closed once lost is set
 }
 
 // Local reports whether the peer shares this node.
@@ -43,6 +46,13 @@ func (p *Peer) Locate(address Address) { p.address.Store(&address) }
 // Linked reports whether Connect has succeeded.
 func (p *Peer) Linked() bool { return p.link.Load() != nil }
 
+// Connected reports whether either side has opened a connection to the other.
+func (p *Peer) Connected() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.inbound != nil || p.Linked()
+}
+
 // Err is nil until the peer is lost, and then a *rmaerr.PeerError. By that time all
 // its requests have been served. Only a loss after a Connect by either side is noticed.
 func (p *Peer) Err() error {
@@ -50,6 +60,24 @@ func (p *Peer) Err() error {
 		return err
 	}
 	return nil
+}
+
+// AwaitLoss returns Err once that is an error, or after limit.
+func (p *Peer) AwaitLoss(limit time.Duration) error {
+	select {
+	case <-p.whenLost:
+	case <-time.After(limit):
+	}
+	return p.Err()
+}
+
+// Death returns the first sign of the peer's end that this process has seen, or nil. It is set before Err and Ended are.
+func (p *Peer) Death() *rmaerr.PeerError { return p.death.Load() }
+
+// Died records a sign other than the end of a connection, and returns Death. A process loses its memory before its sockets.
+func (p *Peer) Died(sign error) *rmaerr.PeerError {
+	p.death.CompareAndSwap(nil, p.Blame(sign))
+	return p.Death()
 }
 
 // Ended is like Err, but does not wait for the peer's last requests to be served.
@@ -123,7 +151,7 @@ func (p *Peer) detach() {
 func (p *Peer) lose(cause error) error {
 	p.mu.Lock()
 	if p.cause == nil {
-		p.cause = p.Blame(cause)
+		p.cause = p.Died(cause)
 	}
 	err, inbound := p.cause, p.inbound
 	if p.clientID != 0 {
@@ -140,6 +168,7 @@ func (p *Peer) lose(cause error) error {
 		return err
 	}
 	if p.lost.CompareAndSwap(nil, err) {
+		close(p.whenLost)
 		p.node.announceLoss(p)
 		p.changeHolds(0)
 	}
@@ -147,12 +176,7 @@ func (p *Peer) lose(cause error) error {
 }
 
 func (n *Node) announceLoss(p *Peer) {
-	n.mu.Lock()
-	watchers := n.onLoss
-	n.mu.Unlock()
-	for _, notify := range watchers {
-		notify(p)
-	}
+	n.tellWatchers(p)
 	// Calls that still wait on a cut link need not sit out its timeout too.
 	if link := p.link.Load(); link != nil {
 		link.conn.Close()

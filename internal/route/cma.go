@@ -17,7 +17,7 @@ func (t *Target) runByCMA(process cma.Process, x *transfer.Transfer) error {
 	defer b.Release()
 	switch err := b.Each(x, func(operand, result []byte) error { return t.applyByCMA(process, x.Action, b, operand, result) }); {
 	case errors.Is(err, cma.ErrGone):
-		return t.Peer.Blame(err)
+		return t.Peer.Died(err)
 	case errors.Is(err, cma.ErrFault):
 		return rmaerr.New(rmaerr.ErrRange, "rank %d: %w", t.Peer.Rank, err)
 	default:

@@ -19,7 +19,6 @@ import (
 	"github.com/shmrma/shmrma/internal/rmaerr"
 	"github.com/shmrma/shmrma/internal/testing/child"
 	"github.com/shmrma/shmrma/internal/transfer"
-	"github.com/shmrma/shmrma/internal/wait"
 )
 
 // unmapped is this process, as a target that is reached by CMA.
@@ -44,7 +43,6 @@ func newUnmapped(t *testing.T, size int) *unmapped {
 	u.process, err = cma.Probe(os.Getpid(), uintptr(u.base()), make([]byte, 8))
 	child.Must(t, err)
 	a.Queue.AgentCalled = 1 // there is none
-	wait.SetServer(func() (wanted, served bool) { return false, false })
 	return u
 }
 
@@ -52,13 +50,14 @@ func (u *unmapped) base() int { return int(uintptr(unsafe.Pointer(&u.memory[0]))
 
 // serve has every offer taken, by the waiting origin itself.
 func (u *unmapped) serve() {
-	q := &u.Client.Arena.Queue
-	q.Presence = arena.Present
-	wait.SetServer(func() (wanted, served bool) {
-		return q.Serve(func(l *arena.Lane) uint8 {
-			u.served++
-			return transfer.RunLane(l)
-		})
+	u.Client.Arena.Queue.Presence = arena.Present
+	u.Window.Watch.Jobs = u.runJobs
+}
+
+func (u *unmapped) runJobs() (wanted, served bool) {
+	return u.Client.Arena.Queue.Serve(func(l *arena.Lane) uint8 {
+		u.served++
+		return transfer.RunLane(l)
 	})
 }
 

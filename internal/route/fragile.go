@@ -1,11 +1,9 @@
 package route
 
 import (
-	"errors"
 	"time"
 
 	"github.com/shmrma/shmrma/internal/fragile"
-	"github.com/shmrma/shmrma/internal/rmaerr"
 	"github.com/shmrma/shmrma/internal/transfer"
 )
 
@@ -20,11 +18,10 @@ func (t *Target) runFragile(x *transfer.Transfer, local uintptr, address uint64)
 	if !fragile.Try(func() { err = m.Run(x) }) {
 		return err
 	}
-	for deadline := time.Now().Add(lossDelay); m.Shift != 0 && t.Peer.Err() == nil && time.Now().Before(deadline); {
-		time.Sleep(time.Millisecond)
-	}
-	if err := t.Peer.Err(); errors.Is(err, rmaerr.ErrPeerLost) {
-		return err
+	if m.Shift != 0 {
+		if err := t.Peer.AwaitLoss(lossDelay); err != nil {
+			return err
+		}
 	}
 	return transfer.FaultError(t.Peer.Rank)
 }

@@ -12,7 +12,6 @@ import (
 	"github.com/shmrma/shmrma/internal/region"
 	"github.com/shmrma/shmrma/internal/rmaerr"
 	"github.com/shmrma/shmrma/internal/transfer"
-	"github.com/shmrma/shmrma/internal/wait"
 	"github.com/shmrma/shmrma/internal/wire"
 )
 
@@ -58,7 +57,7 @@ func (t *Target) offer(a transfer.Action, runs []layout.Run, size int, operand, 
 
 	queue, callAgent := &t.Client.Arena.Queue, blocks >= BlocksForAgent
 	outcome, err := queue.Offer(lane, func(waited time.Duration) bool {
-		wait.Serve() // the owner may be waiting for us in the same way
+		t.Window.Watch.RunJobs() // the owner may be waiting for us in the same way
 		if callAgent && waited > Patience {
 			callAgent = false
 			t.callAgent(queue)
@@ -77,7 +76,7 @@ func (t *Target) offer(a transfer.Action, runs []layout.Run, size int, operand, 
 // callAgent wakes a server. It neither waits for the socket, since the caller is inside the gate, nor for an answer.
 func (t *Target) callAgent(queue *arena.Queue) {
 	if atomic.CompareAndSwapUint32(&queue.AgentCalled, 0, 1) {
-		go t.Agent().Send(wire.Header{Kind: wire.Poll}, nil) //nolint:errcheck // CMA reports a lost owner
+		go t.Agent().Send(wire.Header{Kind: wire.Poll, Object: wire.QueueObject}, nil) //nolint:errcheck // CMA reports a lost owner
 	}
 }
 

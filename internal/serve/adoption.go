@@ -13,9 +13,9 @@ import (
 // longestWait bounds how long the owner looks for a good moment, while origins go on copying.
 const longestWait = 10 * time.Millisecond
 
-// Adoption returns the work that an Adopt request asks for, which may take long. It
+// adoption returns the work that an Adopt request asks for, which may take long. It
 // does not touch the window, which need not wait for it.
-func (w *Window) Adoption(request *wire.Request) func() error {
+func (w *Window) adoption(request *wire.Request) func() error {
 	what, args := request.Flags[0], request.Args
 	switch what {
 	case region.AdoptAll:

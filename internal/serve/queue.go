@@ -6,23 +6,26 @@ import (
 	"github.com/shmrma/shmrma/internal/arena"
 	"github.com/shmrma/shmrma/internal/node"
 	"github.com/shmrma/shmrma/internal/transfer"
-	"github.com/shmrma/shmrma/internal/wait"
 	"github.com/shmrma/shmrma/internal/wire"
 )
 
-var ownQueue atomic.Pointer[arena.Queue]
+// Queue serves the queue in this process's arena.
+type Queue struct{ shared *arena.Queue }
 
-// WhileWaiting has this process's waits serve its queue.
-func WhileWaiting(q *arena.Queue) {
-	ownQueue.Store(q)
-	wait.SetServer(func() (wanted, served bool) { return q.Serve(transfer.RunLane) })
+// QueueOn returns a node's Queue, and opens it on first use.
+func QueueOn(n *node.Node) *Queue {
+	return node.OpenOnce(n, wire.QueueObject, func() *Queue { return &Queue{&n.Arena().Queue} })
 }
 
-// OnCall is the agent's handler for an origin that has found no thread waiting.
-func OnCall(*node.Peer, *wire.Request) error {
-	if q := ownQueue.Load(); q != nil {
-		atomic.StoreUint32(&q.AgentCalled, 0)
-		q.Serve(transfer.RunLane)
+// RunJobs is the wait.Jobs of the threads that wait for a peer.
+func (q *Queue) RunJobs() (wanted, served bool) { return q.shared.Serve(transfer.RunLane) }
+
+// Serve implements node.Object, for an origin that has found no thread waiting.
+func (q *Queue) Serve(_ *node.Peer, request *wire.Request) error {
+	if request.Kind != wire.Poll {
+		return request.ErrUnknown()
 	}
+	atomic.StoreUint32(&q.shared.AgentCalled, 0)
+	q.RunJobs()
 	return nil
 }

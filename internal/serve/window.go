@@ -1,5 +1,5 @@
-// Package serve is the owner's end of the routes that copy. It runs the frames that come to
-// the agent by socket or tcp, the requests in the queue, and those for adoption.
+// Package serve is the owner's end of a window. It runs what origins cannot do through a mapping: the transfers
+// that come by socket, tcp or the queue, adoptions, and the locks and signals of ranks on other nodes.
 package serve
 
 import (
@@ -14,19 +14,26 @@ import (
 	"github.com/shmrma/shmrma/internal/node"
 	"github.com/shmrma/shmrma/internal/region"
 	"github.com/shmrma/shmrma/internal/rmaerr"
+	"github.com/shmrma/shmrma/internal/syncblock"
 	"github.com/shmrma/shmrma/internal/transfer"
 	"github.com/shmrma/shmrma/internal/wait"
 	"github.com/shmrma/shmrma/internal/wire"
 )
 
 // Window serves this rank's part of one window. It trusts no number in a request.
-// Its methods are handlers for the agent: an error from one ends the connection.
 type Window struct {
 	Node    *node.Node
+	Members []*node.Peer
 	Regions *region.Registry
+	Control *syncblock.Control
+	Lines   uint64        // in Control
 	Client  *arena.Client // of this process's own arena
 	Watch   *wait.Watch
-	Lenient bool // operations may reach memory that is not attached
+	Lenient bool            // operations may reach memory that is not attached
+	Left    <-chan struct{} // closed once this rank has finished with the others' memory
+
+	admission
+	queued sync.Map // by *node.Peer, the *context.CancelFunc of its lock request that waits here
 
 	mu       sync.Mutex
 	failures map[*node.Peer]error // the first since that peer's last flush
@@ -119,15 +126,15 @@ func (w *Window) refuse(from *node.Peer, request *wire.Request, err error) {
 	}
 }
 
-// Failed reports whether a transfer from the peer has failed since its last flush.
-func (w *Window) Failed(from *node.Peer) bool {
+// failed reports whether a transfer from the peer has failed since its last flush.
+func (w *Window) failed(from *node.Peer) bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	return w.failures[from] != nil
 }
 
-// Verify answers whether the runs are attached.
-func (w *Window) Verify(_ *node.Peer, request *wire.Request) error {
+// verify answers whether the runs are attached.
+func (w *Window) verify(request *wire.Request) error {
 	b := transfer.NewBatch()
 	defer b.Release()
 	err := b.Decode(request)

@@ -1,66 +1,101 @@
 // Package stall lets a window's Free find out that it will never end, because the rank that it waits
 // for is waiting for this one in a collective of package comm. A deferred Free leads there after an error.
+//
+// No collective ends before all its ranks have begun it. A wire.Stalled request has a communicator's ID
+// and the number of collectives that the sender has begun on it. The reply's first argument is 1 if
+// the receiver's only goroutine is in a later one.
 package stall
 
 import (
-	"reflect"
-	"runtime"
+	"maps"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 
 	"github.com/shmrma/shmrma/internal/node"
+	"github.com/shmrma/shmrma/internal/wire"
 )
 
-// A Probe reports whether the peer can do nothing until this process begins a collective.
-type Probe func(*node.Peer) bool
-
-var probe atomic.Pointer[Probe]
-
-// SetProbe is for package comm, which windows do not import.
-func SetProbe(p Probe) { probe.Store(&p) }
-
-// Deadlocked reports whether the program, which waits for the peer, will do so for ever.
-func Deadlocked(peer *node.Peer) bool {
-	p := probe.Load()
-	if p == nil || !(*p)(peer) {
-		return false
-	}
-	// Again, because a goroutine may have begun that collective and ended meanwhile.
-	return SoleStack() != "" && (*p)(peer)
+// Collectives is how far this process has come on one communicator.
+type Collectives struct {
+	Begun    atomic.Uint64
+	Underway atomic.Uint64 // the number of the present one, or zero
 }
 
-// Unwinding reports whether the caller runs as a deferred call of a panic or of runtime.Goexit.
-func Unwinding() bool {
-	stack := make([]uintptr, 64)
-	frames := runtime.CallersFrames(stack[:runtime.Callers(0, stack)])
-	for more := true; more; {
-		var frame runtime.Frame
-		if frame, more = frames.Next(); frame.Function == "runtime.gopanic" || frame.Function == "runtime.Goexit" {
+// collectiveFrame is on the stack of a goroutine that is in a collective.
+const collectiveFrame = "/comm.(*communicator).run("
+
+// A Detector knows the communicators of a process.
+type Detector struct {
+	mu            sync.Mutex
+	communicators map[uint64]communicator
+}
+
+type communicator struct {
+	members []*node.Peer
+	*Collectives
+}
+
+// On returns a node's Detector.
+func On(n *node.Node) *Detector {
+	return node.OpenOnce(n, wire.StallObject, func() *Detector { return &Detector{communicators: map[uint64]communicator{}} })
+}
+
+// Add makes a communicator known until Remove.
+func (d *Detector) Add(id uint64, members []*node.Peer, c *Collectives) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.communicators[id] = communicator{members, c}
+}
+
+// Remove undoes Add.
+func (d *Detector) Remove(id uint64) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	delete(d.communicators, id)
+}
+
+// Deadlocked reports whether the program, which waits for the peer, will do so for ever.
+func (d *Detector) Deadlocked(peer *node.Peer) bool {
+	// Twice, because a goroutine may have begun that collective and ended meanwhile.
+	return d.isAwaitedBy(peer) && soleStack() != "" && d.isAwaitedBy(peer)
+}
+
+// isAwaitedBy reports whether the peer can do nothing until this process begins a collective.
+func (d *Detector) isAwaitedBy(peer *node.Peer) bool {
+	d.mu.Lock()
+	communicators := maps.Clone(d.communicators)
+	d.mu.Unlock()
+	for id, c := range communicators {
+		if !slices.Contains(c.members, peer) {
+			continue
+		}
+		link, err := peer.Connect()
+		if err != nil {
+			return false
+		}
+		var call wire.Call
+		header := wire.Header{Kind: wire.Stalled, Object: wire.StallObject, Args: [3]uint64{id, c.Begun.Load()}}
+		if link.Agent.Do(&call, header, nil) == nil && call.Args[0] == 1 {
 			return true
 		}
 	}
 	return false
 }
 
-// bystanders mark the stacks of goroutines that make no call for the program: the
-// engine's, the one that delivers signals, and tests that wait for their subtests.
-var bystanders = []string{
-	"\ncreated by " + strings.TrimSuffix(reflect.TypeFor[Probe]().PkgPath(), "stall"),
-	"\ncreated by os/signal.",
-	"\ntesting.(*T).Run(",
-}
-
-// SoleStack returns the stack of the program's only goroutine, or "" if it has several. It stops the world.
-func SoleStack() string {
-	const mostBytes = 1 << 20
-	dump := make([]byte, mostBytes)
-	length := runtime.Stack(dump, true)
-	stacks := slices.DeleteFunc(strings.Split(string(dump[:length]), "\n\n"), func(stack string) bool {
-		return slices.ContainsFunc(bystanders, func(mark string) bool { return strings.Contains(stack, mark) })
-	})
-	if len(stacks) != 1 || length == mostBytes {
-		return ""
+// Serve implements node.Object.
+func (d *Detector) Serve(_ *node.Peer, request *wire.Request) error {
+	if request.Kind != wire.Stalled {
+		return request.ErrUnknown()
 	}
-	return stacks[0]
+	d.mu.Lock()
+	c, known := d.communicators[request.Args[0]]
+	d.mu.Unlock()
+	var answer [3]uint64
+	if known && c.Underway.Load() > request.Args[1] && strings.Contains(soleStack(), collectiveFrame) {
+		answer[0] = 1
+	}
+	request.Reply().Data(answer, nil)
+	return nil
 }

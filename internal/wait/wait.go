@@ -1,5 +1,5 @@
 // Package wait blocks on words of shared memory: a short spin, then a futex,
-// waking now and then to ask whether the wait has become hopeless.
+// waking now and then to ask whether the wait should be given up.
 package wait
 
 import (
@@ -38,24 +38,20 @@ func Spin() time.Duration { return time.Duration(spin.Load()) }
 type Watch struct {
 	Check    func() error // a reason to give up
 	Progress func()       // drives a host MPI
+	Jobs     Jobs         // to run while Until spins, or nil
 	NoSpin   bool         // the waker is this process's agent, which may need this very core
 }
 
-// A Server does small jobs for peers, on a thread that spins anyway. It reports
+// Jobs does small pieces of work for peers, on a thread that spins anyway. It reports
 // whether any are to be expected, and whether it has just done one.
-type Server func() (wanted, served bool)
+type Jobs func() (wanted, served bool)
 
-var server atomic.Pointer[Server]
-
-// SetServer makes the spins of Until call s.
-func SetServer(s Server) { server.Store(&s) }
-
-// Serve calls the Server, if there is one.
-func Serve() (wanted, served bool) {
-	if s := server.Load(); s != nil {
-		return (*s)()
+// RunJobs runs the Jobs, if there are any.
+func (w *Watch) RunJobs() (wanted, served bool) {
+	if w.Jobs == nil {
+		return false, false
 	}
-	return false, false
+	return w.Jobs()
 }
 
 // Word is a futex that changes whenever the awaited condition may have.
@@ -78,7 +74,7 @@ func Until(word Word, watch Watch, done func() bool) error {
 		beginIdle()
 		defer endIdle()
 	}
-	return until(word, watch, true, done)
+	return until(word, watch, done)
 }
 
 // UntilContext is Until that also ends, with the cause, when ctx does.
@@ -105,8 +101,8 @@ func UntilContext(ctx context.Context, word Word, watch Watch, done func() bool)
 	return err
 }
 
-func until(word Word, watch Watch, serves bool, done func() bool) error {
-	if spinUntil(word.Value, watch, serves, done) {
+func until(word Word, watch Watch, done func() bool) error {
+	if spinUntil(word.Value, watch, done) {
 		return nil
 	}
 	nap, limit := watchInterval, watchInterval
@@ -139,7 +135,8 @@ func Poll(value *uint32, watch Watch, done func() bool) error {
 	if done() || spinEagerly(watch, done) {
 		return nil
 	}
-	return until(Word{Value: value, Mask: shm.Everyone}, watch, false, done)
+	watch.Jobs = nil
+	return until(Word{Value: value, Mask: shm.Everyone}, watch, done)
 }
 
 func (w Word) sleep(seen uint32, nap time.Duration) {
@@ -162,20 +159,20 @@ func spinEagerly(watch Watch, done func() bool) bool {
 	return false
 }
 
-// spinUntil spins for as long as the Server finds work, and then once more.
-func spinUntil(value *uint32, watch Watch, serves bool, done func() bool) bool {
+// spinUntil spins for as long as there are jobs, and then once more.
+func spinUntil(value *uint32, watch Watch, done func() bool) bool {
 	if watch.NoSpin || Spin() == 0 {
 		return false
 	}
 	for {
-		finished, worked := spinOnce(value, watch.Progress, serves, done)
+		finished, worked := spinOnce(value, watch.Progress, watch.Jobs, done)
 		if finished || !worked || watch.Check != nil && watch.Check() != nil {
 			return finished
 		}
 	}
 }
 
-func spinOnce(value *uint32, progress func(), serves bool, done func() bool) (finished, worked bool) {
+func spinOnce(value *uint32, progress func(), jobs Jobs, done func() bool) (finished, worked bool) {
 	// An arm64 core rests until the word changes, which may outlast the budget and
 	// would starve a host MPI. Elsewhere a rest is only a pause.
 	rest := runtime.GOARCH == "arm64" && progress == nil
@@ -186,8 +183,8 @@ func spinOnce(value *uint32, progress func(), serves bool, done func() bool) (fi
 			if finished = done(); finished {
 				break
 			}
-			if serves {
-				wanted, served = Serve()
+			if jobs != nil {
+				wanted, served = jobs()
 				worked = worked || served
 			}
 			if rest && !wanted {

@@ -167,12 +167,11 @@ func BenchmarkRoundTrip(b *testing.B) {
 func TestEndlessJobsDoNotHideAFailure(t *testing.T) {
 	set(t, time.Millisecond, time.Hour)
 	jobs := 0
-	SetServer(func() (wanted, served bool) {
+	endless := func() (wanted, served bool) {
 		jobs++
 		return true, true
-	})
-	defer server.Store(nil)
-	hopeless := Watch{Check: func() error { return errHopeless }}
+	}
+	hopeless := Watch{Jobs: endless, Check: func() error { return errHopeless }}
 	child.WantError(t, Poll(new(uint32), hopeless, func() bool { return false }), errHopeless, "")
 	if jobs != 0 {
 		t.Error("Poll took on jobs")

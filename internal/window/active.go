@@ -70,7 +70,7 @@ func (c *Caller) barrier() error {
 		switch {
 		case step.Wait && step.Counter.Load() >= goal:
 		case step.Wait:
-			watch := wait.Watch{Check: w.checkFence, NoSpin: w.Targets[step.Rank].Control == nil}
+			watch := wait.Watch{Check: w.checkFence, Jobs: w.Watch.Jobs, NoSpin: w.Targets[step.Rank].Control == nil}
 			var err error
 			if c.ctx == nil {
 				err = step.Counter.Await(goal, watch)
@@ -132,7 +132,7 @@ func (w *Window) await(ctx context.Context, counter *wait.Counter, goal uint64, 
 	if counter.Load() >= goal {
 		return nil
 	}
-	return counter.AwaitContext(ctx, goal, wait.Watch{Check: w.interruption, NoSpin: byAgent})
+	return counter.AwaitContext(ctx, goal, wait.Watch{Check: w.interruption, Jobs: w.Watch.Jobs, NoSpin: byAgent})
 }
 
 // admit appends a checked group to list.

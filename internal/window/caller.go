@@ -37,7 +37,7 @@ func (w *Window) With(ctx context.Context) Caller {
 	}
 	var ended time.Time
 	var once sync.Once
-	return Caller{w, ctx, &wait.Watch{Check: func() error {
+	return Caller{w, ctx, &wait.Watch{Jobs: w.Watch.Jobs, Check: func() error {
 		if err := w.Watch.Check(); err != nil || ctx.Err() == nil {
 			return err
 		}

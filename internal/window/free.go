@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 
 	"github.com/shmrma/shmrma/internal/heap"
+	"github.com/shmrma/shmrma/internal/loss"
 	"github.com/shmrma/shmrma/internal/node"
 	"github.com/shmrma/shmrma/internal/rmaerr"
 	"github.com/shmrma/shmrma/internal/syncblock"
@@ -26,12 +27,23 @@ type holdings struct {
 	wholeSize     int
 }
 
+// leaving is how far this rank has come with Free or Close.
+type leaving struct {
+	left     chan struct{} // closed once it has finished with the others' memory
+	leftOnce sync.Once
+	givenUp  chan struct{} // closed once it will not wait for the others any more
+	givingUp sync.Once
+	asking   atomic.Bool // whether Free is deadlocked
+}
+
+func (l *leaving) markLeft() { l.leftOnce.Do(func() { close(l.left) }) }
+
 // Free ends any epoch of this rank, waits until no other can touch its memory, and
 // makes that memory private again. The window is gone even if Free returns an error.
 func (w *Window) Free() error { return w.free(w.checkBarrier) }
 
 // FreeOrPause is Free for a caller that takes long waits upon itself. If it returns a counter, it must
-// be called again once that has reached the goal, or Hopeless(goal) has returned an error.
+// be called again once that has reached the goal, or WaitErr(goal) has returned an error.
 func (w *Window) FreeOrPause() (awaited *wait.Counter, goal uint64, err error) {
 	const patience = 16 // checks, of which there is one before each nap
 	checks := 0
@@ -54,7 +66,7 @@ var errPaused = errors.New("paused")
 type departure struct {
 	failed, lost error
 	fences       uint64
-	steps        []Step // that remain of the farewell
+	steps        []Step // that remain of the final barrier
 }
 
 func (w *Window) free(check func() error) error {
@@ -67,7 +79,7 @@ func (w *Window) free(check func() error) error {
 		return w.Live()
 	}
 	if d.lost == nil {
-		err := w.farewell(&d, check)
+		err := w.finalBarrier(&d, check)
 		if errors.Is(err, errPaused) {
 			w.paused = new(d)
 			return nil
@@ -83,19 +95,18 @@ func (w *Window) free(check func() error) error {
 }
 
 // finishBroken is the rest of Free after a loss. Only a death makes it wait for the survivors.
-func (w *Window) finishBroken(doomed uint64) {
-	w.lose(w.first.Load(), doomed)
-	if !quit(w.first.Load()) {
-		left := make(chan bool, 1)
-		go func() { left <- w.leave() }()
+func (w *Window) finishBroken(fence uint64) {
+	if first := w.losses.Break(w.losses.First(), fence); !loss.HasQuit(first) {
+		others := make(chan bool, 1)
+		go func() { others <- w.awaitLeaving() }()
 		select {
-		case alone := <-left:
+		case alone := <-others:
 			w.dismantle(alone)
 			return
 		case <-w.givenUp:
 		}
 	}
-	w.walkAway(func() uint64 { return doomed })
+	w.walkAway(func() uint64 { return fence })
 }
 
 // depart finishes with the other ranks' memory.
@@ -110,18 +121,20 @@ func (w *Window) depart() departure {
 	}
 	w.withdrawing.Wait()
 	w.pointers.Invalidate(w.Node.Caches)
-	w.leaveOnce()
-	return departure{failed, w.lossError(), atomic.SwapUint64(&w.Barriers, lastBarrier), w.Steps}
+	w.markLeft()
+	// An error that has sent this rank here is what the others must hear, and not that it has called Free.
+	lost := w.losses.Check(atomic.LoadUint64(&w.Barriers) + 1)
+	return departure{failed, lost, atomic.SwapUint64(&w.Barriers, lastBarrier), w.Steps}
 }
 
-// farewell is a barrier that no fence's signal satisfies. After a loss, one rank may
+// finalBarrier is a barrier that no fence's signal satisfies. After a loss, one rank may
 // have an error and be here, while another is in a fence and will use the window again.
-func (w *Window) farewell(d *departure, check func() error) error {
+func (w *Window) finalBarrier(d *departure, check func() error) error {
 	for ; len(d.steps) > 0; d.steps = d.steps[1:] {
 		step := d.steps[0]
 		switch t := &w.Targets[step.Rank]; {
 		case step.Wait:
-			watch := wait.Watch{Check: check, Progress: w.progress, NoSpin: t.Control == nil}
+			watch := wait.Watch{Check: check, Progress: w.progress, Jobs: w.Watch.Jobs, NoSpin: t.Control == nil}
 			if !w.Hosted {
 				watch.Check = w.suspect(step, d.fences, check)
 			}
@@ -137,9 +150,9 @@ func (w *Window) farewell(d *departure, check func() error) error {
 	return nil
 }
 
-// leave replaces the barrier once a rank is lost. It reports whether every other
+// awaitLeaving replaces the barrier once a rank is lost. It reports whether every other
 // rank is known to have finished with this one's memory.
-func (w *Window) leave() (alone bool) {
+func (w *Window) awaitLeaving() (alone bool) {
 	var unsure atomic.Bool
 	var calls sync.WaitGroup
 	for rank := range w.Targets {
@@ -152,8 +165,8 @@ func (w *Window) leave() (alone bool) {
 			if err == nil {
 				err = link.Agent.Do(new(wire.Call), w.header(wire.Leave), nil)
 			}
-			// Ranks on other nodes come only through the agent.
-			if err != nil && peer.Local() && !peer.Ended() {
+			// A rank that has no such window has left it. Those on other nodes come only through the agent.
+			if err != nil && !errors.Is(err, rmaerr.ErrFreed) && peer.Local() && !peer.Ended() {
 				unsure.Store(true)
 			}
 		})
@@ -167,16 +180,16 @@ func (w *Window) abandon(cause error) {
 	w.ended.Store(true)
 	atomic.StoreUint32(&w.Epoch, Freed)
 	_, disputed := errors.AsType[gatherError](cause)
-	if disputed = disputed && w.leaving != nil; disputed {
+	if disputed = disputed && w.isRegistered(); disputed {
 		// Open may have succeeded elsewhere, and those ranks must not wait for this one.
 		culprit, named := errors.AsType[*rmaerr.PeerError](cause)
 		if !named {
 			culprit = &rmaerr.PeerError{Rank: int(w.Node.Endpoint.Rank), Cause: cause}
 		}
-		w.lose(w.blame(culprit), 1)
+		w.losses.Break(culprit, 1)
 	}
-	if w.leaving != nil {
-		w.leaveOnce()
+	if w.isRegistered() {
+		w.markLeft()
 	}
 	w.dismantle(!disputed)
 }
@@ -188,7 +201,7 @@ func (w *Window) dismantle(alone bool) {
 	partner.Hold()
 	defer partner.Release()
 	w.unregister()
-	if alone && w.first.Load() != nil {
+	if alone && w.losses.First() != nil {
 		w.reclaimFromDead()
 	}
 	w.releaseMappings()

@@ -3,6 +3,7 @@ package window
 import (
 	"time"
 
+	"github.com/shmrma/shmrma/internal/loss"
 	"github.com/shmrma/shmrma/internal/rmaerr"
 	"github.com/shmrma/shmrma/internal/stall"
 )
@@ -37,7 +38,7 @@ func (w *Window) lookForDeadlock(rank int) {
 	if !w.asking.Swap(true) {
 		go func() {
 			defer w.asking.Store(false)
-			if stall.Deadlocked(w.Targets[rank].Peer) {
+			if stall.On(w.Node).Deadlocked(w.Targets[rank].Peer) {
 				w.fail(rmaerr.New(rmaerr.ErrEpoch, "it called Free while rank %d of the window waited for it in a collective; defer Close instead", rank))
 			}
 		}()
@@ -53,12 +54,11 @@ func (w *Window) checkSender(step Step, fence uint64) error {
 	return w.lossError()
 }
 
-// mismatch breaks the window, and blames the rank that has left it. That rank may have gone to Free
-// because an operation or a collective showed it a death, whose news is on the way and takes the blame.
+// mismatch breaks the window, and blames the rank that has left it, unless this one knows of a loss.
+// The one in Free knew of none when it began the final barrier.
 func (w *Window) mismatch(fencing, freeing int, fence uint64) {
-	for since := time.Now(); w.first.Load() == nil && time.Since(since) < suspicionTime; {
-		time.Sleep(time.Millisecond)
+	if w.losses.Check(fence) == nil {
+		cause := rmaerr.New(rmaerr.ErrEpoch, "it called Free where rank %d of the window called Fence", fencing)
+		w.losses.Break(w.Targets[freeing].Peer.Blame(loss.Quitting(cause)), fence)
 	}
-	cause := rmaerr.New(rmaerr.ErrEpoch, "it called Free where rank %d of the window called Fence", fencing)
-	w.lose(w.blame(w.Targets[freeing].Peer.Blame(quitting{cause})), fence)
 }

@@ -65,7 +65,7 @@ func (w *Window) WaitNotify(ctx context.Context, counter, count int) error {
 	if err != nil {
 		return err
 	}
-	return w.await(ctx, w.counter(line, syncblock.Notified), uint64(max(count, 0)), w.visited.Load())
+	return w.await(ctx, w.counter(line, syncblock.Notified), uint64(max(count, 0)), w.service.HasNotified())
 }
 
 // TestNotify reports whether WaitNotify would return at once.

@@ -10,12 +10,15 @@ import (
 
 	"github.com/shmrma/shmrma/internal/element"
 	"github.com/shmrma/shmrma/internal/heap"
+	"github.com/shmrma/shmrma/internal/loss"
 	"github.com/shmrma/shmrma/internal/node"
 	"github.com/shmrma/shmrma/internal/region"
 	"github.com/shmrma/shmrma/internal/rmaerr"
 	"github.com/shmrma/shmrma/internal/route"
+	"github.com/shmrma/shmrma/internal/serve"
 	"github.com/shmrma/shmrma/internal/settings"
 	"github.com/shmrma/shmrma/internal/syncblock"
+	"github.com/shmrma/shmrma/internal/wait"
 	"github.com/shmrma/shmrma/internal/wire"
 )
 
@@ -94,6 +97,7 @@ type opening struct {
 	comm       Comm
 	offers     []offer
 	contiguous bool
+	tracker    *loss.Tracker // which expects the window, once the node has started
 }
 
 // Open makes w a window. It is collective, and succeeds on all ranks or on none,
@@ -104,8 +108,11 @@ func (w *Window) Open(comm Comm, config Config) error {
 	if config.Host != nil {
 		w.Hosted, w.MappedOnly, w.progress = true, config.Host.MappedOnly, config.Host.Progress
 	}
-	countOpenings(1)
-	defer countOpenings(-1)
+	defer func() {
+		if o.tracker != nil {
+			o.tracker.EndExpect()
+		}
+	}()
 	if err := o.run(); err != nil {
 		w.abandon(err)
 		return err
@@ -167,6 +174,8 @@ func (o *opening) prepare() (own offer, err error) {
 	if o.Node, err = node.Start(worldRank); err != nil {
 		return own, err
 	}
+	o.tracker = loss.On(o.Node)
+	o.tracker.Expect()
 	o.Lenient = o.Dynamic && o.Host != nil && o.Node.Settings.Unattached.Allows(o.Host.Lenient)
 	lines := o.comm.Size() + o.Notifications
 	if o.control, err = o.Node.Heap.Alloc(syncblock.ControlSize(lines)); err != nil {
@@ -257,7 +266,7 @@ func (o *opening) typeMismatch(rank int) error {
 func (o *opening) accept() (own acceptance, err error) {
 	ranks := len(o.offers)
 	o.ID, o.Targets = o.offers[0].ID, make([]Target, ranks)
-	o.Watch.Check = o.lossError
+	o.Watch = wait.Watch{Check: o.lossError, Jobs: serve.QueueOn(o.Node).RunJobs}
 	places, spansNodes := make([]syncblock.Place, ranks), false
 	for rank := range o.offers {
 		t, theirs := &o.Targets[rank], &o.offers[rank]

@@ -22,11 +22,11 @@ func (c *Caller) Lock(access uint32, rank int, unchecked bool) error {
 	targets := w.Targets
 	if access != LockedExclusive && access != LockedShared || unchecked || c.ctx != nil ||
 		uint(rank) >= uint(len(targets)) || atomic.LoadUint32(&w.Epoch) != Locking {
-		return c.lock(access, rank, uncheckedIf(unchecked), queueing)
+		return c.lock(access, rank, uncheckedIf(unchecked), syncblock.Queueing)
 	}
 	t := &targets[rank]
 	if atomic.LoadUint32(&t.Access)|atomic.LoadUint32(&t.FlushWork) != 0 || !t.mapped() {
-		return c.lock(access, rank, 0, queueing)
+		return c.lock(access, rank, 0, syncblock.Queueing)
 	}
 	lock, weight := &t.Control.Lock, weight(access)
 	ticket := lock.Request(weight)
@@ -72,7 +72,7 @@ func (w *Window) relock(rank int) error {
 
 // TryLock is Lock if that would wait for no holder, and reports whether it was.
 func (c *Caller) TryLock(access uint32, rank int) (bool, error) {
-	err := c.lock(access, rank, 0, trying)
+	err := c.lock(access, rank, 0, syncblock.Trying)
 	if errors.Is(err, errBusy) {
 		return false, nil
 	}
@@ -90,7 +90,7 @@ func lockedAlready(rank int) error {
 	return rmaerr.New(rmaerr.ErrEpoch, "Lock of rank %d, which this rank has locked already", rank)
 }
 
-func (c *Caller) lock(access uint32, rank int, unchecked uint32, how manner) error {
+func (c *Caller) lock(access uint32, rank int, unchecked uint32, how syncblock.Manner) error {
 	if access != LockedExclusive && access != LockedShared {
 		return rmaerr.New(rmaerr.ErrArgument, "the lock type %d is neither Shared nor Exclusive", access)
 	}
@@ -221,7 +221,7 @@ func (c *Caller) LockAll(unchecked bool) error {
 	}
 	// Ascending, so that callers cannot block each other through queued exclusive requests.
 	for rank := range w.Targets {
-		if err := c.acquire(&w.Targets[rank], access, queueing); err != nil {
+		if err := c.acquire(&w.Targets[rank], access, syncblock.Queueing); err != nil {
 			if !unchecked {
 				w.giveBack(w.Targets[:rank])
 			}

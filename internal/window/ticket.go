@@ -1,12 +1,9 @@
 package window
 
 import (
-	"context"
 	"errors"
 	"sync"
 
-	"github.com/shmrma/shmrma/internal/node"
-	"github.com/shmrma/shmrma/internal/rmaerr"
 	"github.com/shmrma/shmrma/internal/syncblock"
 	"github.com/shmrma/shmrma/internal/wait"
 	"github.com/shmrma/shmrma/internal/wire"
@@ -19,27 +16,17 @@ import (
 // next request of that lock waits for this, as it would in the queue, so that retries
 // cannot pile up more tickets than the lock counts.
 
-// A manner is what a Lock request asks of the agent. The weight precedes it in Args.
-type manner uint64
-
-const (
-	queueing manner = iota
-	trying          // the reply's first argument is 1 if the lock is busy
-	retracting
-)
-
 var errBusy = errors.New("the lock is busy")
 
 type tickets struct {
 	withdrawals sync.Map // by *Target, a channel that is closed once the request has left its queue
-	queued      sync.Map // by *node.Peer, the *context.CancelFunc of its request that waits in this agent
 }
 
 // mapped reports whether the target's control block is in this process.
 func (t *Target) mapped() bool { return t.Connected() && t.Control != nil }
 
 // acquire takes a target's lock. After an error it holds nothing.
-func (c *Caller) acquire(t *Target, access uint32, how manner) error {
+func (c *Caller) acquire(t *Target, access uint32, how syncblock.Manner) error {
 	if err := firstError(c.interruption(), c.cause()); err != nil || access&Unchecked != 0 {
 		return err
 	}
@@ -52,7 +39,7 @@ func (c *Caller) acquire(t *Target, access uint32, how manner) error {
 	lock, weight := &t.Control.Lock, weight(access)
 	ticket, granted := lock.Try(weight)
 	if !granted {
-		if how == trying {
+		if how == syncblock.Trying {
 			return errBusy
 		}
 		if err := c.awaitWithdrawal(t); err != nil {
@@ -70,7 +57,7 @@ func (c *Caller) acquire(t *Target, access uint32, how manner) error {
 // awaitTicket waits for a turn at a mapped lock, or gives the ticket up.
 func (c *Caller) awaitTicket(t *Target, weight syncblock.Weight, ticket uint32) error {
 	w, lock := c.Window, &t.Control.Lock
-	err := lock.Await(c.context(), weight, ticket, wait.Watch{Check: w.interruption})
+	err := lock.Await(c.context(), weight, ticket, wait.Watch{Check: w.interruption, Jobs: w.Watch.Jobs})
 	if err != nil && !lock.Retract(weight, ticket) {
 		w.leaveQueue(t, func() { _ = lock.PassOn(weight, ticket, w.inBackground()) }) // a loss fails all in the queue
 	}
@@ -102,17 +89,17 @@ func (c *Caller) awaitWithdrawal(t *Target) error {
 	return c.receive(gone.(chan struct{}))
 }
 
-func (c *Caller) acquireRemotely(t *Target, weight syncblock.Weight, how manner) error {
+func (c *Caller) acquireRemotely(t *Target, weight syncblock.Weight, how syncblock.Manner) error {
 	w, agent := c.Window, t.Agent()
 	call := new(wire.Call)
 	if c.ctx == nil {
 		// The usual case, a free lock, needs no second goroutine.
-		if err := outcome(call, agent.Do(call, w.header(wire.Lock, uint64(weight), uint64(trying)), nil)); how == trying || !errors.Is(err, errBusy) {
+		if err := outcome(call, agent.Do(call, w.header(wire.Lock, uint64(weight), uint64(syncblock.Trying)), nil)); how == syncblock.Trying || !errors.Is(err, errBusy) {
 			return err
 		}
 		call = new(wire.Call)
 	}
-	if how == queueing {
+	if how == syncblock.Queueing {
 		if err := c.awaitWithdrawal(t); err != nil {
 			return err
 		}
@@ -132,8 +119,8 @@ func (c *Caller) acquireRemotely(t *Target, weight syncblock.Weight, how manner)
 	}
 	// If a request fails here, the target is lost, and its lock with it.
 	w.leaveQueue(t, func() {
-		if <-sent; how == queueing {
-			_ = agent.Send(w.header(wire.Lock, uint64(weight), uint64(retracting)), nil)
+		if <-sent; how == syncblock.Queueing {
+			_ = agent.Send(w.header(wire.Lock, uint64(weight), uint64(syncblock.Retracting)), nil)
 		}
 		if <-answered; answer == nil {
 			_ = agent.Do(new(wire.Call), w.header(wire.Unlock, uint64(weight)), nil)
@@ -158,46 +145,4 @@ func (w *Window) giveBack(targets []Target) {
 			w.leaveQueue(t, func() { _ = t.Agent().Do(new(wire.Call), w.header(wire.Unlock, uint64(syncblock.Shared)), nil) })
 		}
 	}
-}
-
-func (w *Window) serveLock(from *node.Peer, request *wire.Request) error {
-	lock, weight, how := &w.self().Control.Lock, syncblock.Weight(request.Args[0]), manner(request.Args[1])
-	var busy uint64
-	switch {
-	case weight != syncblock.Exclusive && weight != syncblock.Shared || how > retracting:
-		return rmaerr.New(rmaerr.ErrProtocol, "a lock of weight %d, in manner %d", request.Args[0], how)
-	case request.Kind == wire.Unlock:
-		lock.Release(weight)
-	case how == trying:
-		if _, granted := lock.Try(weight); !granted {
-			busy = 1
-		}
-	case how == retracting:
-		if cancel, waits := w.queued.Load(from); waits {
-			(*cancel.(*context.CancelFunc))()
-		}
-	default:
-		if ticket := lock.Request(weight); !lock.Granted(weight, ticket) {
-			w.serveTicket(from, request, weight, ticket)
-			return nil
-		}
-	}
-	request.Reply().Data([3]uint64{busy}, nil)
-	return nil
-}
-
-// serveTicket answers once the ticket is granted, or else has left the queue.
-func (w *Window) serveTicket(from *node.Peer, request *wire.Request, weight syncblock.Weight, ticket uint32) {
-	ctx, cancel := context.WithCancel(context.Background())
-	w.queued.Store(from, &cancel)
-	w.later(request, func() error {
-		defer cancel()
-		defer w.queued.CompareAndDelete(from, &cancel)
-		lock := &w.self().Control.Lock
-		err := lock.Await(ctx, weight, ticket, w.inBackground())
-		if err != nil && !lock.Retract(weight, ticket) {
-			return firstError(lock.PassOn(weight, ticket, w.inBackground()), err)
-		}
-		return err
-	})
 }

@@ -10,10 +10,12 @@ import (
 	"unsafe"
 
 	"github.com/shmrma/shmrma/internal/element"
+	"github.com/shmrma/shmrma/internal/loss"
 	"github.com/shmrma/shmrma/internal/regcache"
 	"github.com/shmrma/shmrma/internal/region"
 	"github.com/shmrma/shmrma/internal/rmaerr"
 	"github.com/shmrma/shmrma/internal/route"
+	"github.com/shmrma/shmrma/internal/serve"
 )
 
 // ProcNull is a rank at which every operation succeeds and does nothing.
@@ -74,13 +76,14 @@ type Window struct {
 	paused   *departure // see FreeOrPause
 	holdings
 	pointers regcache.Exposed
-	losses
-	clients
+	losses   loss.Group
+	service  serve.Window
+	leaving
 	calls
 	tickets
 }
 
-// epochs is the state of a Go program's epoch calls. C has its own; see CedeEpochs.
+// epochs is the state of a Go program's epoch calls. C has its own; see LeaveEpochsToHost.
 type epochs struct {
 	Epoch, Exposure   uint32
 	Barriers          uint64  // begun by this rank

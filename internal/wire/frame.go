@@ -26,27 +26,36 @@ const (
 	bufferSize = 32 << 10
 )
 
-// Kind says which handler serves a request.
+// Kind says what a request asks of its object.
 type Kind uint8
 
-// The kinds of request. Their handlers define the header's other fields.
+// The kinds of request. The packages that serve them define the header's other fields.
 const (
-	Message   Kind = iota + 1 // comm: a piece of a message
-	Mailbox                   // comm: set up a shared-memory ring
-	Transfer                  // route: put, get or accumulate
-	Verify                    // route: are these runs attached?
-	Flush                     // route: answer once all earlier requests are done
-	Adopt                     // route: make a region mappable
-	Lock                      // window: take the epoch lock
-	Unlock                    // window: give it back
-	Signal                    // window: raise a counter
-	Lost                      // window: a member has died
-	Leave                     // window: answer once this rank is freeing the window
+	Message   Kind = iota + 1 // mailbox: a piece of a message
+	Mailbox                   // mailbox: set up a shared-memory ring, or close a channel
+	Transfer                  // serve: put, get or accumulate
+	Verify                    // serve: are these runs attached?
+	Flush                     // serve: answer once all earlier requests are done
+	Adopt                     // serve: make a region mappable
+	Lock                      // serve: take the epoch lock
+	Unlock                    // serve: give it back
+	Signal                    // serve: raise a counter
+	Lost                      // loss: a window or communicator has lost a member
+	Leave                     // serve: answer once this rank is freeing the window
 	DropPages                 // node: take these pages of a segment out of the page table
-	Poll                      // route: look at the queue in the arena
+	Poll                      // serve: look at the queue in the arena
 	Abort                     // comm: end this process
-	Stalled                   // comm: do you wait for me in a collective?
+	Stalled                   // stall: do you wait for me in a collective?
 	Kinds
+)
+
+// The IDs of the objects of which a process has one. Windows have random ones.
+const (
+	MailboxObject uint64 = iota + 1
+	LossObject
+	StallObject
+	QueueObject
+	JobObject
 )
 
 // Header starts every frame.
@@ -55,7 +64,7 @@ type Header struct {
 	Flags  [3]uint8
 	length uint32 // of the payload
 	call   uint64 // zero if no reply is wanted
-	Object uint64 // the window or channel
+	Object uint64 // the ID of what serves the request
 	Args   [3]uint64
 }
 

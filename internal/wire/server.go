@@ -87,6 +87,11 @@ func (r *Request) Read(p []byte) error {
 	return err
 }
 
+// ErrUnknown returns the error for a request of a kind that its object does not serve.
+func (r *Request) ErrUnknown() error {
+	return rmaerr.New(rmaerr.ErrProtocol, "unknown request of kind %d", r.Kind)
+}
+
 // Reply returns the means to answer, which outlives the request.
 func (r *Request) Reply() Reply { return Reply{r.server, r.call} }
 

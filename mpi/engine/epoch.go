@@ -20,7 +20,7 @@ func shmrma_connect(w unsafe.Pointer, rank C.int) C.struct_shmrma_outcome {
 
 //export shmrma_nap
 func shmrma_nap(w unsafe.Pointer, n *C.struct_shmrma_nap) C.struct_shmrma_outcome {
-	if err := windowAt(w).Hopeless(uint64(n.fence)); err != nil {
+	if err := windowAt(w).WaitErr(uint64(n.fence)); err != nil {
 		return outcome(err)
 	}
 	nap, idle := wait.BeginNap(time.Duration(n.ns))

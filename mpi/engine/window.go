@@ -56,7 +56,7 @@ func shmrma_open(o *C.struct_shmrma_opening) C.struct_shmrma_outcome {
 		HugePages: hugePages, Host: host, Invalid: cmp.Or(invalid, checkDescriptors(int64(o.ranks)-1)),
 	})
 	if err == nil {
-		w.CedeEpochs()
+		w.LeaveEpochsToHost()
 		o.window = pinForC(w, unsafe.SliceData(w.Targets), unsafe.SliceData(w.Steps))
 		o.base, o.spin_ns = C.uintptr_t(uintptr(w.Base)), C.int64_t(wait.Spin())
 		o.awake_ns = C.int64_t(wait.Awake(w.Node.Settings.Spin))

@@ -5,9 +5,9 @@ package window
 // AllRanks stands for every rank in Drain.
 const AllRanks = -1
 
-// CedeEpochs leaves epochs to the caller, who makes no other epoch call. Every rank is
+// LeaveEpochsToHost leaves epochs to the caller, who makes no other epoch call. Every rank is
 // accessible from now until Free.
-func (w *Window) CedeEpochs() { w.Epoch = Fenced }
+func (w *Window) LeaveEpochsToHost() { w.Epoch = Fenced }
 
 // Drain completes the operations that are queued for a rank; if local is set, only here.
 // It makes no barrier for mapped ones, and reports a lost rank.
@@ -23,10 +23,10 @@ func (w *Window) Drain(rank int, local bool) error {
 	return firstError(w.Targets[rank].Flush(), w.lossError())
 }
 
-// Hopeless returns the loss that fails a wait. fence is the number of the fence that waits, or zero.
-func (w *Window) Hopeless(fence uint64) error {
-	if doomed := w.doomed.Load(); fence != 0 && (doomed == 0 || fence < doomed) {
-		return nil
+// WaitErr returns the loss that fails a wait. fence is the number of the fence that waits, or zero.
+func (w *Window) WaitErr(fence uint64) error {
+	if fence == 0 {
+		return w.losses.Err()
 	}
-	return w.lossError()
+	return w.losses.BarrierErr(fence)
 }

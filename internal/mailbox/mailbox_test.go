@@ -4,8 +4,6 @@ import (
 	"bytes"
 	"fmt"
 	"os"
-	"path/filepath"
-	"slices"
 	"syscall"
 	"testing"
 	"time"
@@ -13,6 +11,7 @@ import (
 	"github.com/shmrma/shmrma/comm"
 	"github.com/shmrma/shmrma/internal/mailbox"
 	"github.com/shmrma/shmrma/internal/node"
+	"github.com/shmrma/shmrma/internal/testing/child"
 	"github.com/shmrma/shmrma/internal/testing/ranks"
 	"github.com/shmrma/shmrma/internal/wire"
 )
@@ -86,19 +85,11 @@ func TestMessagesOutliveTheirSenderAndAreTakenInAnyOrder(t *testing.T) {
 	})
 }
 
-func stopped(pid int) bool {
-	threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/stat", pid))
-	return !slices.ContainsFunc(threads, func(name string) bool {
-		status, _ := os.ReadFile(name)
-		return !bytes.Contains(status, []byte(") T "))
-	})
-}
-
 func TestSettleWaitsForTheReceiversAgent(t *testing.T) {
 	tag := mailbox.Tag{Channel: channel}
 	pair(t, func(t *testing.T, peer *node.Peer, pid int) {
 		check(t, syscall.Kill(pid, syscall.SIGSTOP))
-		await(func() bool { return stopped(pid) })
+		await(func() bool { return child.Stopped(pid) })
 		var outbox mailbox.Outbox
 		check(t, outbox.Send(mailbox.On(node.Running()).With(peer), tag, mailbox.Note{}, make([]byte, 17<<10))) // too long for a ring
 		resume := time.AfterFunc(50*time.Millisecond, func() { _ = syscall.Kill(pid, syscall.SIGCONT) })

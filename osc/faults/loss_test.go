@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/shmrma/shmrma/cma"
 	"github.com/shmrma/shmrma/comm"
 	"github.com/shmrma/shmrma/internal/arena"
 	"github.com/shmrma/shmrma/internal/testing/ranks"
@@ -154,4 +155,22 @@ func TestARemoteLockNamesItsDeadHolder(t *testing.T) {
 		}
 		wantLost(t, w.Free(), 2)
 	}, overTCP, ranks.Killed(2), hangTime)
+}
+
+// A dying process loses its memory, which an operation by CMA sees, before its sockets. Here rank 2 lingers in that state.
+func TestARankThatADeathSendsToFreeIsNotBlamed(t *testing.T) {
+	ranks.Run(t, 3, func(t *testing.T, world *comm.Comm) {
+		w, _ := allocate(t, world, 1)
+		must(t, w.Fence())
+		switch world.Rank() {
+		case 0:
+			wantLost(t, w.Fence(), 2)
+		case 1:
+			_ = engineOf(t, w).Targets[2].Peer.Died(cma.ErrGone)
+		case 2:
+			_ = w.WaitNotify(t.Context(), 0, 1) // until the window is broken
+			ranks.Die()
+		}
+		wantLost(t, w.Free(), 2)
+	}, ranks.Killed(2), hangTime)
 }

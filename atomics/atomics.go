@@ -12,11 +12,13 @@ import (
 	"unsafe"
 
 	"github.com/shmrma/shmrma/internal/element"
+	"github.com/shmrma/shmrma/internal/rmaerr"
 )
 
 var (
 	// ErrOp reports an operation that the element type does not allow.
-	ErrOp = errors.New("atomics: operation not defined")
+	// It and osc.ErrOp match each other, by [errors.Is].
+	ErrOp = rmaerr.NewErrOp("atomics: operation not defined")
 	// ErrOperands reports slices that differ in length or partly overlap.
 	ErrOperands = errors.New("atomics: unsuitable operands")
 )

@@ -2,7 +2,12 @@ package atomics
 
 import "github.com/shmrma/shmrma/internal/element"
 
-// Op is a way to combine an element with an operand.
+// Op is a way to combine an element with an operand: one of the constants from [Sum] to [NoOp].
+// Packages osc and comm take the same values. It prints as its name, such as "bit or":
+//
+//	type Op uint8
+//
+//	func (Op) String() string
 type Op = element.Op
 
 // The operations of MPI's accumulate calls, and the elements that they apply to.

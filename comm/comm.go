@@ -49,7 +49,18 @@ var (
 )
 
 // A PeerError names a lost process by its rank in the world. It matches [ErrPeerLost].
-// A process of another job has the rank [Undefined], and the text says who it was.
+// If the process is of another job, the text says who it was.
+//
+// Take it from an error with [errors.As] or [errors.AsType]. It is the same type as osc.PeerError:
+//
+//	type PeerError struct {
+//		Rank  int   // in the world, or Undefined for a process of another job
+//		Cause error // how the loss showed
+//	}
+//
+//	func (*PeerError) Error() string
+//	func (*PeerError) Is(target error) bool
+//	func (*PeerError) Unwrap() error // returns Cause
 type PeerError = rmaerr.PeerError
 
 // Undefined is the rank of a process that is not a member, and the color by

@@ -12,7 +12,8 @@ import (
 	"github.com/shmrma/shmrma/internal/wire"
 )
 
-// Number is a number that [Allreduce] can combine. It also takes bools and pairs.
+// Number is the set of integer, floating-point and complex types, as in [atomics.Number].
+// [Allreduce] combines these, and also bools and pairs.
 type Number = element.Number
 
 // Allreduce replaces each of values by its combination over all ranks. Every rank gets

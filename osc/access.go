@@ -10,7 +10,8 @@ import (
 	"github.com/shmrma/shmrma/internal/window"
 )
 
-// An Op combines an element of the target with an operand.
+// An Op combines an element of the target with an operand: [Sum] and the constants that follow it.
+// [atomics.Op] says which elements each takes.
 type Op = atomics.Op
 
 // The operations. Package [atomics] says which elements each applies to.

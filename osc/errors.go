@@ -11,7 +11,7 @@ var (
 	ErrRank     = rmaerr.ErrRank     // the window has no such rank
 	ErrRange    = rmaerr.ErrRange    // the target has no such memory
 	ErrType     = rmaerr.ErrType     // a datatype is unusable, or the two sides do not match
-	ErrOp       = rmaerr.ErrOp       // the operation is not defined on the elements
+	ErrOp       = rmaerr.ErrOp       // the operation is not defined on the elements; it and atomics.ErrOp match each other
 	ErrEpoch    = rmaerr.ErrEpoch    // the call does not fit the open epochs
 	ErrFlavor   = rmaerr.ErrFlavor   // the call needs another flavor of window
 	ErrFreed    = rmaerr.ErrFreed    // the window has been freed, or never existed
@@ -27,4 +27,15 @@ var (
 )
 
 // A PeerError names a lost process by its rank in the world. It matches [ErrPeerLost].
+//
+// Take it from an error with [errors.As] or [errors.AsType]. It is the same type as comm.PeerError:
+//
+//	type PeerError struct {
+//		Rank  int   // in the world, or -1 for a process of another job
+//		Cause error // how the loss showed
+//	}
+//
+//	func (*PeerError) Error() string
+//	func (*PeerError) Is(target error) bool
+//	func (*PeerError) Unwrap() error // returns Cause
 type PeerError = rmaerr.PeerError

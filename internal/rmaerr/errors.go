@@ -16,7 +16,7 @@ var (
 	ErrRank      = errors.New("invalid rank")
 	ErrRange     = errors.New("access outside the window")
 	ErrType      = errors.New("invalid type")
-	ErrOp        = errors.New("invalid operation")
+	ErrOp        = NewErrOp("invalid operation")
 	ErrEpoch     = errors.New("wrong epoch")
 	ErrFlavor    = errors.New("wrong kind of window")
 	ErrFreed     = errors.New("no such window")
@@ -25,6 +25,18 @@ var (
 	ErrProtocol  = errors.New("protocol mismatch")
 	ErrPeerLost  = errors.New("peer lost")
 )
+
+// NewErrOp returns a sentinel that matches ErrOp both ways, and has a text of its own.
+func NewErrOp(text string) error { return &opError{text} }
+
+type opError struct{ text string }
+
+func (e *opError) Error() string { return e.text }
+
+func (*opError) Is(target error) bool {
+	_, same := target.(*opError)
+	return same
+}
 
 // A sentinel's index is its code on the wire, so this list only grows at its end.
 var sentinels = []error{

@@ -9,8 +9,8 @@ import (
 	"testing"
 	"unsafe"
 
-	"github.com/shmrma/shmrma/internal/element/guard"
 	"github.com/shmrma/shmrma/internal/kernel"
+	"github.com/shmrma/shmrma/internal/testing/guard"
 )
 
 const chunk = kernel.Chunk

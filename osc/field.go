@@ -47,10 +47,10 @@ type part struct {
 	skip   int          // bytes from the start of an element
 	kind   element.Kind // Mixed if there is no arithmetic
 
-	scalar, dense bool        // a number or bool; one that is the whole element
-	integer       bool        // or bool
-	adds          bool        // the engine has Words for its sum
-	add, fetchAdd window.Word // those
+	scalar, dense bool          // a number or bool; one that is the whole element
+	integer       bool          // or bool
+	adds          bool          // the engine has WordOps for its sum
+	add, fetchAdd window.WordOp // those
 
 	near, far *layout.Type // one value in a slice, and in the window
 	goType    reflect.Type

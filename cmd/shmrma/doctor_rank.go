@@ -13,8 +13,8 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"github.com/shmrma/shmrma/internal/jobreport"
 	"github.com/shmrma/shmrma/internal/mpibuild"
-	"github.com/shmrma/shmrma/internal/report"
 	"github.com/shmrma/shmrma/internal/settings"
 )
 
@@ -129,7 +129,7 @@ func (t *windowTrial) verdict() (text, remedy string) {
 	case t.facts["pointer"] == "1":
 		return "works; the route is then " + t.route, ""
 	case t.facts["pointer"] == "0":
-		return "no: " + t.reason, report.Remedy("adoption", t.reason)
+		return "no: " + t.reason, jobreport.Remedy("adoption", t.reason)
 	case t.facts["served"] == "1" && t.facts["mate"] == "1":
 		return "served by " + cmp.Or(t.route, "shm") + " among node-mates, and by the host beyond", ""
 	case t.facts["served"] == "1" && t.facts["mate"] == "0":
@@ -144,7 +144,7 @@ func (t *windowTrial) verdict() (text, remedy string) {
 		return "left to the host: " + cmp.Or(t.reason, "the MPI has not loaded the engine"), ""
 	case t.route == "socket":
 		_, noCMA, _ := strings.Cut(t.reason, "cma: ")
-		return "served by socket; cma: " + noCMA, report.Remedy("cma", noCMA)
+		return "served by socket; cma: " + noCMA, jobreport.Remedy("cma", noCMA)
 	case t.route == "cma":
 		return "served by cma, unless it is adopted", ""
 	}

@@ -3,7 +3,7 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/shmrma/shmrma/internal/report"
+	"github.com/shmrma/shmrma/internal/jobreport"
 )
 
 func reportCommand() *cobra.Command {
@@ -11,6 +11,8 @@ func reportCommand() *cobra.Command {
 		Use:    "report FOLDER",
 		Hidden: true, // the last rank of a job starts it
 		Args:   cobra.ExactArgs(1),
-		RunE:   func(cmd *cobra.Command, folders []string) error { return report.Deliver(folders[0], cmd.ErrOrStderr()) },
+		RunE: func(cmd *cobra.Command, folders []string) error {
+			return jobreport.Deliver(folders[0], cmd.ErrOrStderr())
+		},
 	}
 }

@@ -1,11 +1,8 @@
 package adopt
 
 import (
-	"unsafe"
-
-	"golang.org/x/sys/unix"
-
 	"github.com/shmrma/shmrma/internal/adopt/vma"
+	"github.com/shmrma/shmrma/internal/procself"
 )
 
 // WholeHugePages widens a range so that adopting it splits no transparent huge page.
@@ -23,18 +20,15 @@ func WholeHugePages(start, end uintptr) (uintptr, uintptr) {
 // MostlyUntouched estimates whether less than an eighth of a range has memory of its
 // own. Reading the rest costs none while it is private, but a segment has no zero page.
 func MostlyUntouched(start, end uintptr) bool {
-	const samples, swapped, shared, exclusive = 64, 1 << 62, 1 << 61, 1 << 56
-	fd, err := unix.Open("/proc/thread-self/pagemap", unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	const samples, hasMemory = 64, procself.PageSwapped | procself.PageOfFile | procself.PageExclusive
+	pagemap, err := procself.OpenPagemap()
 	if err != nil {
 		return false
 	}
-	defer unix.Close(fd)
+	defer pagemap.Close()
 	touched := 0
 	for i := range uintptr(samples) {
-		var entry uint64
-		page := (start + (end-start)/samples*i) / pageSize
-		_, err := unix.Pread(fd, (*[8]byte)(unsafe.Pointer(&entry))[:], int64(page*8))
-		if err != nil || entry&(swapped|shared|exclusive) != 0 {
+		if entry, err := pagemap.Entry(start + (end-start)/samples*i); err != nil || entry&hasMemory != 0 {
 			touched++
 		}
 	}

@@ -145,7 +145,7 @@ func (s *Space) borrowEdges() error {
 	})
 	done := 0
 	if err == nil && len(edges) > 0 {
-		if _, err = checkFreezable(); err == nil {
+		if err = checkFreezable(); err == nil {
 			done, err = s.swapEdges(edges)
 		}
 	}
@@ -187,7 +187,7 @@ func (s *Space) swapEdges(edges []edge) (done int, err error) {
 	}
 	tell := func() {
 		for _, e := range edges {
-			s.tellCaches(e.Range)
+			s.invalidateCaches(e.Range)
 		}
 	}
 	tell()

@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/shmrma/shmrma/internal/procself"
 	"github.com/shmrma/shmrma/internal/testing/child"
 	"github.com/shmrma/shmrma/internal/testing/need"
 )
@@ -82,7 +83,7 @@ func TestEdgesThatCannotBeMadePrivateAreWithheld(t *testing.T) {
 			text, err := os.ReadFile("/proc/self/smaps")
 			must(t, err)
 			_, entry, _ := strings.Cut(string(text), fmt.Sprintf("\n%x-", address(b)))
-			return slices.Contains(status(entry).field("VmFlags"), "dc")
+			return slices.Contains(procself.Record(entry).Values("VmFlags"), "dc")
 		}
 		restore := child.Limit(t, unix.RLIMIT_NOFILE, 0)
 		s.BeforeFork()

@@ -7,8 +7,8 @@ import (
 	"github.com/shmrma/shmrma/internal/adopt/freeze"
 )
 
-// An impatientGate can give up on a peer that stays inside, as one does that a debugger has stopped.
-type impatientGate interface{ LockWithin(time.Duration) bool }
+// A timedGate can give up on a peer that stays inside, as one does that a debugger has stopped.
+type timedGate interface{ LockWithin(time.Duration) bool }
 
 // While we wait for one peer, the gate holds up all the others. An adoption can
 // be made later, but pages that stay shared are a burden to the program.
@@ -18,7 +18,7 @@ const (
 )
 
 func (s *Space) shutGate(method freeze.Method) error {
-	gate, ok := s.gate.(impatientGate)
+	gate, ok := s.gate.(timedGate)
 	if !ok {
 		s.gate.Lock()
 		return nil

@@ -8,7 +8,7 @@ import (
 	"github.com/shmrma/shmrma/internal/testing/child"
 )
 
-var _ impatientGate = (*arena.Gate)(nil)
+var _ timedGate = (*arena.Gate)(nil)
 
 // An occupiedGate has a peer inside until it leaves.
 type occupiedGate struct {

@@ -6,6 +6,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/shmrma/shmrma/internal/adopt/vma"
+	"github.com/shmrma/shmrma/internal/procself"
 )
 
 // hugeSize is what one page of page table entries spans.
@@ -19,11 +20,11 @@ func hugeIn(r vma.Range) (huge []vma.Range) {
 	if start >= end {
 		return nil
 	}
-	fd, err := unix.Open("/proc/thread-self/pagemap", unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	pagemap, err := procself.OpenPagemap()
 	if err != nil {
 		return nil
 	}
-	defer unix.Close(fd)
+	defer pagemap.Close()
 	var found [8]struct{ start, end, categories uintptr }
 	scan := struct {
 		size, flags, start, end, walkEnd  uintptr
@@ -32,7 +33,7 @@ func hugeIn(r vma.Range) (huge []vma.Range) {
 		inverted, required, anyOf, report uint64
 	}{start: start, end: end, found: unsafe.Pointer(&found), capacity: uintptr(len(found)), inverted: isZero, required: isHuge | isZero, report: isHuge}
 	scan.size = unsafe.Sizeof(scan)
-	n, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(fd), pagemapScan, uintptr(unsafe.Pointer(&scan)))
+	n, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(pagemap), pagemapScan, uintptr(unsafe.Pointer(&scan)))
 	if errno != 0 {
 		return nil
 	}

@@ -159,7 +159,7 @@ func (h *hugeSegment) takePages(size uintptr, access vma.Access, flags, fd int, 
 const sharedHuge = unix.MAP_SHARED | unix.MAP_NORESERVE
 
 // shareHuge adopts m. After an error, some of it may be adopted.
-func (s *Space) shareHuge(h *hugeSegment, m vma.Mapping, from *origin) error {
+func (s *Space) shareHuge(h *hugeSegment, m vma.Mapping, from *provenance) error {
 	if err := hugetlb.Touch(m.Start, m.Size(), h.pageSize); err != nil {
 		return fmt.Errorf("%v has pages that were never touched: %w", m.Range, err)
 	}

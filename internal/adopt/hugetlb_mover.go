@@ -1,17 +1,16 @@
 package adopt
 
 import (
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"math"
-	"os"
 	"time"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/shmrma/shmrma/internal/adopt/vma"
 	"github.com/shmrma/shmrma/internal/hugetlb"
+	"github.com/shmrma/shmrma/internal/procself"
 )
 
 const (
@@ -85,7 +84,7 @@ func (v *mover) pause() bool {
 }
 
 func (v *mover) park(m vma.Mapping) error {
-	if m.Access&vma.Shared == 0 && childHasToo(m.Start) {
+	if m.Access&vma.Shared == 0 && sharedWithChild(m.Start) {
 		return fmt.Errorf("%w, and a forked child keeps the one at %#x", hugetlb.ErrEmpty, m.Start)
 	}
 	small, err := v.space.makeSmall(m, v.own)
@@ -112,15 +111,13 @@ func (s *Space) makeSmall(m vma.Mapping, own policy) (vma.Mapping, error) {
 	return vma.Mapping{Range: m.Range, Access: m.Access &^ vma.Shared}, nil
 }
 
-// childHasToo tells whether an anonymous page is mapped by another process as well, so that parking would not free it.
-func childHasToo(address uintptr) bool {
-	const present, ofFile, exclusive = 1 << 63, 1 << 61, 1 << 56
-	pagemap, err := os.Open("/proc/thread-self/pagemap")
+// sharedWithChild tells whether an anonymous page is mapped by another process as well, so that parking would not free it.
+func sharedWithChild(address uintptr) bool {
+	pagemap, err := procself.OpenPagemap()
 	if err != nil {
 		return false
 	}
 	defer pagemap.Close()
-	var entry [8]byte
-	_, _ = pagemap.ReadAt(entry[:], int64(address/pageSize*8)) // What cannot be read counts as absent.
-	return binary.NativeEndian.Uint64(entry[:])&(present|ofFile|exclusive) == present
+	entry, _ := pagemap.Entry(address) // What cannot be read counts as absent.
+	return entry&(procself.PagePresent|procself.PageOfFile|procself.PageExclusive) == procself.PagePresent
 }

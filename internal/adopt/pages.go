@@ -10,13 +10,13 @@ import (
 
 // A page is the record of one adopted page.
 type page struct {
-	origin *origin // nil if the page is not adopted
-	leases int32   // zero after a release that failed
-	covers int32   // leases whose buffer includes every byte of the page
+	provenance *provenance // nil if the page is not adopted
+	leases     int32       // zero after a release that failed
+	covers     int32       // leases whose buffer includes every byte of the page
 }
 
-// An origin is what pages that were adopted together have in common.
-type origin struct {
+// A provenance is what pages that were adopted together have in common.
+type provenance struct {
 	serial uint64 // of the lease that adopted them
 	policy policy // the program's own, to restore
 }
@@ -55,7 +55,7 @@ func (b *pageBlock) at(address uintptr) *page { return &b.pages[address>>pageShi
 
 // find returns nil for a page that is not adopted.
 func (t *pageTable) find(address uintptr) *page {
-	if b := t.block(address); b != nil && b.at(address).origin != nil {
+	if b := t.block(address); b != nil && b.at(address).provenance != nil {
 		return b.at(address)
 	}
 	return nil
@@ -66,7 +66,7 @@ func (t *pageTable) anyIn(r vma.Range) bool {
 	for at := r.Start; at < r.End; at += pageSize {
 		if b := t.block(at); b == nil {
 			at |= blockBytes - pageSize
-		} else if b.at(at).origin != nil {
+		} else if b.at(at).provenance != nil {
 			return true
 		}
 	}
@@ -74,7 +74,7 @@ func (t *pageTable) anyIn(r vma.Range) bool {
 }
 
 // add records those pages of r that have no record.
-func (t *pageTable) add(r vma.Range, from *origin) {
+func (t *pageTable) add(r vma.Range, from *provenance) {
 	if t.blocks == nil {
 		t.blocks = make(map[uintptr]*pageBlock)
 	}
@@ -84,8 +84,8 @@ func (t *pageTable) add(r vma.Range, from *origin) {
 			b = &pageBlock{start: at &^ (blockBytes - 1)}
 			t.blocks[b.start] = b
 		}
-		if p := b.at(at); p.origin == nil {
-			p.origin = from
+		if p := b.at(at); p.provenance == nil {
+			p.provenance = from
 			b.adopted++
 		}
 	}
@@ -106,7 +106,7 @@ func (t *pageTable) remove(r vma.Range) {
 // A run is consecutive adopted pages of one memory policy.
 type run struct {
 	vma.Range
-	origin *origin
+	provenance *provenance
 }
 
 // runs returns the adopted pages of r that match, ascending. A huge r costs no more than the table's size.
@@ -123,14 +123,14 @@ func (t *pageTable) runs(r vma.Range, match func(*page) bool) (runs []run) {
 		b, part := t.block(start), r.Clip(vma.Range{Start: start, End: start + blockBytes})
 		for at := part.Start; b != nil && at < part.End; at += pageSize {
 			p := b.at(at)
-			if p.origin == nil || !match(p) {
+			if p.provenance == nil || !match(p) {
 				continue
 			}
 			if last := len(runs) - 1; last >= 0 && runs[last].End == at &&
-				(runs[last].origin == p.origin || runs[last].origin.policy == p.origin.policy) {
-				runs[last].End, runs[last].origin = at+pageSize, p.origin
+				(runs[last].provenance == p.provenance || runs[last].provenance.policy == p.provenance.policy) {
+				runs[last].End, runs[last].provenance = at+pageSize, p.provenance
 			} else {
-				runs = append(runs, run{vma.Range{Start: at, End: at + pageSize}, p.origin})
+				runs = append(runs, run{vma.Range{Start: at, End: at + pageSize}, p.provenance})
 			}
 		}
 	}

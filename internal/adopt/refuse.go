@@ -63,34 +63,24 @@ func (s *Space) objection(m vma.Mapping) string {
 	return ""
 }
 
-// status is the text of /proc/self/status.
-type status string
-
-func (s status) field(name string) []string {
-	_, rest, _ := strings.Cut(string(s), "\n"+name+":")
-	line, _, _ := strings.Cut(rest, "\n")
-	return strings.Fields(line)
-}
-
-// checkFreezable spares a freeze that could only time out.
-func checkFreezable() (status, error) {
-	text, err := procself.Read("status")
+// checkFreezable avoids a freeze that could only time out.
+func checkFreezable() error {
+	status, err := procself.Status()
 	if err != nil {
-		return "", err
+		return err
 	}
-	s := status(text)
-	if tracer := s.field("TracerPid"); len(tracer) > 0 && tracer[0] != "0" {
-		return "", fmt.Errorf("the process is traced by PID %s", tracer[0])
+	if tracer := status.Number("TracerPid"); tracer != 0 {
+		return fmt.Errorf("the process is traced by PID %d", tracer)
 	}
-	if len(s.field("NSpid")) > 1 {
-		return "", errors.New("/proc belongs to another PID namespace (unshare --mount-proc)")
+	if len(status.Values("NSpid")) > 1 {
+		return errors.New("/proc belongs to another PID namespace (unshare --mount-proc)")
 	}
-	return s, nil
+	return nil
 }
 
 // checkSwappable finds the refusals that last, before any work is done to swap some mappings, which are in order.
 func (s *Space) checkSwappable(mappings ...vma.Mapping) error {
-	if _, err := checkFreezable(); err != nil {
+	if err := checkFreezable(); err != nil {
 		return err
 	}
 	for _, m := range mappings {

@@ -32,10 +32,10 @@ func (s *Space) shareAll(l *Lease) (touched bool, err error) {
 	for _, m := range mappings {
 		if s.owns(m) {
 			// Only an mremap that extends adopted memory leaves some without a record.
-			s.pages.add(m.Range, &origin{serial: s.serial})
+			s.pages.add(m.Range, &provenance{serial: s.serial})
 			continue
 		}
-		from := &origin{s.serial, policyAt(m.Start)}
+		from := &provenance{s.serial, policyAt(m.Start)}
 		if l.huge != nil {
 			if err := s.shareHuge(l.huge, m, from); err != nil {
 				return true, err

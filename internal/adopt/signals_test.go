@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/shmrma/shmrma/internal/procself"
 	"github.com/shmrma/shmrma/internal/testing/child"
 	"github.com/shmrma/shmrma/internal/testing/shared"
 )
@@ -49,7 +50,9 @@ func procFile(pid int, name string) string {
 	return string(text)
 }
 
-func state(pid int) string { return strings.Join(status(procFile(pid, "status")).field("State"), "") }
+func state(pid int) string {
+	return strings.Join(procself.Record(procFile(pid, "status")).Values("State"), "")
+}
 
 // A helper is signalled through a descriptor, which cannot come to mean another process.
 type helper struct{ pid, fd int }
@@ -85,7 +88,7 @@ func catchHelper(t *testing.T, owner *child.Process) helper {
 			}
 			continue
 		}
-		parent := strings.Join(status(procFile(pid, "status")).field("PPid"), "")
+		parent := strings.Join(procself.Record(procFile(pid, "status")).Values("PPid"), "")
 		if h := (helper{pid, fd}); parent == strconv.Itoa(owner.Cmd.Process.Pid) && !h.ended() {
 			t.Cleanup(func() { unix.Close(fd) })
 			return h

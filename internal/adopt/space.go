@@ -167,7 +167,7 @@ func (l *Lease) pages() vma.Range {
 }
 
 // holds is false for a page that was orphaned, even if a later lease has adopted its address.
-func (l *Lease) holds(p *page) bool { return p != nil && p.origin.serial <= l.serial }
+func (l *Lease) holds(p *page) bool { return p != nil && p.provenance.serial <= l.serial }
 
 func (l *Lease) count(delta int32) {
 	pages := l.pages()
@@ -217,7 +217,7 @@ func (s *Space) forget(r vma.Range) {
 }
 
 func (s *Space) swap(swap freeze.Swap) error {
-	return s.evict(swap.Range, func() error {
+	return s.withCachesInvalidated(swap.Range, func() error {
 		if err := s.shutGate(swap.Method); err != nil {
 			return err
 		}

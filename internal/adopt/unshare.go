@@ -18,7 +18,7 @@ func (s *Space) eachMapping(r vma.Range, match func(*page) bool, visit func(vma.
 		}
 		for _, m := range s.joinSplit(mappings) {
 			if s.owns(m) {
-				if err := visit(m, run.origin.policy); err != nil {
+				if err := visit(m, run.provenance.policy); err != nil {
 					return err
 				}
 			}

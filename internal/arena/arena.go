@@ -1,5 +1,5 @@
-// Package arena holds the words by which the processes of a node share one
-// owner's memory safely: the stripes, which make accumulates atomic on every route;
+// Package arena holds the locks and the queue by which the processes of a node share
+// one owner's memory safely: the stripes, which make accumulates atomic on every route;
 // the gate, which keeps CMA out while pages are swapped; and the queue, where a thread
 // that is waiting saves its peers their system calls.
 //
@@ -101,12 +101,12 @@ func (a *Arena) Replace(dead uint32) uint32 {
 	for i := range a.Stripes {
 		atomic.CompareAndSwapUint32(&a.Stripes[i].Holder, dead, 0)
 	}
-	v := a.state(dead)
-	for i := range v.Slots {
-		atomic.StoreUint32(&v.Slots[i].Stripe, 0)
+	state := a.state(dead)
+	for i := range state.Slots {
+		atomic.StoreUint32(&state.Slots[i].Stripe, 0)
 	}
-	atomic.StoreUint32(&v.InGate, 0)
-	atomic.StoreUint32(&v.Dead, 0)
+	atomic.StoreUint32(&state.InGate, 0)
+	atomic.StoreUint32(&state.Dead, 0)
 	return cmp.Or(dead+MaxClients, MaxClients) // zero stands for nobody
 }
 
@@ -124,4 +124,4 @@ func (a *Arena) state(id uint32) *ClientState { return &a.Clients[(id-1)%MaxClie
 
 func (a *Arena) states() []ClientState { return a.Clients[:atomic.LoadUint32(&a.Admitted)] }
 
-func (v *ClientState) dead() bool { return atomic.LoadUint32(&v.Dead) != 0 }
+func (state *ClientState) dead() bool { return atomic.LoadUint32(&state.Dead) != 0 }

@@ -16,7 +16,7 @@ const (
 )
 
 // JoinBarriers makes this process's threads subject to other processes' membarrier
-// calls, and reports whether that works. Until then, no arena that it visits may open a
+// calls, and reports whether that works. Until then, no arena of which it is a client may open a
 // stripe. The first call waits for every core to pass through the scheduler: tens of milliseconds.
 var JoinBarriers = sync.OnceValue(func() bool {
 	joined.Store(membarrier(membarrierRegisterGlobalExpedited) == nil)

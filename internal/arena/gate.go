@@ -62,8 +62,8 @@ func (g *Gate) lock(watch wait.Watch) bool {
 	atomic.StoreUint32(&g.arena.Swapping, 1)
 	clients := g.arena.states()
 	for i := range clients {
-		v := &clients[i]
-		if wait.Poll(&v.InGate, watch, func() bool { return atomic.LoadUint32(&v.InGate) == 0 || v.dead() }) != nil {
+		client := &clients[i]
+		if wait.Poll(&client.InGate, watch, func() bool { return atomic.LoadUint32(&client.InGate) == 0 || client.dead() }) != nil {
 			g.Unlock()
 			return false
 		}

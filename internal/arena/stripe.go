@@ -53,13 +53,13 @@ type Stripe struct {
 // StripeSet has a bit for each stripe.
 type StripeSet uint64
 
-// StripeOf returns the index of the stripe that guards an address of the owner's.
-func StripeOf(address uint64) uint32 { return uint32(address>>StripeShift) % Stripes }
+// stripeOf returns the index of the stripe that guards an address of the owner's.
+func stripeOf(address uint64) uint32 { return uint32(address>>StripeShift) % Stripes }
 
 // StripesOf returns the stripes that guard size bytes, at least one, at address.
 func StripesOf(address uint64, size int) StripeSet {
 	granules := (address+uint64(size)-1)>>StripeShift - address>>StripeShift + 1
-	return StripeSet(bits.RotateLeft64(1<<min(granules, Stripes)-1, int(StripeOf(address))))
+	return StripeSet(bits.RotateLeft64(1<<min(granules, Stripes)-1, int(stripeOf(address))))
 }
 
 // Announce tries to permit one hardware atomic at address without the lock. Unless
@@ -86,7 +86,7 @@ func (c *Client) Announced(p uint, address uint64) bool {
 	if p >= GoSlots {
 		return false
 	}
-	slot, index := &c.State.Slots[p].Stripe, StripeOf(address)
+	slot, index := &c.State.Slots[p].Stripe, stripeOf(address)
 	arch.StoreRelease32(slot, index+1)
 	if atomic.LoadUint32(&c.Arena.Stripes[index].Mode) == Open {
 		if raceDetector {
@@ -109,7 +109,7 @@ func (s *Slot) Withdraw() {
 
 // LockSingle permits one hardware atomic at address, until Unlock of the result.
 func (c *Client) LockSingle(address uint64, watch wait.Watch) (StripeSet, error) {
-	index := StripeOf(address)
+	index := stripeOf(address)
 	s := &c.Arena.Stripes[index]
 	if err := c.acquire(s, watch); err != nil {
 		return 0, err
@@ -120,7 +120,7 @@ func (c *Client) LockSingle(address uint64, watch wait.Watch) (StripeSet, error)
 
 // TryLockSingle is LockSingle, but returns no stripe rather than wait.
 func (c *Client) TryLockSingle(address uint64) StripeSet {
-	index := StripeOf(address)
+	index := stripeOf(address)
 	s := &c.Arena.Stripes[index]
 	if !atomic.CompareAndSwapUint32(&s.Holder, 0, c.ID) {
 		return 0
@@ -140,7 +140,7 @@ func (c *Client) countSingle(s *Stripe) {
 
 // TryLock is Lock for the stripe of one address, but returns no stripe rather than wait.
 func (c *Client) TryLock(address uint64) StripeSet {
-	index := StripeOf(address)
+	index := stripeOf(address)
 	s := &c.Arena.Stripes[index]
 	if !atomic.CompareAndSwapUint32(&s.Holder, 0, c.ID) {
 		return 0
@@ -218,10 +218,10 @@ func (c *Client) shut(index int, watch wait.Watch) error {
 	}
 	clients := c.Arena.states()
 	for i := range clients {
-		v := &clients[i]
-		for j := range v.Slots {
-			slot := &v.Slots[j].Stripe
-			drained := func() bool { return atomic.LoadUint32(slot) != uint32(index)+1 || v.dead() }
+		client := &clients[i]
+		for j := range client.Slots {
+			slot := &client.Slots[j].Stripe
+			drained := func() bool { return atomic.LoadUint32(slot) != uint32(index)+1 || client.dead() }
 			if err := wait.Poll(slot, watch, drained); err != nil {
 				return err
 			}

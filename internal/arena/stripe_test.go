@@ -62,9 +62,9 @@ func TestStripesOfCoversExactlyItsBytes(t *testing.T) {
 			return max(1, rapid.IntRange(0, granules).Draw(t, label)*granule+rapid.IntRange(-2, 2).Draw(t, "off"))
 		}
 		start, size := uint64(near(1<<30, "start")), near(2*Stripes, "size")
-		want := StripeSet(1) << StripeOf(start+uint64(size)-1)
+		want := StripeSet(1) << stripeOf(start+uint64(size)-1)
 		for at := 0; at < size; at += granule {
-			want |= 1 << StripeOf(start+uint64(at))
+			want |= 1 << stripeOf(start+uint64(at))
 		}
 		if got := StripesOf(start, size); got != want {
 			t.Fatalf("got %064b, want %064b", got, want)

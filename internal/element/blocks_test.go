@@ -8,8 +8,8 @@ import (
 	"testing"
 	"unsafe"
 
-	"github.com/shmrma/shmrma/internal/element/guard"
 	"github.com/shmrma/shmrma/internal/kernel"
+	"github.com/shmrma/shmrma/internal/testing/guard"
 )
 
 // A block is its offsets on both sides, and its length.

@@ -11,8 +11,8 @@ import (
 	"unsafe"
 
 	"github.com/shmrma/shmrma/arch"
-	"github.com/shmrma/shmrma/internal/element/guard"
 	"github.com/shmrma/shmrma/internal/kernel"
+	"github.com/shmrma/shmrma/internal/testing/guard"
 	"github.com/shmrma/shmrma/internal/testing/need"
 )
 

@@ -46,7 +46,7 @@ func (h *Heap) allocDedicated(size int) (Block, error) {
 	if err != nil {
 		return Block{}, err
 	}
-	h.bringHome(segment, span{0, whole})
+	h.preferHomeNode(segment, span{0, whole})
 	return Block{Pointer: mapping.At(0), Size: size, mapping: mapping}, nil
 }
 

@@ -59,7 +59,7 @@ func New(home int) (*Heap, error) {
 	}
 	memory := int(machine.Totalram+machine.Totalswap) * int(machine.Unit)
 	h := &Heap{Mapper: NewHeapMapper(segment), home: home, memory: memory, end: growthStep, unused: allOffsets()}
-	h.bringHome(segment, span{0, h.end})
+	h.preferHomeNode(segment, span{0, h.end})
 	return h, nil
 }
 
@@ -168,7 +168,7 @@ func (h *Heap) take(size uint64) (span, error) {
 			h.unused.giveBack(s)
 			return span{}, rmaerr.New(rmaerr.ErrResources, "allocating %d bytes of shared memory: %w", size, err)
 		}
-		h.bringHome(h.segment, span{h.end, end})
+		h.preferHomeNode(h.segment, span{h.end, end})
 		h.end = end
 	}
 	return s, nil
@@ -206,7 +206,7 @@ func (h *Heap) empty(s span) bool {
 	if h.segment.Discard(int64(s.start), int64(s.size())) != nil {
 		return false
 	}
-	h.bringHome(h.segment, s) // undoes Place
+	h.preferHomeNode(h.segment, s) // undoes Place
 	return true
 }
 

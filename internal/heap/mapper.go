@@ -81,7 +81,7 @@ func (m *Mapper) Close() {
 }
 
 // Map returns the local address of the size bytes at offset, until Close.
-// It is for the engine's own words, which a late reader must find mapped.
+// It is for the engine's own structures, which a late reader must find mapped.
 func (m *Mapper) Map(offset uint64, size int) (unsafe.Pointer, error) {
 	mapping, err := m.hold(m.around(offset, size), true)
 	if err != nil {

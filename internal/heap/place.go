@@ -19,7 +19,7 @@ import (
 // largestAlias bounds the address space that a throwaway mapping takes.
 const largestAlias = 64 << 20
 
-func (h *Heap) bringHome(segment *shm.Segment, s span) {
+func (h *Heap) preferHomeNode(segment *shm.Segment, s span) {
 	for ; h.home >= 0 && s.start < s.end; s.start += largestAlias {
 		if alias, err := segment.Map(int64(s.start), int(min(s.size(), largestAlias))); err == nil {
 			_ = topology.Prefer(alias, h.home)

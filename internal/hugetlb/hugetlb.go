@@ -1,15 +1,13 @@
-// Package hugetlb tells what the kernel's pools of huge pages offer, and takes
-// pages from them without the risk of SIGBUS.
+// Package hugetlb is the kernel's interface to hugetlb pages: what its pools offer, what it
+// can do with such pages, and how to take them without the risk of SIGBUS.
 package hugetlb
 
 import (
-	"bufio"
 	"errors"
 	"fmt"
 	"math/bits"
 	"os"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -101,35 +99,6 @@ func OpenFaults() (fd int, err error) {
 	return -1, fmt.Errorf("userfaultfd (vm.unprivileged_userfaultfd, seccomp?): %w", errno)
 }
 
-// EachMapping visits the lines of /proc/self/maps with their page sizes, until visit
-// returns false. The kernel walks the page tables of each, so it is slow.
-func EachMapping(visit func(line string, pageSize uintptr) bool) error {
-	runtime.LockOSThread() // as procself.Read does
-	defer runtime.UnlockOSThread()
-	smaps, err := os.Open("/proc/thread-self/smaps")
-	if err != nil {
-		return err
-	}
-	defer smaps.Close()
-	var heading string
-	lines := bufio.NewScanner(smaps)
-	for lines.Scan() {
-		name, value, _ := strings.Cut(lines.Text(), " ")
-		if !strings.HasSuffix(name, ":") {
-			heading = lines.Text()
-		} else if name == "KernelPageSize:" {
-			var kiB uintptr
-			if _, err := fmt.Sscan(value, &kiB); err != nil {
-				return fmt.Errorf("/proc/self/smaps: %q: %w", heading, err)
-			}
-			if !visit(heading, kiB<<10) {
-				break
-			}
-		}
-	}
-	return lines.Err()
-}
-
 // OfMalloc returns the page size of this process's anonymous hugetlb memory, which
 // is what libmpg and glibc.malloc.hugetlb=2 give malloc, or zero if it has none.
 func OfMalloc() (size uintptr) {
@@ -137,7 +106,7 @@ func OfMalloc() (size uintptr) {
 	if maps, _ := procself.Read("maps"); !strings.Contains(string(maps), name) {
 		return 0
 	}
-	_ = EachMapping(func(line string, pageSize uintptr) bool { // What cannot be read counts as none.
+	_ = procself.EachMapping(func(line string, pageSize uintptr) bool { // What cannot be read counts as none.
 		if strings.Contains(line, " rw-p ") && strings.Contains(line, name) {
 			size = pageSize
 		}

@@ -58,7 +58,7 @@ func Darray(rank int, dimensions []Dimension, order Order, old *Type) (*Type, er
 		if problem != "" {
 			return nil, invalid(name, "dimension %d, %+v, %s", i, d, problem)
 		}
-		axes[i] = deal(d.Size, length, d.Processes, rest%d.Processes)
+		axes[i] = distribute(d.Size, length, d.Processes, rest%d.Processes)
 		grid[i] = d.Processes
 		rest /= d.Processes
 	}
@@ -100,8 +100,8 @@ type axis struct {
 	tail   int
 }
 
-// deal hands out size indices, length at a time, and returns one process's.
-func deal(size, length, processes, process int) axis {
+// distribute hands out size indices, length at a time, and returns one process's.
+func distribute(size, length, processes, process int) axis {
 	a := axis{size: size}
 	whole := size / length
 	if process < whole {

@@ -73,7 +73,7 @@ func (t *Type) compile() *Plan {
 func (c *compiler) row(t *Type) (root Step, depth int) {
 	var all loop
 	all.instances(t, max(endless/t.size, 1))
-	if all.body != nil && t.root.body == nil && all.Count > 1 && !all.body.worthy(all.Block) {
+	if all.body != nil && t.root.body == nil && all.Count > 1 && !all.body.worthAKernel(all.Block) {
 		// Most transfers have one instance. Strided, it pairs with more layouts than a tile does.
 		c.steps = append(c.steps, strided(t.root.Run))
 		all.Offset += all.Stride
@@ -93,11 +93,11 @@ func (c *compiler) row(t *Type) (root Step, depth int) {
 	return loopOver(c.place(0, depth), Run{Block: size, Count: 1}), depth + 1
 }
 
-func (b *body) worthy(size int) bool { return b.blocks >= worthyBlocks || size >= worthyBytes }
+func (b *body) worthAKernel(size int) bool { return b.blocks >= worthyBlocks || size >= worthyBytes }
 
 // tile returns how many passes of l make one of its plan.
 func (l *loop) tile() int {
-	if l.body.worthy(l.Block) {
+	if l.body.worthAKernel(l.Block) {
 		return 1
 	}
 	return tileBlocks / l.body.blocks

@@ -97,7 +97,7 @@ func TestNilAndFreedTypesAreRefused(t *testing.T) {
 
 func TestNestingLimit(t *testing.T) {
 	shallow := double
-	for range 10 * MaxDepth {
+	for range 10 * maxDepth {
 		shallow = must(Resized(0, 16, must(Contiguous(1, must(Dup(shallow))))))
 	}
 
@@ -108,10 +108,10 @@ func TestNestingLimit(t *testing.T) {
 	}
 	nest := func(inner *Type) (*Type, error) { return Struct(append(fields, Field{-9, 1, inner})...) }
 	deep := shallow
-	for range MaxDepth - 1 {
+	for range maxDepth - 1 {
 		deep = must(nest(deep))
 	}
-	if got, want := len(runsOf(deep, 2)), 2*((MaxDepth-1)*len(fields)+1); got != want {
+	if got, want := len(runsOf(deep, 2)), 2*((maxDepth-1)*len(fields)+1); got != want {
 		t.Errorf("the deepest type has %d runs, want %d", got, want)
 	}
 	_, err := nest(deep)

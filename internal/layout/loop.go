@@ -26,8 +26,8 @@ type body struct {
 	blocks int // in one pass
 }
 
-// adopt makes parts b's own.
-func (b *body) adopt(parts []loop) {
+// setParts makes parts b's own.
+func (b *body) setParts(parts []loop) {
 	b.parts, b.depth = parts, 1
 	before := 0
 	for i := range parts {
@@ -50,7 +50,7 @@ func enclose(parts ...loop) loop {
 		parts = slices.Clone(parts)
 	}
 	origin, b := parts[0].Offset, new(body)
-	b.adopt(parts)
+	b.setParts(parts)
 	for i := range b.parts {
 		b.parts[i].Offset -= origin
 	}

@@ -30,7 +30,7 @@ package layout
 type Plan struct {
 	Size, Extent int // of one instance
 	Low, High    int // its data lies in [Low, High)
-	Depth        int // the most Loops around a leaf, at most MaxDepth
+	Depth        int // the most Loops around a leaf, at most maxDepth
 	Bytes        int
 	Root         Step // unset if Size is zero
 }

@@ -228,7 +228,7 @@ func TestPlansGrowWithTheDescriptionOnly(t *testing.T) {
 
 func TestDeepPlans(t *testing.T) {
 	s := leaves[4]
-	for s.real.instance.depth < MaxDepth {
+	for s.real.instance.depth < maxDepth {
 		old := s
 		s = sample{}
 		s.model.place(leaves[4].model, 40, 0)
@@ -244,7 +244,7 @@ func TestDeepPlans(t *testing.T) {
 	offsets := s.model.offsets(1)
 	m := newMemory(offsets, 1)
 	placed, packed := m.place(s.real), noise(len(offsets), 2)
-	if depth := placed.Plan().Depth; depth < MaxDepth/2 || depth > MaxDepth {
+	if depth := placed.Plan().Depth; depth < maxDepth/2 || depth > maxDepth {
 		t.Fatalf("the plan's depth is %d", depth)
 	}
 	want := m.scattered(offsets, packed)

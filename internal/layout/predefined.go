@@ -40,7 +40,7 @@ var predefined = func() (types [math.MaxUint8 + 1]*Type) {
 		element.Float64Float64:    {element.Float64, element.Float64},
 		element.Int64Int64:        {element.Int64, element.Int64},
 	} {
-		define(k, couple(members[0].Size(), members[1].Size()))
+		define(k, pairOf(members[0].Size(), members[1].Size()))
 	}
 	return types
 }()
@@ -50,8 +50,8 @@ func scalar(size int) typeMap {
 	return typeMap{root: loop{Run: Run{Block: size, Count: 1}}, size: size, data: interval{0, size}, align: size}
 }
 
-// couple returns a C struct of two scalars with the given sizes.
-func couple(first, second int) typeMap {
+// pairOf returns a C struct of two scalars with the given sizes.
+func pairOf(first, second int) typeMap {
 	var c checked
 	members := [...]typeMap{scalar(first), c.shift(scalar(second), max(first, second))}
 	return c.join(len(members), func(i int) typeMap { return members[i] })

@@ -29,9 +29,9 @@ var (
 	ErrTooDeep  = errors.New("datatype is nested too deeply")
 )
 
-// MaxDepth limits the loops that remain nested after normalisation. An array
+// maxDepth limits the loops that remain nested after normalisation. An array
 // dimension costs at most three; Dup, Resized and dense levels cost none.
-const MaxDepth = 128
+const maxDepth = 128
 
 // A Type is immutable apart from its freed mark and its cached plan.
 type Type struct {

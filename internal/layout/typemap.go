@@ -110,9 +110,9 @@ func (c *checked) finish(m typeMap, request func() string) (*Type, error) {
 	if c.overflow {
 		return nil, fmt.Errorf("%w: %s", ErrOverflow, request())
 	}
-	if depth := t.instance.depth; depth > MaxDepth {
+	if depth := t.instance.depth; depth > maxDepth {
 		return nil, fmt.Errorf("%w: %s needs %d loops, and the limit is %d",
-			ErrTooDeep, request(), depth, MaxDepth)
+			ErrTooDeep, request(), depth, maxDepth)
 	}
 	return t, nil
 }
@@ -120,7 +120,7 @@ func (c *checked) finish(m typeMap, request func() string) (*Type, error) {
 func newType(m typeMap, extent int) *Type {
 	t := &Type{typeMap: m, extent: extent, dense: m.size == 0 || m.root.isBlock()}
 	t.instancePart[0] = m.root
-	t.instance.adopt(t.instancePart[:])
+	t.instance.setParts(t.instancePart[:])
 	if m.size > 0 && m.root.body == nil {
 		row := m.root
 		row.absorb(max(endless/m.size, 1), extent)

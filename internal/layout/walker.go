@@ -18,7 +18,7 @@ type Walker struct {
 	left   int // bytes of data ahead
 	depth  int
 	near   [nearLevels]level
-	far    *[MaxDepth]level // takes the place of near in a deeper plan
+	far    *[maxDepth]level // takes the place of near in a deeper plan
 }
 
 // nearLevels keeps a Walker cheap to clear, and is enough for arrays of five dimensions.
@@ -31,7 +31,7 @@ type level struct {
 	origin     int // of the pass
 }
 
-var farLevels = sync.Pool{New: func() any { return new([MaxDepth]level) }}
+var farLevels = sync.Pool{New: func() any { return new([maxDepth]level) }}
 
 // packedRow is the plan of a packed buffer.
 var packedRow = Step{Form: Strided, Count: 1, Block: endless}
@@ -47,7 +47,7 @@ func (w *Walker) Reset(t *Type, count int) {
 
 func (w *Walker) enterPlan(p *Plan) {
 	if p.Depth > nearLevels && w.far == nil {
-		w.far = farLevels.Get().(*[MaxDepth]level)
+		w.far = farLevels.Get().(*[maxDepth]level)
 	}
 	w.enter(&p.Root, 0)
 }
@@ -64,7 +64,7 @@ func (w *Walker) Release() {
 // join puts a new walker where another is.
 func (w *Walker) join(other *Walker) {
 	if *w = *other; other.far != nil {
-		w.far = farLevels.Get().(*[MaxDepth]level)
+		w.far = farLevels.Get().(*[maxDepth]level)
 		copy(w.far[:], other.far[:other.depth])
 	}
 }

@@ -41,8 +41,8 @@ func NewClient(socket io.ReadWriteCloser) (*Client, error) {
 // Put stores a value, which all ranks can get after the next barrier.
 // Neither key nor value may hold white space or an equals sign.
 func (c *Client) Put(key, value string) error {
-	if len(value) > MaxValue || strings.ContainsAny(key+value, " \t\r\n=") {
-		return fmt.Errorf("%w: key %q: PMI takes values of up to %d bytes with no space or equals sign, and this has %d", ErrLauncher, key, MaxValue, len(value))
+	if len(value) > maxValue || strings.ContainsAny(key+value, " \t\r\n=") {
+		return fmt.Errorf("%w: key %q: PMI takes values of up to %d bytes with no space or equals sign, and this has %d", ErrLauncher, key, maxValue, len(value))
 	}
 	_, err := c.call("put kvsname="+c.store+" key="+key+" value="+value, "put_result")
 	return err

@@ -19,9 +19,9 @@ const (
 	SizeVariable   = "PMI_SIZE"
 )
 
-// Limits in bytes. MaxValue is the one that both MPICH and Slurm allow.
+// Limits in bytes. maxValue is the one that both MPICH and Slurm allow.
 const (
-	MaxValue = 1023
+	maxValue = 1023
 	maxLine  = 4096
 )
 

@@ -73,7 +73,7 @@ func TestRefusals(t *testing.T) {
 			t.Errorf("got %v", err)
 		}
 	}
-	if err := c.Put("key", strings.Repeat("v", MaxValue)); err != nil {
+	if err := c.Put("key", strings.Repeat("v", maxValue)); err != nil {
 		t.Error(err)
 	}
 }

@@ -39,7 +39,7 @@ func (t *Target) adopt(link *node.Link, address uint64) (r region.Region, refusa
 
 // charge counts some copies like x, which began at since, and asks for the memory that this makes worth adopting.
 func (t *Target) charge(link *node.Link, r *region.Region, x *transfer.Transfer, since time.Duration, copies int) {
-	if !t.meter.lose(since, x.Size, copies) {
+	if !t.meter.count(since, x.Size, copies) {
 		return
 	}
 	low, size := x.Span()

@@ -144,7 +144,7 @@ func (f Flushing) Wait() error {
 	err := f.target.Agent().Wait(f.call)
 	f.target.noteFlushed(f.sent)
 	if f.target.backlog.adoptable.Load() {
-		f.target.meter.lose(f.since, 0, 1)
+		f.target.meter.count(f.since, 0, 1)
 	}
 	return err
 }
@@ -174,7 +174,7 @@ func (t *Target) Await(call *wire.Call) error {
 	default:
 	}
 	if t.backlog.adoptable.Load() {
-		defer t.meter.lose(wait.Clock(), 0, 1)
+		defer t.meter.count(wait.Clock(), 0, 1)
 	}
 	return t.link.Load().Agent.Wait(call)
 }

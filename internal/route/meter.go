@@ -43,9 +43,9 @@ type block struct {
 	index      uint64
 }
 
-// lose counts the time of a copy, for several like it, but not all of it
+// count adds the time of a copy, for several like it, but not all of it
 // if it is so long that the thread must have been off its core.
-func (m *meter) lose(since time.Duration, size, copies int) (due bool) {
+func (m *meter) count(since time.Duration, size, copies int) (due bool) {
 	const slowestByte = 100 * time.Nanosecond
 	lost := min((wait.Clock()-since)*time.Duration(copies), samplePeriod+time.Duration(size)*slowestByte)
 	if size > largeTransfer {

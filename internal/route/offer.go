@@ -20,7 +20,7 @@ const (
 	// With longer blocks than these on average, the queue's second copy costs more than
 	// the system calls, of which an update needs two.
 	LongestCopyOffered   = 8 << 10
-	LongestUpdateOffered = 64 << 10
+	longestUpdateOffered = 64 << 10
 	// From this size on, memory is slower than either copy, and C keeps both ranks copying at once.
 	ShortestCopyPipelined = 4 << 20
 	// In nanoseconds: a few polls of the slowest host, and a small part of what CMA takes for a block.
@@ -38,7 +38,7 @@ func (t *Target) offer(a transfer.Action, runs []layout.Run, size int, operand, 
 		blocks += run.Count
 	}
 	if a.Mode >= transfer.Accumulate {
-		longest = LongestUpdateOffered
+		longest = longestUpdateOffered
 	}
 	if size > arena.LaneBytes || len(runs) > arena.LaneRuns || size > blocks*longest || !t.Client.Polled() && blocks < BlocksForAgent {
 		return false, nil

@@ -1,4 +1,4 @@
-// Package syncblock holds the shared words behind fences, post/start/complete/wait,
+// Package syncblock holds the shared counters behind fences, post/start/complete/wait,
 // locks and notifications, and the order in which a barrier visits them.
 package syncblock
 
@@ -10,7 +10,7 @@ import (
 	"github.com/shmrma/shmrma/internal/wait"
 )
 
-// Control starts one rank's block of shared words for one window. A Line for each
+// Control starts one rank's block of shared counters for one window. A Line for each
 // rank of the window follows it, and then one for each notification counter.
 type Control struct {
 	Lock    Lock

@@ -1,5 +1,5 @@
-// Package tally counts the rare events of this process for a job's report: adoptions,
-// freezes and refusals. Until Start, it counts nothing.
+// Package tally counts what this process does, once someone asks: adoptions, freezes and
+// refusals for a job's report, and choices of route for a benchmark.
 package tally
 
 import (

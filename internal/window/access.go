@@ -195,12 +195,12 @@ func (w *Window) locate(rank, disp, size int) (t *Target, local uintptr, address
 	return t, local, address
 }
 
-// A Word is one of the atomics on eight bytes that programs use most.
-type Word uint8
+// A WordOp is one of the atomics on eight bytes that programs use most.
+type WordOp uint8
 
-// The Words.
+// The WordOps.
 const (
-	AddInteger Word = iota
+	AddInteger WordOp = iota
 	FetchAddInteger
 	AddFloat
 	FetchAddFloat
@@ -216,7 +216,7 @@ var wordActions = [...]transfer.Action{
 }
 
 // UpdateWord is Update with no calls between Pin and Unpin, so that all stays in registers.
-func (c *Caller) UpdateWord(word Word, operand, expect uint64, rank, disp, skip int) (old uint64, err error) {
+func (c *Caller) UpdateWord(word WordOp, operand, expect uint64, rank, disp, skip int) (old uint64, err error) {
 	w := c.Window
 	p := arena.Pin()
 	if t := w.within(rank, Accessible); t != nil {

@@ -12,9 +12,7 @@ static void sweep(struct shmrma_caches *c) { c->sweep(); }
 import "C"
 
 import (
-	"fmt"
 	"path/filepath"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -64,7 +62,7 @@ func (c *hostCaches) Invalidate(address, size uintptr) {
 }
 
 func (c *hostCaches) Unpin(address, size uintptr) bool {
-	if !c.verbs || pinned() == 0 {
+	if !c.verbs || !hasPinnedPages() {
 		return false
 	}
 	if _, may := c.callers.Load(unix.Gettid()); may {
@@ -90,12 +88,9 @@ func (c *hostCaches) unpinHere(address, size uintptr) {
 	C.sweep(&calls)
 }
 
-// pinned returns how many KiB the process has pinned.
-func pinned() (kib int) {
-	status, _ := procself.Read("status")
-	_, rest, _ := strings.Cut(string(status), "\nVmPin:")
-	_, _ = fmt.Sscan(rest, &kib)
-	return kib
+func hasPinnedPages() bool {
+	status, _ := procself.Status() // What cannot be read counts as none.
+	return status.Number("VmPin") > 0
 }
 
 // enter lets the thread sweep until it calls leave. A call from C stays on its thread.

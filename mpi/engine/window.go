@@ -64,7 +64,7 @@ func shmrma_open(o *C.struct_shmrma_opening) C.struct_shmrma_outcome {
 	return outcome(err)
 }
 
-// After an error the window is gone, but C may read its words until a second call.
+// After an error the window is gone, but C may read its fields until a second call.
 //
 //export shmrma_free
 func shmrma_free(w unsafe.Pointer, pause *C.struct_shmrma_pause) C.struct_shmrma_outcome {

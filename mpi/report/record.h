@@ -1,4 +1,4 @@
-/* What the writers of a rank's record share. internal/report reads it: JSON objects, one after another. */
+/* What the writers of a rank's record share. internal/jobreport reads it: JSON objects, one after another. */
 #pragma once
 
 #include <stdbool.h>

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/shmrma/shmrma/internal/report"
+	"github.com/shmrma/shmrma/internal/jobreport"
 	"github.com/shmrma/shmrma/internal/testing/child"
 )
 
@@ -86,7 +86,7 @@ func (h host) testCounts(t *testing.T, program []string) {
 		"adopted 128 B in 2 ranges", "adoption refused 2 times: .*never; remedy: unset SHMRMA_ADOPT")
 	text, err := os.ReadFile(file)
 	child.Must(t, err)
-	var job report.Job
+	var job jobreport.Job
 	child.Must(t, json.Unmarshal(text, &job))
 	var traffic []string
 	for _, r := range job.Routes {

@@ -76,7 +76,7 @@ func (w *workspace) swap(s *Swap) step {
 	case Share:
 		w.errno = store(w, s)
 	case Unshare:
-		w.errno = LoadData(s.Segment, s.Start, s.End, s.Staging)
+		w.errno = loadData(s.Segment, s.Start, s.End, s.Staging)
 		if s.DropZeros {
 			dropZeros(w, s)
 		}
@@ -159,12 +159,12 @@ func (w *workspace) storeTouched(s *Swap) syscall.Errno {
 	return transfer(unix.SYS_PWRITE64, s.Segment, from, s.End-from, from)
 }
 
-// LoadData reads a range of the segment into zeroed memory, leaving out its holes.
+// loadData reads a range of the segment into zeroed memory, leaving out its holes.
 // It needs no freeze.
 //
 //go:nosplit
 //go:norace
-func LoadData(segment int, start, end, to uintptr) syscall.Errno {
+func loadData(segment int, start, end, to uintptr) syscall.Errno {
 	const worthSeeking = 64 << 10 // The search for a hole runs on through any neighbours.
 	for at := start; at < end; {
 		data, errno := call(unix.SYS_LSEEK, uintptr(segment), at, unix.SEEK_DATA, 0)

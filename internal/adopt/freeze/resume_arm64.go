@@ -12,13 +12,13 @@ const (
 )
 
 type callNotes struct {
-	seen    [1024]sighting // by thread ID, modulo its length
-	resumed [256]uintptr   // the threads of this freeze
+	seen    [1024]sleeper // by thread ID, modulo its length
+	resumed [256]uintptr  // the threads of this freeze
 	count   int
 }
 
-// A sighting is a thread asleep in a call.
-type sighting struct {
+// A sleeper is a thread asleep in a call.
+type sleeper struct {
 	thread, number, pc, sleeps uintptr
 	args                       [6]uintptr
 }

@@ -9,7 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/shmrma/shmrma/internal/hugetlb"
+	"github.com/shmrma/shmrma/internal/procself"
 )
 
 // pageSizes maps a device to its page size, since each hugetlbfs mount has only one.
@@ -25,7 +25,7 @@ func PageSize(m Mapping) (size uintptr, err error) {
 		return known.(uintptr), nil
 	}
 	device := fmt.Sprintf(" 00:%02x ", unix.Minor(m.Device))
-	err = hugetlb.EachMapping(func(line string, pageSize uintptr) bool {
+	err = procself.EachMapping(func(line string, pageSize uintptr) bool {
 		if heading, _, _ := strings.Cut(line, "/"); strings.Contains(heading, device) {
 			size = pageSize
 		}

@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/shmrma/shmrma/internal/hugetlb"
+	"github.com/shmrma/shmrma/internal/procself"
 	"github.com/shmrma/shmrma/internal/testing/child"
 	"github.com/shmrma/shmrma/internal/testing/need"
 )
@@ -104,7 +105,7 @@ func (p Pool) Leave(t testing.TB, spare int) {
 func PageSizes(t testing.TB, b []byte) (sizes []int) {
 	t.Helper()
 	from := uintptr(unsafe.Pointer(&b[0]))
-	child.Must(t, hugetlb.EachMapping(func(line string, pageSize uintptr) bool {
+	child.Must(t, procself.EachMapping(func(line string, pageSize uintptr) bool {
 		var start, end uintptr
 		_, err := fmt.Sscanf(line, "%x-%x", &start, &end)
 		child.Must(t, err)

@@ -1,8 +1,8 @@
-// Package report sums up what the ranks of an MPI job have counted, and words it.
+// Package jobreport sums up what the ranks of an MPI job have counted, and writes that as text or JSON.
 //
 // Each rank leaves a file of JSON objects, which mpi/report and mpi/observe/tally.c write.
 // Each object has some of the fields of a record.
-package report
+package jobreport
 
 import (
 	"cmp"
@@ -37,7 +37,7 @@ type Job struct {
 	tally.Events
 	Advice []string `json:"advice"`
 
-	Wish Wish `json:"-"`
+	Output Output `json:"-"`
 }
 
 // A Bypass is a reason for which some ranks passed all their calls to the host, uncounted.
@@ -54,10 +54,10 @@ type Windows struct {
 
 // A Kind is a call that makes windows, and what became of them.
 type Kind struct {
-	Call   string `json:"call"`
-	Served bool   `json:"served"`
-	Reason string `json:"reason,omitempty"` // a fixed name
-	Words  string `json:"words,omitempty"`
+	Call        string `json:"call"`
+	Served      bool   `json:"served"`
+	Reason      string `json:"reason,omitempty"` // a fixed name
+	Explanation string `json:"words,omitempty"`
 }
 
 // Traffic is what has gone by one route.
@@ -68,8 +68,8 @@ type Traffic struct {
 	Time       time.Duration `json:"time_ns"`
 }
 
-// Wish is the form in which the user wants the report.
-type Wish struct {
+// Output is the form in which the user wants the report.
+type Output struct {
 	Text   bool   `json:"text"`
 	JSON   string `json:"json"`
 	Folder string `json:"folder"` // in which a relative path starts
@@ -92,7 +92,7 @@ type record struct {
 }
 
 type process struct {
-	Wish
+	Output
 	Node     string        `json:"node"`
 	PID      int           `json:"pid"`
 	Program  string        `json:"program"`
@@ -156,7 +156,7 @@ func (s *Sum) Job() *Job {
 	s.describeRanks(j)
 	for kind, count := range s.windows {
 		if count.detail != "" {
-			kind.Words += ": " + count.detail
+			kind.Explanation += ": " + count.detail
 		}
 		// If the leaders do not report, the windows that one rank has joined are still known.
 		// But a rank that is alone on its node leaves to the host what the other nodes may serve.
@@ -202,8 +202,8 @@ func (s *Sum) describeRanks(j *Job) {
 		nodes[p.Node], seen[name] = true, true
 		j.Program, j.Spawned = cmp.Or(j.Program, p.Program), j.Spawned || p.Spawned
 		j.Ranks, j.Elapsed = max(j.Ranks, p.Ranks, len(seen)), max(j.Elapsed, p.Elapsed)
-		if j.Wish.Text = j.Wish.Text || p.Text; j.Wish.JSON == "" {
-			j.Wish.JSON, j.Wish.Folder = p.JSON, p.Folder
+		if j.Output.Text = j.Output.Text || p.Text; j.Output.JSON == "" {
+			j.Output.JSON, j.Output.Folder = p.JSON, p.Folder
 		}
 	}
 	j.Reporting, j.Nodes = len(seen), len(nodes)

@@ -1,4 +1,4 @@
-package report
+package jobreport
 
 import (
 	"cmp"
@@ -62,7 +62,7 @@ func (j *Job) windowLines() []string {
 			calls = append(calls, humanize.Comma(w.Count)+" "+strings.TrimPrefix(w.Call, "MPI_Win_"))
 		} else {
 			left += w.Count
-			reasons = append(reasons, fmt.Sprintf("  %s left (%s): %s", humanize.Comma(w.Count), strings.TrimPrefix(w.Call, "MPI_Win_"), w.Words))
+			reasons = append(reasons, fmt.Sprintf("  %s left (%s): %s", humanize.Comma(w.Count), strings.TrimPrefix(w.Call, "MPI_Win_"), w.Explanation))
 		}
 	}
 	line := "windows: " + humanize.Comma(served) + " served"

@@ -1,4 +1,4 @@
-package report
+package jobreport
 
 import (
 	"encoding/json"
@@ -41,13 +41,13 @@ func Deliver(folder string, text io.Writer) error {
 	_ = os.Remove(folder) // It stays if it holds anything else.
 	sweep(filepath.Dir(folder))
 	job, lines := sum.Job(), ""
-	if job.Wish.Text {
+	if job.Output.Text {
 		lines = job.Text()
 	}
 	if unread != nil {
 		lines += fmt.Sprintf("shmrma: the report lacks some counts: %v\n", unread)
 	}
-	if job.Wish.JSON != "" {
+	if job.Output.JSON != "" {
 		if err := job.save(); err != nil {
 			lines += "shmrma: " + strings.Map(printable, "cannot write SHMRMA_REPORT_JSON: "+err.Error()) + "\n"
 		}
@@ -80,9 +80,9 @@ func (s *Sum) take(path string) error {
 
 // save gives the file a name of its own where several reports could meet.
 func (j *Job) save() error {
-	path := j.Wish.JSON
+	path := j.Output.JSON
 	if !filepath.IsAbs(path) {
-		path = j.Wish.Folder + "/" + path
+		path = j.Output.Folder + "/" + path
 	}
 	node, _ := os.Hostname()
 	unique := fmt.Sprintf("%s-%s-%d", time.Now().UTC().Format("20060102T150405Z"), node, os.Getpid())

@@ -1,4 +1,4 @@
-# The comparison with MPI libraries. docs/shmbench.md explains it.
+# The comparison with MPI libraries. docs/contributing.md explains it.
 
 DEBIAN_PACKAGES += gcc libmpich-dev libopenmpi-dev mpich openmpi-bin
 LINT_TARGETS += lint-peer

@@ -103,7 +103,7 @@ type communicator struct {
 	scratch  []byte
 	counts   []int  // by rank, of the last call whose lengths may differ
 	lent     []byte // what a node-mate may be reading
-	outgoing uint64 // see word
+	outgoing uint64 // see number
 }
 
 func newCommunicator(group Group, channel uint64) *communicator {

@@ -95,7 +95,7 @@ func agreeOnCounts[T any](s *communicator, own call, invalid error, values []T) 
 	if s.counts == nil {
 		s.counts = make([]int, s.group.Size())
 	}
-	return s.counts, s.allgather(own, cmp.Or(refusal, invalid), s.word(uint64(len(values))), wire.SliceBytes(s.counts))
+	return s.counts, s.allgather(own, cmp.Or(refusal, invalid), s.number(uint64(len(values))), wire.SliceBytes(s.counts))
 }
 
 func checkParts[T any](s *communicator, into [][]T) error {

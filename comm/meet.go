@@ -5,15 +5,16 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/shmrma/shmrma/internal/meeting"
 	"github.com/shmrma/shmrma/internal/node"
 )
 
 // ErrNameInUse is the error of [Listen] at a name that has a listener.
-var ErrNameInUse = node.ErrNameInUse
+var ErrNameInUse = meeting.ErrNameInUse
 
 // A Listener holds a name at which separately started programs can meet this one.
 // It is safe for concurrent use.
-type Listener struct{ listener *node.Listener }
+type Listener struct{ listener *meeting.Listener }
 
 // Listen takes a name of 1 to 96 bytes, which all processes of this machine and network
 // namespace can see. It is no file, and is free again however this process ends.
@@ -26,7 +27,7 @@ func Listen(name string, users ...int) (*Listener, error) {
 	if _, err := Init(); err != nil {
 		return nil, err
 	}
-	listener, err := job.node.ListenAt(name, users)
+	listener, err := meeting.Listen(job.node, name, users)
 	if err != nil {
 		return nil, err
 	}
@@ -44,11 +45,11 @@ func (l *Listener) Accept(ctx context.Context) (*Comm, error) {
 	}
 	job.losses.Expect()
 	defer job.losses.EndExpect()
-	meeting, err := l.listener.Accept(ctx)
+	met, err := l.listener.Accept(ctx)
 	if err != nil {
 		return nil, err
 	}
-	return pair(meeting, node.ListenerRank), nil
+	return pair(met, meeting.ListenerRank), nil
 }
 
 // Close frees the name, and ends calls of Accept. Communicators that it has returned keep working.
@@ -71,19 +72,19 @@ func Dial(ctx context.Context, name string, users ...int) (*Comm, error) {
 	}
 	job.losses.Expect()
 	defer job.losses.EndExpect()
-	meeting, err := job.node.DialAt(ctx, name, users)
+	met, err := meeting.Dial(ctx, job.node, name, users)
 	if err != nil {
 		return nil, err
 	}
-	return pair(meeting, node.DialerRank), nil
+	return pair(met, meeting.DialerRank), nil
 }
 
 // pair returns the communicator of a meeting, which takes over the hold on its peer.
-func pair(meeting node.Meeting, rank int) *Comm {
+func pair(met meeting.Meeting, rank int) *Comm {
 	members := make([]int, 2)
-	members[rank], members[1-rank] = job.rank, memberOf(meeting.Peer)
-	s := newCommunicator(Group{members}, meeting.ID)
-	s.partner = meeting.Peer
+	members[rank], members[1-rank] = job.rank, memberOf(met.Peer)
+	s := newCommunicator(Group{members}, met.ID)
+	s.partner = met.Peer
 	s.planBarrier()
 	s.open()
 	return &Comm{state: s}

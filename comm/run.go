@@ -88,6 +88,7 @@ func initAndRun(body func(*Comm) error) error {
 }
 
 // testFunction returns the name of the function that go test is running on this goroutine, if any.
+// The ranks of an Example must run that one alone, and package testing tells an Example nothing, not even its name.
 func testFunction() string {
 	stack := make([]uintptr, 256)
 	frames := runtime.CallersFrames(stack[:runtime.Callers(0, stack)])

@@ -101,7 +101,7 @@ func (s *communicator) isLent(l leg) bool {
 func (s *communicator) lend(out, in leg, place uint64, read func(from *node.Peer, place uint64) bool) (_, _ leg, err error) {
 	lends, reads := s.isLent(out), s.isLent(in)
 	if lends {
-		if err := s.sendStep(out.rank, placeStep, s.word(place)); err != nil {
+		if err := s.sendStep(out.rank, placeStep, s.number(place)); err != nil {
 			return out, in, err
 		}
 	}
@@ -113,7 +113,7 @@ func (s *communicator) lend(out, in leg, place uint64, read func(from *node.Peer
 		if theirs != 0 && read(s.peer(in.rank), theirs) {
 			outcome, in.data = 1, nil
 		}
-		if err := s.sendStep(in.rank, outcomeStep, s.word(outcome)); err != nil {
+		if err := s.sendStep(in.rank, outcomeStep, s.number(outcome)); err != nil {
 			return out, in, err
 		}
 	}
@@ -158,8 +158,8 @@ func (s *communicator) readByCMA(peer *node.Peer, into []byte, address uintptr) 
 	return err
 }
 
-// word returns a message of one word, without allocating.
-func (s *communicator) word(value uint64) []byte {
+// number returns a message of one number, without allocating.
+func (s *communicator) number(value uint64) []byte {
 	s.outgoing = value
 	return wire.Bytes(&s.outgoing)
 }

@@ -22,11 +22,11 @@ func (n *Node) accept(listener net.Listener) {
 	for {
 		conn, err := listener.Accept()
 		switch {
-		case err == nil && n.spare.keep() == nil:
+		case err == nil && n.reserve.keep() == nil:
 			go n.serve(conn)
 		case err == nil:
 			conn.Close()
-		case !errors.Is(err, syscall.EMFILE) || n.spare.turnAway(listener) != nil:
+		case !errors.Is(err, syscall.EMFILE) || n.reserve.turnAway(listener) != nil:
 			time.Sleep(retryTime)
 		}
 	}
@@ -43,7 +43,7 @@ func (n *Node) serve(conn net.Conn) {
 		return
 	}
 	if local, ok := conn.(*net.UnixConn); ok {
-		var request visit
+		var request linkRequest
 		if _, err := io.ReadFull(conn, wire.Bytes(&request)); err != nil {
 			return
 		}
@@ -51,7 +51,7 @@ func (n *Node) serve(conn net.Conn) {
 			_ = n.offers.handOver(local, request.OnlyFor) // the caller notices a failure
 			return
 		}
-		err = n.welcome(p, local, request)
+		err = n.grantLink(p, local, request)
 	}
 	var commitment [1]byte
 	if err == nil {
@@ -66,9 +66,9 @@ func (n *Node) serve(conn net.Conn) {
 	_ = p.lose(err) // reported through Peer.Err
 }
 
-func (n *Node) welcome(p *Peer, conn *net.UnixConn, request visit) error {
+func (n *Node) grantLink(p *Peer, conn *net.UnixConn, request linkRequest) error {
 	clientID, full := p.admit(request.LacksBarrier != 0)
-	reply := welcome{uint64(clientID), n.exposed, uint64(uintptr(unsafe.Pointer(&n.probe))), n.probe}
+	reply := linkReply{uint64(clientID), n.exposed, uint64(uintptr(unsafe.Pointer(&n.probe))), n.probe}
 	if _, err := conn.Write(wire.Bytes(&reply)); err != nil || full != nil {
 		return errors.Join(err, full)
 	}

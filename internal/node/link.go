@@ -44,13 +44,13 @@ type Link struct {
 	fetched fetched
 }
 
-// After the handshake a node-mate sends a visit, and the agent a welcome and its segments.
+// After the handshake a node-mate sends a linkRequest, and the agent a linkReply and its segments.
 type (
-	visit struct {
+	linkRequest struct {
 		LacksBarrier uint32
 		OnlyFor      SegmentID // if set, the agent sends just that segment, and hangs up
 	}
-	welcome struct {
+	linkReply struct {
 		ClientID     uint64 // zero if the arena is full
 		Exposed      xpmem.ID
 		ProbeAddress uint64
@@ -75,7 +75,7 @@ func (p *Peer) Connect() (*Link, error) {
 	link := &Link{peer: p}
 	err := p.dial(link)
 	// A dying process hangs up on a connection that it has accepted, then on one in its backlog, and refuses the next.
-	for tries := 1; tries < 3 && hungUp(err) && !errors.Is(err, syscall.ECONNREFUSED); tries++ {
+	for tries := 1; tries < 3 && HungUp(err) && !errors.Is(err, syscall.ECONNREFUSED); tries++ {
 		link = &Link{peer: p}
 		err = p.dial(link)
 	}
@@ -83,7 +83,7 @@ func (p *Peer) Connect() (*Link, error) {
 	case err == nil:
 	case errors.Is(err, syscall.ECONNREFUSED), unreachable(err):
 		return nil, p.lose(err)
-	case hungUp(err):
+	case HungUp(err):
 		return nil, p.Blame(errors.New("it hung up on a new connection: it has ended, or is out of file descriptors"))
 	default:
 		return nil, rmaerr.New(rmaerr.ErrResources, "connecting to rank %d: %w", p.Rank, err)
@@ -133,7 +133,8 @@ func (l *Link) close() {
 	}
 }
 
-func hungUp(err error) bool {
+// HungUp reports whether an error says that the other end of a connection has gone.
+func HungUp(err error) bool {
 	return isAny(err, io.EOF, io.ErrUnexpectedEOF, net.ErrClosed, cma.ErrGone, syscall.EPIPE, syscall.ECONNRESET, syscall.ECONNREFUSED)
 }
 
@@ -148,7 +149,7 @@ func (p *Peer) dial(link *Link) (err error) {
 		link.conn, err = p.dialTCP()
 	}
 	if err == nil {
-		err = p.node.spare.keep()
+		err = p.node.reserve.keep()
 	}
 	// The agent counts a connection, and takes its end for a loss, only once it has echoed this byte.
 	var commitment [1]byte
@@ -184,7 +185,7 @@ func (p *Peer) dialUnix(link *Link) error {
 	if err := p.introduce(conn); err != nil {
 		return err
 	}
-	return p.visit(conn, link)
+	return p.requestLink(conn, link)
 }
 
 // introduce proves this process to the peer's agent.
@@ -194,15 +195,15 @@ func (p *Peer) introduce(conn net.Conn) error {
 	return p.node.identity.Introduce(conn, p.Key)
 }
 
-func (p *Peer) visit(conn *net.UnixConn, link *Link) error {
-	var request visit
+func (p *Peer) requestLink(conn *net.UnixConn, link *Link) error {
+	var request linkRequest
 	if !arena.HasJoinedBarriers() {
 		request.LacksBarrier = 1
 	}
 	if err := wire.Send(conn, wire.Bytes(&request)); err != nil {
 		return err
 	}
-	var reply welcome
+	var reply linkReply
 	if _, err := io.ReadFull(conn, wire.Bytes(&reply)); err != nil {
 		return err
 	}
@@ -240,8 +241,8 @@ func (l *Link) mapSegments(segments []*shm.Segment, clientID uint32) error {
 	return err
 }
 
-func probeCMA(conn *net.UnixConn, w welcome) (cma.Process, error) {
-	credentials, err := credentialsOf(conn)
+func probeCMA(conn *net.UnixConn, w linkReply) (cma.Process, error) {
+	credentials, err := CredentialsOf(conn)
 	if err != nil {
 		return cma.Process{}, err
 	}

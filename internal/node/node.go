@@ -1,5 +1,6 @@
 // Package node is this process as its peers see it: its identity, its shared heap
-// and arena, the agent that serves requests, and who is still alive.
+// and arena, the agent that serves requests, and who is still alive. The agent
+// hands each request to the Object that is open under its ID.
 //
 // Processes meet in three steps, which the caller separates by collectives:
 //
@@ -12,7 +13,7 @@
 // A node-mate's Link maps its heap. A process is lost when a connection with it
 // ends, after the agent has served all that it sent.
 //
-// Processes of different jobs meet by ListenAt and DialAt instead, and are forgotten after their end.
+// Processes of different jobs are admitted by Meet instead, and are forgotten after their end.
 package node
 
 import (
@@ -73,7 +74,7 @@ type Node struct {
 	exposed  xpmem.ID
 	probe    [16]byte // read back by CMA, to tell this process from another with its PID
 	sockets  socketSet
-	spare    spare
+	reserve  reservedFD
 	offers   offers
 	vacant   vacancies
 	objects  objects
@@ -142,7 +143,7 @@ func (n *Node) start(worldRank int) (err error) {
 	if err := n.describe(worldRank); err != nil {
 		return err
 	}
-	if err := n.spare.keep(); err != nil {
+	if err := n.reserve.keep(); err != nil {
 		return err
 	}
 	listener, err := net.ListenUnix("unix", socketName(n.Endpoint.Key))
@@ -269,7 +270,7 @@ func (n *Node) Admit(e Endpoint) *Peer {
 	return p
 }
 
-func (n *Node) addPeer(e Endpoint, met *acquaintance) *Peer {
+func (n *Node) addPeer(e Endpoint, met *otherJob) *Peer {
 	p := &Peer{Endpoint: e, node: n, met: met, serial: n.serials, whenLost: make(chan struct{})}
 	n.peers[e.Key] = p
 	n.serials++

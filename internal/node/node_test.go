@@ -113,7 +113,7 @@ func TestAMembersPublicKeyIsNotEnough(t *testing.T) {
 		rand.Read(guess)
 		_, err = conn.Write(append(greeting, guess...))
 		must(t, err)
-		if n, err := conn.Read(guess); n != 0 || !hungUp(err) {
+		if n, err := conn.Read(guess); n != 0 || !HungUp(err) {
 			t.Fatalf("the agent answered with %d bytes, %v", n, err)
 		}
 		must(t, errors.Join(ping(p), asSeen.Err()))
@@ -216,20 +216,20 @@ func TestAnAgentWithoutDescriptorsTurnsEachCallerAway(t *testing.T) {
 	child.WantError(t, ping(p), rmaerr.ErrPeerLost, "rank 1: its process has ended")
 }
 
-func TestANewConnectionDoesNotKeepTheSparesPlace(t *testing.T) {
+func TestANewConnectionDoesNotKeepTheReservedDescriptor(t *testing.T) {
 	child.Run(t, func() {
 		caller, owner := newNode(t, 0, "tcp"), newNode(t, 1, "tcp")
 		p := meet(t, caller, owner)
 		owner.Admit(caller.Endpoint)
 		time.Sleep(retryTime) // the listeners are asleep in Accept
 		taken, restore := child.ExhaustDescriptors(t, 64)
-		// As if the spare were lent: there is room for the two ends of one connection.
-		caller.spare.mu.Lock()
-		must(t, errors.Join(caller.spare.file.Close(), syscall.Close(taken[0])))
-		caller.spare.file = nil
-		caller.spare.mu.Unlock()
+		// As if the reserve were in use: there is room for the two ends of one connection.
+		caller.reserve.mu.Lock()
+		must(t, errors.Join(caller.reserve.file.Close(), syscall.Close(taken[0])))
+		caller.reserve.file = nil
+		caller.reserve.mu.Unlock()
 		if ping(p) == nil {
-			t.Error("the connection has taken the spare's place")
+			t.Error("the connection has taken the place of the reserve")
 		}
 		restore()
 		if ping(p) != nil { // the agent may have been about to turn one more away

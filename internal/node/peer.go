@@ -17,7 +17,7 @@ var errEnded = errors.New("its process has ended")
 type Peer struct {
 	Endpoint
 	node   *Node
-	met    *acquaintance // nil for a process of this job
+	met    *otherJob // nil for a process of this job
 	serial int
 
 	dialing sync.Mutex
@@ -91,7 +91,7 @@ func (p *Peer) Ended() bool {
 func (p *Peer) Blame(cause error) *rmaerr.PeerError {
 	if unreachable(cause) {
 		cause = fmt.Errorf("its link is down, or has been silent for %v (SHMRMA_LINK_TIMEOUT): %w", p.node.Settings.LinkTimeout, cause)
-	} else if hungUp(cause) {
+	} else if HungUp(cause) {
 		cause = errEnded
 	}
 	if p.met != nil {

@@ -248,7 +248,7 @@ func (p *Peer) fetch(id SegmentID) (*shm.Segment, error) {
 	if err := p.introduce(conn); err != nil {
 		return nil, err
 	}
-	if err := wire.Send(conn, wire.Bytes(&visit{OnlyFor: id})); err != nil {
+	if err := wire.Send(conn, wire.Bytes(&linkRequest{OnlyFor: id})); err != nil {
 		return nil, err
 	}
 	segments, err := shm.Receive(conn)

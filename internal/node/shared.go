@@ -6,8 +6,8 @@ import (
 )
 
 func init() {
-	wire.DeclareSent(wire.Nodes, (*Endpoint)(nil), (*Address)(nil), (*visit)(nil), (*welcome)(nil), (*greeting)(nil),
-		HeapSegment, AdoptedSegment, firstOffered, dedicatedSegment, ListenerRank, DialerRank, accepted, failed)
+	wire.DeclareSent(wire.Nodes, (*Endpoint)(nil), (*Address)(nil), (*linkRequest)(nil), (*linkReply)(nil),
+		HeapSegment, AdoptedSegment, firstOffered, dedicatedSegment)
 	// Both collectives and windows send these. Package element imports no network, so it cannot declare them.
 	wire.DeclareSent(wire.Nodes,
 		element.Mixed, element.Int8, element.Int16, element.Int32, element.Int64, element.Uint8, element.Uint16, element.Uint32, element.Uint64,

@@ -46,8 +46,8 @@ func (n *Node) Sockets() []int {
 	return slices.Collect(maps.Values(n.sockets.fds))
 }
 
-// credentialsOf returns who the other end was when it connected or listened, as the kernel tells it.
-func credentialsOf(conn *net.UnixConn) (credentials *unix.Ucred, err error) {
+// CredentialsOf returns who the other end was when it connected or listened, as the kernel tells it.
+func CredentialsOf(conn *net.UnixConn) (credentials *unix.Ucred, err error) {
 	err = control(conn, func(fd int) (err error) {
 		credentials, err = unix.GetsockoptUcred(fd, unix.SOL_SOCKET, unix.SO_PEERCRED)
 		return err

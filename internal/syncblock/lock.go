@@ -70,11 +70,11 @@ func (l *Lock) noExclusiveAhead(ticket uint32) bool {
 // Await returns when the ticket's turn has come. After an error, the ticket blocks
 // the queue until Retract or PassOn has taken it out.
 func (l *Lock) Await(ctx context.Context, w Weight, ticket uint32, watch wait.Watch) error {
-	word := wait.Word{Value: &l.Completions, Sleepers: &l.Sleepers, Mask: turnBit(ticket)}
+	futex := wait.Futex{Value: &l.Completions, Sleepers: &l.Sleepers, Mask: turnBit(ticket)}
 	if w == Shared {
-		return wait.UntilContext(ctx, word, watch, func() bool { return l.noExclusiveAhead(ticket) })
+		return wait.UntilContext(ctx, futex, watch, func() bool { return l.noExclusiveAhead(ticket) })
 	}
-	return wait.UntilContext(ctx, word, watch, func() bool { return l.Granted(w, ticket) })
+	return wait.UntilContext(ctx, futex, watch, func() bool { return l.Granted(w, ticket) })
 }
 
 // Retract undoes a request that has not been used, unless another has followed it.

@@ -34,12 +34,12 @@ func (c *Counter) Wake() { shm.Wake(c.futex(), shm.Everyone) }
 
 // Await returns once the count is at least goal.
 func (c *Counter) Await(goal uint64, watch Watch) error {
-	return Until(Word{c.futex(), &c.Sleepers, shm.Everyone}, watch, func() bool { return c.Load() >= goal })
+	return Until(Futex{c.futex(), &c.Sleepers, shm.Everyone}, watch, func() bool { return c.Load() >= goal })
 }
 
 // AwaitContext is Await that also ends when ctx does.
 func (c *Counter) AwaitContext(ctx context.Context, goal uint64, watch Watch) error {
-	return UntilContext(ctx, Word{c.futex(), &c.Sleepers, shm.Everyone}, watch, func() bool { return c.Load() >= goal })
+	return UntilContext(ctx, Futex{c.futex(), &c.Sleepers, shm.Everyone}, watch, func() bool { return c.Load() >= goal })
 }
 
 // futex is the low half of Value; both architectures are little-endian.

@@ -54,8 +54,8 @@ func (w *Watch) RunJobs() (wanted, served bool) {
 	return w.Jobs()
 }
 
-// Word is a futex that changes whenever the awaited condition may have.
-type Word struct {
+// A Futex is 32 bits of shared memory that change whenever the awaited condition may have.
+type Futex struct {
 	Value    *uint32
 	Sleepers *uint32 // the waker skips its system call while this is zero; nil if it never wakes
 	Mask     uint32  // futex bitset
@@ -66,7 +66,7 @@ type Word struct {
 // Ordering: the sleeper raises Sleepers and the kernel then rereads Value; the
 // waker changes Value and then reads Sleepers. All four are sequentially
 // consistent, so one side sees the other and no wake-up is lost.
-func Until(word Word, watch Watch, done func() bool) error {
+func Until(f Futex, watch Watch, done func() bool) error {
 	if done() || spinEagerly(watch, done) {
 		return nil
 	}
@@ -74,17 +74,17 @@ func Until(word Word, watch Watch, done func() bool) error {
 		beginIdle()
 		defer endIdle()
 	}
-	return until(word, watch, done)
+	return until(f, watch, done)
 }
 
 // UntilContext is Until that also ends, with the cause, when ctx does.
-func UntilContext(ctx context.Context, word Word, watch Watch, done func() bool) error {
+func UntilContext(ctx context.Context, f Futex, watch Watch, done func() bool) error {
 	if ctx.Done() == nil {
-		return Until(word, watch, done)
+		return Until(f, watch, done)
 	}
 	// Check runs only before a sleep, so a wait that ends while spinning registers nothing.
 	var stop func() bool
-	check, futex := watch.Check, word.Value
+	check, futex := watch.Check, f.Value
 	watch.Check = func() (err error) {
 		if stop == nil {
 			stop = context.AfterFunc(ctx, func() { shm.Wake(futex, shm.Everyone) })
@@ -94,19 +94,19 @@ func UntilContext(ctx context.Context, word Word, watch Watch, done func() bool)
 		}
 		return cmp.Or(err, context.Cause(ctx))
 	}
-	err := Until(word, watch, done)
+	err := Until(f, watch, done)
 	if stop != nil {
 		stop()
 	}
 	return err
 }
 
-func until(word Word, watch Watch, done func() bool) error {
-	if spinUntil(word.Value, watch, done) {
+func until(f Futex, watch Watch, done func() bool) error {
+	if spinUntil(f.Value, watch, done) {
 		return nil
 	}
 	nap, limit := watchInterval, watchInterval
-	if word.Sleepers == nil || watch.Progress != nil {
+	if f.Sleepers == nil || watch.Progress != nil {
 		nap, limit = shortestNap, longestNap
 	}
 	for ; ; nap = min(nap+nap/4, limit) {
@@ -118,14 +118,14 @@ func until(word Word, watch Watch, done func() bool) error {
 		if watch.Check != nil {
 			err = watch.Check()
 		}
-		seen := atomic.LoadUint32(word.Value)
+		seen := atomic.LoadUint32(f.Value)
 		if done() {
 			return nil
 		}
 		if err != nil {
 			return err
 		}
-		word.sleep(seen, nap)
+		f.sleep(seen, nap)
 	}
 }
 
@@ -136,15 +136,15 @@ func Poll(value *uint32, watch Watch, done func() bool) error {
 		return nil
 	}
 	watch.Jobs = nil
-	return until(Word{Value: value, Mask: shm.Everyone}, watch, done)
+	return until(Futex{Value: value, Mask: shm.Everyone}, watch, done)
 }
 
-func (w Word) sleep(seen uint32, nap time.Duration) {
-	if w.Sleepers != nil {
-		atomic.AddUint32(w.Sleepers, 1)
-		defer atomic.AddUint32(w.Sleepers, ^uint32(0))
+func (f Futex) sleep(seen uint32, nap time.Duration) {
+	if f.Sleepers != nil {
+		atomic.AddUint32(f.Sleepers, 1)
+		defer atomic.AddUint32(f.Sleepers, ^uint32(0))
 	}
-	shm.Wait(w.Value, seen, w.Mask, nap)
+	shm.Wait(f.Value, seen, f.Mask, nap)
 }
 
 func spinEagerly(watch Watch, done func() bool) bool {

@@ -14,7 +14,7 @@ func (w *Window) reclaimFromDead() {
 		if err != nil {
 			continue
 		}
-		// Its heap stays mapped for the engine's words, so the window's own block is emptied.
+		// Its heap stays mapped for its arena and control blocks, so the window's own block is emptied.
 		place, size := w.wholePlace, w.wholeSize
 		if t.Premapped == nil && (w.Flavor == Allocate || w.Flavor == Shared) {
 			place, size = t.Place()
@@ -24,6 +24,6 @@ func (w *Window) reclaimFromDead() {
 		if size > 0 && place.Segment == node.HeapSegment {
 			_ = link.Heap.Segment().Discard(int64(place.Offset), int64(size)) // then the pages stay
 		}
-		link.Shed()
+		link.CloseSegments()
 	}
 }

@@ -1,4 +1,4 @@
-package node
+package meeting
 
 import (
 	"cmp"
@@ -10,17 +10,23 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/shmrma/shmrma/internal/node"
 	"github.com/shmrma/shmrma/internal/rmaerr"
 	"github.com/shmrma/shmrma/internal/wire"
 )
 
-// mostCallers bounds the dialers that are greeted ahead of Accept. The rest wait in the kernel.
-const mostCallers = 16
+const (
+	// mostCallers bounds the dialers that are greeted ahead of Accept. The rest wait in the kernel.
+	mostCallers = 16
+	// greetingTime is how long a silent dialer may be one of them.
+	greetingTime = time.Minute
+	retryTime    = 10 * time.Millisecond
+)
 
 // A Listener greets dialers in the background, so that one which stalls or dies never holds up Accept.
 type Listener struct {
-	venue
-	node   *Node
+	place
+	node   *node.Node
 	socket *net.UnixListener
 	ready  chan caller
 	open   context.Context
@@ -33,20 +39,20 @@ type caller struct {
 	conn *net.UnixConn
 }
 
-// ListenAt takes a name on this node, for processes of this user and of those listed.
-func (n *Node) ListenAt(name string, users []int) (*Listener, error) {
-	v, err := n.newVenue(name, users)
+// Listen takes a name on this node, for processes of this user and of those listed.
+func Listen(n *node.Node, name string, users []int) (*Listener, error) {
+	p, err := newPlace(n, name, users)
 	if err != nil {
 		return nil, err
 	}
-	socket, err := net.ListenUnix("unix", v.address())
+	socket, err := net.ListenUnix("unix", p.address())
 	if errors.Is(err, syscall.EADDRINUSE) {
 		return nil, rmaerr.New(ErrNameInUse, "a process listens at %q already", name)
 	}
 	if err != nil {
 		return nil, rmaerr.New(rmaerr.ErrResources, "%w", err)
 	}
-	l := &Listener{venue: v, node: n, socket: socket, ready: make(chan caller)}
+	l := &Listener{place: p, node: n, socket: socket, ready: make(chan caller)}
 	l.open, l.cancel = context.WithCancel(context.Background())
 	go l.run()
 	return l, nil
@@ -100,7 +106,7 @@ func (l *Listener) run() {
 func (l *Listener) attend(conn *net.UnixConn) error {
 	keep := context.AfterFunc(l.open, func() { conn.Close() })
 	defer keep()
-	_ = conn.SetDeadline(time.Now().Add(handshakeTime))
+	_ = conn.SetDeadline(time.Now().Add(greetingTime))
 	meeting, err := l.greet(conn)
 	if err != nil {
 		return err
@@ -123,7 +129,7 @@ func (l *Listener) attend(conn *net.UnixConn) error {
 func (l *Listener) greet(conn *net.UnixConn) (Meeting, error) {
 	name, err := l.identify(conn)
 	if errors.Is(err, ErrPermission) {
-		_ = wire.Send(conn, wire.Bytes(&greeting{Endpoint: Endpoint{Version: l.node.Endpoint.Version}, Refused: 1}))
+		_ = wire.Send(conn, wire.Bytes(&greeting{Endpoint: node.Endpoint{Version: l.node.Endpoint.Version}, Refused: 1}))
 	}
 	if err != nil {
 		return Meeting{}, err
@@ -136,7 +142,7 @@ func (l *Listener) greet(conn *net.UnixConn) (Meeting, error) {
 	if err != nil {
 		return Meeting{}, err
 	}
-	peer, err := l.node.meet(theirs.Endpoint, DialerRank, name)
+	peer, err := l.node.Meet(theirs.Endpoint, DialerRank, name)
 	if err == nil {
 		_, err = peer.Connect()
 	}

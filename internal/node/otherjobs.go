@@ -8,8 +8,8 @@ import (
 // A process of another job is known for as long as it lives or anything holds it. So one
 // that comes again finds its connections open, and the two never have to agree on parting.
 
-// acquaintance is what a Peer has if it was met at a name. Node.mu guards what changes.
-type acquaintance struct {
+// otherJob is what a Peer has if it was met at a name. Node.mu guards what changes.
+type otherJob struct {
 	name string // for errors
 
 	holds     int
@@ -17,14 +17,14 @@ type acquaintance struct {
 	atEnd     []func()
 }
 
-// meet admits and holds a process that may be of another job. rank and name are for messages.
-func (n *Node) meet(e Endpoint, rank int32, name string) (*Peer, error) {
+// Meet admits and holds a process that may be of another job. rank and name are for messages.
+func (n *Node) Meet(e Endpoint, rank int32, name string) (*Peer, error) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	p := n.peers[e.Key]
 	if p == nil {
 		e.Rank = rank
-		p = n.addPeer(e, &acquaintance{name: name})
+		p = n.addPeer(e, &otherJob{name: name})
 	}
 	if err := p.Err(); err != nil {
 		return nil, err

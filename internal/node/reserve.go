@@ -10,33 +10,33 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// spare is a descriptor in reserve. It takes one even to hang up on a caller, who would
-// otherwise wait out handshakeTime. A new connection may get the spare's place while
-// that is lent, so none counts until keep has succeeded after it.
-type spare struct {
+// reservedFD is a descriptor in reserve. It takes one even to hang up on a caller, who would
+// otherwise wait out handshakeTime. A new connection may take its place while
+// it is given up for that, so none counts until keep has succeeded after it.
+type reservedFD struct {
 	mu   sync.Mutex
 	file *os.File
 }
 
-func (s *spare) keep() error {
+func (s *reservedFD) keep() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.open()
 }
 
-func (s *spare) open() error {
+func (s *reservedFD) open() error {
 	if s.file != nil {
 		return nil
 	}
 	fd, err := unix.Eventfd(0, unix.EFD_CLOEXEC)
 	if err == nil {
-		s.file = os.NewFile(uintptr(fd), "spare")
+		s.file = os.NewFile(uintptr(fd), "reserve")
 	}
 	return os.NewSyscallError("eventfd", err)
 }
 
 // turnAway hangs up on the first caller in the backlog, which so gets an error at once.
-func (s *spare) turnAway(listener net.Listener) error {
+func (s *reservedFD) turnAway(listener net.Listener) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return control(listener.(syscall.Conn), func(fd int) error {

@@ -1,4 +1,4 @@
-package node
+package meeting
 
 import (
 	"context"
@@ -9,6 +9,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/shmrma/shmrma/internal/node"
 	"github.com/shmrma/shmrma/internal/rmaerr"
 	"github.com/shmrma/shmrma/internal/wire"
 )
@@ -16,19 +17,19 @@ import (
 // longestPause is how late a dialer may notice a new listener.
 const longestPause = 50 * time.Millisecond
 
-// DialAt waits until a listener of this user, or of one of those listed, has accepted this process.
-func (n *Node) DialAt(ctx context.Context, name string, users []int) (Meeting, error) {
-	v, err := n.newVenue(name, users)
+// Dial waits until a listener of this user, or of one of those listed, has accepted this process.
+func Dial(ctx context.Context, n *node.Node, name string, users []int) (Meeting, error) {
+	p, err := newPlace(n, name, users)
 	if err != nil {
 		return Meeting{}, err
 	}
 	awaited := "a listener"
 	for pause := time.Millisecond; ctx.Err() == nil; pause = min(2*pause, longestPause) {
-		meeting, err := n.call(ctx, v)
+		meeting, err := call(ctx, n, p)
 		switch {
 		case errors.Is(err, syscall.ECONNREFUSED):
 			awaited = "a listener"
-		case hungUp(err), errors.Is(err, syscall.EAGAIN): // the listener has gone, or its backlog is full
+		case node.HungUp(err), errors.Is(err, syscall.EAGAIN): // the listener has gone, or its backlog is full
 			awaited = "the listener to accept"
 		default:
 			return meeting, err
@@ -41,14 +42,14 @@ func (n *Node) DialAt(ctx context.Context, name string, users []int) (Meeting, e
 	return Meeting{}, fmt.Errorf("waiting for %s at %q: %w", awaited, name, context.Cause(ctx))
 }
 
-func (n *Node) call(ctx context.Context, v venue) (Meeting, error) {
-	conn, err := net.DialUnix("unix", nil, v.address())
+func call(ctx context.Context, n *node.Node, p place) (Meeting, error) {
+	conn, err := net.DialUnix("unix", nil, p.address())
 	if err != nil {
 		return Meeting{}, rmaerr.New(rmaerr.ErrResources, "%w", err)
 	}
 	defer conn.Close()
 	defer context.AfterFunc(ctx, func() { _ = conn.CloseRead() })()
-	name, err := v.identify(conn)
+	name, err := p.identify(conn)
 	if err != nil {
 		return Meeting{}, err
 	}
@@ -57,18 +58,18 @@ func (n *Node) call(ctx context.Context, v venue) (Meeting, error) {
 	case err != nil:
 		return Meeting{}, fmt.Errorf("%s: %w", name, err)
 	case theirs.Refused != 0:
-		return Meeting{}, rmaerr.New(ErrPermission, "the listener at %q does not admit user %d", v.name, syscall.Geteuid())
+		return Meeting{}, rmaerr.New(ErrPermission, "the listener at %q does not admit user %d", p.name, syscall.Geteuid())
 	case theirs.Endpoint.Key == n.Endpoint.Key:
-		return Meeting{}, rmaerr.New(rmaerr.ErrArgument, "the listener at %q is this very process", v.name)
+		return Meeting{}, rmaerr.New(rmaerr.ErrArgument, "the listener at %q is this very process", p.name)
 	case theirs.Endpoint.Host != n.Endpoint.Host:
-		return Meeting{}, rmaerr.New(rmaerr.ErrNoRoute, "the listener at %q sees another boot_id, and so counts as on another node", v.name)
+		return Meeting{}, rmaerr.New(rmaerr.ErrNoRoute, "the listener at %q sees another boot_id, and so counts as on another node", p.name)
 	}
-	peer, err := n.meet(theirs.Endpoint, ListenerRank, name)
+	peer, err := n.Meet(theirs.Endpoint, ListenerRank, name)
 	if err != nil {
 		return Meeting{}, err
 	}
 	if err = wire.Send(conn, wire.Bytes(&greeting{Endpoint: n.Endpoint})); err == nil {
-		err = readOutcome(conn, v)
+		err = readOutcome(conn, p)
 	}
 	if err != nil {
 		peer.Release()
@@ -77,12 +78,12 @@ func (n *Node) call(ctx context.Context, v venue) (Meeting, error) {
 	return Meeting{peer, theirs.ID}, nil
 }
 
-func readOutcome(conn io.Reader, v venue) error {
+func readOutcome(conn io.Reader, p place) error {
 	var outcome [1]byte
 	if _, err := io.ReadFull(conn, outcome[:]); err != nil || outcome[0] == accepted {
 		return err
 	}
 	const longestText = 4096
 	text, _ := io.ReadAll(io.LimitReader(conn, longestText)) // part of it is better than none
-	return rmaerr.New(rmaerr.ErrResources, "the listener at %q could not connect to this process: %s", v.name, text)
+	return rmaerr.New(rmaerr.ErrResources, "the listener at %q could not connect to this process: %s", p.name, text)
 }

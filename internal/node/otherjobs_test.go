@@ -1,4 +1,4 @@
-package node
+package node_test
 
 import (
 	"context"
@@ -6,9 +6,13 @@ import (
 	"errors"
 	"testing"
 	"time"
+
+	"github.com/shmrma/shmrma/internal/meeting"
+	"github.com/shmrma/shmrma/internal/node"
+	"github.com/shmrma/shmrma/internal/testing/child"
 )
 
-func (n *Node) knows(other *Node) bool { return n.peer(other.Endpoint.Key) != nil }
+var must = child.Must
 
 func eventually(t *testing.T, what string, condition func() bool) {
 	t.Helper()
@@ -20,51 +24,51 @@ func eventually(t *testing.T, what string, condition func() bool) {
 }
 
 func TestAPeerIsForgottenOnceLostAndReleased(t *testing.T) {
-	listener, dialer, name := newNode(t, 0, "all"), newNode(t, 0, "all"), rand.Text()
-	l, err := listener.ListenAt(name, nil)
+	listener, dialer, name := node.NewNode(t, 0, "all"), node.NewNode(t, 0, "all"), rand.Text()
+	l, err := meeting.Listen(listener, name, nil)
 	must(t, err)
 	defer l.Close()
 	dialed := make(chan error)
 	go func() {
-		meeting, err := dialer.DialAt(t.Context(), name, nil)
-		meeting.Peer.Release()
+		met, err := meeting.Dial(t.Context(), dialer, name, nil)
+		met.Peer.Release()
 		dialed <- err
 	}()
-	meeting, err := l.Accept(t.Context())
+	met, err := l.Accept(t.Context())
 	must(t, errors.Join(err, <-dialed))
-	if !dialer.knows(listener) {
+	if !dialer.Knows(listener) {
 		t.Fatal("a live peer was forgotten")
 	}
-	link, err := meeting.Peer.Connect()
+	link, err := met.Peer.Connect()
 	must(t, err)
-	link.conn.Close()
-	eventually(t, "both saw the loss", func() bool { return meeting.Peer.Err() != nil && !dialer.knows(listener) })
-	if !listener.knows(dialer) || link.Client.Arena.Magic == 0 {
+	link.HangUp()
+	eventually(t, "both saw the loss", func() bool { return met.Peer.Err() != nil && !dialer.Knows(listener) })
+	if !listener.Knows(dialer) || link.Client.Arena.Magic == 0 {
 		t.Fatal("a held peer was forgotten")
 	}
-	meeting.Peer.Release()
-	eventually(t, "the listener forgot", func() bool { return !listener.knows(dialer) })
+	met.Peer.Release()
+	eventually(t, "the listener forgot", func() bool { return !listener.Knows(dialer) })
 }
 
 func TestAMeetingThatFailsEarlyLeavesNoPeer(t *testing.T) {
-	n, other := newNode(t, 0, "all"), newNode(t, 0, "all")
-	p, err := n.meet(other.Endpoint, DialerRank, "the other")
+	n, other := node.NewNode(t, 0, "all"), node.NewNode(t, 0, "all")
+	p, err := n.Meet(other.Endpoint, meeting.DialerRank, "the other")
 	must(t, err)
-	if p.Release(); n.knows(other) {
+	if p.Release(); n.Knows(other) {
 		t.Fatal("a peer remains, whose end would never be noticed")
 	}
 }
 
 func TestBothMeetOrNeither(t *testing.T) {
-	listener, dialer, name := newNode(t, 0, "all"), newNode(t, 0, "all"), rand.Text()
-	l, err := listener.ListenAt(name, nil)
+	listener, dialer, name := node.NewNode(t, 0, "all"), node.NewNode(t, 0, "all"), rand.Text()
+	l, err := meeting.Listen(listener, name, nil)
 	must(t, err)
 	accepted := make(chan map[uint64]bool)
 	go func() {
 		ids := map[uint64]bool{}
-		for meeting, err := l.Accept(t.Context()); err == nil; meeting, err = l.Accept(t.Context()) {
-			ids[meeting.ID] = true
-			meeting.Peer.Release()
+		for met, err := l.Accept(t.Context()); err == nil; met, err = l.Accept(t.Context()) {
+			ids[met.ID] = true
+			met.Peer.Release()
 		}
 		accepted <- ids
 	}()
@@ -72,15 +76,15 @@ func TestBothMeetOrNeither(t *testing.T) {
 	var dialed []uint64
 	for limit := time.Millisecond; len(dialed) < 200; {
 		ctx, cancel := context.WithTimeout(t.Context(), limit)
-		meeting, err := dialer.DialAt(ctx, name, nil)
+		met, err := meeting.Dial(ctx, dialer, name, nil)
 		cancel()
 		if errors.Is(err, context.DeadlineExceeded) {
 			limit += limit/4 + time.Microsecond
 			continue
 		}
 		must(t, err)
-		meeting.Peer.Release()
-		dialed, limit = append(dialed, meeting.ID), limit*3/4
+		met.Peer.Release()
+		dialed, limit = append(dialed, met.ID), limit*3/4
 	}
 	must(t, l.Close())
 	ids := <-accepted

@@ -1,0 +1,7 @@
+package meeting
+
+import "github.com/shmrma/shmrma/internal/wire"
+
+func init() {
+	wire.DeclareSent(wire.Messages, (*greeting)(nil), ListenerRank, DialerRank, accepted, failed)
+}

@@ -35,6 +35,7 @@ func TestMPI(t *testing.T) {
 			h.on(t, allHosts, "report", h.testReport)
 			h.on(t, allHosts, "two_nodes", h.testTwoNodes)
 			h.on(t, usualHosts|openMPI5, "doctor", h.testDoctor)
+			h.on(t, usualHosts, "compare", h.testCompare)
 			h.on(t, allHosts, "module", h.testModule)
 			h.on(t, usualHosts, "profilers", h.testProfilers)
 			h.on(t, mpich4, "missing_name", h.testMissingName)

@@ -65,7 +65,8 @@ type step struct {
 	plan func(bench.Options) (*bench.Benchmark, error) // nil for doctor
 }
 
-var pageSteps = []step{{"doctor", nil}, {"cells", bench.Cells}, {"matrix", bench.Matrix}, {"scale", bench.Scale}}
+// The matrix comes last, as the likeliest to be cut short.
+var pageSteps = []step{{"doctor", nil}, {"cells", bench.Cells}, {"scale", bench.Scale}, {"matrix", bench.Matrix}}
 
 // options narrows only the cells.
 func (s step) options(o bench.Options) bench.Options {

@@ -65,3 +65,24 @@ func TestCancelledCollectiveBreaksItsCommunicatorAlone(t *testing.T) {
 		})
 	}
 }
+
+// The news of rank 0 may reach the others while they are still making the communicator.
+func TestACommunicatorMayBeGivenUpAtOnce(t *testing.T) {
+	ranks.Run(t, 3, func(t *testing.T, world *comm.Comm) {
+		ended, cancel := context.WithCancel(t.Context())
+		cancel()
+		for round := range 200 {
+			c, err := world.Dup()
+			if round%2 == 1 {
+				child.Must(t, errors.Join(err, c.Free()))
+				c, err = world.Split(0, 0)
+			}
+			if child.Must(t, err); world.Rank() == 0 {
+				child.WantError(t, c.WithContext(ended).Barrier(), context.Canceled, "")
+			} else {
+				wantLost(t, c.Barrier(), 0)
+			}
+			child.Must(t, c.Free())
+		}
+	})
+}

@@ -245,3 +245,21 @@ func swapEndpoints(t *testing.T, conn child.Conn, n *Node) (theirs Endpoint) {
 	must(t, err)
 	return theirs
 }
+
+func TestAPeerThatDiesDuringTheHandshakeIsLost(t *testing.T) {
+	caller := newNode(t, 0, "socket")
+	identity, err := wire.NewIdentity()
+	must(t, err)
+	listener, err := net.ListenUnix("unix", socketName(identity.Key()))
+	must(t, err)
+	go func() {
+		if conn, err := listener.Accept(); err == nil {
+			listener.Close()
+			conn.Close()
+		}
+	}()
+	p := caller.Admit(Endpoint{Rank: 1, Key: identity.Key(), Host: caller.Endpoint.Host})
+	if err := ping(p); p.Death() == nil {
+		t.Errorf("the peer counts as alive after %v", err)
+	}
+}

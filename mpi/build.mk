@@ -50,7 +50,7 @@ GLUE := $(call common,core fork presence) $(call objects,glue host observe vote 
 GO_SOURCES := go.mod $(shell find arch cma internal shm xpmem mpi/engine mpi/genheader \
 	\( -name testing -o -name testdata \) -prune -o \( -name '*.go' -o -name '*.s' \) ! -name '*_test.go' -print)
 
-INTERFACES := $(SHARED)/generated.h mpi/engine/engine.h mpi/engine/faults.h mpi/fork/fork.h mpi/pool/pool.h mpi/preload/signals.h mpi/preload/calls.h
+INTERFACES := $(SHARED)/generated.h mpi/engine/engine.h mpi/engine/faults.h mpi/fork/fork.h mpi/pool/pool.h mpi/preload/signals.h mpi/calls/calls.h
 ABI = $(shell cat $(INTERFACES) | sha256sum | cut -c 1-16)
 LANGUAGE = -std=gnu11 -D_GNU_SOURCE -I$(SHARED) $(INTERNALS) -DABI='"$(ABI)"' -Wall -Wextra
 OBJECT = $(LANGUAGE) -fPIC -fvisibility=hidden $(CFLAGS) -c -o $@ $<

@@ -120,7 +120,7 @@ static int leave_to_host(ompi_win_t *win, void **base, size_t size, osc_unit uni
     if (code == OMPI_SUCCESS) {
         void *own = flavor != MPI_WIN_FLAVOR_DYNAMIC ? *base : NULL;
         declined_opened(memory, win, own, (MPI_Aint)size, parts_open(flavor, own, (MPI_Aint)size, unit, comm));
-        watch_window(win, memory);
+        watch_declined_window(win);
         if (span != NULL) {
             spanning_take(win, span, *model);
         }

@@ -3,6 +3,7 @@
 #include "../glue/access.h"
 #include "../glue/active.h"
 #include "../glue/passive.h"
+#include "entries.h"
 
 /* Open MPI runs the handler itself, on the class that an entry returns. */
 void front_raise(struct window *w, int class)
@@ -53,162 +54,22 @@ static int detach(ompi_win_t *win, const void *base)
     return window_detach(window_of(win), base);
 }
 
-static int put(ORIGIN_PARAMETERS(osc_count), TARGET_PARAMETERS(osc_count), ompi_win_t *win)
-{
-    return access_put(ORIGIN_ARGUMENTS, TARGET_ARGUMENTS, window_of(win));
-}
+/* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are names and lists */
+#define SERVE(name, parameters, arguments, action) \
+    static int module_##name parameters            \
+    {                                              \
+        struct window *w = window_of(win);         \
+        return action;                             \
+    }
+#define ENTRY(name, ...) .OSC_##name = module_##name,
+/* NOLINTEND(bugprone-macro-parentheses) */
 
-static int rput(ORIGIN_PARAMETERS(osc_count), TARGET_PARAMETERS(osc_count), ompi_win_t *win, MPI_Request *request)
-{
-    return access_rput(ORIGIN_ARGUMENTS, TARGET_ARGUMENTS, window_of(win), request);
-}
-
-static int get(RESULT_PARAMETERS(osc_count), TARGET_PARAMETERS(osc_count), ompi_win_t *win)
-{
-    return access_get(RESULT_ARGUMENTS, TARGET_ARGUMENTS, window_of(win));
-}
-
-static int rget(RESULT_PARAMETERS(osc_count), TARGET_PARAMETERS(osc_count), ompi_win_t *win, MPI_Request *request)
-{
-    return access_rget(RESULT_ARGUMENTS, TARGET_ARGUMENTS, window_of(win), request);
-}
-
-static int accumulate(ORIGIN_PARAMETERS(osc_count), TARGET_PARAMETERS(osc_count), MPI_Op op, ompi_win_t *win)
-{
-    return access_accumulate(ORIGIN_ARGUMENTS, TARGET_ARGUMENTS, op, window_of(win));
-}
-
-static int raccumulate(ORIGIN_PARAMETERS(osc_count), TARGET_PARAMETERS(osc_count), MPI_Op op, ompi_win_t *win, MPI_Request *request)
-{
-    return access_raccumulate(ORIGIN_ARGUMENTS, TARGET_ARGUMENTS, op, window_of(win), request);
-}
-
-static int get_accumulate(ORIGIN_PARAMETERS(osc_count), RESULT_PARAMETERS(osc_count), TARGET_PARAMETERS(osc_count), MPI_Op op, ompi_win_t *win)
-{
-    return access_get_accumulate(ORIGIN_ARGUMENTS, RESULT_ARGUMENTS, TARGET_ARGUMENTS, op, window_of(win));
-}
-
-static int rget_accumulate(ORIGIN_PARAMETERS(osc_count), RESULT_PARAMETERS(osc_count), TARGET_PARAMETERS(osc_count), MPI_Op op, ompi_win_t *win,
-                           MPI_Request *request)
-{
-    return access_rget_accumulate(ORIGIN_ARGUMENTS, RESULT_ARGUMENTS, TARGET_ARGUMENTS, op, window_of(win), request);
-}
-
-static int fetch_and_op(const void *origin, void *result, MPI_Datatype type, int rank, ptrdiff_t disp, MPI_Op op,
-                        ompi_win_t *win)
-{
-    return access_fetch(origin, result, type, rank, disp, op, window_of(win));
-}
-
-static int compare_and_swap(const void *origin, const void *expected, void *result, MPI_Datatype type, int rank,
-                            ptrdiff_t disp, ompi_win_t *win)
-{
-    return access_compare(origin, expected, result, type, rank, disp, window_of(win));
-}
-
-static int fence(int assertions, ompi_win_t *win)
-{
-    return active_fence(window_of(win), assertions);
-}
-
-static int post(MPI_Group group, int assertions, ompi_win_t *win)
-{
-    return active_post(window_of(win), group, assertions);
-}
-
-static int start(MPI_Group group, int assertions, ompi_win_t *win)
-{
-    return active_start(window_of(win), group, assertions);
-}
-
-static int complete(ompi_win_t *win)
-{
-    return active_complete(window_of(win));
-}
-
-static int wait_exposure(ompi_win_t *win)
-{
-    return active_wait(window_of(win));
-}
-
-static int test_exposure(ompi_win_t *win, int *done)
-{
-    return active_test(window_of(win), done);
-}
-
-static int lock(int type, int rank, int assertions, ompi_win_t *win)
-{
-    return passive_lock(window_of(win), type, rank, assertions);
-}
-
-static int unlock(int rank, ompi_win_t *win)
-{
-    return passive_unlock(window_of(win), rank);
-}
-
-static int lock_all(int assertions, ompi_win_t *win)
-{
-    return passive_lock_all(window_of(win), assertions);
-}
-
-static int unlock_all(ompi_win_t *win)
-{
-    return passive_unlock_all(window_of(win));
-}
-
-static int sync_memory(ompi_win_t *win)
-{
-    return passive_sync(window_of(win));
-}
-
-static int flush(int rank, ompi_win_t *win)
-{
-    return passive_flush(window_of(win), rank, false);
-}
-
-static int flush_local(int rank, ompi_win_t *win)
-{
-    return passive_flush(window_of(win), rank, true);
-}
-
-static int flush_all(ompi_win_t *win)
-{
-    return passive_flush_all(window_of(win), false);
-}
-
-static int flush_local_all(ompi_win_t *win)
-{
-    return passive_flush_all(window_of(win), true);
-}
+OSC_CALLS(SERVE)
 
 const ompi_osc_base_module_t module_entries = {
     .osc_win_shared_query = shared_query,
     .osc_win_attach = attach,
     .osc_win_detach = detach,
     .osc_free = free_window,
-    .osc_put = put,
-    .osc_get = get,
-    .osc_accumulate = accumulate,
-    .osc_compare_and_swap = compare_and_swap,
-    .osc_fetch_and_op = fetch_and_op,
-    .osc_get_accumulate = get_accumulate,
-    .osc_rput = rput,
-    .osc_rget = rget,
-    .osc_raccumulate = raccumulate,
-    .osc_rget_accumulate = rget_accumulate,
-    .osc_fence = fence,
-    .osc_start = start,
-    .osc_complete = complete,
-    .osc_post = post,
-    .osc_wait = wait_exposure,
-    .osc_test = test_exposure,
-    .osc_lock = lock,
-    .osc_unlock = unlock,
-    .osc_lock_all = lock_all,
-    .osc_unlock_all = unlock_all,
-    .osc_sync = sync_memory,
-    .osc_flush = flush,
-    .osc_flush_all = flush_all,
-    .osc_flush_local = flush_local,
-    .osc_flush_local_all = flush_local_all,
+    OSC_CALLS(ENTRY)
 };

@@ -30,5 +30,5 @@ bool is_freed_by_finalize(void);
  */
 void component_join(MPI_Comm comm);
 
-/* Keeps the record of another component's window up to date, until that is freed. */
-void watch_window(ompi_win_t *win, struct declined *memory);
+/* Follows declined_opened. Keeps the record of another component's window up to date, until that is freed. */
+void watch_declined_window(ompi_win_t *win);

@@ -3,10 +3,10 @@
 
 #include "module.h"
 
-#include "../preload/calls.h"
+#include "../calls/calls.h"
 #include "../span/span.h"
 
-/* Follows watch_window. The window owns the span from here on. */
+/* Follows watch_declined_window. The window owns the span from here on. */
 void spanning_take(ompi_win_t *win, struct span *span, int model);
 
 struct span *spanning_span_of(ompi_win_t *win);

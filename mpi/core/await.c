@@ -5,16 +5,16 @@
 #include <sched.h>
 #include <stdlib.h>
 #include <sys/syscall.h>
-#include <time.h>
 #include <unistd.h>
 
+#include "clock.h"
 #include "queue.h"
 
 /* A pause takes as long as a line takes to arrive from the next core, so a spin starts without any. */
 enum { EAGER_POLLS = 256, PAUSES_PER_ROUND = 32 };
 
 /* A yield that takes this long has lost the core to a busy thread, which a woken sleeper would have displaced. */
-enum { SLOW_YIELD_NS = 500000, BACKOFF_PER_SLOW_YIELD = 20, LONGEST_BACKOFF_NS = 1000000000 };
+enum { SLOW_YIELD_NS = 500000, BACKOFF_PER_SLOW_YIELD = 20, LONGEST_BACKOFF_NS = NS_PER_SECOND };
 
 struct waiting {
     bool spins; /* between the ends of rounds */
@@ -23,13 +23,6 @@ struct waiting {
     struct shmrma_nap nap;
     struct shmrma_outcome hopeless;
 };
-
-static int64_t now(void)
-{
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return time.tv_sec * 1000000000 + time.tv_nsec;
-}
 
 /* Yields the core, unless that has lately been slow. */
 static bool try_yield(int64_t time)
@@ -54,7 +47,7 @@ static bool try_yield(int64_t time)
 static void take_nap(const struct shmrma_nap *nap)
 {
     int64_t end = now() + nap->ns;
-    struct timespec deadline = {end / 1000000000, end % 1000000000};
+    struct timespec deadline = {end / NS_PER_SECOND, end % NS_PER_SECOND};
     __atomic_fetch_add(nap->sleepers, 1, __ATOMIC_SEQ_CST);
     syscall(SYS_futex, nap->word, FUTEX_WAIT_BITSET, nap->seen, &deadline, NULL, nap->mask);
     __atomic_fetch_sub(nap->sleepers, 1, __ATOMIC_SEQ_CST);

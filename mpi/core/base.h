@@ -19,12 +19,18 @@
 
 #define ENGINE_FIELD(name, parameters) __typeof__(shmrma_##name) *(name);
 
-/* Valid once the engine has been loaded. */
+/* Is filled in by loader/load.c, and valid once engine_is_loaded. */
 extern __attribute__((visibility("hidden"))) struct engine {
     struct shmrma_machine machine;
     SHMRMA_CALLS(ENGINE_FIELD)
     SHMRMA_NOTICES(ENGINE_FIELD)
+    bool is_loaded;
 } engine;
+
+static inline bool engine_is_loaded(void)
+{
+    return ACQUIRE(engine.is_loaded);
+}
 
 FAST_PATH void spin_pause(void)
 {

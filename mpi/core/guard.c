@@ -1,8 +1,9 @@
 #include "guard.h"
 
 #include <stddef.h>
-#include <time.h>
 #include <ucontext.h>
+
+#include "clock.h"
 
 _Thread_local sigjmp_buf *volatile guard_landing;
 
@@ -35,9 +36,7 @@ bool guard_works(void)
         unsigned tick;
         bool works;
     } last;
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC_COARSE, &time);
-    unsigned tick = (unsigned)(time.tv_sec * 1000000 + time.tv_nsec / 1000) | 1;
+    unsigned tick = (unsigned)(read_clock(CLOCK_MONOTONIC_COARSE) >> 10) | 1; /* any two ticks within an hour differ */
     if (tick != last.tick) {
         sigset_t blocked;
         pthread_sigmask(SIG_BLOCK, NULL, &blocked);

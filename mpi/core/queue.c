@@ -6,8 +6,8 @@
 
 #include <errno.h>
 #include <sched.h>
-#include <time.h>
 
+#include "clock.h"
 #include "cma.h"
 #include "lane.h"
 #include "stripe.h"
@@ -122,13 +122,6 @@ static void submit(struct job *job, struct pending *p)
         p->turn = PEEK(p->lane->turn) + 1;
         RELEASE(p->lane->turn, p->turn);
     }
-}
-
-static int64_t now(void)
-{
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return time.tv_sec * 1000000000 + time.tv_nsec;
 }
 
 static uint8_t await_or_withdraw(const struct job *job, const struct pending *p, int64_t patience)
@@ -246,8 +239,7 @@ static uint8_t within_gate(struct job *job)
 /* One request's result could overwrite the operand of the next. */
 static bool fetches_over_operand(const struct shmrma_transfer *x, const struct shapes *s)
 {
-    return s->bytes > SCATTERED_BYTES && s->origin.size > 0 && s->result.size > 0 &&
-           overlap(x->origin.address + s->origin.low, s->origin.span, x->result.address + s->result.low, s->result.span);
+    return s->bytes > SCATTERED_BYTES && s->result.size > 0 && result_covers_origin(x, s);
 }
 
 /* Finds the owner's address of the lowest byte, if one region that the engine has sent by CMA holds them all. */

@@ -4,8 +4,9 @@
 #include <stdlib.h>
 #include <sys/queue.h>
 
+#include "../core/base.h"
+#include "../host/failure.h"
 #include "../host/handle_map.h"
-#include "../loader/load.h"
 
 struct region {
     uintptr_t base;
@@ -63,37 +64,21 @@ void declined_opened(struct declined *d, MPI_Win win, const void *base, MPI_Aint
     drop(everything);
     d->handle = (uintptr_t)win;
     pthread_mutex_unlock(&one_change);
-    declined_show(d);
-}
-
-struct parts *declined_parts(const struct declined *d)
-{
-    return d != NULL ? d->parts : NULL;
-}
-
-void declined_hide(struct declined *d)
-{
-    handle_remove(&by_handle, d->handle, d);
-}
-
-void declined_show(struct declined *d)
-{
     handle_add(&by_handle, d->handle, d);
 }
 
-struct declined *declined_find(MPI_Win win)
+static struct declined *find(MPI_Win win)
 {
     return handle_find(&by_handle, (uintptr_t)win);
 }
 
-void declined_attach(struct declined *d, const void *base, MPI_Aint size)
+struct parts *declined_parts(MPI_Win win)
 {
-    pthread_mutex_lock(&one_change);
-    add(d, (uintptr_t)base, size > 0 ? size : 0);
-    pthread_mutex_unlock(&one_change);
+    const struct declined *d = find(win);
+    return d != NULL ? d->parts : NULL;
 }
 
-void declined_detach(struct declined *d, const void *base)
+static void drop_at(struct declined *d, const void *base)
 {
     pthread_mutex_lock(&one_change);
     struct region *r = LIST_FIRST(&d->regions);
@@ -106,6 +91,48 @@ void declined_detach(struct declined *d, const void *base)
     pthread_mutex_unlock(&one_change);
 }
 
+int declined_attach(MPI_Win win, void *base, MPI_Aint size, int (*in_host)(MPI_Win, void *, MPI_Aint))
+{
+    struct declined *d = find(win);
+    if (d != NULL) {
+        pthread_mutex_lock(&one_change);
+        add(d, (uintptr_t)base, size > 0 ? size : 0);
+        pthread_mutex_unlock(&one_change);
+    }
+    int code = in_host(win, base, size);
+    if (d != NULL && code != MPI_SUCCESS) {
+        drop_at(d, base);
+    }
+    return code;
+}
+
+int declined_detach(MPI_Win win, const void *base, int (*in_host)(MPI_Win, const void *))
+{
+    struct declined *d = find(win);
+    int code = in_host(win, base);
+    if (d != NULL && code == MPI_SUCCESS) {
+        drop_at(d, base);
+    }
+    return code;
+}
+
+/* The handle is forgotten first, since another thread may get it as soon as the host has freed it. */
+int declined_free(MPI_Win *win, int (*in_host)(MPI_Win *))
+{
+    struct declined *d = win != NULL ? find(*win) : NULL;
+    if (d == NULL) {
+        return in_host(win);
+    }
+    handle_remove(&by_handle, d->handle, d);
+    int code = in_host(win);
+    if (code == MPI_SUCCESS) {
+        declined_close(d);
+    } else {
+        handle_add(&by_handle, d->handle, d);
+    }
+    return code;
+}
+
 void declined_close(struct declined *d)
 {
     pthread_mutex_lock(&one_change);
@@ -113,7 +140,6 @@ void declined_close(struct declined *d)
         next = LIST_NEXT(r, link);
         drop(r);
     }
-    declined_hide(d);
     LIST_REMOVE(d, link);
     pthread_mutex_unlock(&one_change);
     parts_close(d->parts);

@@ -1,5 +1,5 @@
 /*
- * The memory of windows that the host serves. Its peers write there by CMA or RDMA and know
+ * Records the memory of windows that the host serves. Its peers write there by CMA or RDMA and know
  * nothing of our gate, so the engine must not swap those pages, or any that they share.
  */
 #pragma once
@@ -16,22 +16,16 @@ struct declined *declined_open(void);
 /* The host has made the window over these bytes. Takes over parts. */
 void declined_opened(struct declined *d, MPI_Win win, const void *base, MPI_Aint size, struct parts *parts);
 
-/* d may be NULL. */
-struct parts *declined_parts(const struct declined *d);
-
-/* Returns NULL for any other window. */
-struct declined *declined_find(MPI_Win win);
-
-/* Hides the window from declined_find while the host frees it, since another thread may get its handle at once. */
-void declined_hide(struct declined *d);
-void declined_show(struct declined *d);
-
-/* These come before the host attaches, and after it has detached. */
-void declined_attach(struct declined *d, const void *base, MPI_Aint size);
-void declined_detach(struct declined *d, const void *base);
-
-/* The host has freed the window, or failed to make it. */
+/* The host has failed to make the window. */
 void declined_close(struct declined *d);
+
+/* Returns NULL for a window that has none, or that is not declined. */
+struct parts *declined_parts(MPI_Win win);
+
+/* Each runs the host's call, returns its code, and keeps the record up to date if win is declined. */
+int declined_attach(MPI_Win win, void *base, MPI_Aint size, int (*in_host)(MPI_Win, void *, MPI_Aint));
+int declined_detach(MPI_Win win, const void *base, int (*in_host)(MPI_Win, const void *));
+int declined_free(MPI_Win *win, int (*in_host)(MPI_Win *));
 
 /* Tells the engine, which has just been loaded, of all that came before. */
 void declined_tell_engine(void);

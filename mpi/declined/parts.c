@@ -3,6 +3,7 @@
 #include <pthread.h>
 #include <stdlib.h>
 
+#include "../calls/parameters.h"
 #include "../host/failure.h"
 #include "../host/identity.h"
 #include "../vote/node_mates.h"
@@ -125,7 +126,7 @@ bool parts_query_int(struct parts *p, int rank, MPI_Aint *size, int *unit, void 
     if (unit == NULL || !parts_query(p, rank, size, &wide, base)) {
         return false;
     }
-    *unit = wide <= INT32_MAX ? (int)wide : MPI_UNDEFINED;
+    *unit = unit_as_int(wide);
     return true;
 }
 

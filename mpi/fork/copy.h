@@ -1,5 +1,5 @@
-#ifndef SHMRMA_FORK_COPY_H
-#define SHMRMA_FORK_COPY_H
+/* Makes a forked child's copy of the shared segments. */
+#pragma once
 
 #include "fork.h"
 
@@ -11,5 +11,3 @@ void copy_segments(const struct shmrma_fork_plan *plans, size_t count);
 
 /* Ends a child that would otherwise write to its parent's memory. */
 _Noreturn void abandon_child(void);
-
-#endif

@@ -1,6 +1,5 @@
 /* Gives a forked child its own copy of memory that the program takes for private. tracer.h says how. */
-#ifndef SHMRMA_FORK_H
-#define SHMRMA_FORK_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -45,5 +44,3 @@ struct shmrma_fork_client {
  * library loaded later joins the handlers of a preloaded one.
  */
 __attribute__((visibility("default"))) int shmrma_fork_join(const struct shmrma_fork_client *client);
-
-#endif

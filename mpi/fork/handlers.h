@@ -1,6 +1,5 @@
 /* The fork handlers themselves, for a preloaded library that stands in for the C library's functions. */
-#ifndef SHMRMA_FORK_HANDLERS_H
-#define SHMRMA_FORK_HANDLERS_H
+#pragma once
 
 /*
  * Registers fork_await_child and fork_start_child, once. They should be the process's first, so that
@@ -12,5 +11,3 @@ void fork_prepare(void);
 void fork_await_child(void);
 void fork_resume_parent(void);
 void fork_start_child(void);
-
-#endif

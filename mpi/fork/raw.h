@@ -1,6 +1,5 @@
 /* System calls for code that runs on another thread's TLS, and so must not set errno. They return its negation. */
-#ifndef SHMRMA_FORK_RAW_H
-#define SHMRMA_FORK_RAW_H
+#pragma once
 
 #include <sys/syscall.h>
 
@@ -28,5 +27,3 @@ static inline long raw_syscall(long number, long a, long b, long c, long d, long
 #define RAW_PADDED(number, a, b, c, d, e, f, ...) \
     raw_syscall(number, (long)(a), (long)(b), (long)(c), (long)(d), (long)(e), (long)(f))
 #define RAW(...) RAW_PADDED(__VA_ARGS__, 0, 0, 0, 0, 0, 0, 0)
-
-#endif

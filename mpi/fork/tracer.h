@@ -10,8 +10,7 @@
  *  3. It sends the child through the function, on a stack of ours, and puts its registers back.
  *  4. It exits, which lets everyone go.
  */
-#ifndef SHMRMA_FORK_TRACER_H
-#define SHMRMA_FORK_TRACER_H
+#pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -21,5 +20,3 @@ bool tracer_start(uintptr_t stop_threads, void (*in_child)(void));
 
 /* Must follow a successful start in the parent, even if the fork failed. */
 void tracer_finish(void);
-
-#endif

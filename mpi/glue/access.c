@@ -103,7 +103,7 @@ __attribute__((noinline)) static struct shmrma_outcome transfer_elsewhere(struct
 __attribute__((noinline)) static struct shmrma_outcome transfer_counted(struct window *w, struct shmrma_transfer x)
 {
     sanitizer_check(&x);
-    return tally_transfer(w, &x, transfer_elsewhere);
+    return tally_transfer(&w->epochs, w->dynamic, &x, w, transfer_elsewhere);
 }
 
 FAST_PATH struct shmrma_outcome transfer(struct window *w, const struct shmrma_transfer *x, unsigned mode)

@@ -7,10 +7,10 @@
  */
 #pragma once
 
+#include "../calls/parameters.h"
 #include "../core/stripe.h"
 #include "../core/transfer.h"
 #include "../core/word.h"
-#include "../preload/parameters.h"
 #include "datatype.h"
 #include "window.h"
 

@@ -1,6 +1,6 @@
 /* MPI_Alloc_mem and MPI_Free_mem, for both fronts. */
 #pragma once
 
-#include "../preload/calls.h"
+#include "../calls/calls.h"
 
 void take_memory_calls(struct calls *ours, const struct calls *hosts);

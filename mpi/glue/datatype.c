@@ -3,7 +3,6 @@
 #include <stdlib.h>
 
 #include "../core/quick_plan.h"
-#include "../loader/load.h"
 #include "predefined.h"
 
 _Static_assert(sizeof(MPI_Aint) == sizeof(int64_t) && sizeof(MPI_Count) == sizeof(int64_t), "the engine has 64 bits");

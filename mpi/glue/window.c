@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "../calls/parameters.h"
 #include "../core/await.h"
 #include "../core/rules.h"
 #include "../host/devices.h"
@@ -13,6 +14,7 @@
 #include "../presence/presence.h"
 #include "../util/checkers.h"
 #include "../vote/node_mates.h"
+#include "../vote/variables.h"
 #include "../vote/vote.h"
 #include "../vote/voters.h"
 
@@ -218,6 +220,23 @@ static void open_or_object(struct window *w, struct vote *v, MPI_Info info)
     }
 }
 
+/* Blank targets send every operation to the slow path, which counts it. */
+static void start_counting(struct window *w)
+{
+    w->counted = tally_is_wanted();
+    if (w->counted) {
+        w->targets = allocate(w->ranks, sizeof *w->targets);
+    }
+}
+
+static void stop_counting(struct window *w)
+{
+    if (w->counted) {
+        free(w->targets);
+        w->counted = false;
+    }
+}
+
 int window_open(struct window *w, MPI_Comm comm, MPI_Info info)
 {
     struct vote v = vote_open(comm);
@@ -239,8 +258,8 @@ int window_open(struct window *w, MPI_Comm comm, MPI_Info info)
         note_left_to_host(flavor_of(w)->call, v.reason, v.tells_user, v.detail);
         class = LEFT_TO_HOST;
     } else {
-        tally_window(flavor_of(w)->call, NO_REASON, v.rank == 0, NULL);
-        tally_open(w);
+        tally_served(flavor_of(w)->call, v.rank == 0);
+        start_counting(w);
     }
     free(v.detail);
     return class;
@@ -273,7 +292,7 @@ struct failure window_close(struct window *w)
         end_request(w);
         PMPI_Group_free(&w->group);
         free(w->ascending);
-        tally_close(w);
+        stop_counting(w);
         w->ranks = 0;
     }
     return failed;
@@ -328,7 +347,7 @@ int window_shared_query_int(struct window *w, int rank, MPI_Aint *size, int *uni
     MPI_Aint wide = 0;
     int class = window_shared_query(w, rank, size, unit != NULL ? &wide : NULL, base);
     if (unit != NULL) {
-        *unit = wide <= INT32_MAX ? (int)wide : MPI_UNDEFINED;
+        *unit = unit_as_int(wide);
     }
     return class;
 }

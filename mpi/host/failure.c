@@ -74,8 +74,7 @@ void say(const char *format, ...)
 
 bool verbose(void)
 {
-    const char *value = getenv("SHMRMA_VERBOSE");
-    return value != NULL && is_one_of(value, WORDS_FOR_ON);
+    return setting_is("SHMRMA_VERBOSE", WORDS_FOR_ON);
 }
 
 int world_rank(void)

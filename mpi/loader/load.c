@@ -1,7 +1,6 @@
 #include "load.h"
 
 #include <pthread.h>
-#include <stdatomic.h>
 #include <unistd.h>
 
 #include "../core/transfer.h"
@@ -13,15 +12,7 @@
 #include "fault_handler.h"
 #include "rlimits.h"
 
-struct engine engine;
-
 static pthread_mutex_t one_loader = PTHREAD_MUTEX_INITIALIZER;
-static atomic_bool loaded;
-
-bool engine_is_loaded(void)
-{
-    return loaded;
-}
 
 static bool find_calls(void *library)
 {
@@ -68,14 +59,14 @@ static struct failure load(int rank)
         engine.forbid_swaps((char *)hazard);
     }
     declined_tell_engine();
-    loaded = true;
+    RELEASE(engine.is_loaded, true);
     return NO_FAILURE;
 }
 
 struct failure engine_load(int rank)
 {
     pthread_mutex_lock(&one_loader);
-    struct failure failed = loaded ? NO_FAILURE : load(rank);
+    struct failure failed = engine_is_loaded() ? NO_FAILURE : load(rank);
     pthread_mutex_unlock(&one_loader);
     return failed;
 }

@@ -4,7 +4,5 @@
 #include "../core/base.h"
 #include "../host/failure.h"
 
-bool engine_is_loaded(void);
-
 /* rank names this process in the engine's messages. */
 struct failure engine_load(int rank);

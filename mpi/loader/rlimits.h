@@ -1,4 +1,4 @@
-/* Go's runtime ends the process if it cannot start, so the process's limits are checked before it is loaded. */
+/* Checks the process's limits before Go is loaded, since its runtime ends the process if it cannot start. */
 #pragma once
 
 #include "../host/failure.h"

@@ -2,9 +2,10 @@
 
 #include <inttypes.h>
 #include <pthread.h>
-#include <time.h>
 
+#include "../core/clock.h"
 #include "../core/transfer.h"
+#include "../host/failure.h"
 #include "../report/record.h"
 #include "sanitizer.h"
 
@@ -21,7 +22,7 @@ enum {
 struct window_count {
     struct window_count *next;
     const char *call;
-    enum reason reason;
+    const char *reason, *text; /* NULL if the engine serves it */
     char *detail;
     int64_t joined, led;
 };
@@ -55,13 +56,6 @@ static bool counting;
 static pthread_key_t own_count;
 static int64_t clock_cost_ns = INT64_MAX;
 
-static int64_t now(void)
-{
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return time.tv_sec * 1000000000 + time.tv_nsec;
-}
-
 static void give_up_count(void *count)
 {
     RELEASE(((struct thread_count *)count)->taken, false);
@@ -86,7 +80,7 @@ bool tally_is_wanted(void)
     return counting;
 }
 
-void tally_window(const char *call, enum reason reason, bool leads, const char *detail)
+static void count_window(const char *call, bool leads, const char *reason, const char *text, const char *detail)
 {
     if (!tally_is_wanted()) {
         return;
@@ -98,7 +92,7 @@ void tally_window(const char *call, enum reason reason, bool leads, const char *
     }
     if (count == NULL) {
         count = allocate(1, sizeof *count);
-        *count = (struct window_count){.next = window_counts, .call = call, .reason = reason};
+        *count = (struct window_count){.next = window_counts, .call = call, .reason = reason, .text = text};
         window_counts = count;
     }
     if (count->detail == NULL && detail != NULL) {
@@ -109,20 +103,14 @@ void tally_window(const char *call, enum reason reason, bool leads, const char *
     pthread_mutex_unlock(&lists);
 }
 
-void tally_open(struct window *w)
+void tally_served(const char *call, bool leads)
 {
-    w->counted = tally_is_wanted();
-    if (w->counted) {
-        w->targets = allocate(w->ranks, sizeof *w->targets);
-    }
+    count_window(call, leads, NULL, NULL, NULL);
 }
 
-void tally_close(struct window *w)
+void tally_left_to_host(const char *call, bool leads, const char *reason, const char *text, const char *detail)
 {
-    if (w->counted) {
-        free(w->targets);
-        w->counted = false;
-    }
+    count_window(call, leads, reason, text, detail);
 }
 
 static struct thread_count *count_of_thread(void)
@@ -158,35 +146,35 @@ static void add(int64_t *sum, int64_t amount)
     __atomic_store_n(sum, *sum + amount, __ATOMIC_RELAXED);
 }
 
-static bool find(const struct window *w, const struct shmrma_transfer *x, struct shape shape, struct spot *spot, struct lease *lease)
+static bool find(const struct window_target *t, bool dynamic, const struct shmrma_transfer *x, struct shape shape, struct spot *spot, struct lease *lease)
 {
-    return view_lease(&w->engine_window->targets.items[x->rank], w->dynamic, (int64_t)x->target.address, shape.low, shape.span, WHOLE_VIEW, spot, lease);
+    return view_lease(t, dynamic, (int64_t)x->target.address, shape.low, shape.span, WHOLE_VIEW, spot, lease);
 }
 
-struct shmrma_outcome tally_transfer(struct window *w, const struct shmrma_transfer *x,
+struct shmrma_outcome tally_transfer(const struct epochs *e, bool dynamic, const struct shmrma_transfer *x, struct window *w,
                                      struct shmrma_outcome (*unmapped)(struct window *, struct shmrma_transfer))
 {
     struct shapes shapes;
-    if (!epochs_allow(&w->epochs, x->rank) || !transfer_measure(x, x->mode, &shapes) || shapes.target.size == 0) {
+    if (!epochs_allow(e, x->rank) || !transfer_measure(x, x->mode, &shapes) || shapes.target.size == 0) {
         return unmapped(w, *x);
     }
-    const struct window_target *t = &w->engine_window->targets.items[x->rank];
+    const struct window_target *t = &e->targets[x->rank];
     struct thread_count *count = count_of_thread();
     struct spot spot;
     struct lease lease = {0};
-    bool mapped = find(w, x, shapes.target, &spot, &lease);
+    bool mapped = find(t, dynamic, x, shapes.target, &spot, &lease);
     bool sampled = mapped && shapes.target.size <= LONGEST_SAMPLED;
     bool timed = !sampled || is_sample(count);
     int64_t start = timed ? now() : 0;
     struct shmrma_outcome outcome = SUCCEEDED;
     if (mapped) {
         outcome = transfer_mapped(&t->target, x, x->mode, &shapes, spot);
-        mapped = x->mode != TRANSFER_GET || !w->dynamic || lease_has_lasted(lease);
+        mapped = x->mode != TRANSFER_GET || !dynamic || lease_has_lasted(lease);
     }
-    mapped = mapped || transfer_by_blocks(t, w->dynamic, x, &shapes, &outcome);
+    mapped = mapped || transfer_by_blocks(t, dynamic, x, &shapes, &outcome);
     if (!mapped) {
         outcome = unmapped(w, *x);
-        mapped = find(w, x, shapes.target, &spot, &lease); /* the engine maps what it can before it runs an operation */
+        mapped = find(t, dynamic, x, shapes.target, &spot, &lease); /* the engine maps what it can before it runs an operation */
     }
     int64_t took = timed ? now() - start - clock_cost_ns : 0;
     if (outcome.cause == SHMRMA_OK) {
@@ -272,11 +260,11 @@ void tally_write(FILE *record)
 {
     pthread_mutex_lock(&lists);
     for (const struct window_count *count = window_counts; count != NULL; count = count->next) {
-        bool served = count->reason == NO_REASON;
+        bool served = count->reason == NULL;
         (void)fputs("{\"windows\":{", record);
         record_text(record, "call", count->call);
-        record_text(record, "reason", served ? NULL : reason_name(count->reason));
-        record_text(record, "words", served ? NULL : reason_text(count->reason));
+        record_text(record, "reason", count->reason);
+        record_text(record, "words", count->text);
         record_text(record, "detail", count->detail);
         (void)fprintf(record, "\"served\":%s,\"joined\":%" PRId64 ",\"led\":%" PRId64 "}}\n", served ? "true" : "false", count->joined, count->led);
     }

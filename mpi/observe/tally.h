@@ -7,20 +7,18 @@
 
 #include <stdio.h>
 
-#include "../glue/window.h"
-#include "../vote/reasons.h"
+#include "../core/epochs.h"
+
+struct window;
 
 bool tally_is_wanted(void);
 
-/* Counts a window, if a report is wanted. One of its ranks leads. detail may be NULL. */
-void tally_window(const char *call, enum reason reason, bool leads, const char *detail);
+/* These count a window, if a report is wanted. One of its ranks leads. Only detail, which may be NULL, is copied. */
+void tally_served(const char *call, bool leads);
+void tally_left_to_host(const char *call, bool leads, const char *reason, const char *text, const char *detail);
 
-/* Starts and ends counting the operations on an open window, if a report is wanted. */
-void tally_open(struct window *w);
-void tally_close(struct window *w);
-
-/* Runs an operation of a counted window. unmapped takes what lies in no one span of the view. */
-struct shmrma_outcome tally_transfer(struct window *w, const struct shmrma_transfer *x,
+/* Runs an operation of a counted window w, whose epochs have the real targets. unmapped takes what lies in no one span of the view. */
+struct shmrma_outcome tally_transfer(const struct epochs *e, bool dynamic, const struct shmrma_transfer *x, struct window *w,
                                      struct shmrma_outcome (*unmapped)(struct window *, struct shmrma_transfer));
 
 /* The rest is for windows that span nodes, and only if tally_is_wanted. Threads may count at once. */

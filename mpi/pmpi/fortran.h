@@ -1,6 +1,6 @@
-/* The hosts' Fortran bindings read and set attributes without calling MPI_Win_get_attr or MPI_Win_set_attr. */
+/* Takes over the calls by which the hosts' Fortran bindings read and set attributes, since they bypass MPI_Win_get_attr and MPI_Win_set_attr. */
 #pragma once
 
-#include "../preload/calls.h"
+#include "../calls/calls.h"
 
 void take_fortran_calls(struct calls *ours);

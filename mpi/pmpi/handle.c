@@ -154,7 +154,7 @@ int handle_open(int flavor, void *base, MPI_Aint size, MPI_Aint unit, MPI_Info i
         }
         return class;
     }
-    h->unit = unit <= INT32_MAX ? (int)unit : MPI_UNDEFINED;
+    h->unit = unit_as_int(unit);
     h->model = MPI_WIN_UNIFIED;
     handle_add(&windows, (uintptr_t)w->handle, w);
     *(void **)base = w->base;
@@ -197,9 +197,12 @@ int handle_set_attribute(MPI_Win win, int key, void *value)
     return host.Win_set_attr(win, key, value);
 }
 
-void handle_disown(MPI_Win win)
+int handle_disown(int code, const MPI_Win *win)
 {
-    handle_remove(&windows, (uintptr_t)win, handle_find(&windows, (uintptr_t)win));
+    if (code == MPI_SUCCESS) {
+        handle_remove(&windows, (uintptr_t)*win, handle_find(&windows, (uintptr_t)*win));
+    }
+    return code;
 }
 
 static int refuse_null(struct window *w, const char *call)

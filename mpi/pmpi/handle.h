@@ -1,12 +1,12 @@
 /*
- * The program's handle of a served window is an empty host window on this process alone.
+ * Makes, frees and describes the program's handle of a served window: an empty host window on this process alone.
  * The host keeps its name, error handler, Fortran index and the program's attributes.
  */
 #pragma once
 
+#include "../calls/calls.h"
 #include "../glue/window.h"
 #include "../host/handle_map.h"
-#include "../preload/calls.h"
 #include "../span/span.h"
 
 extern __attribute__((visibility("hidden"))) struct calls host;
@@ -16,8 +16,8 @@ extern __attribute__((visibility("hidden"))) struct handle_map windows;
 int handle_open(int flavor, void *base, MPI_Aint size, MPI_Aint unit, MPI_Info info, MPI_Comm comm, MPI_Win *win, struct span **span);
 int handle_free(MPI_Win *win);
 
-/* Forgets any served window that had the handle, which the host has just given to one of its own. */
-void handle_disown(MPI_Win win);
+/* Takes the outcome of a call by which the host makes its own window, and returns it. Forgets any served window that had the handle. */
+int handle_disown(int code, const MPI_Win *win);
 
 /* Must come before an attribute is set, or the next window with that handle would have it. */
 void handle_expect_attributes(MPI_Win win);

@@ -13,20 +13,12 @@
 #include "handle.h"
 #include "spanning.h"
 
-static int unwatched(int code, const MPI_Win *win)
-{
-    if (code == MPI_SUCCESS) {
-        handle_disown(*win);
-    }
-    return code;
-}
-
 /* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are lists */
 #define SERVE_OPENING(name, parameters, arguments, action)                  \
     static int name parameters                                              \
     {                                                                       \
         if (is_window_for_registration(info)) {                             \
-            return unwatched(host.name arguments, win);                     \
+            return handle_disown(host.name arguments, win);                 \
         }                                                                   \
         struct span *span = NULL;                                           \
         int code = action;                                                  \

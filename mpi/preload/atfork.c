@@ -3,8 +3,7 @@
 #include <unistd.h>
 
 #include "../fork/handlers.h"
-
-#define EXPORT __attribute__((visibility("default")))
+#include "export.h"
 
 /* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): these are the C library's names */
 

@@ -4,7 +4,7 @@
 #include <stdbool.h>
 
 #define ANY_MPI
-#include "calls.h"
+#include "../calls/calls.h"
 
 /* Every MPI with windows defines this, and no profiler or serial stub does. Its library is the host. */
 #define HOST_MARK "PMPI_Get_library_version"

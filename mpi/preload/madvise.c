@@ -16,7 +16,7 @@
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
-#define EXPORT __attribute__((visibility("default")))
+#include "export.h"
 
 enum { DONTNEED_LOCKED = 24 }; /* of Linux 5.18 */
 

@@ -17,9 +17,9 @@
 #include "../report/record.h"
 #include "../util/setting.h"
 #include "builds.h"
+#include "export.h"
 #include "lookup.h"
 
-#define EXPORT __attribute__((visibility("default")))
 #define CALLER __builtin_return_address(0)
 #define LOAD(entry) __atomic_load_n(&(entry), __ATOMIC_ACQUIRE)
 #define STORE(entry, value) __atomic_store_n(&(entry), value, __ATOMIC_RELEASE)

@@ -1,14 +1,11 @@
-/*
- * Lets the glue keep its handler of faults in front of the program's, and out of sight.
- * Until it asks, and for all other signals, these functions change nothing.
- */
+/* Until the glue asks, and for all other signals, these functions change nothing. */
 #include "signals.h"
 
 #include <dlfcn.h>
 #include <stdbool.h>
 #include <stddef.h>
 
-#define EXPORT __attribute__((visibility("default")))
+#include "export.h"
 
 static _Atomic shmrma_sigaction fault_filter;
 

@@ -1,3 +1,4 @@
+/* Lets the glue's handler of faults stay in front of the program's, by taking over sigaction and signal. */
 #pragma once
 
 #include <signal.h>

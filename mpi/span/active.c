@@ -14,7 +14,7 @@ static void open_all_at(struct span *s, uint64_t flushed)
 int span_fence(struct span *s, int assertions)
 {
     order_everything();
-    int code = s->host->fence(assertions, s->win);
+    int code = s->host->Win_fence(assertions, s->win);
     if (code == MPI_SUCCESS && s->served) {
         code = span_report(s, "MPI_Win_fence", epochs_fence(&s->window.epochs, true));
     }
@@ -40,7 +40,7 @@ static int part_on_node(const struct window *w, MPI_Group group, int *ranks)
 int span_post(struct span *s, MPI_Group group, int assertions)
 {
     struct window *w = &s->window;
-    int code = s->host->post(group, assertions, s->win);
+    int code = s->host->Win_post(group, assertions, s->win);
     if (code != MPI_SUCCESS || !s->served) {
         return code;
     }
@@ -50,7 +50,7 @@ int span_post(struct span *s, MPI_Group group, int assertions)
 int span_start(struct span *s, MPI_Group group, int assertions)
 {
     struct window *w = &s->window;
-    int code = s->host->start(group, assertions, s->win);
+    int code = s->host->Win_start(group, assertions, s->win);
     if (code != MPI_SUCCESS) {
         return code;
     }
@@ -75,7 +75,7 @@ int span_complete(struct span *s)
         open_all_at(s, NEVER);
         outcome = s->served ? epochs_complete(e) : outcome;
     }
-    int code = s->host->complete(s->win);
+    int code = s->host->Win_complete(s->win);
     return has_failed(outcome) ? span_report(s, "MPI_Win_complete", outcome) : code;
 }
 
@@ -88,12 +88,12 @@ static int end_exposure(struct span *s, const char *call)
 
 int span_wait(struct span *s)
 {
-    int code = s->host->wait(s->win);
+    int code = s->host->Win_wait(s->win);
     return code == MPI_SUCCESS ? end_exposure(s, "MPI_Win_wait") : code;
 }
 
 int span_test(struct span *s, int *done)
 {
-    int code = s->host->test(s->win, done);
+    int code = s->host->Win_test(s->win, done);
     return code == MPI_SUCCESS && *done ? end_exposure(s, "MPI_Win_test") : code;
 }

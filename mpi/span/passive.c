@@ -10,7 +10,7 @@ int span_hold_lock(struct span *s, struct mate *m)
         return MPI_SUCCESS;
     }
     char byte = 0;
-    int code = s->host->get(&byte, 1, MPI_BYTE, m->rank, 0, 1, MPI_BYTE, s->win);
+    int code = s->host->Get(&byte, 1, MPI_BYTE, m->rank, 0, 1, MPI_BYTE, s->win);
     if (code != MPI_SUCCESS) {
         return code;
     }
@@ -37,7 +37,7 @@ static void note_unlocked(struct mate *m)
 
 int span_lock(struct span *s, int type, int rank, int assertions)
 {
-    int code = s->host->lock(type, rank, assertions, s->win);
+    int code = s->host->Win_lock(type, rank, assertions, s->win);
     if (code != MPI_SUCCESS || rank == MPI_PROC_NULL) {
         return code;
     }
@@ -52,7 +52,7 @@ int span_unlock(struct span *s, int rank)
     if (m != NULL) {
         order_everything();
     }
-    int code = s->host->unlock(rank, s->win);
+    int code = s->host->Win_unlock(rank, s->win);
     if (code == MPI_SUCCESS && rank != MPI_PROC_NULL) {
         __atomic_fetch_sub(&s->locks, 1, __ATOMIC_RELAXED);
         if (m != NULL) {
@@ -64,7 +64,7 @@ int span_unlock(struct span *s, int rank)
 
 int span_lock_all(struct span *s, int assertions)
 {
-    int code = s->host->lock_all(assertions, s->win);
+    int code = s->host->Win_lock_all(assertions, s->win);
     if (code != MPI_SUCCESS) {
         return code;
     }
@@ -80,7 +80,7 @@ int span_lock_all(struct span *s, int assertions)
 int span_unlock_all(struct span *s)
 {
     order_everything();
-    int code = s->host->unlock_all(s->win);
+    int code = s->host->Win_unlock_all(s->win);
     if (code == MPI_SUCCESS) {
         RELEASE(s->locks, 0);
         s->locked_all = false;
@@ -126,7 +126,7 @@ __attribute__((noinline)) static int flush_in_host(struct span *s, struct mate *
     uint64_t issued = ACQUIRE(m->backlog.issued);
     bool avoidable = s->tally != NULL &&
                      begin_flush(s, issued != PEEK(m->backlog.flushed), __atomic_exchange_n(&m->needs_host, false, __ATOMIC_RELAXED));
-    int code = end_flush(s, avoidable, s->host->flush(m->rank, s->win));
+    int code = end_flush(s, avoidable, s->host->Win_flush(m->rank, s->win));
     if (code == MPI_SUCCESS) {
         RELEASE(m->backlog.flushed, issued);
     }
@@ -138,7 +138,7 @@ int span_flush(struct span *s, int rank)
 {
     struct mate *m = mate_at(s, rank);
     if (m == NULL) {
-        return s->host->flush(rank, s->win);
+        return s->host->Win_flush(rank, s->win);
     }
     order_after_stores();
     return is_settled(s, m) ? count_poll(&s->window.epochs) : flush_in_host(s, m);
@@ -156,7 +156,7 @@ static bool flush_would_open(const struct span *s, const struct mate *m)
 __attribute__((noinline)) static int flush_local_in_host(struct span *s, const struct mate *m)
 {
     bool avoidable = begin_flush(s, PEEK(m->backlog.issued) != PEEK(m->backlog.flushed), PEEK(m->needs_host));
-    return end_flush(s, avoidable, s->host->flush_local(m->rank, s->win));
+    return end_flush(s, avoidable, s->host->Win_flush_local(m->rank, s->win));
 }
 
 int span_flush_local(struct span *s, int rank)
@@ -164,7 +164,7 @@ int span_flush_local(struct span *s, int rank)
     struct mate *m = mate_at(s, rank);
     order_after_loads();
     if (m == NULL) {
-        return s->host->flush_local(rank, s->win);
+        return s->host->Win_flush_local(rank, s->win);
     }
     if (is_settled(s, m)) {
         return count_poll(&s->window.epochs);
@@ -185,7 +185,7 @@ __attribute__((noinline)) static int flush_all_in_host(struct span *s)
         issued[i] = PEEK(s->mates[i].locked) ? ACQUIRE(s->mates[i].backlog.issued) : 0;
     }
     bool avoidable = s->tally != NULL && begin_flush(s, pending, __atomic_exchange_n(&s->needs_host, false, __ATOMIC_RELAXED));
-    int code = end_flush(s, avoidable, s->host->flush_all(s->win));
+    int code = end_flush(s, avoidable, s->host->Win_flush_all(s->win));
     for (int i = 0; i < s->count && code == MPI_SUCCESS; i++) {
         if (issued[i] > PEEK(s->mates[i].backlog.flushed)) {
             RELEASE(s->mates[i].backlog.flushed, issued[i]);
@@ -204,7 +204,7 @@ int span_flush_all(struct span *s)
 __attribute__((noinline)) static int flush_local_all_in_host(struct span *s)
 {
     bool avoidable = begin_flush(s, PEEK(s->all) != CLEAN, PEEK(s->needs_host));
-    return end_flush(s, avoidable, s->host->flush_local_all(s->win));
+    return end_flush(s, avoidable, s->host->Win_flush_local_all(s->win));
 }
 
 int span_flush_local_all(struct span *s)
@@ -224,6 +224,6 @@ int span_flush_local_all(struct span *s)
 int span_sync(struct span *s)
 {
     order_everything();
-    int code = s->host->sync(s->win);
+    int code = s->host->Win_sync(s->win);
     return code == MPI_SUCCESS && s->served ? count_poll(&s->window.epochs) : code;
 }

@@ -7,36 +7,23 @@
  *
  *     span_open, declined_open, the host makes its window, declined_opened, span_bind
  *     ...
- *     the host frees its window, declined_close, span_close
+ *     declined_free, span_close
  *
  * So pages are swapped only while the host does not have them.
  */
 #pragma once
 
+#include "../calls/calls.h"
 #include "../glue/access.h"
 
 struct span;
 
-/* The host's calls on its window. Its attach and detach include declined_attach and declined_detach. */
+/* The host's calls on its window. Its attach and detach go through declined_attach and declined_detach. */
 struct span_host {
-    int (*fence)(int assertions, MPI_Win win);
-    int (*post)(MPI_Group group, int assertions, MPI_Win win);
-    int (*start)(MPI_Group group, int assertions, MPI_Win win);
-    int (*complete)(MPI_Win win);
-    int (*wait)(MPI_Win win);
-    int (*test)(MPI_Win win, int *done);
-    int (*lock)(int type, int rank, int assertions, MPI_Win win);
-    int (*unlock)(int rank, MPI_Win win);
-    int (*lock_all)(int assertions, MPI_Win win);
-    int (*unlock_all)(MPI_Win win);
-    int (*flush)(int rank, MPI_Win win);
-    int (*flush_local)(int rank, MPI_Win win);
-    int (*flush_all)(MPI_Win win);
-    int (*flush_local_all)(MPI_Win win);
-    int (*sync)(MPI_Win win);
-    int (*attach)(MPI_Win win, void *base, MPI_Aint size);
-    int (*detach)(MPI_Win win, const void *base);
-    int (*get)(RESULT_PARAMETERS(int), TARGET_PARAMETERS(int), MPI_Win win); /* to make it take a lock */
+    EPOCH_CALLS(CALL_FIELD)
+    int (*Win_attach)(MPI_Win win, void *base, MPI_Aint size);
+    int (*Win_detach)(MPI_Win win, const void *base);
+    int (*Get)(RESULT_PARAMETERS(int), TARGET_PARAMETERS(int), MPI_Win win); /* to make it take a lock */
     /* Runs the window's error handler for an error of ours. Is NULL if returning the class does that. */
     int (*raise)(MPI_Win win, int class);
 };
@@ -65,7 +52,7 @@ void span_complete_request(struct span *s);
 
 /*
  * Follows EVERY put, get and atomic operation that the host has been given, with or without
- * a request, and returns its code. The count and type are a put's origin's, or else the target's.
+ * a request, and returns its code. The count and type are those of the side that sends the data.
  */
 int span_passed(struct span *s, int rank, MPI_Count count, MPI_Datatype type, int code);
 

@@ -97,7 +97,7 @@ struct span *span_open(int flavor, void *base, MPI_Aint size, MPI_Aint unit, MPI
     struct vote v = open_among(mates, &s->window, info, comm);
     s->served = v.reason == NO_REASON;
     if (s->served) {
-        tally_window(window_opening_call(&s->window), NO_REASON, s->rank == 0, NULL);
+        tally_served(window_opening_call(&s->window), s->rank == 0);
     } else {
         note_left_to_host(window_opening_call(&s->window), v.reason, v.reason == REASON_NODES ? s->rank == 0 : v.tells_user, v.detail);
     }
@@ -174,7 +174,7 @@ int span_attach(struct span *s, void *base, MPI_Aint size)
         attached = engine.attach(s->window.engine_window, (uintptr_t)base, size);
         free(attached.text);
     }
-    int code = s->host->attach(s->win, base, size);
+    int code = s->host->Win_attach(s->win, base, size);
     if (code != MPI_SUCCESS && attached.cause == SHMRMA_OK) {
         free(engine.detach(s->window.engine_window, (uintptr_t)base).text);
     }
@@ -183,7 +183,7 @@ int span_attach(struct span *s, void *base, MPI_Aint size)
 
 int span_detach(struct span *s, const void *base)
 {
-    int code = s->host->detach(s->win, base);
+    int code = s->host->Win_detach(s->win, base);
     if (code == MPI_SUCCESS && s->served) {
         free(engine.detach(s->window.engine_window, (uintptr_t)base).text);
     }

@@ -8,7 +8,7 @@
 #include "../host/failure.h"
 #include "../host/identity.h"
 #include "../presence/presence.h"
-#include "reasons.h"
+#include "variables.h"
 #include "voters.h"
 
 static int key = MPI_KEYVAL_INVALID;

@@ -1,4 +1,4 @@
-/* Steps aside: why a window is left to the host MPI, and who tells the user. */
+/* Why a window is left to the host MPI, and who tells the user. */
 #pragma once
 
 #include <stdbool.h>
@@ -27,17 +27,8 @@
 #define NAME_REASON(name, ...) REASON_##name,
 enum reason { NO_REASON, REASONS(NAME_REASON) REASON_COUNT };
 
-const char *reason_name(enum reason reason);
-const char *reason_text(enum reason reason);
-
 /*
  * Every rank of every window that is left to the host passes through here once. One of
- * them speaks for all. detail may be NULL.
+ * them tells the user for all. detail may be NULL.
  */
 void note_left_to_host(const char *call, enum reason reason, bool tells_user, const char *detail);
-
-/* Whether SHMRMA_DISABLE was on when this was first asked. */
-bool is_disabled(void);
-
-/* Names the variables that start with SHMRMA_ and are no settings, once. */
-void warn_of_unknown_variables(void);

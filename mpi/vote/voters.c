@@ -10,6 +10,7 @@
 #include "../host/identity.h"
 #include "../presence/presence.h"
 #include "node_mates.h"
+#include "variables.h"
 
 enum {
     YIELDS_BEFORE_NAPS = 200,

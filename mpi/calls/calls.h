@@ -1,5 +1,5 @@
 /*
- * The calls that the preload library takes over. Each line is
+ * The MPI calls that the fronts take over, from which they generate their entries. Each line is
  *
  *     X(name without MPI_, (parameters), (arguments), what to do)
  *
@@ -62,15 +62,16 @@
     X(Win_create_dynamic, (MPI_Info info, MPI_Comm comm, MPI_Win *win), (info, comm, win),                             \
       handle_open(MPI_WIN_FLAVOR_DYNAMIC, &(void *){NULL}, 0, 1, info, comm, win, &span))
 
-#define FREQUENT_CALLS(X)                                                                                              \
-    TRANSFER_CALLS(X, , int)                                                                                           \
+#define ELEMENT_CALLS(X)                                                                                               \
     X(Fetch_and_op,                                                                                                    \
       (const void *origin, void *result, MPI_Datatype type, int rank, MPI_Aint disp, MPI_Op op, MPI_Win win),          \
       (origin, result, type, rank, disp, op, win), access_fetch(origin, result, type, rank, disp, op, w))              \
     X(Compare_and_swap,                                                                                                \
       (const void *origin, const void *expected, void *result, MPI_Datatype type, int rank, MPI_Aint disp,             \
        MPI_Win win),                                                                                                   \
-      (origin, expected, result, type, rank, disp, win), access_compare(origin, expected, result, type, rank, disp, w)) \
+      (origin, expected, result, type, rank, disp, win), access_compare(origin, expected, result, type, rank, disp, w))
+
+#define EPOCH_CALLS(X)                                                                                                 \
     X(Win_fence, (int assertions, MPI_Win win), (assertions, win), active_fence(w, assertions))                        \
     X(Win_post, (MPI_Group group, int assertions, MPI_Win win), (group, assertions, win),                              \
       active_post(w, group, assertions))                                                                               \
@@ -89,6 +90,8 @@
     X(Win_flush_all, (MPI_Win win), (win), passive_flush_all(w, false))                                                \
     X(Win_flush_local_all, (MPI_Win win), (win), passive_flush_all(w, true))                                           \
     X(Win_sync, (MPI_Win win), (win), passive_sync(w))
+
+#define FREQUENT_CALLS(X) TRANSFER_CALLS(X, , int) ELEMENT_CALLS(X) EPOCH_CALLS(X)
 
 #define WINDOW_CALLS(X)                                                                                                \
     FREQUENT_CALLS(X)                                                                                                  \

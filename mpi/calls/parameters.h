@@ -10,6 +10,13 @@ typedef intptr_t MPI_Aint;
 typedef int64_t MPI_Count;
 #else
 #include <mpi.h>
+#include <stdint.h>
+
+/* A displacement unit as the calls without large counts report it. */
+static inline int unit_as_int(MPI_Aint unit)
+{
+    return unit <= INT32_MAX ? (int)unit : MPI_UNDEFINED;
+}
 #endif
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are types */

@@ -1,0 +1,3 @@
+#include "base.h"
+
+struct engine engine;

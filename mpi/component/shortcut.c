@@ -1,6 +1,9 @@
 /*
- * Where libshmrma-shortcut.so leads the frequent calls. Open MPI's bindings take half as
- * long as a small operation, to check arguments that the glue and the engine check anyway.
+ * Where libshmrma-shortcut.so leads the PMPI_ names, so a profiler still sees every call. It gives the component three things:
+ *
+ *  - the frequent calls, without Open MPI's bindings. Those take half as long as a small operation, to check what the glue checks anyway;
+ *  - MPI_Alloc_mem, for which Open MPI's one-sided framework has no entry;
+ *  - a place among the components, even if Open MPI's search path or its list in the parameter osc lacks it.
  */
 #include "module.h"
 

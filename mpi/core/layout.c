@@ -175,10 +175,3 @@ void layout_pack(void *packed, struct shmrma_data from, int64_t bytes)
     WALKER(reader, from.type, from.address);
     layout_move(&writer, &reader, bytes, COPY_KERNELS);
 }
-
-void layout_unpack(struct shmrma_data to, const void *packed, int64_t bytes)
-{
-    WALKER(writer, to.type, to.address);
-    struct walker reader = walker_of_block(packed);
-    layout_move(&writer, &reader, bytes, COPY_KERNELS);
-}

@@ -104,7 +104,6 @@ void layout_move(struct walker *to, struct walker *from, int64_t bytes, const st
 /* These copy the first bytes, at least one, of the data. */
 void layout_copy(const struct shmrma_type *to_type, uintptr_t to, const struct shmrma_type *from_type, uintptr_t from, int64_t bytes);
 void layout_pack(void *packed, struct shmrma_data from, int64_t bytes);
-void layout_unpack(struct shmrma_data to, const void *packed, int64_t bytes);
 
 #define COPY_KERNELS (&engine.machine.kernels[ELEMENT_UINT8][ELEMENT_REPLACE])
 

@@ -1,6 +1,8 @@
 /*
- * A quick plan is a plan that repeats a constructor's arguments as they are. It takes a small part
- * of the time that the engine's compiler does, so it serves a shape until that proves to recur.
+ * Makes a quick plan: one that repeats a constructor's arguments as they are, and serves a shape until that proves to recur.
+ *
+ * It repeats the arithmetic of internal/layout's constructors on purpose. Programs make a type of a new shape
+ * for each operation, and entering Go to compile it would make that operation over ten times as slow.
  */
 #pragma once
 

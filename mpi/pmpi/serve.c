@@ -1,4 +1,4 @@
-/* Sends each call to the engine or to the host, by its window. */
+/* The entry of libshmrma-glue.so, the front for any MPI. It sends each call to the engine or to the host, by its window. */
 #include <string.h>
 
 #include "../glue/access.h"

@@ -1,4 +1,4 @@
-/* The preload library's way into windows that span nodes. Their handles are the host's, so they are found among its windows. */
+/* The PMPI front's way into windows that span nodes. Their handles are the host's, so they are found among its windows. */
 #pragma once
 
 #include "../span/span.h"

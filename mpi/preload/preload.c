@@ -133,7 +133,7 @@ static void bind_calls(void)
 #define PUBLISH(field, parameters, arguments, plain, shifted)                                             \
     {                                                                                                     \
         void *inner = ours->field ?: hosts.field;                                                         \
-        void *outer = next_for(#plain, scope);                                                       \
+        void *outer = next_for(#plain, scope);                                                            \
         bool is_profiled = outer != NULL && (ours->field == NULL || !in_one_object(outer, hosts.field));  \
         bound_direct.field = inner;                                                                       \
         bound_profiled.field = is_profiled ? outer : inner;                                               \
@@ -266,6 +266,7 @@ static int finalize(const char *name, const void *caller)
     return code;
 }
 
+/* Each goes on under its own name, so MPI_Session_init reaches a profiler that follows us. */
 #define LIFE_CALLS(prefix)                                                           \
     EXPORT int prefix##Session_init(MPI_Info info, uintptr_t handler, void *session) \
     {                                                                                \

@@ -24,6 +24,15 @@ func AllocMem[T datatype.Element](count int) ([]T, error) {
 	if err != nil {
 		return nil, err
 	}
+	base, err := allocMem(size)
+	if err != nil {
+		return nil, err
+	}
+	// An empty slice gets room for one element, or slicing could lose its address.
+	return unsafe.Slice((*T)(base), max(count, 1))[:count], nil
+}
+
+func allocMem(size int) (unsafe.Pointer, error) {
 	n, err := node.StartUnranked()
 	if err != nil {
 		return nil, err
@@ -38,8 +47,7 @@ func AllocMem[T datatype.Element](count int) ([]T, error) {
 	allocations.Lock()
 	defer allocations.Unlock()
 	allocations.blocks[block.Pointer] = block
-	// An empty slice gets room for one element, or slicing could lose its address.
-	return unsafe.Slice((*T)(block.Pointer), max(count, 1))[:count], nil
+	return block.Pointer, nil
 }
 
 // FreeMem gives back a slice from [AllocMem].

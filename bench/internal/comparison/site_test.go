@@ -170,14 +170,14 @@ func TestRunsThatWouldMisleadAreRefused(t *testing.T) {
 func wantNoRank(t *testing.T, o SiteOptions) {
 	pid, err := os.ReadFile(o.Folder + "/pid")
 	child.Must(t, err)
-	if line, _ := os.ReadFile("/proc/" + strings.TrimSpace(string(pid)) + "/cmdline"); strings.Contains(string(line), "sleep") {
+	if line, _ := os.ReadFile("/proc/" + strings.TrimSpace(string(pid)) + "/cmdline"); strings.Contains(string(line), "-STOP") {
 		t.Errorf("a rank is left: %q", line)
 	}
 }
 
 // The rank that hangs is out of the launcher's process group, as an MPI's are.
 func TestInterruptKeepsRowsAndEndsRanks(t *testing.T) {
-	o := fakeSite(t, `[ $who.$flavor.$step.$round = engine.create.cas.2 ] && { setsid sh -c 'echo $$ > "$FAKE/new"; mv "$FAKE/new" "$FAKE/pid"; exec sleep 600' >&- 2>&-; }`)
+	o := fakeSite(t, `[ $who.$flavor.$step.$round = engine.create.cas.2 ] && { setsid sh -c 'echo $$ > "$FAKE/new"; mv "$FAKE/new" "$FAKE/pid"; kill -STOP $$' >&- 2>&-; }`)
 	ctx, interrupt := context.WithCancel(t.Context())
 	go func() {
 		defer interrupt()

@@ -1,4 +1,4 @@
-package examples_test
+package manual
 
 import (
 	"net/url"
@@ -43,11 +43,11 @@ func readPage(t *testing.T, path string) (links, anchors []string) {
 }
 
 func TestLinksInTheManualResolve(t *testing.T) {
-	pages, _ := filepath.Glob("../docs/*.md")
+	pages, _ := filepath.Glob(root + "docs/*.md")
 	if len(pages) == 0 {
 		t.Fatal("found no pages")
 	}
-	for _, page := range append(pages, "../README.md") {
+	for _, page := range append(pages, root+"README.md") {
 		links, _ := readPage(t, page)
 		for _, link := range links {
 			to, err := url.Parse(link)

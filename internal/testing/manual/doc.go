@@ -1,0 +1,2 @@
+// Package manual tests the README and docs/ against the tree. It has only tests.
+package manual

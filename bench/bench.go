@@ -5,16 +5,12 @@
 package bench
 
 import (
-	"cmp"
-	"errors"
-	"fmt"
 	"io"
 	"time"
 
-	"github.com/shmrma/shmrma/bench/internal/choice"
-	"github.com/shmrma/shmrma/bench/internal/measure"
-	"github.com/shmrma/shmrma/bench/internal/report"
 	"github.com/shmrma/shmrma/comm"
+	"github.com/shmrma/shmrma/internal/benchmark"
+	"github.com/shmrma/shmrma/internal/benchmark/report"
 )
 
 // Options choose what is measured. Lists are text as people type it: separated by
@@ -32,49 +28,52 @@ type Options struct {
 }
 
 // A Benchmark is a set of measurements whose options have been checked.
-type Benchmark struct {
-	view  *report.View
-	batch time.Duration
-	run   func(*measure.Session) error
+type Benchmark struct{ checked *benchmark.Benchmark }
 
-	flavors []measure.Flavor // the columns of a table of cells
-}
-
-const defaultBatch, longestBatch = 8 * time.Millisecond, time.Minute
-
-func newBenchmark(view *report.View, o Options, run func(*measure.Session) error, invalid ...error) (*Benchmark, error) {
-	if o.Batch < 0 || o.Batch > longestBatch {
-		invalid = append(invalid, fmt.Errorf("invalid batch time %v; expected up to %v, such as 500us or 8ms", o.Batch, longestBatch))
-	}
-	if err := errors.Join(invalid...); err != nil {
+func wrap(checked *benchmark.Benchmark, err error) (*Benchmark, error) {
+	if err != nil {
 		return nil, err
 	}
-	return &Benchmark{view: view, batch: cmp.Or(o.Batch, defaultBatch), run: run}, nil
+	return &Benchmark{checked}, nil
 }
 
-// newCells is newBenchmark for one that times the same cells on each flavor.
-func newCells(view *report.View, o Options, flavors []measure.Flavor, run func(*measure.Session) error, invalid ...error) (*Benchmark, error) {
-	b, err := newBenchmark(view, o, run, invalid...)
-	if err == nil {
-		b.flavors = flavors
-	}
-	return b, err
-}
+// Cells times a fixed set of operations between the first and the last rank. It reads
+// Flavors (default all) and Operations, which are cells or their beginnings (default all).
+func Cells(o Options) (*Benchmark, error) { return wrap(benchmark.Cells(benchmark.Options(o))) }
+
+// Shapes is [Cells] for the shapes of real programs: derived and short-lived datatypes, many
+// attachments, random access and short-lived windows. It has a fourth flavor, allocmem.
+func Shapes(o Options) (*Benchmark, error) { return wrap(benchmark.Shapes(benchmark.Options(o))) }
+
+// Sweep times latency and bandwidth by size, between the first and the last rank. It reads
+// Flavors (default allocate), Syncs (flush), Sizes (1:4MiB) and Operations (put), which
+// are put, get, acc, get_acc, fetch_add and cas.
+func Sweep(o Options) (*Benchmark, error) { return wrap(benchmark.Sweep(benchmark.Options(o))) }
+
+// Matrix times the latency between every two ranks. Its default batch is 1 ms, as pairs are many.
+func Matrix(o Options) (*Benchmark, error) { return wrap(benchmark.Matrix(benchmark.Options(o))) }
+
+// Scale times what all ranks do at once, as their number grows. It reads Flavors
+// (default allocate), Counts (1 to all ranks, doubling) and Operations (all), which are
+// fence, lock, lock_contended, fetch_add and fetch_add_contended.
+func Scale(o Options) (*Benchmark, error) { return wrap(benchmark.Scale(benchmark.Options(o))) }
+
+// Tune measures the cut-offs between the first and the last rank, and reports the settings
+// that its data support. It reads Sizes, at which it tries streaming copies (default 256KiB:128MiB).
+func Tune(o Options) (*Benchmark, error) { return wrap(benchmark.Tune(benchmark.Options(o))) }
+
+// TCP times puts between the first and the last rank, which must be on different nodes,
+// beside a bare connection. Its default batch is 50 ms, to hold many large transfers.
+func TCP(o Options) (*Benchmark, error) { return wrap(benchmark.TCP(benchmark.Options(o))) }
 
 // Run is collective over two ranks or more. It returns the report on rank 0, and nil on
 // the others. On rank 0 it calls progress, unless that is nil, between measurements.
 func (b *Benchmark) Run(world *comm.Comm, progress func(done, total int)) (*Report, error) {
-	s, r, err := b.start(world)
-	if err != nil {
+	r, err := b.checked.Run(world, progress)
+	if r == nil {
 		return nil, err
 	}
-	if r != nil {
-		(&liveReport{report: r}).follow(s, progress)
-	}
-	if err := b.run(s); err != nil {
-		return nil, err
-	}
-	return r, nil
+	return &Report{*r}, nil
 }
 
 // A Report holds the results of a run, and describes the machine.
@@ -83,7 +82,7 @@ type Report struct{ report report.Report }
 // Write writes the report as a "table", as "csv", as "json", in the format of "go"
 // benchmarks, or as a plot in "svg".
 func (r *Report) Write(w io.Writer, format string) error {
-	known, err := choice.One("format", format, report.Formats)
+	known, err := report.ParseFormat(format)
 	if err != nil {
 		return err
 	}
@@ -92,6 +91,6 @@ func (r *Report) Write(w io.Writer, format string) error {
 
 // CheckFormat tells before a run whether [Report.Write] will accept the format.
 func CheckFormat(format string) error {
-	_, err := choice.One("format", format, report.Formats)
+	_, err := report.ParseFormat(format)
 	return err
 }

@@ -8,8 +8,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/shmrma/shmrma/bench/internal/measure"
 	"github.com/shmrma/shmrma/comm"
+	"github.com/shmrma/shmrma/internal/benchmark/measure"
 	"github.com/shmrma/shmrma/internal/launch"
 	"github.com/shmrma/shmrma/internal/launch/join"
 	"github.com/shmrma/shmrma/internal/settings"
@@ -82,7 +82,7 @@ func (o order) run(meter measure.Meter) error {
 	if err != nil {
 		return err
 	}
-	return benchmark.run(&measure.Session{World: world, Batch: benchmark.batch, Meter: meter})
+	return benchmark.checked.RunWith(world, meter)
 }
 
 func eachFlavor(b *testing.B, kind int) {

@@ -18,4 +18,4 @@ compare-nodes: all
 	for compiler in $(MPICCS); do $(MAKE) mpi MPICC="$$compiler" && SHMRMA=$(BUILD)/bin/shmrma bench/nodes/compare "$$compiler" || exit; done
 
 lint-peer:
-	$(firstword $(MPICCS) mpicc) -O2 -Wall -Wextra -Werror -fsyntax-only bench/internal/comparison/peer/*.c bench/nodes/*.c
+	$(firstword $(MPICCS) mpicc) -O2 -Wall -Wextra -Werror -fsyntax-only internal/benchmark/comparison/peer/*.c bench/nodes/*.c

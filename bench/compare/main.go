@@ -12,8 +12,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/shmrma/shmrma/bench/internal/choice"
-	"github.com/shmrma/shmrma/bench/internal/comparison"
+	"github.com/shmrma/shmrma/internal/benchmark/choice"
+	"github.com/shmrma/shmrma/internal/benchmark/comparison"
 )
 
 func main() {

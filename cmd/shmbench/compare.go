@@ -13,13 +13,13 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
-	"github.com/shmrma/shmrma/bench"
+	"github.com/shmrma/shmrma/internal/benchmark/comparison"
 	"github.com/shmrma/shmrma/internal/launch/join"
 	"github.com/shmrma/shmrma/internal/settings"
 )
 
 func (r *request) compareCommand() *cobra.Command {
-	var o bench.CompareOptions
+	var o comparison.SiteOptions
 	c := &cobra.Command{
 		Use:   "compare [CELL...]",
 		Short: "Time this site's MPI alone, on the engine, and beside the Go API",
@@ -36,7 +36,7 @@ that its users have. Run it with the MPI's module loaded and, under a scheduler,
 				os.Setenv(settings.Prefix+"ROUTES", r.routes)
 			}
 			o.Cells, o.Format, o.Plot = strings.TrimSpace(o.Cells+" "+strings.Join(names, " ")), r.format, r.plot
-			r.comparison, err = bench.Compare(o)
+			r.comparison, err = comparison.NewSite(o)
 			return errors.Join(err, checkPlot(r.plot), r.checkComparison(c, o))
 		},
 	}
@@ -53,7 +53,7 @@ that its users have. Run it with the MPI's module loaded and, under a scheduler,
 }
 
 // checkComparison refuses the flags of other commands that it would have to ignore.
-func (r *request) checkComparison(c *cobra.Command, o bench.CompareOptions) error {
+func (r *request) checkComparison(c *cobra.Command, o comparison.SiteOptions) error {
 	switch changed := c.Flags().Changed; {
 	case join.Launched():
 		return errors.New(`compare starts its own jobs; run it alone, as in: shmbench compare --launcher "mpiexec -n 2"`)

@@ -5,8 +5,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/shmrma/shmrma/bench"
 	"github.com/shmrma/shmrma/cmd/internal/cli"
+	"github.com/shmrma/shmrma/internal/benchmark"
 	"github.com/shmrma/shmrma/internal/settings"
 )
 
@@ -34,11 +34,11 @@ func addCompletion(root *cobra.Command) {
 	}
 }
 
-func choices(c *cobra.Command) bench.Choices {
+func choices(c *cobra.Command) benchmark.Choices {
 	if !c.HasParent() {
-		return bench.ChoicesOf("cells")
+		return benchmark.ChoicesOf("cells")
 	}
-	return bench.ChoicesOf(c.Name())
+	return benchmark.ChoicesOf(c.Name())
 }
 
 func routeNames() (names []string) {

@@ -13,8 +13,10 @@ import (
 	"github.com/spf13/pflag"
 	"golang.org/x/sys/unix"
 
-	"github.com/shmrma/shmrma/bench"
 	"github.com/shmrma/shmrma/cmd/internal/cli"
+	"github.com/shmrma/shmrma/internal/benchmark"
+	"github.com/shmrma/shmrma/internal/benchmark/comparison"
+	"github.com/shmrma/shmrma/internal/benchmark/report"
 	"github.com/shmrma/shmrma/internal/launch"
 	"github.com/shmrma/shmrma/internal/launch/join"
 	"github.com/shmrma/shmrma/internal/settings"
@@ -24,9 +26,9 @@ import (
 
 // A request is what the command line asks for.
 type request struct {
-	options              bench.Options
-	benchmark            *bench.Benchmark
-	comparison           *bench.Comparison
+	options              benchmark.Options
+	benchmark            *benchmark.Benchmark
+	comparison           *comparison.Site
 	page                 *pageRequest
 	format, plot, routes string
 	ranks                int
@@ -51,9 +53,9 @@ func parse(arguments []string) (*request, error) {
 
 func (r *request) commands() *cobra.Command {
 	o := &r.options
-	root := r.command("shmbench", "Time one-sided operations on this machine", pairOfRanks, func(o bench.Options) (*bench.Benchmark, error) {
+	root := r.command("shmbench", "Time one-sided operations on this machine", pairOfRanks, func(o benchmark.Options) (*benchmark.Benchmark, error) {
 		o.Flavors, o.Operations = cmp.Or(o.Flavors, "allocate create"), overview
-		return bench.Cells(o)
+		return benchmark.Cells(o)
 	})
 	root.Long = `Without a command, shmbench times the common operations on allocate and create windows.
 
@@ -84,45 +86,45 @@ started it. What needs two ranks takes the first and the last.`
 		c.Flags().Var((*list)(&o.Operations), "cell", "names of cells, or their beginnings (default all)")
 		return c
 	}
-	cells := named(r.command("cells [CELL...]", "Time the operations that `make compare` holds against MPI libraries", pairOfRanks, bench.Cells))
+	cells := named(r.command("cells [CELL...]", "Time the operations that `make compare` holds against MPI libraries", pairOfRanks, benchmark.Cells))
 	cells.Example = "  shmbench cells --flavor create --format csv\n  shmbench cells put_8B acc"
 	flavors(cells, "all")
 
-	shapes := named(r.command("shapes [CELL...]", "Time derived datatypes, many attachments and short-lived windows", pairOfRanks, bench.Shapes))
+	shapes := named(r.command("shapes [CELL...]", "Time derived datatypes, many attachments and short-lived windows", pairOfRanks, benchmark.Shapes))
 	shapes.Example = "  shmbench shapes --flavor dynamic put_column life"
 	shapes.Flags().Var((*list)(&o.Flavors), "flavor", "allocate, create, dynamic, allocmem or all (default all)")
 
-	sweep := r.command("sweep", "Time latency and bandwidth by size", pairOfRanks, bench.Sweep)
+	sweep := r.command("sweep", "Time latency and bandwidth by size", pairOfRanks, benchmark.Sweep)
 	sweep.Example = "  shmbench sweep --op put,get --flavor create --size 8:1M --plot sweep.svg"
 	flavors(sweep, "allocate")
 	sweep.Flags().Var((*list)(&o.Operations), "op", "put, get, acc, get_acc, fetch_add, cas or all (default put)")
 	sweep.Flags().Var((*list)(&o.Syncs), "sync", "flush, flush_local, lock, lock_all, fence, pscw or all (default flush)")
 	sweep.Flags().Var((*list)(&o.Sizes), "size", "sizes, such as 8,4k, or a range that doubles (default 1:4MiB)")
 
-	matrix := r.command("matrix", "Time the latency between every two cores", rankPerCore, bench.Matrix)
+	matrix := r.command("matrix", "Time the latency between every two cores", rankPerCore, benchmark.Matrix)
 
-	scale := r.command("scale", "Time fences, locks and atomics as ranks grow", rankPerCore, bench.Scale)
+	scale := r.command("scale", "Time fences, locks and atomics as ranks grow", rankPerCore, benchmark.Scale)
 	flavors(scale, "allocate")
 	scale.Flags().Var((*list)(&o.Operations), "op", "fence, lock, lock_contended, fetch_add, fetch_add_contended or all (default all)")
 	scale.Flags().Var((*list)(&o.Counts), "count", "numbers of ranks, such as 2,12,48, or a range that doubles (default 1 to all)")
 
-	tune := r.command("tune", "Measure the cut-offs, and print settings to export", pairOfRanks, bench.Tune)
+	tune := r.command("tune", "Measure the cut-offs, and print settings to export", pairOfRanks, benchmark.Tune)
 	tune.Example = `  eval "$(shmbench tune)"`
 	tune.Flags().Var((*list)(&o.Sizes), "size", "sizes at which to try streaming copies (default 256KiB:128MiB)")
 
-	tcp := r.command("tcp", "Time the tcp route beside a bare connection", pairOfRanks, func(o bench.Options) (*bench.Benchmark, error) {
+	tcp := r.command("tcp", "Time the tcp route beside a bare connection", pairOfRanks, func(o benchmark.Options) (*benchmark.Benchmark, error) {
 		if !join.Launched() { // its own ranks need a link between them, and no other host needs to see that
 			r.routes = cmp.Or(r.routes, "tcp")
 			os.Setenv(settings.Prefix+"INTERFACE", cmp.Or(os.Getenv(settings.Prefix+"INTERFACE"), "lo"))
 		}
-		return bench.TCP(o)
+		return benchmark.TCP(o)
 	})
 
 	root.AddCommand(cells, shapes, sweep, matrix, scale, tune, tcp, r.pageCommand(), r.compareCommand())
 	return root
 }
 
-func (r *request) command(use, short string, defaultRanks func() (int, error), plan func(bench.Options) (*bench.Benchmark, error)) *cobra.Command {
+func (r *request) command(use, short string, defaultRanks func() (int, error), plan func(benchmark.Options) (*benchmark.Benchmark, error)) *cobra.Command {
 	return &cobra.Command{Use: use, Short: short, Args: noArguments, RunE: func(c *cobra.Command, _ []string) error {
 		var badOption, badRanks error
 		r.benchmark, badOption = plan(r.options)
@@ -131,10 +133,11 @@ func (r *request) command(use, short string, defaultRanks func() (int, error), p
 		} else if r.ranks < 2 || r.ranks > launch.MaxRanks {
 			badRanks = fmt.Errorf("invalid --ranks %d; expected 2 to %d", r.ranks, launch.MaxRanks)
 		}
+		_, badFormat := report.ParseFormat(r.format)
 		if r.routes != "" {
 			os.Setenv(settings.Prefix+"ROUTES", r.routes)
 		}
-		return errors.Join(badOption, badRanks, bench.CheckFormat(r.format), checkPlot(r.plot))
+		return errors.Join(badOption, badRanks, badFormat, checkPlot(r.plot))
 	}}
 }
 

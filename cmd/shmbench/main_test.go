@@ -150,7 +150,7 @@ func TestOverviewNamesTheRoutes(t *testing.T) {
 }
 
 func TestCellsPrintBareRows(t *testing.T) {
-	targets, err := os.ReadFile("../../bench/internal/comparison/targets.csv")
+	targets, err := os.ReadFile("../../internal/benchmark/comparison/targets.csv")
 	child.Must(t, err)
 	cells := regexp.MustCompile(`(?m)^\w+`).FindAllString(string(targets), -1)[1:]
 	for _, flavor := range []string{"allocate", "create", "dynamic"} {

@@ -16,8 +16,9 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/shmrma/shmrma/bench"
 	"github.com/shmrma/shmrma/comm"
+	"github.com/shmrma/shmrma/internal/benchmark"
+	"github.com/shmrma/shmrma/internal/benchmark/report"
 	"github.com/shmrma/shmrma/internal/doctor"
 	"github.com/shmrma/shmrma/internal/launch/join"
 )
@@ -35,7 +36,7 @@ type pageRequest struct {
 
 func (r *request) pageCommand() *cobra.Command {
 	p := &pageRequest{request: r, limit: duration(5 * time.Minute)}
-	c := r.command("report", "Gather doctor, cells, matrix and scale in one HTML page", rankPerCore, func(o bench.Options) (*bench.Benchmark, error) {
+	c := r.command("report", "Gather doctor, cells, matrix and scale in one HTML page", rankPerCore, func(o benchmark.Options) (*benchmark.Benchmark, error) {
 		if p.flags.Changed("format") || p.flags.Changed("plot") {
 			return nil, errors.New("report takes neither --format nor --plot; name its HTML file with -o")
 		}
@@ -43,7 +44,7 @@ func (r *request) pageCommand() *cobra.Command {
 			return nil, errors.New("invalid --output \"\"; expected a file name")
 		}
 		r.page = p
-		return bench.Cells(o) // which checks the options
+		return benchmark.Cells(o) // which checks the options
 	})
 	c.Long = `Report examines this machine as shmrma doctor does, times cells, matrix and scale, and
 writes one HTML page with their plots and numbers. The page needs no other file.
@@ -62,18 +63,18 @@ replaces an existing file: it goes beside that, as NAME.incomplete.html.`
 // A step makes one part of the page.
 type step struct {
 	name string
-	plan func(bench.Options) (*bench.Benchmark, error) // nil for doctor
+	plan func(benchmark.Options) (*benchmark.Benchmark, error) // nil for doctor
 }
 
 // The matrix comes last, as the likeliest to be cut short.
-var pageSteps = []step{{"doctor", nil}, {"cells", bench.Cells}, {"scale", bench.Scale}, {"matrix", bench.Matrix}}
+var pageSteps = []step{{"doctor", nil}, {"cells", benchmark.Cells}, {"scale", benchmark.Scale}, {"matrix", benchmark.Matrix}}
 
 // options narrows only the cells.
-func (s step) options(o bench.Options) bench.Options {
+func (s step) options(o benchmark.Options) benchmark.Options {
 	if s.name == "cells" {
 		return o
 	}
-	return bench.Options{Batch: o.Batch}
+	return benchmark.Options{Batch: o.Batch}
 }
 
 // A crew is the processes that take the steps.
@@ -142,7 +143,7 @@ func (p *pageRequest) gather(ctx context.Context) (crew, error) {
 func (p *pageRequest) blankPage(ranks int) *pageFile {
 	page := &pageFile{command: commandLine(os.Args[1:])}
 	for _, s := range pageSteps {
-		part := bench.Part{Name: s.name, Command: "shmbench " + s.name, Problem: "the run was killed before this part had ended"}
+		part := report.Part{Name: s.name, Command: "shmbench " + s.name, Problem: "the run was killed before this part had ended"}
 		switch {
 		case s.plan == nil:
 			part.Command = "shmrma doctor"

@@ -11,8 +11,9 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/shmrma/shmrma/bench"
 	"github.com/shmrma/shmrma/comm"
+	"github.com/shmrma/shmrma/internal/benchmark"
+	"github.com/shmrma/shmrma/internal/benchmark/report"
 )
 
 // ownJobs runs each benchmark as a command of its own, so that no failure of one reaches the next.
@@ -72,7 +73,7 @@ func (j ownJobs) measure(ctx context.Context, s step) (string, error) {
 
 // A launchedJob runs the benchmarks on the ranks that a launcher has started.
 type launchedJob struct {
-	options              bench.Options
+	options              benchmark.Options
 	world, control, exit *comm.Comm // a rank may be left in a collective of the first two
 }
 
@@ -91,7 +92,7 @@ func (j launchedJob) size() int   { return j.world.Size() }
 func sampled(rank, size, some int) bool { return rank*some%size < some }
 
 func (j launchedJob) measure(ctx context.Context, s step) (string, error) {
-	benchmark, err := s.plan(s.options(j.options))
+	planned, err := s.plan(s.options(j.options))
 	if err != nil {
 		return "", err
 	}
@@ -103,13 +104,13 @@ func (j launchedJob) measure(ctx context.Context, s step) (string, error) {
 	if err != nil || color == comm.Undefined {
 		return "", err
 	}
-	report, err := benchmark.Stream(ctx, members, bench.Output{})
+	measured, err := planned.Stream(ctx, members, benchmark.Output{})
 	if err != nil && ctx.Err() != nil { // the measurement may still be running
 		err = scattered{context.Cause(ctx)}
 	}
 	var output bytes.Buffer
-	if report != nil {
-		err = cmp.Or(err, report.Write(&output, "json"))
+	if measured != nil {
+		err = cmp.Or(err, measured.Write(&output, report.JSON))
 	}
 	return output.String(), err
 }

@@ -6,6 +6,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -13,7 +14,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/shmrma/shmrma/bench"
+	"github.com/shmrma/shmrma/internal/benchmark/report"
 )
 
 const standardOutput = "-"
@@ -21,7 +22,7 @@ const standardOutput = "-"
 // A pageFile is saved after each part, so that even a run that is killed leaves a page.
 type pageFile struct {
 	command string
-	parts   []bench.Part
+	parts   []report.Part
 	path    string
 	draft   string      // the path while the page is incomplete
 	mode    fs.FileMode // of the file that it replaces
@@ -72,7 +73,7 @@ func (f *pageFile) saveDraft() error {
 
 func (f *pageFile) finish(complete bool) error {
 	if f.path == standardOutput {
-		return bench.WritePage(os.Stdout, f.command, f.parts)
+		return f.write(os.Stdout)
 	}
 	path, kind := f.draft, "an incomplete page to "
 	if complete {
@@ -88,10 +89,18 @@ func (f *pageFile) finish(complete bool) error {
 	return nil
 }
 
+func (f *pageFile) write(w io.Writer) error {
+	host, err := os.Hostname()
+	if err != nil {
+		return err
+	}
+	return report.WritePage(w, host, append(report.Machine(), report.Fact{Key: "command", Value: f.command}), f.parts)
+}
+
 // save replaces the file in one step, so that a full disk or a kill leaves the former one.
 func (f *pageFile) save(path string) error {
 	var page bytes.Buffer
-	if err := bench.WritePage(&page, f.command, f.parts); err != nil {
+	if err := f.write(&page); err != nil {
 		return err
 	}
 	temporary := filepath.Join(filepath.Dir(path), ".shmbench-"+rand.Text())

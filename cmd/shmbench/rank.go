@@ -14,8 +14,9 @@ import (
 	"golang.org/x/term"
 
 	"github.com/shmrma/shmrma/atomics"
-	"github.com/shmrma/shmrma/bench"
 	"github.com/shmrma/shmrma/comm"
+	"github.com/shmrma/shmrma/internal/benchmark"
+	"github.com/shmrma/shmrma/internal/benchmark/report"
 )
 
 const (
@@ -122,12 +123,12 @@ func complainOnce(verdicts *comm.Comm, failure error) {
 }
 
 func (r *request) run(ctx context.Context, world *comm.Comm) error {
-	report, err := r.measure(ctx, world)
-	if report == nil || r.plot == "" {
+	measured, err := r.measure(ctx, world)
+	if measured == nil || r.plot == "" {
 		return err
 	}
 	var svg bytes.Buffer
-	unplotted := report.Write(&svg, "svg")
+	unplotted := measured.Write(&svg, report.SVG)
 	if unplotted == nil {
 		unplotted = os.WriteFile(r.plot, svg.Bytes(), 0o666)
 	}
@@ -137,8 +138,9 @@ func (r *request) run(ctx context.Context, world *comm.Comm) error {
 	return errors.Join(err, unplotted)
 }
 
-func (r *request) measure(ctx context.Context, world *comm.Comm) (*bench.Report, error) {
-	out := bench.Output{Rows: os.Stdout, Format: r.format, Notes: os.Stderr}
+func (r *request) measure(ctx context.Context, world *comm.Comm) (*report.Report, error) {
+	format, _ := report.ParseFormat(r.format) // parse has checked it
+	out := benchmark.Output{Rows: os.Stdout, Format: format, Notes: os.Stderr}
 	if world.Rank() == 0 && term.IsTerminal(int(os.Stderr.Fd())) {
 		bar := newProgressBar()
 		defer bar.erase()

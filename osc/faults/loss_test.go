@@ -13,9 +13,11 @@ import (
 	"github.com/shmrma/shmrma/cma"
 	"github.com/shmrma/shmrma/comm"
 	"github.com/shmrma/shmrma/internal/arena"
+	"github.com/shmrma/shmrma/internal/syncblock"
 	"github.com/shmrma/shmrma/internal/testing/ranks"
 	"github.com/shmrma/shmrma/internal/testing/shared"
 	"github.com/shmrma/shmrma/internal/wait"
+	"github.com/shmrma/shmrma/internal/wire"
 	"github.com/shmrma/shmrma/osc"
 )
 
@@ -173,4 +175,27 @@ func TestARankThatADeathSendsToFreeIsNotBlamed(t *testing.T) {
 		}
 		wantLost(t, w.Free(), 2)
 	}, ranks.Killed(2), hangTime)
+}
+
+// Rank 0 learns of rank 2's exit while it waits, in the same fence, for rank 1.
+func TestAFenceThatTheLostRankHasPassedSucceeds(t *testing.T) {
+	ranks.Run(t, 3, func(t *testing.T, world *comm.Comm) {
+		w, _ := allocate(t, world, 1)
+		pid := os.Getpid()
+		must(t, world.Bcast(wire.Bytes(&pid), 1))
+		must(t, w.Fence())
+		if engine := engineOf(t, w); world.Rank() == 0 {
+			signal := engine.Targets[2].Control.Counter(1, syncblock.Arrived)
+			shared.Eventually(t, "rank 1's signal to rank 2", func() bool { return signal.Load() == 2 })
+			stop(t, pid)
+			go func() {
+				for engine.WaitErr(0) == nil {
+					time.Sleep(time.Millisecond)
+				}
+				time.Sleep(200 * time.Millisecond) // for the fence to look
+				_ = syscall.Kill(pid, syscall.SIGCONT)
+			}()
+		}
+		must(t, w.Fence())
+	}, hangTime)
 }

@@ -89,8 +89,8 @@ func (g *Group) blame(cause *rmaerr.PeerError, dead int) {
 	}
 }
 
-// Break fails the group from a barrier on, and returns First once calls fail here.
-func (g *Group) Break(cause *rmaerr.PeerError, barrier uint64) *rmaerr.PeerError {
+// Break fails the group from a barrier on, and returns once calls fail here. An earlier loss keeps the blame.
+func (g *Group) Break(cause *rmaerr.PeerError, barrier uint64) {
 	g.tracker.mu.Lock()
 	dead := nobody
 	for rank, peer := range g.members {
@@ -101,7 +101,6 @@ func (g *Group) Break(cause *rmaerr.PeerError, barrier uint64) *rmaerr.PeerError
 	round := g.tracker.learn(g, report{cause, dead, barrier})
 	g.tracker.mu.Unlock()
 	<-round
-	return g.First()
 }
 
 // Check is for a rank that has not begun this barrier, and is about to leave the group. It
@@ -115,7 +114,8 @@ func (g *Group) Check(barrier uint64) error {
 	if cause == nil {
 		return nil
 	}
-	return g.Break(cause, barrier)
+	g.Break(cause, barrier)
+	return g.First()
 }
 
 type quitting struct{ error }

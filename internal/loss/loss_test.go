@@ -58,7 +58,7 @@ func TestAllLearnTheFirstCauseAndTheEarliestBarrier(t *testing.T) {
 		for teller, barrier := range []uint64{9, 4} {
 			child.Must(t, world.Barrier())
 			if world.Rank() == teller {
-				_ = g.Break(blame(teller, "it gave up"), barrier)
+				g.Break(blame(teller, "it gave up"), barrier)
 			}
 			wantFailing(t, g, barrier, "rank 0: it gave up")
 		}
@@ -74,7 +74,7 @@ func TestNewsWaitsForAnExpectedGroup(t *testing.T) {
 		peers := peersOf(t, world)
 		if world.Rank() == 0 {
 			g := open(100, 1, peers...)
-			_ = g.Break(blame(0, "it gave up"), 3)
+			g.Break(blame(0, "it gave up"), 3)
 			g.BreakEverywhere(3)
 		}
 		if child.Must(t, world.Barrier()); world.Rank() == 1 {
@@ -96,7 +96,7 @@ func TestADeathBreaksEveryGroupThatHasTheRank(t *testing.T) {
 		switch world.Rank() {
 		case 0:
 			shared.Eventually(t, "the death", peers[2].Ended)
-			_ = all.Break(peers[2].Death(), 1)
+			all.Break(peers[2].Death(), 1)
 			wantFailing(t, all, 1, "rank 2")
 			all.BreakEverywhere(1) // before it exits, however slow the machine
 		case 1:
@@ -118,7 +118,7 @@ func TestCallsFailOnlyAfterASilentNeighbourHasHadItsTime(t *testing.T) {
 		} else {
 			shared.Eventually(t, "the stop", func() bool { return child.Stopped(pid) })
 			start := time.Now()
-			_ = g.Break(blame(0, "it gave up"), 2)
+			g.Break(blame(0, "it gave up"), 2)
 			if waited := time.Since(start); waited < 100*time.Millisecond || g.Err() == nil {
 				t.Errorf("after %v, calls give %v", waited, g.Err())
 			}

@@ -96,7 +96,8 @@ func (w *Window) free(check func() error) error {
 
 // finishBroken is the rest of Free after a loss. Only a death makes it wait for the survivors.
 func (w *Window) finishBroken(fence uint64) {
-	if first := w.losses.Break(w.losses.First(), fence); !loss.HasQuit(first) {
+	first := w.losses.First()
+	if w.losses.Break(first, fence); !loss.HasQuit(first) {
 		others := make(chan bool, 1)
 		go func() { others <- w.awaitLeaving() }()
 		select {

@@ -105,7 +105,7 @@ func TestHugetlbAllocation(t *testing.T) {
 	})
 }
 
-// Heat adopts a region in parts, and origins map them all from one segment.
+// Frequent use adopts a region in parts, and origins map them all from one segment.
 func TestHugetlbBesideSmallPagesInOneRegion(t *testing.T) {
 	pool := hugepool.Borrow(t, 8)
 	ranks.Run(t, 2, func(t *testing.T, world *comm.Comm) {

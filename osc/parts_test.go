@@ -54,8 +54,8 @@ func (w hotWindow) adopted() (bytes, mappings int) {
 	return bytes, mappings
 }
 
-// heat has rank 0 repeat an operation until so many bytes are adopted, and some more times. It returns how often.
-func (w hotWindow) heat(bytes, batch int, operation func()) (count int64) {
+// untilAdopted has rank 0 repeat an operation until so many bytes are adopted, and some more times. It returns how often.
+func (w hotWindow) untilAdopted(bytes, batch int, operation func()) (count int64) {
 	w.passively(func() {
 		for enough := false; ; count += int64(batch) {
 			if !w.owner {
@@ -103,7 +103,7 @@ func TestHotSpotIsAdoptedAlone(t *testing.T) {
 				w.local[i] = -1
 			}
 			middle := len(w.local) / 2
-			w.heat(1, 100, func() { check(w.put(page, 1, middle)) })
+			w.untilAdopted(1, 100, func() { check(w.put(page, 1, middle)) })
 			if bytes, _ := w.adopted(); w.owner {
 				expect(bytes <= 1<<20, "%d bytes are adopted for 4 KiB", bytes)
 				same("the hot page", w.local[middle:][:len(page)], page)
@@ -115,7 +115,7 @@ func TestHotSpotIsAdoptedAlone(t *testing.T) {
 		})
 		step(t, "untouched", func(*testing.T) {
 			w, before := openHot(world, dynamic, scaled(256, 32)*wordsInMiB, 1), sharedResident()
-			count := w.heat(1, 100, func() { check(w.accumulate([]int64{1}, 1, 5, osc.Sum)) })
+			count := w.untilAdopted(1, 100, func() { check(w.accumulate([]int64{1}, 1, 5, osc.Sum)) })
 			if w.owner {
 				equal("the sum", w.sum(), count)
 				expect(sharedResident()-before <= 10<<20, "reading has made %d bytes resident", sharedResident()-before)
@@ -137,7 +137,7 @@ func TestUntouchedMemoryIsNotAdoptedForReaders(t *testing.T) {
 		if w.owner {
 			copy(w.local, ramp(0, len(all)))
 		}
-		if w.heat(8<<20, 1, func() { check(w.get(all, 1, 0)) }); !w.owner {
+		if w.untilAdopted(8<<20, 1, func() { check(w.get(all, 1, 0)) }); !w.owner {
 			same("the data", all, ramp(0, len(all)))
 		}
 		w.close()
@@ -149,7 +149,7 @@ func TestEvenTrafficAdoptsAll(t *testing.T) {
 		for _, f := range []flavor{created, dynamic} {
 			const words = 16 * wordsInMiB
 			w := openHot(world, f, words, 16)
-			count := w.heat(8*words, 2000, func() { check(w.accumulate([]int64{1}, 1, rand.IntN(words), osc.Sum)) })
+			count := w.untilAdopted(8*words, 2000, func() { check(w.accumulate([]int64{1}, 1, rand.IntN(words), osc.Sum)) })
 			if _, mappings := w.adopted(); w.owner {
 				equal("the sum", w.sum(), count)
 				expect(mappings <= 32, "the window has %d mappings", mappings)
@@ -165,9 +165,9 @@ func TestOperationAcrossPartsIsAtomic(t *testing.T) {
 		ranks.Run(t, 2, func(_ *testing.T, world *comm.Comm) {
 			const words, hot, cold = wordsInMiB, wordsInMiB / 2, 3
 			w, ones := openHot(world, created, words, 1), repeat[int64](1, words)
-			first := w.heat(1, 100, func() { check(w.accumulate(ones[:1], 1, hot, osc.Sum)) })
+			first := w.untilAdopted(1, 100, func() { check(w.accumulate(ones[:1], 1, hot, osc.Sum)) })
 			var singles int64
-			vectors := w.heat(8*words, 2, func() {
+			vectors := w.untilAdopted(8*words, 2, func() {
 				stop := inBackground(1, func(int) {
 					check(w.accumulate(ones[:1], 1, hot, osc.Sum))
 					check(w.accumulate(ones[:1], 1, cold, osc.Sum))

@@ -112,7 +112,7 @@ func (a *stagingArea) place(p policy) {
 	}
 }
 
-// drop discards a area in which a failed swap may have left data.
+// drop discards an area in which a failed swap may have left data.
 func (a *stagingArea) drop() {
 	unmap(a.Range)
 	*a = stagingArea{}

@@ -44,8 +44,8 @@ func alone(t *testing.T) (first, second *Client) {
 
 const clientID = 2
 
-// visited runs body in a second process that visits the owner's site.
-func visited(t *testing.T, body func(*site, *Client, child.Conn)) (*site, *Client, *child.Process) {
+// withClient runs body in a second process that is a client of the owner's site.
+func withClient(t *testing.T, body func(*site, *Client, child.Conn)) (*site, *Client, *child.Process) {
 	JoinBarriers()
 	s, client := shared.Start(t, func(s *site, parent child.Conn) {
 		parent.Hear()

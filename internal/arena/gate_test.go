@@ -13,7 +13,7 @@ import (
 
 // The first cell says whether a swap is under way, and the second counts the origin's passes.
 func TestNobodyIsInTheGateDuringASwap(t *testing.T) {
-	s, _, origin := visited(t, func(s *site, g *Client, _ child.Conn) {
+	s, _, origin := withClient(t, func(s *site, g *Client, _ child.Conn) {
 		for !s.stop.Load() {
 			child.Must(t, g.EnterGate(wait.Watch{}))
 			for range 100 {
@@ -76,7 +76,7 @@ func TestOriginThatGivesUpIsNotInTheGate(t *testing.T) {
 }
 
 func TestSwapGoesOnWhenAnOriginDiesInTheGate(t *testing.T) {
-	s, _, origin := visited(t, func(_ *site, g *Client, parent child.Conn) {
+	s, _, origin := withClient(t, func(_ *site, g *Client, parent child.Conn) {
 		child.Must(t, g.EnterGate(impatient))
 		parent.Tell(0)
 		parent.AwaitHangup()

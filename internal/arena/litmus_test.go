@@ -17,7 +17,7 @@ import (
 func TestLitmusShuttingSeesEveryAnnouncement(t *testing.T) {
 	needBarriers(t)
 	const begun, shut = 0, 1 // cells that count trials
-	s, owner, client := visited(t, func(s *site, g *Client, _ child.Conn) {
+	s, owner, client := withClient(t, func(s *site, g *Client, _ child.Conn) {
 		slow := shared.NewSlowStores()
 		for trial := uint64(1); !s.stop.Load(); trial++ {
 			g.Arena.Stripes[index].Shuttings = 0

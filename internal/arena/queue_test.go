@@ -29,7 +29,7 @@ func mustNotRun(t *testing.T) func(*Lane) uint8 {
 // Each origin has a cell of its own raised, by one of two servers or else by itself.
 func TestARequestRunsExactlyOnce(t *testing.T) {
 	const rounds = 3000
-	s, _, client := visited(t, func(s *site, g *Client, parent child.Conn) {
+	s, _, client := withClient(t, func(s *site, g *Client, parent child.Conn) {
 		var origins sync.WaitGroup
 		for cell := range s.cells {
 			origins.Go(func() {

@@ -106,7 +106,7 @@ func TestKeepShutIsForGood(t *testing.T) {
 
 func TestHardwareAndPlainUpdatesLoseNothing(t *testing.T) {
 	needBarriers(t)
-	s, owner, client := visited(t, func(s *site, g *Client, parent child.Conn) {
+	s, owner, client := withClient(t, func(s *site, g *Client, parent child.Conn) {
 		var added uintptr
 		for ; !s.stop.Load(); added++ {
 			single(t, g, func() { atomic.AddUint64(&s.cells[0], 1) })
@@ -165,7 +165,7 @@ func TestDeadClientsHoldsAreVoid(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			needBarriers(t)
-			s, owner, client := visited(t, func(_ *site, g *Client, parent child.Conn) {
+			s, owner, client := withClient(t, func(_ *site, g *Client, parent child.Conn) {
 				hold(t, g)
 				parent.Tell(0)
 				parent.AwaitHangup()

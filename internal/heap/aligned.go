@@ -21,7 +21,7 @@ func CheckRequest(size, alignment int) error {
 	return nil
 }
 
-// AllocAligned is AllocData that also tells how far into the block size aligned bytes start.
+// AllocAligned is AllocData with an alignment. The aligned bytes start skip bytes into the block.
 func (h *Heap) AllocAligned(size, alignment int) (block Block, skip int, err error) {
 	if alignment <= arch.LineSize {
 		block, err = h.AllocData(size)

@@ -1,8 +1,8 @@
 // Package route reaches one peer's part of a window by the best means that works,
 // and moves to a better one when it pays: shm, xpmem, cma, socket, tcp.
 //
-// Package transfer carries the operations out. Those on the first three are complete when they
-// return. The last two send frames to the owner's agent, and so to package serve.
+// Operations on the first three are complete when they return; package transfer carries them out.
+// The last two send frames to the owner's agent, where package serve runs them.
 package route
 
 import (

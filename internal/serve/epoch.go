@@ -11,7 +11,7 @@ import (
 	"github.com/shmrma/shmrma/internal/wire"
 )
 
-// What an origin that cannot map the control block has the agent do there.
+// An origin on another node cannot map the control block, so the agent takes its locks and raises its counters.
 
 // signal raises a counter.
 func (w *Window) signal(from *node.Peer, request *wire.Request) error {

@@ -1,5 +1,5 @@
-// Package syncblock holds the shared counters behind fences, post/start/complete/wait,
-// locks and notifications, and the order in which a barrier visits them.
+// Package syncblock is the shared memory by which a window's ranks synchronise: each one's lock, its counters
+// for fences, post/start/complete/wait and notifications, and the order in which a barrier visits those.
 package syncblock
 
 import (
@@ -10,7 +10,7 @@ import (
 	"github.com/shmrma/shmrma/internal/wait"
 )
 
-// Control starts one rank's block of shared counters for one window. A Line for each
+// Control starts one rank's block of shared memory for one window. A Line for each
 // rank of the window follows it, and then one for each notification counter.
 type Control struct {
 	Lock    Lock

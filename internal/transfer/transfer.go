@@ -1,7 +1,7 @@
 // Package transfer describes one checked put, get or atomic operation, and carries it out: on
 // mapped Memory, or Batch by Batch by CMA, from a frame or from a lane of the queue.
 //
-// Origins (package transfer) and owners (package serve) thus run the same code.
+// Origins (package route) and owners (package serve) thus run the same code.
 package transfer
 
 import (

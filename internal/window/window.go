@@ -1,7 +1,7 @@
 // Package window is the engine's window: MPI's one-sided model over raw memory.
 // Package osc gives it types for Go programs, and mpi/ serves a host MPI with it.
 //
-// C's fast paths read the exported fields. It writes none of them.
+// C's fast paths read the exported fields, and write none of them.
 package window
 
 import (

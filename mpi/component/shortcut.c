@@ -1,7 +1,8 @@
 /*
- * Where libshmrma-shortcut.so leads the PMPI_ names, so a profiler still sees every call. It gives the component three things:
+ * The entry of libshmrma-shortcut.so into the component. That library takes only the PMPI_ names, so a profiler
+ * still sees every call. It gives the component three things:
  *
- *  - the frequent calls, without Open MPI's bindings. Those take half as long as a small operation, to check what the glue checks anyway;
+ *  - the frequent calls, without Open MPI's bindings. Those repeat the glue's checks, and take half as long as a small operation;
  *  - MPI_Alloc_mem, for which Open MPI's one-sided framework has no entry;
  *  - a place among the components, even if Open MPI's search path or its list in the parameter osc lacks it.
  */

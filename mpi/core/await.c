@@ -21,7 +21,7 @@ struct waiting {
     unsigned polls;
     int64_t since;
     struct shmrma_nap nap;
-    struct shmrma_outcome hopeless;
+    struct shmrma_outcome loss; /* of a rank, which fails the wait */
 };
 
 /* Yields the core, unless that has lately been slow. */
@@ -66,20 +66,20 @@ static void end_round(struct epochs *e, struct waiting *w)
         w->spins = e->spin_ns != 0;
     } else {
         w->spins = false;
-        w->hopeless = engine.nap(e->engine_window, &w->nap);
-        if (w->hopeless.cause == SHMRMA_OK) {
+        w->loss = engine.nap(e->engine_window, &w->nap);
+        if (w->loss.cause == SHMRMA_OK) {
             take_nap(&w->nap);
         }
     }
 }
 
 /*
- * Passes some time, unless the word no longer holds seen. It returns false once the wait is
- * hopeless, but only after one more look: a peer that did its part and exited has not failed us.
+ * Passes some time, unless the word no longer holds seen. It returns false once the wait has
+ * failed, but only after one more look: a peer that did its part and exited has not failed us.
  */
 FAST_PATH bool keep_waiting(struct epochs *e, struct waiting *w, uint32_t seen)
 {
-    if (unlikely(w->hopeless.cause != SHMRMA_OK)) {
+    if (unlikely(w->loss.cause != SHMRMA_OK)) {
         return false;
     }
     if (unlikely(queue_serve())) { /* more is likely to follow, so spin afresh */
@@ -101,8 +101,8 @@ FAST_PATH bool keep_waiting(struct epochs *e, struct waiting *w, uint32_t seen)
 
 static struct shmrma_outcome end_waiting(struct waiting *w)
 {
-    if (unlikely(w->hopeless.cause != SHMRMA_OK)) {
-        free(w->hopeless.text);
+    if (unlikely(w->loss.cause != SHMRMA_OK)) {
+        free(w->loss.text);
     }
     return SUCCEEDED;
 }
@@ -114,7 +114,7 @@ struct shmrma_outcome await_counter(struct epochs *e, struct wait_counter *count
                         .nap = {(uint32_t *)&counter->value, &counter->sleepers, FUTEX_BITSET_MATCH_ANY, .fence = fence}};
     for (uint64_t value = 0; (value = ACQUIRE(counter->value)) < goal;) {
         if (!keep_waiting(e, &w, (uint32_t)value)) {
-            return w.hopeless;
+            return w.loss;
         }
     }
     return end_waiting(&w);
@@ -130,7 +130,7 @@ struct shmrma_outcome await_grant(struct epochs *e, struct syncblock_lock *lock,
     struct waiting w = {.spins = e->spin_ns != 0, .nap = {&lock->completions, &lock->sleepers, .mask = turn_bit(ticket)}};
     for (uint32_t seen = ACQUIRE(lock->completions); !is_granted(lock, weight, ticket); seen = ACQUIRE(lock->completions)) {
         if (!keep_waiting(e, &w, seen)) {
-            return w.hopeless;
+            return w.loss;
         }
     }
     return end_waiting(&w);

@@ -71,7 +71,7 @@ enum reach { FRONT_ONLY, WHOLE_VIEW };
 
 /*
  * Finds the bytes that start low bytes after a displacement. A negative displacement
- * or count makes a number that no window reaches. Finding them acquires the target's client.
+ * or count makes a number that no window reaches. Finding them is an acquire, after which the target's field client is valid.
  * Only in a dynamic window is there always a lease.
  */
 FAST_PATH bool view_lease(const struct window_target *t, bool dynamic, int64_t disp, int64_t low, uint64_t bytes, enum reach reach,

@@ -144,7 +144,7 @@ struct shmrma_share {
     int64_t size, unit;
 };
 
-/* One sleep on a shared word, which the engine plans, as wait.BeginNap. That fails at once if a rank's loss has made the wait hopeless. */
+/* One sleep on a shared word, which the engine plans, as wait.BeginNap. That fails at once if a rank's loss has ended the wait. */
 struct shmrma_nap {
     uint32_t *word, *sleepers;
     uint32_t mask, seen;
@@ -153,7 +153,7 @@ struct shmrma_nap {
     uintptr_t idle;  /* returned: the address of an int32_t to lower after the sleep */
 };
 
-/* Is set if free must be called again, once this wait_counter has reached the goal or the wait is hopeless. */
+/* Is set if free must be called again, once this wait_counter has reached the goal or the wait has failed. */
 struct shmrma_pause {
     void *counter;
     uint64_t goal;

@@ -2,8 +2,8 @@
 
 package main
 
-// The runtime must leave the program's process as it is. The linker leads its calls of these
-// functions to entry.c, faults.c and threads.c, which keep it from changing that process.
+// The Go runtime must leave the program's process as it is, so the linker leads its calls of
+// these functions to entry.c, faults.c and threads.c.
 
 // #cgo CFLAGS: -D_GNU_SOURCE
 // #cgo LDFLAGS: -Wl,--wrap=crosscall2 -Wl,--wrap=pthread_getattr_np -Wl,--wrap=sigaction -Wl,--wrap=pthread_create

@@ -1,9 +1,8 @@
 /*
  * Translates the host's datatypes into plans.
  *
- * A young one is known by its contents, which asks nothing of the host but
- * to read them: a new shape gets a quick plan, and one that recurs is compiled. A datatype that lives on
- * is bound to its handle, until the host frees it.
+ * A new datatype is known by its contents, which asks nothing of the host but to read them: a new shape gets a
+ * quick plan, and one that recurs is compiled. A datatype that lives on is bound to its handle, until the host frees it.
  */
 #pragma once
 

@@ -18,7 +18,7 @@ typedef struct failure handle_maker(struct window *w, MPI_Comm comm);
 
 struct window {
     struct window_window *engine_window;
-    struct window_target *targets; /* these three repeat its fields, to save a load */
+    struct window_target *targets; /* these three repeat fields of engine_window, to save a load */
     unsigned ranks;
     bool dynamic;
     struct epochs epochs;

@@ -59,6 +59,9 @@ func (s *communicator) planBarrier() {
 		places[rank] = syncblock.Place{Host: s.peer(rank).Host, NUMA: int(s.peer(rank).NUMA)}
 	}
 	s.barrier = syncblock.Schedule(s.rank, places)
+	for _, step := range s.barrier {
+		s.partners[step.Rank].Store(true)
+	}
 }
 
 func (s *communicator) synchronize() (err error) {

@@ -90,7 +90,8 @@ type communicator struct {
 
 	collectives stall.Collectives
 	losses      *loss.Group
-	partner     *node.Peer // the other rank, which it holds, if the two met at a name
+	partners    []atomic.Bool // by rank: those of its barrier, and of any Gather so far
+	partner     *node.Peer    // the other rank, which it holds, if the two met at a name
 
 	mu       sync.Mutex // held throughout a collective, and guards the rest
 	sequence uint64     // counts the phases of collectives, equally on all ranks
@@ -108,7 +109,7 @@ type communicator struct {
 
 func newCommunicator(group Group, channel uint64) *communicator {
 	s := &communicator{group: group, rank: group.Rank(), channel: channel, links: make([]*mailbox.Link, group.Size())}
-	s.losses = &loss.Group{ID: channel, Owner: s}
+	s.losses, s.partners = &loss.Group{ID: channel, Owner: s}, make([]atomic.Bool, group.Size())
 	return s
 }
 

@@ -53,7 +53,8 @@ func (c *Comm) Idup() (*Comm, *Request, error) {
 	}
 	r.dup.stage.Store(incomplete)
 	go func() {
-		if r.err = twin.run((*communicator).agreeOnIdup); r.err != nil {
+		// News of the new communicator may have come too early. Then the parent's came before it, and fails this.
+		if r.err = twin.run(func(s *communicator) error { return s.agree(call{Name: idupCall}, nil) }); r.err != nil {
 			r.dup.broken = r.err // nobody else uses it while it is incomplete
 			r.dup.fail(r.err, 1)
 		}
@@ -64,14 +65,6 @@ func (c *Comm) Idup() (*Comm, *Request, error) {
 		parent.forgetIfUnused()
 	}()
 	return &Comm{state: r.dup}, r, nil
-}
-
-// agreeOnIdup does not begin after a loss, since news of the new communicator may have come before this rank had it.
-func (s *communicator) agreeOnIdup() error {
-	if s.broken = s.Err(); s.broken != nil {
-		return s.broken
-	}
-	return s.agree(call{Name: idupCall}, nil)
 }
 
 // Wait returns once all ranks have called Idup. If ctx ends first, it returns

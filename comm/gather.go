@@ -83,7 +83,8 @@ func Gather[T any](c *Comm, values []T, into [][]T, root int) ([][]T, error) {
 func (s *communicator) linkWithRoot(root int) {
 	for rank := range s.group.Size() {
 		if rank != s.rank && (rank == root || s.rank == root) {
-			s.link(rank)
+			s.link(rank) // so that Free drops what a failed Gather has left there
+			s.partners[rank].Store(true)
 		}
 	}
 }

@@ -21,10 +21,13 @@ func (s *communicator) open() {
 // FirstFailing implements loss.Owner. No rank can have finished a collective that this one has not begun.
 func (s *communicator) FirstFailing(int) uint64 { return s.collectives.Begun.Load() + 1 }
 
+// IsPartner implements loss.Owner.
+func (s *communicator) IsPartner(rank int) bool { return s.partners[rank].Load() }
+
 // Interrupt implements loss.Owner.
 func (*communicator) Interrupt() { job.mailbox.Interrupt() }
 
-// Err implements mailbox.Limit: it is the reason to stop waiting in the collective under way.
+// Err implements mailbox.Limit: it is the reason to give up the collective under way.
 func (s *communicator) Err() error { return s.losses.BarrierErr(s.collectives.Begun.Load()) }
 
 // preferFirstLoss keeps the blame from a rank that has told of a loss and then exited.

@@ -115,7 +115,11 @@ func (s *communicator) receiveStep(from, step int, into []byte) error {
 	return err
 }
 
+// post fails after a loss. So no later collective succeeds, even if the lost rank has done its part.
 func (s *communicator) post(to, step int, note mailbox.Note, data []byte) error {
+	if s.broken = s.Err(); s.broken != nil {
+		return s.broken
+	}
 	s.broken = s.preferFirstLoss(s.outbox.SendContext(s.ctx, s.link(to), s.tag(step), note, data))
 	return s.broken
 }

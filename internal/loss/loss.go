@@ -5,8 +5,9 @@
 // So a loss has two parts, the rank to blame and the first barrier that fails, and one message carries both.
 //
 //  1. A member that sees a loss, or hears of one, blames it unless the group has had one before.
-//  2. If the barrier is earlier than any that it has told of, it tells its neighbours. Those are the
-//     members that it has a connection with, who would see it exit, and those a power of two away.
+//  2. If the barrier is earlier than any that it has told of, it tells its neighbours: the members that are
+//     a power of two away, and its partners, who may wait for it when all others have left. Those
+//     that would take its exit for a loss need only the blame, so they are told once.
 //  3. Only when they have answered, or after tellingTime, do its own calls fail. So if it
 //     now exits, it is not blamed.
 //  4. A death is a loss in every group of the process that has the dead rank, and they take steps 1 to 3
@@ -31,6 +32,9 @@ const NoBarrier = math.MaxUint64
 type Owner interface {
 	// FirstFailing returns the first barrier that a dead member is known not to have passed. It must not block.
 	FirstFailing(rank int) uint64
+	// IsPartner reports whether a member may wait for this one in a barrier. It must not block, and
+	// may leave out those that are a power of two away.
+	IsPartner(rank int) bool
 	// Interrupt makes calls notice that Err or BarrierErr has changed.
 	Interrupt()
 }

@@ -21,6 +21,7 @@ import (
 type owner uint64
 
 func (o owner) FirstFailing(int) uint64 { return uint64(o) }
+func (owner) IsPartner(int) bool        { return false }
 func (owner) Interrupt()                {}
 
 func peersOf(t *testing.T, world *comm.Comm) (peers []*node.Peer) {

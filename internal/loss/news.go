@@ -42,7 +42,7 @@ type news struct {
 func (t *Tracker) spread(broken map[*Group]uint64) {
 	var tellers sync.WaitGroup
 	var earlier []chan struct{}
-	round := make(chan struct{})
+	round, warned := make(chan struct{}), map[*node.Peer]bool{}
 	for g, barrier := range broken {
 		if g.told != 0 && g.told <= barrier {
 			delete(broken, g)
@@ -51,15 +51,15 @@ func (t *Tracker) spread(broken map[*Group]uint64) {
 		if g.round != nil {
 			earlier = append(earlier, g.round)
 		}
-		g.told, g.round = barrier, round
 		payload := g.encode(barrier, 0)
-		for _, peer := range g.neighbours() {
+		for _, peer := range g.audience(warned) {
 			tellers.Go(func() {
 				for worthRetrying(peer, tell(peer, payload)) {
 					time.Sleep(retryInterval)
 				}
 			})
 		}
+		g.told, g.round = barrier, round
 	}
 	if len(broken) == 0 {
 		return
@@ -77,20 +77,33 @@ func (t *Tracker) spread(broken map[*Group]uint64) {
 		for _, before := range earlier {
 			<-before
 		}
-		for g, barrier := range broken {
-			g.failing.Store(barrier)
-			g.Owner.Interrupt()
+		// The watchful come last, so that their error finds the others broken.
+		for _, watchful := range [...]bool{false, true} {
+			for g, barrier := range broken {
+				if g.Watchful == watchful {
+					g.failing.Store(barrier)
+					g.Owner.Interrupt()
+				}
+			}
 		}
 		close(round)
 	}()
 }
 
-func (g *Group) neighbours() (peers []*node.Peer) {
+// audience returns whom to tell. News of a death blames it in all of the hearer's groups, so
+// warned has those that another group tells of it. With many windows, that saves most messages.
+func (g *Group) audience(warned map[*node.Peer]bool) (peers []*node.Peer) {
 	size, own := len(g.members), slices.Index(g.members, g.tracker.node.Self)
 	for distance := 1; distance < size; distance++ {
-		near := bits.OnesCount(uint(distance)) == 1 || bits.OnesCount(uint(size-distance)) == 1
-		if peer := g.members[(own+distance)%size]; peer != nil && (near || peer.Connected()) {
+		rank := (own + distance) % size
+		peer := g.members[rank]
+		if peer == nil {
+			continue
+		}
+		neighbour := bits.OnesCount(uint(distance)) == 1 || bits.OnesCount(uint(size-distance)) == 1 || g.Owner.IsPartner(rank)
+		if neighbour || g.Watchful && g.told == 0 && !warned[peer] && peer.Connected() {
 			peers = append(peers, peer)
+			warned[peer] = warned[peer] || g.Watchful && g.dead != nobody
 		}
 	}
 	return peers

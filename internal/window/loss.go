@@ -20,6 +20,16 @@ func (r *registered) FirstFailing(rank int) uint64 {
 	return loss.NoBarrier
 }
 
+// IsPartner implements loss.Owner.
+func (r *registered) IsPartner(rank int) bool {
+	for i := range r.Steps {
+		if r.Steps[i].Rank == rank {
+			return true
+		}
+	}
+	return false
+}
+
 // Interrupt implements loss.Owner. It takes flushes off their fast path; waits look by themselves.
 func (r *registered) Interrupt() {
 	for rank := range r.Targets {

@@ -55,10 +55,12 @@ func (w *Window) checkSender(step Step, fence uint64) error {
 }
 
 // mismatch breaks the window, and blames the rank that has left it, unless this one knows of a loss.
-// The one in Free knew of none when it began the final barrier.
+// The program's own communicator may have shown that rank a death, whose news is still on the way.
 func (w *Window) mismatch(fencing, freeing int, fence uint64) {
-	if w.losses.Check(fence) == nil {
-		cause := rmaerr.New(rmaerr.ErrEpoch, "it called Free where rank %d of the window called Fence", fencing)
-		w.losses.Break(w.Targets[freeing].Peer.Blame(loss.Quitting(cause)), fence)
+	for since := time.Now(); w.losses.Check(fence) == nil; time.Sleep(time.Millisecond) {
+		if time.Since(since) > suspicionTime {
+			cause := rmaerr.New(rmaerr.ErrEpoch, "it called Free where rank %d of the window called Fence", fencing)
+			w.losses.Break(w.Targets[freeing].Peer.Blame(loss.Quitting(cause)), fence)
+		}
 	}
 }

@@ -43,8 +43,6 @@ func (l *Listener) Accept(ctx context.Context) (*Comm, error) {
 	if l == nil || l.listener == nil {
 		return nil, fmt.Errorf("%w: a nil or zero Listener", ErrArgument)
 	}
-	job.losses.Expect()
-	defer job.losses.EndExpect()
 	met, err := l.listener.Accept(ctx)
 	if err != nil {
 		return nil, err
@@ -70,8 +68,6 @@ func Dial(ctx context.Context, name string, users ...int) (*Comm, error) {
 	if _, err := InitContext(ctx); err != nil {
 		return nil, fmt.Errorf("dialing %q: %w", name, err)
 	}
-	job.losses.Expect()
-	defer job.losses.EndExpect()
 	met, err := meeting.Dial(ctx, job.node, name, users)
 	if err != nil {
 		return nil, err
@@ -79,7 +75,7 @@ func Dial(ctx context.Context, name string, users ...int) (*Comm, error) {
 	return pair(met, meeting.DialerRank), nil
 }
 
-// pair returns the communicator of a meeting, which takes over the hold on its peer.
+// pair returns the communicator of a meeting, which takes over the hold on its peer, and is the group expected.
 func pair(met meeting.Meeting, rank int) *Comm {
 	members := make([]int, 2)
 	members[rank], members[1-rank] = job.rank, memberOf(met.Peer)
@@ -87,6 +83,7 @@ func pair(met meeting.Meeting, rank int) *Comm {
 	s.partner = met.Peer
 	s.planBarrier()
 	s.open()
+	job.losses.EndExpect()
 	return &Comm{state: s}
 }
 

@@ -86,7 +86,7 @@ func (g *Group) Close() {
 func (t *Tracker) PeerLost(peer *node.Peer) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if peer.Met() { // A server may be expecting meetings all its life.
+	if peer.Met() { // A busy server may always be expecting some group.
 		t.early = slices.DeleteFunc(t.early, func(n news) bool { return n.from == peer })
 	}
 	for _, g := range t.groups {

@@ -9,6 +9,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/shmrma/shmrma/internal/loss"
 	"github.com/shmrma/shmrma/internal/node"
 	"github.com/shmrma/shmrma/internal/rmaerr"
 	"github.com/shmrma/shmrma/internal/wire"
@@ -68,10 +69,12 @@ func call(ctx context.Context, n *node.Node, p place) (Meeting, error) {
 	if err != nil {
 		return Meeting{}, err
 	}
+	loss.On(n).Expect()
 	if err = wire.Send(conn, wire.Bytes(&greeting{Endpoint: n.Endpoint})); err == nil {
 		err = readOutcome(conn, p)
 	}
 	if err != nil {
+		loss.On(n).EndExpect()
 		peer.Release()
 		return Meeting{}, err
 	}

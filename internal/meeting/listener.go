@@ -10,6 +10,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/shmrma/shmrma/internal/loss"
 	"github.com/shmrma/shmrma/internal/node"
 	"github.com/shmrma/shmrma/internal/rmaerr"
 	"github.com/shmrma/shmrma/internal/wire"
@@ -69,11 +70,13 @@ func (l *Listener) Accept(ctx context.Context) (Meeting, error) {
 	for ctx.Err() == nil && l.open.Err() == nil {
 		select {
 		case c := <-l.ready:
+			loss.On(l.node).Expect()
 			err := wire.Send(c.conn, []byte{accepted})
 			c.conn.Close()
 			if err == nil {
 				return c.Meeting, nil
 			}
+			loss.On(l.node).EndExpect()
 			c.Peer.Release()
 		case <-ctx.Done():
 		case <-l.open.Done():

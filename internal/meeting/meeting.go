@@ -34,7 +34,8 @@ var (
 	ErrPermission = os.ErrPermission
 )
 
-// A Meeting is two processes that have admitted each other.
+// A Meeting is two processes that have admitted each other. The other may tell of a loss at
+// once, so the node's loss.Tracker expects a group, until the caller has opened it and calls EndExpect.
 type Meeting struct {
 	Peer *node.Peer // which is held for the caller
 	ID   uint64     // random, and equal on both sides

@@ -1,17 +1,14 @@
 package main
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"io"
 	"os"
-	"os/signal"
 	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"github.com/shmrma/shmrma/internal/benchmark/comparison"
 	"github.com/shmrma/shmrma/internal/launch/join"
@@ -46,7 +43,7 @@ that its users have. Run it with the MPI's module loaded and, under a scheduler,
 	flags.Var((*list)(&o.Flavors), "flavor", "allocate, create, dynamic, allocmem or all (default all)")
 	flags.Var((*list)(&o.Cells), "cell", "names of cells and shapes, their beginnings, or all (default the cells)")
 	flags.Var((*list)(&o.Subjects), "subject", "mpi for the engine inside the MPI, go for the Go API, or all (default all)")
-	flags.IntVar(&o.Rounds, "rounds", 3, "runs of each program, in turns; the median counts")
+	flags.IntVar(&o.Rounds, "rounds", 0, "runs of each program, in turns; the median counts (default 3; 6 with -f go)")
 	flags.Var((*duration)(&o.TimeLimit), "time-limit", "how long a launch or a cell may take (default 1m)")
 	flags.StringVar(&o.Folder, "dir", "", "a `folder` that the ranks can see, for the compiled programs (default the working directory)")
 	return c
@@ -63,38 +60,27 @@ func (r *request) checkComparison(c *cobra.Command, o comparison.SiteOptions) er
 		return errors.New(`compare leaves binding to the launcher, as in --launcher "mpiexec -n 2 --bind-to core"`)
 	case changed("batch"):
 		return errors.New("compare has batches of 8ms; for a longer run, use --rounds")
-	case o.Rounds == 0:
+	case changed("rounds") && o.Rounds == 0:
 		return errors.New("invalid --rounds 0; expected 1 or more")
 	}
 	return nil
 }
 
 func runComparison(r *request) (status int) {
-	ctx, cancel := context.WithCancel(context.Background())
-	defer cancel()
-	signals, ending := make(chan os.Signal, 1), make(chan os.Signal, 1)
-	for _, s := range []os.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGPIPE} {
-		if s != syscall.SIGHUP || !signal.Ignored(s) { // as under nohup
-			signal.Notify(signals, s)
-		}
-	}
-	go func() {
-		ending <- <-signals
-		cancel()
-	}()
-
-	line := statusLine{term.IsTerminal(int(os.Stderr.Fd()))}
+	ctx, stop := interruptible(syscall.SIGHUP, syscall.SIGPIPE) // its launchers would not hear of these
+	defer stop()
+	line := newStatusLine()
 	var notes io.Writer = os.Stderr
 	if sameFile(os.Stdout, os.Stderr) { // the results hold the warnings too
 		notes = io.Discard
 	}
-	err := r.comparison.Run(ctx, line.before(os.Stdout), line.before(notes), line.show)
-	line.show("")
+	err := r.comparison.Run(ctx, line.below(os.Stdout), line.below(notes), line.show)
+	line.erase()
 	switch {
 	case ctx.Err() != nil:
-		return 128 + int((<-ending).(syscall.Signal))
+		return interruptedStatus(ctx)
 	case errors.Is(err, syscall.EPIPE):
-		return 128 + int(syscall.SIGPIPE)
+		return unread
 	case err != nil:
 		complain(err)
 		return failed
@@ -106,26 +92,4 @@ func sameFile(a, b *os.File) bool {
 	first, _ := a.Stat() // no file equals one that fails
 	second, _ := b.Stat()
 	return os.SameFile(first, second)
-}
-
-// A statusLine says on a terminal what is running.
-type statusLine struct{ visible bool }
-
-func (l statusLine) show(text string) {
-	if width, _, err := term.GetSize(int(os.Stderr.Fd())); l.visible && err == nil {
-		fmt.Fprintf(os.Stderr, "\r\x1b[K%.*s", max(width-1, 40), text)
-	}
-}
-
-// before returns a writer that clears the line first.
-func (l statusLine) before(w io.Writer) io.Writer { return clearing{l, w} }
-
-type clearing struct {
-	line statusLine
-	to   io.Writer
-}
-
-func (c clearing) Write(text []byte) (int, error) {
-	c.line.show("")
-	return c.to.Write(text)
 }

@@ -2,6 +2,7 @@ package main
 
 import (
 	"encoding/json"
+	"fmt"
 	"regexp"
 	"strings"
 	"testing"
@@ -56,6 +57,16 @@ func TestBenchstatComparesTwoSettingsInOneTable(t *testing.T) {
 			if summary := benchmath.AssumeNothing.Summary(benchmath.NewSample(values, &benchmath.DefaultThresholds), 0.95); summary.Warnings != nil {
 				t.Errorf("%v: %v", key, summary.Warnings)
 			}
+		}
+	}
+}
+
+func TestRowsForProgramsComeFlavorByFlavor(t *testing.T) {
+	for command, cells := range map[string][2]string{"cells": {"put_8B", "cas"}, "shapes": {"acc_16B", "rget_wait_8B"}} {
+		stdout, stderr, status := shell{t: t}.try(command, "--flavor", "allocate,create", "-f", "csv", cells[0], cells[1])
+		want := fmt.Sprintf("allocate,%[1]s\nallocate,%[2]s\ncreate,%[1]s\ncreate,%[2]s\n", cells[0], cells[1])
+		if got := regexp.MustCompile(`,[\d.]+\n`).ReplaceAllString(stdout, "\n"); status != 0 || got != want {
+			t.Errorf("status %d, want the order\n%sgot\n%s%s", status, want, stdout, stderr)
 		}
 	}
 }

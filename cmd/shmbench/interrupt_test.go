@@ -93,11 +93,11 @@ func (r *longRun) wantPlot(mark string) {
 	}
 }
 
-func (r *longRun) wantInterrupted() string {
+func (r *longRun) wantInterrupted(by syscall.Signal) string {
 	r.t.Helper()
 	text, status := r.end()
 	r.wantPlot("interrupted")
-	if status != 130 || r.stderr.Len() > 0 {
+	if status != 128+int(by) || r.stderr.Len() > 0 {
 		r.t.Errorf("status %d\n%s", status, &r.stderr)
 	}
 	return text
@@ -115,14 +115,14 @@ func wantMarkedJSON(t *testing.T, text, mark string) {
 func TestCtrlCKeepsTheRows(t *testing.T) {
 	r := startLongRun(shell{t: t}, "json", "-n", "3")
 	child.Must(t, syscall.Kill(-r.cmd.Process.Pid, syscall.SIGINT))
-	wantMarkedJSON(t, r.wantInterrupted(), "interrupted")
+	wantMarkedJSON(t, r.wantInterrupted(syscall.SIGINT), "interrupted")
 }
 
 func TestASignalToTheParentAloneKeepsTheRows(t *testing.T) {
 	for _, s := range []syscall.Signal{syscall.SIGINT, syscall.SIGTERM} {
 		r := startLongRun(shell{t: t}, "csv")
 		child.Must(t, r.cmd.Process.Signal(s))
-		text := r.wantInterrupted()
+		text := r.wantInterrupted(s)
 		reader := csv.NewReader(strings.NewReader(text))
 		reader.Comment = '#'
 		if rows, err := reader.ReadAll(); err != nil || len(rows) < 2 {
@@ -148,7 +148,7 @@ func TestALostRankKeepsTheRows(t *testing.T) {
 			child.Must(t, syscall.Kill(pid, syscall.SIGKILL))
 		}
 	}
-	text, status := r.end() // the plot depends on how soon the launcher ends rank 0
+	text, status := r.end()
 	if wantMarkedJSON(t, text, "failed"); status == 0 {
 		t.Errorf("the status is 0\n%s", &r.stderr)
 	}

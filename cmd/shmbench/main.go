@@ -6,14 +6,20 @@ import (
 	"fmt"
 	"os"
 	"strings"
+	"syscall"
 
 	"github.com/shmrma/shmrma/internal/doctor"
 	"github.com/shmrma/shmrma/internal/launch"
 	"github.com/shmrma/shmrma/internal/launch/join"
 )
 
-// The exit statuses. The last two are a shell's for SIGINT and SIGPIPE.
-const failed, misused, interrupted, unread = 1, 2, 130, 141
+// The exit statuses.
+const (
+	failed    = 1
+	misused   = 2
+	signalled = 128 // plus the signal's number
+	unread    = signalled + int(syscall.SIGPIPE)
+)
 
 func main() {
 	doctor.ServeTrial()
@@ -48,7 +54,7 @@ func startRanks(r *request) (status int) {
 		job, err = launch.NewJob(r.ranks, append([]string{program}, os.Args[1:]...))
 	}
 	if err == nil {
-		job.Placement, job.Ranks[0].Input = r.placement, nil
+		job.Placement, job.Grace, job.Ranks[0].Input = r.placement, writingTime, nil
 		err = job.RunInForeground()
 	}
 	if err == nil {

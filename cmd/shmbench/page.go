@@ -8,11 +8,9 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
-	"strconv"
-	"strings"
 	"time"
 
+	"github.com/kballard/go-shellquote"
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
@@ -115,13 +113,10 @@ func (p *pageRequest) run() (status int) {
 		complain(err)
 		return failed
 	}
-	switch {
-	case complete:
+	if complete {
 		return 0
-	case ctx.Err() != nil:
-		return interrupted
 	}
-	return failed
+	return cmp.Or(interruptedStatus(ctx), failed)
 }
 
 func (p *pageRequest) gather(ctx context.Context) (crew, error) {
@@ -141,7 +136,7 @@ func (p *pageRequest) gather(ctx context.Context) (crew, error) {
 }
 
 func (p *pageRequest) blankPage(ranks int) *pageFile {
-	page := &pageFile{command: commandLine(os.Args[1:])}
+	page := &pageFile{command: filepath.Base(os.Args[0]) + " " + shellquote.Join(os.Args[1:]...)}
 	for _, s := range pageSteps {
 		part := report.Part{Name: s.name, Command: "shmbench " + s.name, Problem: "the run was killed before this part had ended"}
 		switch {
@@ -199,14 +194,4 @@ func (p *pageRequest) take(ctx context.Context, c crew, s step) (string, error) 
 	var text bytes.Buffer
 	err := doctor.Examine(ctx, &text, doctor.Builds(func(string) string { return "make mpi" }))
 	return text.String(), err
-}
-
-func commandLine(arguments []string) string {
-	words := slices.Clone(arguments)
-	for i, word := range words {
-		if word == "" || strings.ContainsAny(word, " \t\n'\"") {
-			words[i] = strconv.Quote(word)
-		}
-	}
-	return filepath.Base(os.Args[0]) + " " + strings.Join(words, " ")
 }

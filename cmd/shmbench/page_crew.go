@@ -144,9 +144,9 @@ func (j launchedJob) agree(ctx context.Context, own error) error {
 	return own
 }
 
-// leave keeps the ranks a moment, so that rank 0 blames an interrupt and not their loss.
+// leave keeps the ranks, so that rank 0 blames an interrupt and not their loss.
 func (j launchedJob) leave() {
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	ctx, cancel := context.WithTimeout(context.Background(), stayingTime(j.exit))
 	defer cancel()
 	_ = j.exit.WithContext(ctx).Barrier() // fails if a rank has gone, which ends the wait just as well
 }

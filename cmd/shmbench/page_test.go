@@ -109,7 +109,7 @@ func TestInterruptedPageKeepsTheFormerOne(t *testing.T) {
 		}
 		child.Must(t, cmd.Process.Signal(syscall.SIGTERM)) // a background job ignores SIGINT
 		rest, _ := io.ReadAll(stderr)
-		if err := cmd.Wait(); s.launcher == nil && cmd.ProcessState.ExitCode() != interrupted {
+		if err := cmd.Wait(); s.launcher == nil && cmd.ProcessState.ExitCode() != 128+int(syscall.SIGTERM) {
 			t.Errorf("%v\n%s", err, rest)
 		}
 		reason := "not run: terminated"

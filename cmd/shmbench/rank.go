@@ -7,11 +7,8 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/signal"
 	"syscall"
 	"time"
-
-	"golang.org/x/term"
 
 	"github.com/shmrma/shmrma/atomics"
 	"github.com/shmrma/shmrma/comm"
@@ -22,7 +19,7 @@ import (
 const (
 	// patience is how long a rank that has failed waits to hear whether the others have too.
 	patience = 2 * time.Second
-	// writingTime is how long an interrupted rank waits for rank 0 to write what has been measured.
+	// writingTime is how long rank 0 may take to write what has been measured, once the run has ended.
 	writingTime = 20 * time.Second
 )
 
@@ -47,28 +44,15 @@ func runAsRank(r *request, invalid error) (status int) {
 	switch {
 	case ctx.Err() != nil:
 		leaveInterrupted(verdicts, err)
-		return interrupted
+		return interruptedStatus(ctx)
 	case errors.Is(err, syscall.EPIPE): // as after `| head`
 		return unread
 	case err != nil:
 		complainOnce(verdicts, err)
 		return failed
 	}
-	if awaitOthers(verdicts); ctx.Err() != nil {
-		return interrupted
-	}
-	return 0
-}
-
-// interruptible returns a context that SIGINT and SIGTERM end.
-func interruptible() (context.Context, context.CancelFunc) {
-	// Ctrl-C also ends whatever reads the output, and that must not cost the plot.
-	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
-	signals := []os.Signal{syscall.SIGTERM}
-	if !signal.Ignored(syscall.SIGINT) { // as it is in a shell's background job
-		signals = append(signals, syscall.SIGINT)
-	}
-	return signal.NotifyContext(context.Background(), signals...)
+	awaitOthers(verdicts)
+	return interruptedStatus(ctx)
 }
 
 // awaitOthers is where ranks without a part sleep. A failure is for its own rank to tell.
@@ -77,20 +61,24 @@ func awaitOthers(verdicts *comm.Comm) {
 	_ = verdicts.Barrier()
 }
 
-// leaveInterrupted keeps the other ranks until rank 0 has written, since a launcher may kill all once one has exited.
+// stayingTime is how long a rank waits for the others at the end. They stay until rank 0 has
+// written, since a launcher may kill all once one has exited.
+func stayingTime(c *comm.Comm) time.Duration {
+	if c.Rank() == 0 {
+		return patience
+	}
+	return writingTime
+}
+
 func leaveInterrupted(verdicts *comm.Comm, err error) {
-	limit := writingTime
-	if verdicts.Rank() == 0 {
-		limit = patience
-		if err != nil && !errors.Is(err, context.Canceled) && !errors.Is(err, syscall.EPIPE) {
-			complain(err)
-		}
+	if verdicts.Rank() == 0 && err != nil && !errors.Is(err, context.Canceled) && !errors.Is(err, syscall.EPIPE) {
+		complain(err)
 	}
 	met := make(chan struct{})
 	go func() { awaitOthers(verdicts); close(met) }()
 	select {
 	case <-met:
-	case <-time.After(limit):
+	case <-time.After(stayingTime(verdicts)):
 	}
 }
 
@@ -141,10 +129,9 @@ func (r *request) run(ctx context.Context, world *comm.Comm) error {
 func (r *request) measure(ctx context.Context, world *comm.Comm) (*report.Report, error) {
 	format, _ := report.ParseFormat(r.format) // parse has checked it
 	out := benchmark.Output{Rows: os.Stdout, Format: format, Notes: os.Stderr}
-	if world.Rank() == 0 && term.IsTerminal(int(os.Stderr.Fd())) {
-		bar := newProgressBar()
-		defer bar.erase()
-		out.Rows, out.Notes, out.Progress = aboveBar{bar, os.Stdout}, aboveBar{bar, os.Stderr}, bar.show
+	if line := newStatusLine(); world.Rank() == 0 && line.visible {
+		defer line.erase()
+		out.Rows, out.Notes, out.Progress = line.below(os.Stdout), line.below(os.Stderr), line.bar()
 	}
 	return r.benchmark.Stream(ctx, world, out)
 }

@@ -82,16 +82,16 @@ func startProbe(ctx context.Context, self, program, libraries, name string, prel
 
 // findProbe also returns the folder of the host's libraries, if the probe was built without them.
 func findProbe(self, name string) (program, libraries string, err error) {
-	build, err := chooseBuild(self, name)
-	if err != nil {
-		return "", "", err
-	}
 	host, err := findHost(self)
 	if err != nil {
 		return "", "", err
 	}
+	build, err := buildFor(host, name)
+	if err != nil {
+		return "", "", err
+	}
 	if build.Name == "" {
-		_, builds, _ := mpibuild.List() // chooseBuild has read them
+		_, builds, _ := mpibuild.List() // buildFor has read them
 		host.linked = true              // only the launcher's own MPI can join its job
 		builds = slices.DeleteFunc(builds, func(b mpibuild.Build) bool { return !host.mayTake(b) })
 		if len(builds) == 0 {

@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/kballard/go-shellquote"
+
 	"github.com/shmrma/shmrma/internal/mpibuild"
 )
 
@@ -16,18 +18,27 @@ import (
 var errCannotServe = errors.New("all windows are left to the host MPI")
 
 // chooseBuild returns the build of the given name, or without one the build that fits the program.
-// If only the running program can tell, the build has no name, and its preload library chooses.
 func chooseBuild(program, name string) (mpibuild.Build, error) {
+	if strings.TrimSpace(name) != "" {
+		return buildFor(hostMPI{}, name)
+	}
+	host, err := findHost(program)
+	if err != nil {
+		return mpibuild.Build{}, fmt.Errorf("%w: %w", errCannotServe, err)
+	}
+	return buildFor(host, name)
+}
+
+// buildFor prefers the name, if there is one, to the host. If only the running program
+// can tell, the build has no name, and its preload library chooses.
+func buildFor(host hostMPI, name string) (mpibuild.Build, error) {
 	folder, builds, err := mpibuild.List()
 	if err != nil {
 		return mpibuild.Build{}, fmt.Errorf("%w: %w", errCannotServe, err)
 	}
-	host := hostMPI{name: strings.ToLower(strings.TrimSpace(name)), evidence: "named by --mpi"}
-	named := host.name != ""
-	if !named {
-		if host, err = findHost(program); err != nil {
-			return mpibuild.Build{}, fmt.Errorf("%w: %w", errCannotServe, err)
-		}
+	named := strings.TrimSpace(name) != ""
+	if named {
+		host = hostMPI{name: strings.ToLower(strings.TrimSpace(name)), evidence: "named by --mpi"}
 	}
 	fitting := slices.DeleteFunc(slices.Clone(builds), func(b mpibuild.Build) bool { return !host.fits(b.Name) })
 	missing := func(what string) error {
@@ -69,22 +80,15 @@ func buildNames(builds []mpibuild.Build) string {
 // makeCommand is the command that puts a build for the host into the folder.
 func makeCommand(host hostMPI, folder string) string {
 	root := filepath.Join(folder, "..", "..")
-	compiler, prefix := "MPICC="+shellWord(host.compiler()), "PREFIX="+shellWord(root)
+	compiler, prefix := "MPICC="+shellquote.Join(host.compiler()), "PREFIX="+shellquote.Join(root)
 	switch {
 	case filepath.Base(root) == "build" && exists(root, "..", "mk", "mpi.mk"):
 		return "make mpi " + compiler
 	case exists(root, "src", "mk", "mpi.mk"): // an unpacked archive
-		return "make -C " + shellWord(filepath.Join(root, "src")) + " mpi install " + compiler + " " + prefix
+		return "make -C " + shellquote.Join(filepath.Join(root, "src")) + " mpi install " + compiler + " " + prefix
 	default:
 		return "make mpi " + compiler + " && make install " + prefix
 	}
-}
-
-func shellWord(text string) string {
-	if !strings.ContainsAny(text, " \t\n\"'`$\\&|;<>()*?[]{}#~!") {
-		return text
-	}
-	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
 }
 
 func exists(path ...string) bool {

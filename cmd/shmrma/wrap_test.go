@@ -11,6 +11,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/kballard/go-shellquote"
+
 	"github.com/shmrma/shmrma/internal/mpibuild"
 	"github.com/shmrma/shmrma/internal/testing/child"
 	"github.com/shmrma/shmrma/internal/testing/need"
@@ -59,7 +61,7 @@ func (in installation) expect(command string, status int, parts ...string) {
 	in.t.Helper()
 	ctx, cancel := context.WithTimeout(in.t.Context(), time.Minute)
 	defer cancel()
-	cmd := exec.CommandContext(ctx, "sh", "-c", "exec env "+strings.ReplaceAll(command, "$wrap", asCommand+"=1 "+shellWord(in.command)+" wrap"))
+	cmd := exec.CommandContext(ctx, "sh", "-c", "exec env "+strings.ReplaceAll(command, "$wrap", asCommand+"=1 "+shellquote.Join(in.command)+" wrap"))
 	cmd.Cancel, cmd.WaitDelay = func() error { return cmd.Process.Signal(syscall.SIGTERM) }, 10*time.Second
 	cmd.Dir, cmd.Env = in.root, []string{"PATH=/usr/bin:/bin", "HOME=/home/user"}
 	output, err := cmd.CombinedOutput()

@@ -12,7 +12,7 @@ import (
 	"github.com/shmrma/shmrma/internal/benchmark/report"
 )
 
-// Output says where rank 0 shows a run while it goes on. Each field may be zero.
+// Output says where rank 0 shows a run while it goes on. Each field may be zero. All ranks give the same format.
 type Output struct {
 	Rows     io.Writer             // takes the report, a row at a time
 	Format   report.Format         // of Rows
@@ -31,7 +31,8 @@ func (b *Benchmark) Stream(ctx context.Context, world *comm.Comm, out Output) (*
 	if err != nil {
 		return nil, err
 	}
-	ended := make(chan error, 2) // by the run, and by a write
+	s.SideBySide = out.Format == report.Table // whose lines need all flavors, while programs read flavor by flavor
+	ended := make(chan error, 2)              // by the run, and by a write
 	live := &liveReport{report: r, failed: ended}
 	if r != nil {
 		if out.Rows != nil {

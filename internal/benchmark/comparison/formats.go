@@ -66,7 +66,7 @@ func (w *writer) printWarnings() {
 func (w *writer) printEnding() error {
 	w.printWarnings()
 	if w.interrupted {
-		fmt.Fprintln(w.out, "# interrupted")
+		fmt.Fprint(w.out, report.Interrupted.Comment())
 	}
 	return nil
 }
@@ -103,31 +103,20 @@ func (r *results) record(k key) (rec record, tried bool) {
 }
 
 func (w *writer) writeJSON() error {
-	machine, records := map[string]string{}, []record{}
-	for _, f := range w.facts {
-		machine[f.Key] = f.Value
-	}
+	records := []record{}
 	for _, k := range w.order {
 		if rec, tried := w.record(k); tried {
 			records = append(records, rec)
 		}
 	}
-	var cpus, nodes int
-	_, _ = fmt.Sscanf(machine["cpus"], "%d, NUMA nodes %d", &cpus, &nodes) // another node's may be unknown
 	encoder := json.NewEncoder(w.out)
 	encoder.SetIndent("", "  ")
 	return encoder.Encode(struct {
-		Benchmark   string            `json:"benchmark"`
-		Version     string            `json:"version"`
-		Machine     map[string]string `json:"machine"`
-		CPUs        int               `json:"cpu_count,omitzero"`
-		Nodes       int               `json:"numa_node_count,omitzero"`
-		Ranks       int               `json:"rank_count"`
-		Places      []*place          `json:"ranks"`
-		Results     []record          `json:"results"`
-		Warnings    []string          `json:"warnings,omitempty"`
-		Interrupted bool              `json:"interrupted,omitzero"`
-	}{"compare", machine["version"], machine, cpus, nodes, len(w.places), w.places, records, w.warnings, w.interrupted})
+		report.Heading[*place]
+		Results     []record `json:"results"`
+		Warnings    []string `json:"warnings,omitempty"`
+		Interrupted bool     `json:"interrupted,omitzero"`
+	}{report.NewHeading("compare", w.facts, w.places), records, w.warnings, w.interrupted})
 }
 
 func (w *writer) csvRow(fields ...string) {
@@ -171,14 +160,8 @@ func (w *writer) csvRest() error {
 	return w.printEnding()
 }
 
-// goHead gives benchstat only the facts by which it should split its tables.
 func (w *writer) goHead() {
-	for _, f := range w.facts {
-		if !slices.Contains([]string{"cpu", "linux", "mpi"}, f.Key) {
-			f.Key = "# " + f.Key
-		}
-		fmt.Fprintf(w.out, "%s: %s\n", f.Key, f.Value)
-	}
+	fmt.Fprint(w.out, w.facts.GoConfiguration("mpi"))
 	w.printWarnings()
 }
 

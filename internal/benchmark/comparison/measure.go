@@ -119,7 +119,7 @@ func (c *contest) turn(ctx context.Context, b block, who contestant, round int) 
 			if at := slices.Index(b.cells, cell); at >= 0 {
 				b.cells = slices.Concat(b.cells[:at], b.cells[at+1:])
 				o := c.outcomes[keyOf(cell)]
-				c.outcomes[keyOf(cell)] = outcome{samples: append(o.samples, nanoseconds), route: joinRoutes(o.route, route)}
+				c.outcomes[keyOf(cell)] = outcome{samples: append(o.samples, nanoseconds), route: measure.JoinRoutes(o.route, route)}
 				c.sampled(keyOf(cell))
 			}
 		})
@@ -163,7 +163,7 @@ func (c *contest) times(facts report.Facts) *times {
 	for _, k := range c.order {
 		if o := c.outcomes[k]; len(o.samples) > 0 {
 			t.add(k, o.median())
-			routes[k.flavor] = joinRoutes(routes[k.flavor], o.route)
+			routes[k.flavor] = measure.JoinRoutes(routes[k.flavor], o.route)
 		}
 	}
 	var entries []string

@@ -41,12 +41,15 @@ type Site struct {
 
 // NewSite checks the options, and runs nothing.
 func NewSite(o SiteOptions) (*Site, error) {
-	o.Rounds, o.TimeLimit = cmp.Or(o.Rounds, 3), cmp.Or(o.TimeLimit, time.Minute)
+	o.TimeLimit = cmp.Or(o.TimeLimit, time.Minute)
 	s, invalid := &Site{options: o}, make([]error, 4)
 	s.scope.flavors, invalid[0] = choice.Names("flavor", cmp.Or(o.Flavors, choice.All), measure.ShapeFlavors)
 	s.scope.cells, invalid[1] = choice.Prefixes("cell", cmp.Or(o.Cells, choice.Join(measure.CellNames())), allCells)
 	s.scope.subjects, invalid[2] = choice.Names("subject", cmp.Or(o.Subjects, choice.All), []subject{goAPI, insideMPI})
 	s.format, invalid[3] = report.ParseFormat(cmp.Or(o.Format, string(report.Table)))
+	if s.options.Rounds = cmp.Or(o.Rounds, 3); o.Rounds == 0 && s.format == report.Go {
+		s.options.Rounds = 6 // the fewest samples for which benchstat gives an interval
+	}
 	s.scope.flavors = slices.DeleteFunc(slices.Clone(s.scope.flavors), func(f measure.Flavor) bool { return len(s.scope.cellsOf(f)) == 0 })
 	if invalid[0] == nil && invalid[1] == nil && len(s.scope.flavors) == 0 {
 		invalid[0] = fmt.Errorf("none of these cells is timed on %s windows; allocmem has only the shapes, and life_attachment needs dynamic", o.Flavors)
@@ -228,7 +231,7 @@ func machineOf(ctx context.Context, host string, inGo contestant) report.Facts {
 	}
 	there, _ := inGo.runGo(ctx, "cells", measure.Allocate, "put_8B") // its failure will be in the table
 	for i, f := range facts {
-		if slices.Contains([]string{"cpu", "cpus", "linux", "build"}, f.Key) {
+		if f.OfNode() {
 			text, _ := there.Machine[f.Key].(string)
 			facts[i].Value = cmp.Or(text, "unknown")
 		}

@@ -140,8 +140,8 @@ func TestFormatsForPrograms(t *testing.T) {
 			samples++
 		}
 	}
-	if samples != 3 {
-		t.Errorf("benchstat gets %d samples of 3 rounds", samples)
+	if samples != 6 {
+		t.Errorf("benchstat gets %d samples of 6 rounds", samples)
 	}
 }
 
@@ -190,7 +190,7 @@ func TestInterruptKeepsRowsAndEndsRanks(t *testing.T) {
 	if !errors.Is(err, context.Canceled) || !early {
 		t.Errorf("got %v; rows came early: %v", err, early)
 	}
-	wantAll(t, table, "\nallocate cas 200 ns", "\ncreate cas 150 ns 67% 19.0 ns - 7.9× cma (stopped in round 2)\n# interrupted\n")
+	wantAll(t, table, "\nallocate cas 200 ns", "\ncreate cas 150 ns 67% 19.0 ns - 7.9× cma (stopped in round 2)\n# interrupted: ")
 	wantNoRank(t, o)
 }
 

@@ -5,9 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/shmrma/shmrma/internal/benchmark/measure"
 )
 
 var (
@@ -41,7 +42,7 @@ type transcript struct {
 func (t *transcript) read(line string) (progress bool, err error) {
 	if match := routeLine.FindStringSubmatch(line); match != nil {
 		t.route, t.mapped = match[1], t.mapped || match[1] == "shm"
-		t.routes = joinRoutes(t.routes, t.route)
+		t.routes = measure.JoinRoutes(t.routes, t.route)
 	}
 	if match := asideLine.FindStringSubmatch(line); match != nil && t.subject == insideMPI {
 		return false, fmt.Errorf("%w: %s", errNotServed, match[1])
@@ -85,7 +86,7 @@ func (t *transcript) note(key, value string) error {
 	case "timing":
 		// The engine is silent about a return to a part that it has mapped already.
 		if t.routes = t.route; t.mapped {
-			t.routes = joinRoutes(t.routes, "shm")
+			t.routes = measure.JoinRoutes(t.routes, "shm")
 		}
 	case "time":
 		return t.noteTime(value)
@@ -106,13 +107,6 @@ func (t *transcript) noteTime(value string) error {
 	}
 	t.timed(cell, nanoseconds, t.routes)
 	return nil
-}
-
-// joinRoutes gives "cma+shm" for what has taken both.
-func joinRoutes(lists ...string) string {
-	names := strings.FieldsFunc(strings.Join(lists, "+"), func(r rune) bool { return r == '+' })
-	slices.Sort(names)
-	return strings.Join(slices.Compact(names), "+")
 }
 
 var versionWords = regexp.MustCompile(`(?i)^MPI VERSION : | Version ?:| v(\d)|, .*| for Linux.*`)

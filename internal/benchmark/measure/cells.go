@@ -84,42 +84,47 @@ func CellNames() []string {
 
 // Cells times the named cells on each flavor of window.
 func (s *Session) Cells(flavors []Flavor, names []string) error {
-	return s.runCells(flavors, slices.DeleteFunc(slices.Clone(cells), func(c cell) bool { return !slices.Contains(names, c.name) }))
-}
-
-func (s *Session) runCells(flavors []Flavor, chosen []cell) error {
+	chosen := slices.DeleteFunc(slices.Clone(cells), func(c cell) bool { return !slices.Contains(names, c.name) })
 	s.expect(len(flavors) * len(chosen))
 	return s.inPair(func(pair *comm.Comm) error {
 		buffer := make([]uint64, cellWindow/8)
-		// All windows are open at once, so that a row of the table is complete before the next begins.
-		rigs := make([]*rig, len(flavors))
-		for i, flavor := range flavors {
-			r, err := openRig(pair, flavor, buffer)
-			if err == nil {
-				r.words = 1
-				err = r.warmUp(r.trial(cell{loop: (*rig).put}), min(warmUpBatches*s.Batch, longestWarmUp))
-			}
-			if err != nil {
-				return fmt.Errorf("%s window: %w", flavor, err)
-			}
-			rigs[i] = r
-		}
-		for _, c := range chosen {
-			for _, r := range rigs {
-				result, err := s.runCell(r, c)
-				if err != nil {
-					return fmt.Errorf("%s window, cell %s: %w", r.flavor, c.name, err)
-				}
-				s.add(result)
-			}
-		}
-		for _, r := range rigs {
-			if err := r.close(); err != nil {
+		for flavors := range s.together(flavors) {
+			if err := s.runCells(pair, flavors, chosen, buffer); err != nil {
 				return err
 			}
 		}
 		return nil
 	})
+}
+
+func (s *Session) runCells(pair *comm.Comm, flavors []Flavor, chosen []cell, buffer []uint64) error {
+	rigs := make([]*rig, len(flavors))
+	for i, flavor := range flavors {
+		r, err := openRig(pair, flavor, buffer)
+		if err == nil {
+			r.words = 1
+			err = r.warmUp(r.trial(cell{loop: (*rig).put}), min(warmUpBatches*s.Batch, longestWarmUp))
+		}
+		if err != nil {
+			return fmt.Errorf("%s window: %w", flavor, err)
+		}
+		rigs[i] = r
+	}
+	for _, c := range chosen {
+		for _, r := range rigs {
+			result, err := s.runCell(r, c)
+			if err != nil {
+				return fmt.Errorf("%s window, cell %s: %w", r.flavor, c.name, err)
+			}
+			s.add(result)
+		}
+	}
+	for _, r := range rigs {
+		if err := r.close(); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // A rig is the long-lived window of the cells, with the state of the one that is running.

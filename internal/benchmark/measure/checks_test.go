@@ -96,7 +96,7 @@ func TestLifeNoticesAPutThatTheOwnerLacks(t *testing.T) {
 			r.buffer[0] = word(0)
 			return r.keptPut(n)
 		}}
-		wantWrongData(t, "create", s.runCells([]Flavor{Create}, []cell{forgetful}))
+		wantWrongData(t, "create", s.runCells(s.World, []Flavor{Create}, []cell{forgetful}, make([]uint64, cellWindow/8)))
 	})
 }
 

@@ -18,7 +18,7 @@ type Result struct {
 
 // withRate adds the rate of a sample, given the amount in one of its iterations.
 func (r Result) withRate(s Sample, amount int) Result {
-	r.Rate, r.Route = float64(amount)/s.Nanoseconds*1e9, joinRoutes(r.Route, s.Route)
+	r.Rate, r.Route = float64(amount)/s.Nanoseconds*1e9, JoinRoutes(r.Route, s.Route)
 	for _, nanoseconds := range s.Batches {
 		r.rates = append(r.rates, float64(amount)/nanoseconds*1e9)
 	}

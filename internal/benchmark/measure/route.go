@@ -25,8 +25,8 @@ func (set routeSet) String() string {
 	return strings.Join(names, "+")
 }
 
-// joinRoutes names the routes of two samples together.
-func joinRoutes(a, b string) string {
+// JoinRoutes names the routes of two samples together, as in "cma+shm".
+func JoinRoutes(a, b string) string {
 	var set routeSet
 	names := strings.Split(a+"+"+b, "+")
 	for route := range settings.TCP + 1 {

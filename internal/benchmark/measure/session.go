@@ -5,6 +5,8 @@ package measure
 import (
 	"errors"
 	"fmt"
+	"iter"
+	"slices"
 	"time"
 
 	"github.com/shmrma/shmrma/atomics"
@@ -23,6 +25,10 @@ type Session struct {
 	Batch time.Duration // the least time of one batch
 	Meter Meter         // nil means Median
 
+	// SideBySide times each cell on all flavors before the next, with all their windows open.
+	// Otherwise one flavor follows another.
+	SideBySide bool
+
 	// These are called between measurements, unless they are nil.
 	Progress func(done, total int)
 	Measured func(Result)
@@ -40,6 +46,14 @@ func (s *Session) step() {
 	if s.done++; s.Progress != nil {
 		s.Progress(s.done, s.total)
 	}
+}
+
+// together splits flavors into those whose windows are open at once.
+func (s *Session) together(flavors []Flavor) iter.Seq[[]Flavor] {
+	if s.SideBySide {
+		return slices.Values([][]Flavor{flavors})
+	}
+	return slices.Chunk(flavors, 1)
 }
 
 func (s *Session) add(r Result) {

@@ -38,10 +38,16 @@ func (s *Session) Shapes(flavors []Flavor, names []string) error {
 		}
 	}
 	s.expect(total)
-	return s.inPair(func(pair *comm.Comm) error { return s.runShapes(pair, flavors, chosen) })
+	return s.inPair(func(pair *comm.Comm) error {
+		for flavors := range s.together(flavors) {
+			if err := s.runShapes(pair, flavors, chosen); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
 }
 
-// runShapes has all windows open at once, like runCells.
 func (s *Session) runShapes(pair *comm.Comm, flavors []Flavor, chosen []shape) error {
 	rigs, spare := make([]*shapeRig, len(flavors)), make([]float64, shapeWords)
 	for i, flavor := range flavors {

@@ -11,8 +11,9 @@ import (
 type column struct {
 	key   string
 	value func(measure.Result) any
-	names bool   // it tells one result from another
-	unit  string // in Go's benchmark format, if it is reported there
+	names bool                         // it tells one result from another
+	unit  string                       // in Go's benchmark format, if it is reported there
+	exact func(measure.Result) float64 // of a figure, before it is rounded
 }
 
 // A number is printed without an exponent.
@@ -26,7 +27,7 @@ func label(key string, value func(measure.Result) any) column {
 
 func figure(key, unit string, decimals int, value func(measure.Result) float64) column {
 	scale := math.Pow10(decimals)
-	return column{key: key, unit: unit, value: func(r measure.Result) any { return number(math.Round(value(r)*scale) / scale) }}
+	return column{key: key, unit: unit, exact: value, value: func(r measure.Result) any { return number(math.Round(value(r)*scale) / scale) }}
 }
 
 var (

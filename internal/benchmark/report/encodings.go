@@ -1,10 +1,10 @@
 package report
 
 import (
+	"cmp"
 	"encoding/csv"
 	"encoding/json"
 	"fmt"
-	"slices"
 	"strings"
 
 	"golang.org/x/perf/benchfmt"
@@ -55,7 +55,7 @@ var csvEncoding = encoding{
 	},
 	row: func(w *Writer, i int) error { return w.record(fields(w.columns, w.Results[i])) },
 	tail: func(w *Writer) error {
-		w.text.WriteString(commentOut(w.advice()) + w.ending())
+		w.text.WriteString(commentOut(w.advice()) + w.Ending.Comment())
 		return nil
 	},
 }
@@ -74,6 +74,27 @@ var bareCSVEncoding = encoding{
 	},
 }
 
+// A Heading is the members with which every report in JSON begins.
+type Heading[Place any] struct {
+	Benchmark string            `json:"benchmark"`
+	Version   string            `json:"version"`
+	Machine   map[string]string `json:"machine"`
+	CPUs      int               `json:"cpu_count,omitzero"`
+	Nodes     int               `json:"numa_node_count,omitzero"`
+	Ranks     int               `json:"rank_count"`
+	Places    []Place           `json:"ranks"`
+}
+
+// NewHeading takes its counts from the facts, which may describe another machine, or leave them unknown.
+func NewHeading[Place any](benchmark string, facts Facts, places []Place) Heading[Place] {
+	h := Heading[Place]{Benchmark: benchmark, Version: facts.Get("version"), Machine: map[string]string{}, Ranks: len(places), Places: places}
+	for _, f := range facts {
+		h.Machine[f.Key] = f.Value
+	}
+	_, _ = fmt.Sscanf(facts.Get("cpus"), cpuCounts, &h.CPUs, &h.Nodes)
+	return h
+}
+
 // member adds a member to the outermost JSON object.
 func (w *Writer) member(key string, value any) error {
 	text, err := json.MarshalIndent(value, "  ", "  ")
@@ -84,20 +105,7 @@ func (w *Writer) member(key string, value any) error {
 // Commas lead, so that each row ends its line: launchers hold back half a line, or add their own to it.
 var jsonEncoding = encoding{
 	head: func(w *Writer) error {
-		machine := map[string]string{}
-		for _, f := range w.facts() {
-			machine[f.Key] = f.Value
-		}
-		cpus, nodes := cpuCounts()
-		text, err := json.MarshalIndent(struct {
-			Benchmark string            `json:"benchmark"`
-			Version   string            `json:"version"`
-			Machine   map[string]string `json:"machine"`
-			CPUs      int               `json:"cpu_count"`
-			Nodes     int               `json:"numa_node_count"`
-			Ranks     int               `json:"rank_count"`
-			Places    []measure.Place   `json:"ranks"`
-		}{strings.ToLower(w.name), w.Machine.Get("version"), machine, cpus, nodes, len(w.Places), w.Places}, "", "  ")
+		text, err := json.MarshalIndent(NewHeading(strings.ToLower(w.name), w.facts(), w.Places), "", "  ")
 		w.printf("%s,\n  \"results\": [\n", strings.TrimSuffix(string(text), "\n}"))
 		return err
 	},
@@ -130,19 +138,9 @@ var jsonEncoding = encoding{
 	},
 }
 
-// goConfiguration lists the facts that split benchstat's tables. The others are comments, like the
-// routes, since runs that differ in them are what one compares.
-var goConfiguration = []string{"cpu", "cpus", "linux", "build"}
-
 var goEncoding = encoding{
 	head: func(w *Writer) error {
-		for _, f := range w.facts() {
-			if !slices.Contains(goConfiguration, f.Key) {
-				w.printf("# ")
-			}
-			w.printf("%s: %s\n", f.Key, f.Value)
-		}
-		w.printf("\n")
+		w.printf("%s\n", w.facts().GoConfiguration())
 		return nil
 	},
 	row: func(w *Writer, i int) error {
@@ -157,8 +155,8 @@ var goEncoding = encoding{
 		for _, batch := range result.ByBatch() {
 			line := benchfmt.Result{Name: []byte(name), Iters: batch.Iterations}
 			for _, c := range w.columns {
-				if value := c.value(batch); c.unit != "" && value.(number) != 0 {
-					line.Values = append(line.Values, benchfmt.Value{Value: float64(value.(number)), Unit: c.unit})
+				if c.unit != "" && c.exact(batch) != 0 { // a very slow batch counts too, though its rate rounds to 0
+					line.Values = append(line.Values, benchfmt.Value{Value: cmp.Or(float64(c.value(batch).(number)), c.exact(batch)), Unit: c.unit})
 				}
 			}
 			if err := lines.Write(&line); err != nil {

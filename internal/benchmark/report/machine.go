@@ -47,20 +47,33 @@ func (facts Facts) Caption() string {
 	return fmt.Sprintf("%s, Linux %s", facts.Get("cpu"), facts.Get("linux"))
 }
 
-// cpuCounts counts the CPUs and the NUMA nodes of this machine, whichever this process may use.
-func cpuCounts() (cpus, nodes int) {
-	all := topology.Nodes()
-	for _, node := range all {
-		cpus += len(node.CPUs)
+// OfNode reports whether a fact belongs to the node and the program, and not to one run.
+func (f Fact) OfNode() bool { return slices.Contains([]string{"cpu", "cpus", "linux", "build"}, f.Key) }
+
+// GoConfiguration writes the facts for benchstat, which splits its tables by those of the node and by the
+// given keys. The others are comments, since runs that differ in them are what one compares.
+func (facts Facts) GoConfiguration(keys ...string) string {
+	var lines strings.Builder
+	for _, f := range facts {
+		if !f.OfNode() && !slices.Contains(keys, f.Key) {
+			lines.WriteString("# ")
+		}
+		fmt.Fprintf(&lines, "%s: %s\n", f.Key, f.Value)
 	}
-	return cmp.Or(cpus, runtime.NumCPU()), max(1, len(all))
+	return lines.String()
 }
+
+// cpuCounts is how the fact cpus begins. It counts all, whichever this process may use.
+const cpuCounts = "%d, NUMA nodes %d"
 
 // Machine describes this machine and the settings of this process.
 func Machine() Facts {
 	var system unix.Utsname
 	_ = unix.Uname(&system) // fails only for a bad pointer
-	cpus, nodes := cpuCounts()
+	cpus, nodes := 0, topology.Nodes()
+	for _, node := range nodes {
+		cpus += len(node.CPUs)
+	}
 	var set []string
 	for _, entry := range os.Environ() {
 		if strings.HasPrefix(entry, settings.Prefix) {
@@ -71,7 +84,7 @@ func Machine() Facts {
 	unnamed := fmt.Sprintf("%s %s, part %#x", runtime.GOARCH, cpuid.CPU.VendorString, cpuid.CPU.Model)
 	return Facts{
 		{"cpu", cmp.Or(strings.TrimSpace(cpuid.CPU.BrandName), unnamed)},
-		{"cpus", fmt.Sprintf("%d, NUMA nodes %d, pages of %s", cpus, nodes, choice.Bytes(os.Getpagesize()))},
+		{"cpus", fmt.Sprintf(cpuCounts+", pages of %s", cmp.Or(cpus, runtime.NumCPU()), max(1, len(nodes)), choice.Bytes(os.Getpagesize()))},
 		{"linux", unix.ByteSliceToString(system.Release[:])},
 		{"build", fmt.Sprintf("%s %s, %s kernels", runtime.Version(), runtime.GOARCH, arch.Name())},
 		{"version", version.String()},

@@ -38,12 +38,20 @@ const (
 	Failed      Ending = "failed"
 )
 
+// Comment is a line that tells of the ending, or nothing for a complete run.
+func (e Ending) Comment() string {
+	if e == "" {
+		return ""
+	}
+	return fmt.Sprintf("# %s: the results are incomplete\n", e)
+}
+
 // A Report is the outcome of one run.
 type Report struct {
 	*View
 	Machine Facts
 	Places  []measure.Place
-	Flavors []measure.Flavor // of each cell, in the order of their results
+	Flavors []measure.Flavor // the columns of a table of cells
 	Results []measure.Result
 	Advice  []measure.Advice
 	Ending  Ending
@@ -99,14 +107,6 @@ func (r *Report) advice() string {
 	return text.String()
 }
 
-// ending is a comment, unless the run is complete.
-func (r *Report) ending() string {
-	if r.Ending == "" {
-		return ""
-	}
-	return fmt.Sprintf("# %s: the results are incomplete\n", r.Ending)
-}
-
 // remarks is comments: why routes were no better, and the ending.
 func (r *Report) remarks() string {
 	reasons, results := groups(r.Results, func(result measure.Result) string { return result.Reason })
@@ -116,7 +116,7 @@ func (r *Report) remarks() string {
 			fmt.Fprintf(&text, "why %s: %s\n", results[reason][0].Route, reason)
 		}
 	}
-	return commentOut(text.String()) + r.ending()
+	return commentOut(text.String()) + r.Ending.Comment()
 }
 
 func commentOut(text string) string {

@@ -66,28 +66,31 @@ var cellsTable = table{
 			w.printf("\n")
 			w.begin(Grid{Left: 1, Gap: gap, Widths: widths}, heading...)
 		}
-		if w.endsCell(w.Results[i]) {
-			w.cellLine(w.Results[i].Name)
-		}
+		w.cellLines(w.timedOnAll)
 	},
-	end: func(w *Writer) {
-		if n := len(w.Results); n > 0 && !w.endsCell(w.Results[n-1]) {
-			w.cellLine(w.Results[n-1].Name)
-		}
-	},
+	end: func(w *Writer) { w.cellLines(func([]measure.Result) bool { return true }) },
 }
 
-// endsCell reports whether no other flavor of the same cell follows a result.
-func (r *Report) endsCell(result measure.Result) bool {
-	later := r.Flavors[slices.Index(r.Flavors, result.Flavor)+1:]
-	return !slices.ContainsFunc(later, func(f measure.Flavor) bool { return measure.Exists(f, result.Name) })
+// timedOnAll reports whether the results of one cell cover every flavor that has it.
+func (r *Report) timedOnAll(results []measure.Result) bool {
+	return !slices.ContainsFunc(r.Flavors, func(f measure.Flavor) bool {
+		_, timed := find(results, byFlavor, string(f))
+		return !timed && measure.Exists(f, results[0].Name)
+	})
 }
 
-func (w *Writer) cellLine(name string) {
-	_, cells := groups(w.Results, byName)
-	fields := []string{name}
+// cellLines prints the next lines, as far as they are ready.
+func (w *Writer) cellLines(ready func([]measure.Result) bool) {
+	names, cells := groups(w.Results, byName)
+	for ; w.cells < len(names) && ready(cells[names[w.cells]]); w.cells++ {
+		w.cellLine(cells[names[w.cells]])
+	}
+}
+
+func (w *Writer) cellLine(results []measure.Result) {
+	fields := []string{results[0].Name}
 	for _, flavor := range w.Flavors {
-		if c, timed := find(cells[name], byFlavor, string(flavor)); timed {
+		if c, timed := find(results, byFlavor, string(flavor)); timed {
 			fields = append(fields, chart.Time(c.Nanoseconds), fixed(0, 100*(c.Max-c.Min)/c.Nanoseconds)+"%", route(c))
 		} else {
 			fields = append(fields, "-", "-", "-")

@@ -15,6 +15,7 @@ type Writer struct {
 	grid       Grid // of the table that is under way
 	begun      bool
 	written    int // results
+	cells      int // lines in a table of them
 }
 
 // An encoding adds the parts of a format to a Writer's text. A row is given by its index in the results.

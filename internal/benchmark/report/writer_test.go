@@ -113,6 +113,26 @@ func TestTuneExportsOnlyChangesAndIsAlwaysShell(t *testing.T) {
 	}
 }
 
+func TestCellsTimedFlavorByFlavorMakeOneLineEach(t *testing.T) {
+	r := eachView()[0]
+	r.Results = []measure.Result{r.Results[0], r.Results[2], r.Results[1]} // the second flavor lacks the second cell
+	var table strings.Builder
+	child.Must(t, r.Write(&table, Table))
+	if got := strings.Join(strings.Fields(table.String()), " "); !strings.HasSuffix(got, "route cas 111 ns 0% tcp 222 ns 0% tcp put_8B 333 ns 0% tcp - - -") {
+		t.Errorf("the table is:\n%s", &table)
+	}
+}
+
+func TestBenchstatGetsARateThatRoundsToZero(t *testing.T) {
+	r := eachView()[1]
+	r.Results[0].Rate = 1000
+	var text strings.Builder
+	child.Must(t, r.Write(&text, Go))
+	if !strings.Contains(text.String(), " 111 ns/op 0.001 MB/s\n") {
+		t.Errorf("got:\n%s", &text)
+	}
+}
+
 func TestMatrixNamesThePairsOnOtherRoutes(t *testing.T) {
 	reports := eachView()
 	r := reports[slices.IndexFunc(reports, func(r Report) bool { return r.View == Matrix })]

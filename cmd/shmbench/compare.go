@@ -80,7 +80,7 @@ func runComparison(r *request) (status int) {
 	case ctx.Err() != nil:
 		return interruptedStatus(ctx)
 	case errors.Is(err, syscall.EPIPE):
-		return unread
+		return signalled + int(syscall.SIGPIPE)
 	case err != nil:
 		complain(err)
 		return failed

@@ -6,17 +6,19 @@ import (
 	"os"
 	"os/signal"
 	"syscall"
+
+	"golang.org/x/sys/unix"
 )
 
 // An interruption is the signal that has ended a context.
 type interruption syscall.Signal
 
-func (i interruption) Error() string { return syscall.Signal(i).String() }
+func (i interruption) Error() string { return "interrupted by " + unix.SignalName(syscall.Signal(i)) }
 
 // interruptible returns a context that SIGINT, SIGTERM and the given signals end, unless
 // they are ignored, as in a shell's background job or under nohup.
 func interruptible(more ...os.Signal) (ctx context.Context, stop func()) {
-	// Ctrl-C also ends whatever reads the output, and that must not cost the plot.
+	// A reader that leaves, as it does on Ctrl-C, must not cost the plot.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	signals := make(chan os.Signal, 1)
 	for _, s := range append(more, syscall.SIGINT, syscall.SIGTERM) {

@@ -24,7 +24,6 @@ import (
 type longRun struct {
 	t       *testing.T
 	cmd     *exec.Cmd
-	pipe    io.Closer
 	lines   *bufio.Reader
 	printed strings.Builder
 	stderr  strings.Builder
@@ -46,7 +45,7 @@ func startLongRun(s shell, format string, flags ...string) *longRun {
 	r.cmd.SysProcAttr, r.cmd.Stderr = &syscall.SysProcAttr{Setpgid: true}, &r.stderr
 	pipe, err := r.cmd.StdoutPipe()
 	child.Must(s.t, err)
-	r.pipe, r.lines = pipe, bufio.NewReader(pipe)
+	r.lines = bufio.NewReader(pipe)
 	child.Must(s.t, r.cmd.Start())
 	for line := ""; !strings.Contains(line, "shm") || strings.HasPrefix(line, "#") || strings.Contains(line, "host"); r.printed.WriteString(line) {
 		if line, err = r.lines.ReadString('\n'); err != nil {
@@ -72,8 +71,9 @@ func (r *longRun) processes() (pids []int) {
 // end returns the whole output and the status, once no process is left.
 func (r *longRun) end() (string, int) {
 	r.t.Helper()
-	_, _ = io.Copy(&r.printed, r.lines) // fails if the test has closed the pipe
-	_ = r.cmd.Wait()                    // the status says more
+	_, err := io.Copy(&r.printed, r.lines)
+	child.Must(r.t, err)
+	_ = r.cmd.Wait() // the status says more
 	for limit := time.Now().Add(time.Minute); len(r.processes()) > 0; time.Sleep(10 * time.Millisecond) {
 		if time.Now().After(limit) {
 			r.t.Fatalf("processes %v are left", r.processes())
@@ -82,21 +82,21 @@ func (r *longRun) end() (string, int) {
 	return r.printed.String(), r.cmd.ProcessState.ExitCode()
 }
 
-func (r *longRun) wantPlot(mark string) {
+func (r *longRun) wantInterruptedPlot() {
 	r.t.Helper()
 	svg, err := os.ReadFile(r.plot)
 	if err == nil {
 		err = xml.Unmarshal(svg, new(struct{}))
 	}
-	if err != nil || !strings.Contains(string(svg), mark) || !strings.Contains(string(svg), "put, flush") {
-		r.t.Errorf("the plot gives %v, or lacks its curve or the word %s; the status is %d\n%s", err, mark, r.cmd.ProcessState.ExitCode(), &r.stderr)
+	if err != nil || !strings.Contains(string(svg), "interrupted") || !strings.Contains(string(svg), "put, flush") {
+		r.t.Errorf("the plot gives %v, or lacks its curve or its mark; the status is %d\n%s", err, r.cmd.ProcessState.ExitCode(), &r.stderr)
 	}
 }
 
 func (r *longRun) wantInterrupted(by syscall.Signal) string {
 	r.t.Helper()
 	text, status := r.end()
-	r.wantPlot("interrupted")
+	r.wantInterruptedPlot()
 	if status != 128+int(by) || r.stderr.Len() > 0 {
 		r.t.Errorf("status %d\n%s", status, &r.stderr)
 	}
@@ -137,7 +137,7 @@ func TestCtrlCUnderALauncherKeepsTheRows(t *testing.T) {
 	r := startLongRun(shell{t: t, launcher: []string{need.Program(t, "mpiexec.mpich"), "-n", "2"}}, "table")
 	child.Must(t, r.cmd.Process.Signal(syscall.SIGINT))
 	text, _ := r.end()
-	r.wantPlot("interrupted")
+	r.wantInterruptedPlot()
 	wantMatch(t, text, `^8 .* shm$`, `^# interrupted: `)
 }
 
@@ -154,11 +154,19 @@ func TestALostRankKeepsTheRows(t *testing.T) {
 	}
 }
 
-func TestAReaderThatLeavesEndsTheRunQuietly(t *testing.T) {
-	r := startLongRun(shell{t: t}, "table")
-	child.Must(t, r.pipe.Close())
-	if _, status := r.end(); status == 0 || r.stderr.Len() > 0 {
-		t.Errorf("status %d\n%s", status, &r.stderr)
+func TestAReaderThatLeavesCostsNeitherThePlotNorTheStatus(t *testing.T) {
+	reader, writer, err := os.Pipe()
+	child.Must(t, err)
+	defer writer.Close()
+	child.Must(t, reader.Close())
+	plot := filepath.Join(t.TempDir(), "plot.svg")
+	var stderr strings.Builder
+	cmd := shell{t: t}.command("sweep", "--op", "put,get", "--size", "8", "--plot", plot)
+	cmd.Stdout, cmd.Stderr = writer, &stderr
+	if err := cmd.Run(); err != nil || stderr.Len() > 0 {
+		t.Errorf("%v\n%s", err, &stderr)
 	}
-	r.wantPlot("failed")
+	if svg, err := os.ReadFile(plot); err != nil || !strings.Contains(string(svg), "get, flush") {
+		t.Errorf("the plot gives %v, or lacks the last curve", err)
+	}
 }

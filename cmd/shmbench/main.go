@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"strings"
-	"syscall"
 
 	"github.com/shmrma/shmrma/internal/doctor"
 	"github.com/shmrma/shmrma/internal/launch"
@@ -18,7 +17,6 @@ const (
 	failed    = 1
 	misused   = 2
 	signalled = 128 // plus the signal's number
-	unread    = signalled + int(syscall.SIGPIPE)
 )
 
 func main() {

@@ -112,7 +112,7 @@ func TestInterruptedPageKeepsTheFormerOne(t *testing.T) {
 		if err := cmd.Wait(); s.launcher == nil && cmd.ProcessState.ExitCode() != 128+int(syscall.SIGTERM) {
 			t.Errorf("%v\n%s", err, rest)
 		}
-		reason := "not run: terminated"
+		reason := "not run: interrupted by SIGTERM"
 		if s.launcher != nil { // which may kill the ranks before they have written
 			reason = "(not run|was killed)"
 		}

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"syscall"
 	"time"
@@ -45,8 +46,6 @@ func runAsRank(r *request, invalid error) (status int) {
 	case ctx.Err() != nil:
 		leaveInterrupted(verdicts, err)
 		return interruptedStatus(ctx)
-	case errors.Is(err, syscall.EPIPE): // as after `| head`
-		return unread
 	case err != nil:
 		complainOnce(verdicts, err)
 		return failed
@@ -71,7 +70,7 @@ func stayingTime(c *comm.Comm) time.Duration {
 }
 
 func leaveInterrupted(verdicts *comm.Comm, err error) {
-	if verdicts.Rank() == 0 && err != nil && !errors.Is(err, context.Canceled) && !errors.Is(err, syscall.EPIPE) {
+	if verdicts.Rank() == 0 && err != nil && !errors.Is(err, context.Canceled) {
 		complain(err)
 	}
 	met := make(chan struct{})
@@ -126,12 +125,23 @@ func (r *request) run(ctx context.Context, world *comm.Comm) error {
 	return errors.Join(err, unplotted)
 }
 
+// whileRead drops what its reader has left, so that `| head` changes neither the plot nor the status.
+type whileRead struct{ out io.Writer }
+
+func (w whileRead) Write(text []byte) (int, error) {
+	n, err := w.out.Write(text)
+	if errors.Is(err, syscall.EPIPE) {
+		return len(text), nil
+	}
+	return n, err
+}
+
 func (r *request) measure(ctx context.Context, world *comm.Comm) (*report.Report, error) {
 	format, _ := report.ParseFormat(r.format) // parse has checked it
-	out := benchmark.Output{Rows: os.Stdout, Format: format, Notes: os.Stderr}
+	out := benchmark.Output{Rows: whileRead{os.Stdout}, Format: format, Notes: os.Stderr}
 	if line := newStatusLine(); world.Rank() == 0 && line.visible {
 		defer line.erase()
-		out.Rows, out.Notes, out.Progress = line.below(os.Stdout), line.below(os.Stderr), line.bar()
+		out.Rows, out.Notes, out.Progress = line.below(out.Rows), line.below(os.Stderr), line.bar()
 	}
 	return r.benchmark.Stream(ctx, world, out)
 }

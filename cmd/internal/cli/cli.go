@@ -2,6 +2,7 @@
 package cli
 
 import (
+	"regexp"
 	"slices"
 	"strings"
 
@@ -17,6 +18,8 @@ func StartsProgram(c *cobra.Command) {
 	c.Annotations = map[string]string{startsProgram: "yes"}
 }
 
+var npFlag = regexp.MustCompile(`^--?np(=.*|\d*)$`)
+
 // RespellNP turns mpirun's -np into --ranks, except in a subcommand without that flag.
 // The parser would read it as -n with the value p.
 func RespellNP(root *cobra.Command, arguments []string) []string {
@@ -31,8 +34,11 @@ func RespellNP(root *cobra.Command, arguments []string) []string {
 			c = subcommand(c, name)
 			continue
 		}
-		if (name == "-np" || name == "--np") && (c == root || c.Flag("ranks") != nil) {
-			arguments[i], name = "--ranks"+arguments[i][len(name):], "--ranks"
+		if match := npFlag.FindStringSubmatch(arguments[i]); match != nil && (c == root || c.Flag("ranks") != nil) {
+			arguments[i], name = "--ranks", "--ranks"
+			if hasValue = match[1] != ""; hasValue {
+				arguments[i] += "=" + strings.TrimPrefix(match[1], "=")
+			}
 		}
 		if flag := lookUp(c, name); flag != nil && flag.NoOptDefVal == "" && !hasValue {
 			i++ // the flag's value, whatever it looks like

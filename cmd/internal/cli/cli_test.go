@@ -21,6 +21,7 @@ func TestRespellNP(t *testing.T) {
 		"run -np 2 a.out -np 3":              "run --ranks 2 a.out -np 3",
 		"run --np 2 a.out --np 3":            "run --ranks 2 a.out --np 3",
 		"run -np=2 a.out -np=3":              "run --ranks=2 a.out -np=3",
+		"run -np2 a.out -np3":                "run --ranks=2 a.out -np3",
 		"run -f x --file=y --quiet -np 2 ls": "run -f x --file=y --quiet --ranks 2 ls",
 		"run --quiet a.out -np 3":            "run --quiet a.out -np 3",
 		"run -n2 a.out -np 3":                "run -n2 a.out -np 3",

@@ -82,7 +82,7 @@ type goReport struct {
 
 func (c contestant) runGo(ctx context.Context, suite string, flavor measure.Flavor, arguments ...string) (r goReport, err error) {
 	job := c.job(flavor, false, append([]string{c.command, suite, "--format", "json", "--flavor", string(flavor)}, arguments...)...)
-	job.limit *= time.Duration(len(arguments)) // JSON comes at the end
+	job.limit *= time.Duration(len(arguments)) // it is read only at the end
 	output, err := job.run(ctx)
 	if err != nil {
 		return r, err

@@ -29,7 +29,7 @@ type report struct {
 
 // On returns a node's Tracker.
 func On(n *node.Node) *Tracker {
-	return node.OpenOnce(n, wire.LossObject, func() *Tracker {
+	return node.OpenOnce(n, wire.LossObject, func(n *node.Node) *Tracker {
 		return &Tracker{node: n, groups: map[uint64]*Group{}, deaths: map[*node.Peer]*rmaerr.PeerError{}}
 	})
 }

@@ -76,7 +76,7 @@ type Mailbox struct {
 
 // On returns a node's Mailbox, and opens it on first use.
 func On(n *node.Node) *Mailbox {
-	return node.OpenOnce(n, wire.MailboxObject, func() *Mailbox { return &Mailbox{node: n, links: map[*node.Peer]*Link{}} })
+	return node.OpenOnce(n, wire.MailboxObject, func(n *node.Node) *Mailbox { return &Mailbox{node: n, links: map[*node.Peer]*Link{}} })
 }
 
 // With returns the link with a peer other than this process.

@@ -42,7 +42,7 @@ func (r *recorder) PeerLost(p *Peer) {
 }
 
 func recorderOf(n *Node) *recorder {
-	return OpenOnce(n, recorderID, func() *recorder { return &recorder{lost: make(chan *Peer, 1)} })
+	return OpenOnce(n, recorderID, func(*Node) *recorder { return &recorder{lost: make(chan *Peer, 1)} })
 }
 
 func requestsTo(n *Node) int64 { return recorderOf(n).requests.Load() }

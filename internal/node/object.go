@@ -49,14 +49,14 @@ func (n *Node) Object(id uint64) Object {
 }
 
 // OpenOnce returns the object of which a node has one, under one of package wire's IDs. The first caller creates it.
-func OpenOnce[T Object](n *Node, id uint64, create func() T) T {
+func OpenOnce[T Object](n *Node, id uint64, create func(*Node) T) T {
 	if object := n.Object(id); object != nil {
 		return object.(T)
 	}
 	n.objects.Lock()
 	defer n.objects.Unlock()
 	if n.objects.byID[id] == nil {
-		n.objects.byID[id] = create()
+		n.objects.byID[id] = create(n)
 	}
 	return n.objects.byID[id].(T)
 }

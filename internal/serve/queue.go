@@ -14,7 +14,7 @@ type Queue struct{ shared *arena.Queue }
 
 // QueueOn returns a node's Queue, and opens it on first use.
 func QueueOn(n *node.Node) *Queue {
-	return node.OpenOnce(n, wire.QueueObject, func() *Queue { return &Queue{&n.Arena().Queue} })
+	return node.OpenOnce(n, wire.QueueObject, func(n *node.Node) *Queue { return &Queue{&n.Arena().Queue} })
 }
 
 // RunJobs is the wait.Jobs of the threads that wait for a peer.

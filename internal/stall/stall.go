@@ -39,7 +39,7 @@ type communicator struct {
 
 // On returns a node's Detector.
 func On(n *node.Node) *Detector {
-	return node.OpenOnce(n, wire.StallObject, func() *Detector { return &Detector{communicators: map[uint64]communicator{}} })
+	return node.OpenOnce(n, wire.StallObject, func(*node.Node) *Detector { return &Detector{communicators: map[uint64]communicator{}} })
 }
 
 // Add makes a communicator known until Remove.

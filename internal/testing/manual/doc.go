@@ -1,2 +1,2 @@
-// Package manual tests the README and docs/ against the tree. It has only tests.
+// Package manual tests the README, docs/ and the public comments against the code. It has only tests.
 package manual

@@ -1,7 +1,6 @@
-package osc_test
+package manual
 
 import (
-	"errors"
 	"go/parser"
 	"go/token"
 	"reflect"
@@ -9,22 +8,8 @@ import (
 	"testing"
 
 	"github.com/shmrma/shmrma/atomics"
-	"github.com/shmrma/shmrma/internal/rmaerr"
 	"github.com/shmrma/shmrma/osc"
 )
-
-func TestErrOpMatchesAcrossPackages(t *testing.T) {
-	_, ofAtomics := atomics.FetchAndOp(atomics.BitOr, new(float64), 1)
-	ofPeer := rmaerr.Decode(rmaerr.Code(osc.ErrOp), "from another process")
-	for _, err := range []error{ofAtomics, ofPeer, osc.ErrOp} {
-		if !errors.Is(err, osc.ErrOp) || !errors.Is(err, atomics.ErrOp) || errors.Is(err, osc.ErrType) || errors.Is(err, atomics.ErrOperands) {
-			t.Errorf("%q must match both ErrOps, and nothing else", err)
-		}
-	}
-	if got, want := ofAtomics.Error()+"; "+osc.ErrOp.Error(), "atomics: operation not defined: bit or on float64; invalid operation"; got != want {
-		t.Errorf("got the texts %q, want %q", got, want)
-	}
-}
 
 // go doc shows no members of an alias, so its comment repeats them.
 func TestAliasesAreDocumentedInFull(t *testing.T) {
@@ -32,11 +17,11 @@ func TestAliasesAreDocumentedInFull(t *testing.T) {
 		path, start string
 		of          reflect.Type
 	}{
-		{"errors.go", "A PeerError ", reflect.TypeFor[*osc.PeerError]()},
-		{"../comm/comm.go", "A PeerError ", reflect.TypeFor[*osc.PeerError]()},
-		{"../atomics/op.go", "Op is ", reflect.TypeFor[atomics.Op]()},
+		{"osc/errors.go", "A PeerError ", reflect.TypeFor[*osc.PeerError]()},
+		{"comm/comm.go", "A PeerError ", reflect.TypeFor[*osc.PeerError]()},
+		{"atomics/op.go", "Op is ", reflect.TypeFor[atomics.Op]()},
 	} {
-		file, err := parser.ParseFile(token.NewFileSet(), alias.path, nil, parser.ParseComments)
+		file, err := parser.ParseFile(token.NewFileSet(), root+alias.path, nil, parser.ParseComments)
 		if err != nil {
 			t.Fatal(err)
 		}

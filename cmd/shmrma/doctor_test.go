@@ -49,6 +49,7 @@ func TestDoctor(t *testing.T) {
 	})
 	t.Run("with a GPU open", func(t *testing.T) {
 		need.Root(t, "make a device")
+		need.Program(t, "mount")
 		withGPU := []string{need.Program(t, "unshare"), "--mount", "sh", "-ec", `mount -t tmpfs none /dev
 			mknod /dev/null c 1 3; mknod /dev/nvidia0 c 1 5; exec "$@" 9</dev/nvidia0`, "sh"}
 		expect(t, true, withGPU, `adoption +no .*GPU \(/dev/nvidia0\).*SHMRMA_SAFE_DEVICES`)

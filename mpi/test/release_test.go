@@ -26,6 +26,7 @@ func (h host) testRelease(t *testing.T) {
 	if h.component {
 		// A verbs device's name and a pin that counts in VmPin make the release sweep the host's caches.
 		need.Root(t, "make devices")
+		need.Program(t, "mount")
 		const withVerbs = `mount -t tmpfs none /dev; mknod /dev/null c 1 3; mknod /dev/zero c 1 5; mknod /dev/urandom c 1 9
 			mkdir /dev/shm /dev/infiniband; : >/dev/infiniband/uverbs0; exec "$@"`
 		h.run(t, cRun{"swept_with_component_and_preload", 1, "", "release_waits_for_a_holder"},

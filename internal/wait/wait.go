@@ -23,6 +23,10 @@ const (
 	shortestNap, longestNap = 20 * time.Microsecond, 2 * time.Millisecond
 )
 
+// Glance is how many nanoseconds a waiter looks for jobs after each nap. An origin
+// offers none to a sleeper, and needs a few system calls' time to see that it is back.
+const Glance = 10_000
+
 // Any other waiter wakes this often, which bounds how late it learns of a failure.
 var watchInterval = 50 * time.Millisecond
 
@@ -102,7 +106,7 @@ func UntilContext(ctx context.Context, f Futex, watch Watch, done func() bool) e
 }
 
 func until(f Futex, watch Watch, done func() bool) error {
-	if spinUntil(f.Value, watch, done) {
+	if spinUntil(f.Value, watch, Spin(), done) {
 		return nil
 	}
 	nap, limit := watchInterval, watchInterval
@@ -126,6 +130,9 @@ func until(f Futex, watch Watch, done func() bool) error {
 			return err
 		}
 		f.sleep(seen, nap)
+		if wanted, _ := watch.RunJobs(); wanted && spinUntil(f.Value, watch, Glance, done) {
+			return nil
+		}
 	}
 }
 
@@ -159,25 +166,25 @@ func spinEagerly(watch Watch, done func() bool) bool {
 	return false
 }
 
-// spinUntil spins for as long as there are jobs, and then once more.
-func spinUntil(value *uint32, watch Watch, done func() bool) bool {
+// spinUntil spins for a while. If that brings jobs, it goes on until a whole Spin has brought none.
+func spinUntil(value *uint32, watch Watch, first time.Duration, done func() bool) bool {
 	if watch.NoSpin || Spin() == 0 {
 		return false
 	}
-	for {
-		finished, worked := spinOnce(value, watch.Progress, watch.Jobs, done)
+	for length := first; ; length = Spin() {
+		finished, worked := spinOnce(value, watch.Progress, watch.Jobs, length, done)
 		if finished || !worked || watch.Check != nil && watch.Check() != nil {
 			return finished
 		}
 	}
 }
 
-func spinOnce(value *uint32, progress func(), jobs Jobs, done func() bool) (finished, worked bool) {
+func spinOnce(value *uint32, progress func(), jobs Jobs, length time.Duration, done func() bool) (finished, worked bool) {
 	// An arm64 core rests until the word changes, which may outlast the budget and
 	// would starve a host MPI. Elsewhere a rest is only a pause.
 	rest := runtime.GOARCH == "arm64" && progress == nil
 	var wanted, served bool
-	for start := Clock(); !finished && Clock()-start < Spin(); {
+	for start := Clock(); !finished && Clock()-start < length; {
 		for range pausesPerRound {
 			seen := atomic.LoadUint32(value)
 			if finished = done(); finished {

@@ -181,3 +181,30 @@ func TestEndlessJobsDoNotHideAFailure(t *testing.T) {
 		return jobs != 0
 	})
 }
+
+// An origin offers a job only to an owner that has polled many times in a row.
+func TestSleeperLooksForJobsAfterEachNap(t *testing.T) {
+	set(t, 50*time.Microsecond, time.Millisecond)
+	for _, wanted := range []bool{false, true} {
+		const naps = 20
+		checks, polls, longestRun := 0, 0, 0
+		child.WantError(t, new(Counter).Await(1, Watch{
+			Jobs: func() (bool, bool) {
+				polls++
+				return wanted, false
+			},
+			Check: func() error {
+				if checks++; checks > 1 {
+					longestRun = max(longestRun, polls)
+				}
+				if polls = 0; checks > naps {
+					return errHopeless
+				}
+				return nil
+			},
+		}), errHopeless, "")
+		if (longestRun >= pausesPerRound) != wanted {
+			t.Errorf("jobs wanted: %v, and at most %d polls between naps", wanted, longestRun)
+		}
+	}
+}

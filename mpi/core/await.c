@@ -54,6 +54,18 @@ static void take_nap(const struct shmrma_nap *nap)
     __atomic_fetch_sub((int32_t *)nap->idle, 1, __ATOMIC_SEQ_CST);
 }
 
+/* Returns whether an origin has made use of the moment; wait.Glance has the reason. */
+static bool glance_at_queue(const struct shmrma_nap *nap)
+{
+    for (int64_t end = now() + WAIT_GLANCE; queue_is_wanted() && PEEK(*nap->word) == nap->seen && now() < end;) {
+        if (queue_serve()) {
+            return true;
+        }
+        spin_pause();
+    }
+    return false;
+}
+
 static void end_round(struct epochs *e, struct waiting *w)
 {
     e->drive_host(e->host);
@@ -69,6 +81,9 @@ static void end_round(struct epochs *e, struct waiting *w)
         w->loss = engine.nap(e->engine_window, &w->nap);
         if (w->loss.cause == SHMRMA_OK) {
             take_nap(&w->nap);
+            if (e->spin_ns != 0 && glance_at_queue(&w->nap)) {
+                w->since = 0;
+            }
         }
     }
 }

@@ -19,3 +19,6 @@ void queue_set_own(struct arena_queue *own);
 
 /* Serves the requests on offer, and returns whether there were any. It never waits. */
 bool queue_serve(void);
+
+/* Whether any origin has ever looked for a server. */
+bool queue_is_wanted(void);

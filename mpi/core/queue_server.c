@@ -24,6 +24,12 @@ __attribute__((noinline)) static uint8_t run_guarded(struct arena_lane *lane)
     return outcome;
 }
 
+bool queue_is_wanted(void)
+{
+    struct arena_queue *queue = ACQUIRE(own_queue);
+    return queue != NULL && PEEK(queue->used) != 0;
+}
+
 bool queue_serve(void)
 {
     struct arena_queue *queue = ACQUIRE(own_queue);

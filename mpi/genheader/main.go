@@ -25,7 +25,7 @@ import (
 const internal = "github.com/shmrma/shmrma/internal/"
 
 // The exported constants of these packages become macros, such as ARENA_STRIPES.
-var packages = []string{"arena", "element", "heap", "layout", "route", "syncblock", "transfer", "window"}
+var packages = []string{"arena", "element", "heap", "layout", "route", "syncblock", "transfer", "wait", "window"}
 
 // These become C structures, such as struct arena_stripe, with their exported fields
 // that C can read. A structure comes after those that it contains.

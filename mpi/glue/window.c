@@ -272,22 +272,23 @@ void window_open_node_part(struct window *w, struct vote *v, MPI_Info info)
 }
 
 /* A long wait for the other ranks is C's, so that a debugger shows the program's call. */
-static struct shmrma_outcome free_in_engine(struct window *w)
+static struct shmrma_outcome free_in_engine(struct window *w, struct epochs *waits)
 {
     for (struct shmrma_pause pause = {0};;) {
         struct shmrma_outcome outcome = engine.free(w->engine_window, &pause);
         if (pause.counter == NULL) {
             return outcome;
         }
-        struct epochs naps_only = {.engine_window = w->engine_window, .drive_host = window_drive_host, .host = w};
-        free(await_counter(&naps_only, pause.counter, pause.goal, pause.goal).text); /* The engine will report a loss. */
+        free(await_counter(waits, pause.counter, pause.goal, pause.goal).text); /* The engine will report a loss. */
     }
 }
 
 struct failure window_close(struct window *w)
 {
+    struct epochs waits = {.engine_window = w->engine_window, .spin_ns = w->epochs.spin_ns, .awake_ns = w->epochs.awake_ns,
+                           .drive_host = window_drive_host, .host = w};
     struct shmrma_outcome ended = epochs_close(&w->epochs);
-    struct failure failed = failure_of(first_failure(free_in_engine(w), ended));
+    struct failure failed = failure_of(first_failure(free_in_engine(w, &waits), ended));
     if (failed.class == MPI_SUCCESS) {
         end_request(w);
         PMPI_Group_free(&w->group);

@@ -203,6 +203,19 @@ static void lose_cma(void) {
     CHECK(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){COUNT(filter), filter}) == 0);
 }
 
+// The engine explains every refused system call.
+static int hide_errors(void) {
+    int errors = dup(STDERR_FILENO), unwritable = open("/", O_RDONLY);
+    dup2(unwritable, STDERR_FILENO);
+    close(unwritable);
+    return errors;
+}
+
+static void show_errors(int errors) {
+    dup2(errors, STDERR_FILENO);
+    close(errors);
+}
+
 // Rank 0 loses CMA for good once it has found that route, so only rank 1 can have done what succeeds.
 CASE(queue_is_served_by_waits, ENGINE | NAMED) {
     struct window w = open_window(CREATE, WORDS * sizeof(int64_t));
@@ -214,9 +227,7 @@ CASE(queue_is_served_by_waits, ENGINE | NAMED) {
         MPI_Get(data, 1, MPI_INT64_T, 1, 0, 1, MPI_INT64_T, w.win);
         lose_cma();
     }
-    // The engine explains every refused system call.
-    int errors = dup(STDERR_FILENO), unwritable = open("/", O_RDONLY);
-    dup2(unwritable, STDERR_FILENO);
+    int errors = hide_errors();
     for (int in_host = 0; in_host <= HOST_SERVES; in_host++) {
         data[0] = 5;
         MPI_Win_fence(0, w.win);
@@ -226,11 +237,43 @@ CASE(queue_is_served_by_waits, ENGINE | NAMED) {
             barrier();
         }
     }
-    dup2(errors, STDERR_FILENO);
-    close(errors);
-    close(unwritable);
+    show_errors(errors);
     MPI_Win_fence(MPI_MODE_NOSUCCEED, w.win);
     EQUAL(((int64_t *)w.base)[WORDS / 2], rank == 1 ? 5 + 5 * HOST_SERVES : 0);
     MPI_Type_free(&type);
     close_window(&w);
+}
+
+// Starts when rank 1 has gone to sleep. Without CMA, a put that it does not serve fails, and so ends a run.
+static void put_a_long_run(MPI_Win win) {
+    enum { LONG_RUN = 200 };
+    usleep(100000);
+    int errors = hide_errors();
+    int64_t run = 0;
+    for (double start = MPI_Wtime(); run < LONG_RUN && MPI_Wtime() - start < 30;) {
+        run = MPI_Put(&run, 1, MPI_INT64_T, 1, 0, 1, MPI_INT64_T, win) == MPI_SUCCESS ? run + 1 : 0;
+    }
+    show_errors(errors);
+    EQUAL(run, LONG_RUN);
+}
+
+// A fence waits in C, and MPI_Win_free in Go.
+CASE(queue_is_served_again_after_naps, ENGINE | NAMED) {
+    int64_t word = 0;
+    MPI_Win win;
+    MPI_Win_create(&word, sizeof word, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &win);
+    MPI_Win_set_errhandler(win, MPI_ERRORS_RETURN);
+    MPI_Win_fence(0, win);
+    if (rank == 0) {
+        MPI_Get(&word, 1, MPI_INT64_T, 1, 0, 1, MPI_INT64_T, win);
+        lose_cma();
+        put_a_long_run(win);
+    }
+    MPI_Win_fence(MPI_MODE_NOSUCCEED, win);
+    if (rank == 0) {
+        MPI_Win_lock(MPI_LOCK_SHARED, 1, 0, win);
+        put_a_long_run(win);
+        MPI_Win_unlock(1, win);
+    }
+    MPI_Win_free(&win);
 }

@@ -20,7 +20,7 @@ var summarised = []struct{ cell, label string }{
 	{"fetch_add", "Fetch and add"},
 	{"lock_put_unlock", "Lock, put, unlock"},
 	{"fence_put", "Put and fence"},
-	{"open_close_4KiB", "Make and free a window"},
+	{"open_close_4KiB", "Make, free a window"},
 }
 
 // summary draws a few cells on create windows. To be fair it takes, in each, the fastest
